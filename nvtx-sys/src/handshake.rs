@@ -1,0 +1,173 @@
+//! Introduces a tool to our slots: the two export tables, then each extension.
+#![allow(unsafe_code)]
+
+use crate::abi::*;
+use crate::latch::{CLOSED, Latch, OPEN, UNDECIDED};
+use crate::os;
+use crate::slots::{EXTENSION_SLOTS, Module, Slot};
+use core::ffi::*;
+use core::ptr::{from_ref, null, null_mut};
+use core::sync::atomic::{AtomicPtr, Ordering::*};
+
+/// The entry points of a tool.
+#[derive(Clone, Copy, Debug)]
+pub struct Injection {
+    core: NvtxInitializeInjectionNvtxFunc_t,
+    extensions: Option<NvtxExtInitializeInjectionFunc_t>,
+}
+
+impl Injection {
+    /// Takes a tool's `InitializeInjectionNvtx2` and, if it has one, its
+    /// `InitializeInjectionNvtxExtension`.
+    ///
+    /// # Safety
+    /// Both must follow the injection protocol. What they put in a slot must have that slot's
+    /// signature and be callable from any thread for the rest of the process.
+    pub const unsafe fn new(
+        core: NvtxInitializeInjectionNvtxFunc_t,
+        extensions: Option<NvtxExtInitializeInjectionFunc_t>,
+    ) -> Self {
+        Self { core, extensions }
+    }
+
+    /// Runs the tool's initialisation and says whether it accepted.
+    pub(crate) fn initialize(self) -> bool {
+        // SAFETY: `new`'s contract.
+        if unsafe { (self.core)(export_table) } == 0 {
+            return false;
+        }
+        if let Some(initialize) = self.extensions {
+            offer(initialize, Module::Payload, NVTX_EXT_PAYLOAD_COMPATID, 0, C_TYPES.as_ptr().cast());
+            offer(initialize, Module::Counters, NVTX_EXT_COUNTERS_COMPATID, 0, null());
+            MEMORY_ENTRY.store(initialize as *mut c_void, Relaxed);
+        }
+        true
+    }
+}
+
+static MEMORY_ENTRY: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
+static MEMORY: Latch = Latch::new();
+
+/// Offers the memory extension at its first use, and says whether its slots may be read.
+///
+/// It waits till then because Nsight Systems puts a warning in every report where it is offered.
+pub(crate) fn offer_memory() -> bool {
+    if MEMORY.gate.load(Acquire) == UNDECIDED {
+        MEMORY.decide(|gate, interrupted| {
+            let entry = MEMORY_ENTRY.load(Relaxed);
+            if gate != UNDECIDED {
+                return gate;
+            }
+            if interrupted || entry.is_null() {
+                return CLOSED;
+            }
+            // SAFETY: `Injection::initialize` stored a function of this type.
+            let initialize = unsafe { core::mem::transmute::<*mut c_void, NvtxExtInitializeInjectionFunc_t>(entry) };
+            offer(initialize, Module::Memory, NVTX_EXT_COMPATID_MEM, 1, null());
+            OPEN
+        });
+    }
+    MEMORY.gate.load(Acquire) == OPEN
+}
+
+fn offer(
+    initialize: NvtxExtInitializeInjectionFunc_t,
+    module: Module,
+    revision: u16,
+    segment: usize,
+    info: *const c_void,
+) {
+    let mut segment = nvtxExtModuleSegment_t {
+        segmentId: segment,
+        slotCount: EXTENSION_SLOTS,
+        functionSlots: module.slots().as_ptr().cast_mut().cast(),
+    };
+    let mut offer = nvtxExtModuleInfo_t {
+        nvtxVer: NVTX_VERSION,
+        structSize: size_of::<nvtxExtModuleInfo_t>() as u16,
+        moduleId: module.id() as u16,
+        compatId: revision,
+        segmentsCount: 1,
+        segments: &raw mut segment,
+        getExportFunction: None,
+        extInfo: info,
+    };
+    // SAFETY: `Injection::new`'s contract. The slots are static, and atomics may be written
+    // through a shared reference.
+    if unsafe { initialize(&raw mut offer) } == 0 {
+        module.slots().iter().for_each(|slot| slot.store(null_mut(), Relaxed));
+    }
+}
+
+extern "system" fn export_table(id: u32) -> *const c_void {
+    static CALLBACKS: NvtxExportTableCallbacks = NvtxExportTableCallbacks {
+        struct_size: size_of::<NvtxExportTableCallbacks>(),
+        GetModuleFunctionTable: Some(function_table),
+    };
+    static VERSIONS: NvtxExportTableVersionInfo = NvtxExportTableVersionInfo {
+        struct_size: size_of::<NvtxExportTableVersionInfo>(),
+        version: NVTX_VERSION as u32,
+        reserved0: 0,
+        SetInjectionNvtxVersion: Some(ignore_version),
+    };
+    match id {
+        NVTX_ETID_CALLBACKS => from_ref(&CALLBACKS).cast(),
+        NVTX_ETID_VERSIONINFO => from_ref(&VERSIONS).cast(),
+        _ => null(),
+    }
+}
+
+/// Nothing that we send depends on the tool's version.
+extern "system" fn ignore_version(_: u32) {}
+
+unsafe extern "system" fn function_table(id: u32, table: *mut NvtxFunctionTable, size: *mut c_uint) -> c_int {
+    const SIZES: [usize; 6] = {
+        let (mut sizes, mut index) = ([0; 6], 0);
+        while index < sizes.len() {
+            sizes[index] = Module::CLASSIC[index].table_size();
+            index += 1;
+        }
+        sizes
+    };
+    // Each table starts and ends with a null. They are filled on request, so that a program with
+    // no tool has no relocations to pay for.
+    static TABLES: [[AtomicPtr<Slot>; 17]; 6] = [const { [const { AtomicPtr::new(null_mut()) }; 17] }; 6];
+
+    let Some(index) = Module::CLASSIC.iter().position(|module| module.id() == id) else {
+        return 0;
+    };
+    let slots = &Module::CLASSIC[index].slots()[..SIZES[index]];
+    for (entry, slot) in TABLES[index].iter().zip(slots).skip(1) {
+        entry.store(from_ref(slot).cast_mut(), Relaxed);
+    }
+    // SAFETY: the tool passes each output as null or as a place to write.
+    unsafe {
+        if !table.is_null() {
+            table.write(TABLES[index].as_ptr().cast_mut().cast());
+        }
+        if !size.is_null() {
+            size.write(slots.len() as c_uint);
+        }
+    }
+    1
+}
+
+const fn info<T>() -> nvtxPayloadEntryTypeInfo_t {
+    nvtxPayloadEntryTypeInfo_t { size: size_of::<T>() as u16, align: align_of::<T>() as u16 }
+}
+
+/// The size and alignment of each C type by `NVTX_PAYLOAD_ENTRY_TYPE_*`. Entry 0 describes the array.
+#[doc(hidden)]
+#[rustfmt::skip]
+pub static C_TYPES: [nvtxPayloadEntryTypeInfo_t; NVTX_PAYLOAD_ENTRY_TYPE_INFO_ARRAY_SIZE as usize] = [
+    nvtxPayloadEntryTypeInfo_t {
+        size: NVTX_PAYLOAD_ENTRY_TYPE_INFO_ARRAY_SIZE as u16,
+        align: size_of::<nvtxPayloadEntryTypeInfo_t>() as u16,
+    },
+    info::<c_char>(), info::<c_uchar>(), info::<c_short>(), info::<c_ushort>(), info::<c_int>(), info::<c_uint>(),
+    info::<c_long>(), info::<c_ulong>(), info::<c_longlong>(), info::<c_ulonglong>(),
+    info::<i8>(), info::<u8>(), info::<i16>(), info::<u16>(), info::<i32>(), info::<u32>(), info::<i64>(), info::<u64>(),
+    info::<f32>(), info::<f64>(),
+    nvtxPayloadEntryTypeInfo_t { size: os::LONG_DOUBLE.0, align: os::LONG_DOUBLE.1 },
+    info::<usize>(), info::<*const c_void>(), info::<wchar_t>(), info::<u8>(), info::<u16>(), info::<u32>(),
+];

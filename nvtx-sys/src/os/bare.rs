@@ -1,0 +1,72 @@
+//! Targets with no loader, such as WebAssembly. The search finds nothing there.
+
+use core::ffi::{CStr, c_void};
+use std::io::Write;
+
+pub type WideChar = i32;
+
+pub const CLOCK: u64 = crate::NVTX_TIMESTAMP_TYPE_NONE;
+
+/// There is no clock that a tool could share.
+pub fn ticks() -> i64 {
+    0
+}
+
+pub fn ticks_per_second() -> i64 {
+    1
+}
+
+pub fn process_id() -> u32 {
+    1
+}
+
+/// The address of a thread-local tells threads apart.
+pub fn thread_id() -> u32 {
+    thread_local!(static PLACE: u8 = const { 0 });
+    PLACE.with(|place| core::ptr::from_ref(place).addr() as u32)
+}
+
+pub(crate) fn is_privileged() -> bool {
+    false
+}
+
+pub(crate) fn driver_offers_tool() -> bool {
+    false
+}
+
+pub enum Library {}
+
+impl Library {
+    pub(crate) fn open(_: &std::path::Path) -> Result<Self, String> {
+        Self::loaded_cuda_driver()
+    }
+
+    pub(crate) fn open_cuda_driver() -> Result<Self, String> {
+        Self::loaded_cuda_driver()
+    }
+
+    pub fn loaded_cuda_driver() -> Result<Self, String> {
+        Err("this platform cannot load libraries".into())
+    }
+
+    pub fn symbol(&self, _: &CStr) -> Result<*mut c_void, String> {
+        match *self {}
+    }
+}
+
+pub fn pin_this_library() {}
+
+pub fn on_fork_in_child(_: extern "C" fn()) {}
+
+pub(crate) fn write_to_stderr(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+pub struct KeptError;
+
+impl KeptError {
+    #[allow(clippy::new_without_default)]
+    pub fn new() -> Self {
+        Self
+    }
+}

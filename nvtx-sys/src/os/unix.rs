@@ -1,0 +1,136 @@
+//! Linux and the other Unix systems.
+
+use super::Library;
+use libloading::os::unix as dl;
+use std::path::Path;
+
+pub use std::process::id as process_id;
+
+pub type WideChar = libc::wchar_t;
+
+const DRIVER: &str = "libcuda.so.1";
+
+/// The `NVTX_TIMESTAMP_TYPE_*` of [`ticks`].
+pub const CLOCK: u64 = crate::NVTX_TIMESTAMP_TYPE_CPU_CLOCK_GETTIME_MONOTONIC;
+
+/// Reads the clock behind `Instant`.
+#[inline]
+#[allow(clippy::unnecessary_cast)]
+pub fn ticks() -> i64 {
+    #[cfg(target_vendor = "apple")]
+    const ID: libc::clockid_t = libc::CLOCK_UPTIME_RAW;
+    #[cfg(not(target_vendor = "apple"))]
+    const ID: libc::clockid_t = libc::CLOCK_MONOTONIC;
+    // SAFETY: a `timespec` is numbers, and the call only writes to it.
+    let now = unsafe {
+        let mut now: libc::timespec = core::mem::zeroed();
+        libc::clock_gettime(ID, &raw mut now);
+        now
+    };
+    now.tv_sec as i64 * 1_000_000_000 + now.tv_nsec as i64
+}
+
+#[inline]
+pub fn ticks_per_second() -> i64 {
+    1_000_000_000
+}
+
+/// The id that profilers know this thread by.
+pub fn thread_id() -> u32 {
+    #[cfg(any(target_os = "linux", target_os = "android"))]
+    // SAFETY: the call takes nothing. glibc has no `gettid` function before 2.30.
+    let id = unsafe { libc::syscall(libc::SYS_gettid) };
+    #[cfg(target_vendor = "apple")]
+    // SAFETY: thread 0 is the caller, and `id` is a place for the answer.
+    let id = unsafe {
+        let mut id = 0;
+        libc::pthread_threadid_np(0, &raw mut id);
+        id
+    };
+    #[cfg(not(any(target_os = "linux", target_os = "android", target_vendor = "apple")))]
+    // SAFETY: the call takes nothing.
+    let id = unsafe { libc::pthread_self() } as usize;
+    id as u32
+}
+
+/// Whether the process has more rights than the user who chose its environment.
+pub(crate) fn is_privileged() -> bool {
+    // SAFETY: these calls only read the process's credentials.
+    unsafe {
+        #[cfg(target_os = "linux")]
+        if libc::getauxval(libc::AT_SECURE) != 0 {
+            return true;
+        }
+        libc::getuid() != libc::geteuid() || libc::getgid() != libc::getegid()
+    }
+}
+
+/// Whether a tool has left the file that asks us to consult the CUDA driver.
+pub(crate) fn driver_offers_tool() -> bool {
+    let in_user_folder = || {
+        // SAFETY: the call takes nothing.
+        if unsafe { libc::geteuid() } == 0 {
+            return Path::new("/run/nvidia/nvtx/user.0/nvtx-cuda.yaml").exists();
+        }
+        let folder = std::env::var_os("XDG_RUNTIME_DIR").filter(|folder| !folder.is_empty() && !is_privileged());
+        folder.is_some_and(|folder| Path::new(&folder).join("nvidia/nvtx/nvtx-cuda.yaml").exists())
+    };
+    cfg!(target_os = "linux") && (Path::new("/run/nvidia/nvtx/nvtx-cuda.yaml").exists() || in_user_folder())
+}
+
+impl Library {
+    pub(crate) fn open_cuda_driver() -> Result<Self, String> {
+        Self::open(Path::new(DRIVER))
+    }
+
+    /// The CUDA driver, only if the process has loaded it already.
+    pub fn loaded_cuda_driver() -> Result<Self, String> {
+        // SAFETY: nothing is loaded, so no initialiser runs.
+        Self::keep(unsafe { dl::Library::open(Some(DRIVER), dl::RTLD_LAZY | libc::RTLD_NOLOAD) })
+    }
+}
+
+/// Keeps the library that holds this code loaded for the rest of the process.
+pub fn pin_this_library() {
+    // SAFETY: `Dl_info` is pointers; `dladdr` fills it with strings that the loader owns. In the
+    // main program `dlopen` may fail, and there is nothing to pin.
+    unsafe {
+        let mut info: libc::Dl_info = core::mem::zeroed();
+        if libc::dladdr(pin_this_library as *const libc::c_void, &raw mut info) != 0 && !info.dli_fname.is_null() {
+            let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
+            if libc::dlopen(info.dli_fname, flags).is_null() {
+                libc::dlerror();
+            }
+        }
+    }
+}
+
+/// Runs `handler` in every forked child. Pin the library first.
+pub fn on_fork_in_child(handler: extern "C" fn()) {
+    // SAFETY: the handler is a safe function.
+    unsafe { libc::pthread_atfork(None, None, Some(handler)) };
+}
+
+/// Writes without std's lock, which a forked child may have inherited in the locked state.
+pub(crate) fn write_to_stderr(text: &str) {
+    // SAFETY: the pointer and length are those of one string.
+    unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
+}
+
+/// Puts `errno` back when dropped.
+pub struct KeptError(#[cfg_attr(not(target_os = "linux"), allow(dead_code))] i32);
+
+impl KeptError {
+    #[allow(clippy::new_without_default)]
+    pub fn new() -> Self {
+        Self(std::io::Error::last_os_error().raw_os_error().unwrap_or(0))
+    }
+}
+
+#[cfg(target_os = "linux")]
+impl Drop for KeptError {
+    fn drop(&mut self) {
+        // SAFETY: that is the address of this thread's `errno`.
+        unsafe { *libc::__errno_location() = self.0 };
+    }
+}

@@ -1,0 +1,108 @@
+//! Windows.
+
+use super::Library;
+use core::ffi::c_void;
+use libloading::os::windows as dl;
+use std::io::Write;
+use std::path::Path;
+
+pub use std::process::id as process_id;
+
+pub type WideChar = u16;
+
+const DRIVER: &str = "nvcuda.dll";
+
+#[link(name = "kernel32")]
+unsafe extern "system" {
+    safe fn GetCurrentThreadId() -> u32;
+    safe fn GetLastError() -> u32;
+    safe fn SetLastError(code: u32);
+    safe fn QueryPerformanceCounter(ticks: &mut i64) -> i32;
+    safe fn QueryPerformanceFrequency(ticks: &mut i64) -> i32;
+    fn GetModuleHandleExW(flags: u32, name: *const c_void, module: &mut *mut c_void) -> i32;
+}
+
+/// The `NVTX_TIMESTAMP_TYPE_*` of [`ticks`].
+pub const CLOCK: u64 = crate::NVTX_TIMESTAMP_TYPE_WIN_QPC;
+
+/// Reads the clock behind `Instant`.
+#[inline]
+pub fn ticks() -> i64 {
+    let mut ticks = 0;
+    QueryPerformanceCounter(&mut ticks);
+    ticks
+}
+
+#[inline]
+pub fn ticks_per_second() -> i64 {
+    let mut ticks = 1;
+    QueryPerformanceFrequency(&mut ticks);
+    ticks
+}
+
+/// The id that profilers know this thread by.
+pub fn thread_id() -> u32 {
+    GetCurrentThreadId()
+}
+
+/// Windows has no set-user-ID programs.
+pub(crate) fn is_privileged() -> bool {
+    false
+}
+
+/// Whether a tool has left the file that asks us to consult the CUDA driver.
+pub(crate) fn driver_offers_tool() -> bool {
+    [
+        ("ProgramFiles", r"NVIDIA Corporation\NVTX\runtime\nvtx-cuda.yaml"),
+        ("LOCALAPPDATA", r"NVIDIA Corporation\NVTX\nvtx-cuda.yaml"),
+    ]
+    .iter()
+    .any(|(variable, file)| {
+        std::env::var_os(variable).is_some_and(|folder| !folder.is_empty() && Path::new(&folder).join(file).exists())
+    })
+}
+
+impl Library {
+    /// Never from the program's folder, the current one or `PATH`, where anyone may have put a DLL.
+    pub(crate) fn open_cuda_driver() -> Result<Self, String> {
+        let folders = dl::LOAD_LIBRARY_SEARCH_SYSTEM32 | dl::LOAD_LIBRARY_SEARCH_USER_DIRS;
+        // SAFETY: this is the system's driver.
+        Self::keep(unsafe { dl::Library::load_with_flags(DRIVER, folders) })
+    }
+
+    /// The CUDA driver, only if the process has loaded it already.
+    pub fn loaded_cuda_driver() -> Result<Self, String> {
+        Self::keep(dl::Library::open_already_loaded(DRIVER))
+    }
+}
+
+/// Keeps the library that holds this code loaded for the rest of the process.
+pub fn pin_this_library() {
+    const PIN: u32 = 1;
+    const FROM_ADDRESS: u32 = 4;
+    // SAFETY: with `FROM_ADDRESS` the name is any address inside the module.
+    unsafe { GetModuleHandleExW(PIN | FROM_ADDRESS, pin_this_library as *const c_void, &mut core::ptr::null_mut()) };
+}
+
+/// Windows does not fork.
+pub fn on_fork_in_child(_: extern "C" fn()) {}
+
+pub(crate) fn write_to_stderr(text: &str) {
+    let _ = std::io::stderr().write_all(text.as_bytes());
+}
+
+/// Puts the thread's last error back when dropped.
+pub struct KeptError(u32);
+
+impl KeptError {
+    #[allow(clippy::new_without_default)]
+    pub fn new() -> Self {
+        Self(GetLastError())
+    }
+}
+
+impl Drop for KeptError {
+    fn drop(&mut self) {
+        SetLastError(self.0);
+    }
+}

@@ -1,0 +1,86 @@
+//! Where to look for a tool: NVIDIA's load sequence 3.
+#![allow(unsafe_code)]
+
+use crate::abi::*;
+use crate::handshake::Injection;
+use crate::os::{self, Library};
+use crate::status::{Source, ToolStatus};
+use core::ffi::c_void;
+use core::mem::transmute;
+use std::path::PathBuf;
+
+/// The environment variable that names a tool's library in this process.
+pub const PATH_VARIABLE: &str = if size_of::<usize>() == 4 { "NVTX_INJECTION32_PATH" } else { "NVTX_INJECTION64_PATH" };
+
+pub(crate) type Found = (Injection, Source);
+
+/// Whether an environment variable is set to anything but nothing or `0`.
+pub(crate) fn switched_on(variable: &str) -> bool {
+    std::env::var_os(variable).is_some_and(|value| !value.is_empty() && value != "0")
+}
+
+/// Finds the first tool in the sequence. `own` is one that the program offers from Rust.
+pub(crate) fn find(own: Option<Found>) -> Result<Found, ToolStatus> {
+    if switched_on("NVTX_DISABLE") {
+        return Err(ToolStatus::Disabled("NVTX_DISABLE"));
+    }
+    let mut nothing = ToolStatus::NotFound;
+    if let Some(path) = std::env::var_os(PATH_VARIABLE).filter(|path| !path.is_empty()) {
+        if path == "./." {
+            return Err(ToolStatus::Disabled("the tool path \"./.\""));
+        }
+        if !os::is_privileged() {
+            return from_library(path.into());
+        }
+        nothing = ToolStatus::Ignored(path.into());
+    }
+    if let Some(found) = own.or_else(|| Some((os::linked_tool()?, Source::Linked))) {
+        return Ok(found);
+    }
+    if os::driver_offers_tool() {
+        return from_driver();
+    }
+    Err(nothing)
+}
+
+fn from_library(path: PathBuf) -> Result<Found, ToolStatus> {
+    let injection = Library::open(&path).and_then(|library| {
+        let core = library.symbol(c"InitializeInjectionNvtx2")?;
+        let extensions = library.symbol(c"InitializeInjectionNvtxExtension").ok();
+        // SAFETY: the user named this library as a tool, and these are the protocol's names.
+        Ok(unsafe { injection(core, extensions) })
+    });
+    match injection {
+        Ok(injection) => Ok((injection, Source::Library(path))),
+        Err(message) => Err(ToolStatus::LoadFailed { path, message }),
+    }
+}
+
+/// A driver that is absent, too old or has no tool counts as nothing found.
+fn from_driver() -> Result<Found, ToolStatus> {
+    let ask = Library::open_cuda_driver()
+        .and_then(|driver| driver.symbol(c"cuNvtxGetInjectionInitializer"))
+        .map_err(|_| ToolStatus::NotFound)?;
+    // SAFETY: this is that export's signature.
+    let ask = unsafe { transmute::<*mut c_void, NvtxGetInjectionInitializerFunc_t>(ask) };
+    let entry = |kind| {
+        let mut entry = core::ptr::null_mut();
+        // SAFETY: `entry` is a place for one function pointer.
+        (unsafe { ask(kind, &raw mut entry) } == 0 && !entry.is_null()).then_some(entry)
+    };
+    let core = entry(NVTX_INJECTION_INITIALIZER_CORE).ok_or(ToolStatus::NotFound)?;
+    // SAFETY: the driver gave these as the entry points of those kinds.
+    Ok((unsafe { injection(core, entry(NVTX_INJECTION_INITIALIZER_EXTENSION)) }, Source::CudaDriver))
+}
+
+/// # Safety
+/// The pointers must be a tool's two entry points, in code that stays loaded.
+unsafe fn injection(core: *mut c_void, extensions: Option<*mut c_void>) -> Injection {
+    // SAFETY: the caller's contract.
+    unsafe {
+        Injection::new(
+            transmute::<*mut c_void, NvtxInitializeInjectionNvtxFunc_t>(core),
+            extensions.map(|entry| transmute::<*mut c_void, NvtxExtInitializeInjectionFunc_t>(entry)),
+        )
+    }
+}

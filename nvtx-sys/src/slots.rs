@@ -1,0 +1,77 @@
+//! The slots: one function pointer for each NVTX function, written by the tool.
+
+use crate::abi::*;
+use core::ffi::c_void;
+use core::ptr::null_mut;
+use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+
+pub(crate) type Slot = AtomicPtr<c_void>;
+
+/// How many slots an extension offers. Most are for functions yet to be specified.
+pub(crate) const EXTENSION_SLOTS: usize = 63;
+
+static SLOTS: [[Slot; EXTENSION_SLOTS]; 9] = [const { [const { Slot::new(null_mut()) }; EXTENSION_SLOTS] }; 9];
+
+/// A group of slots that a tool fills together.
+#[doc(hidden)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Module {
+    Core,
+    Cuda,
+    OpenCl,
+    CudaRt,
+    Core2,
+    Sync,
+    Payload,
+    Counters,
+    Memory,
+}
+
+impl Module {
+    pub const CLASSIC: [Self; 6] = [Self::Core, Self::Cuda, Self::OpenCl, Self::CudaRt, Self::Core2, Self::Sync];
+    pub const EXTENSIONS: [Self; 3] = [Self::Payload, Self::Counters, Self::Memory];
+
+    /// The number in the handshake. Classic modules and extensions are numbered apart.
+    pub const fn id(self) -> u32 {
+        match self {
+            Self::Core => NVTX_CB_MODULE_CORE,
+            Self::Cuda => NVTX_CB_MODULE_CUDA,
+            Self::OpenCl => NVTX_CB_MODULE_OPENCL,
+            Self::CudaRt => NVTX_CB_MODULE_CUDART,
+            Self::Core2 => NVTX_CB_MODULE_CORE2,
+            Self::Sync => NVTX_CB_MODULE_SYNC,
+            Self::Payload => NVTX_EXT_PAYLOAD_MODULEID as u32,
+            Self::Counters => NVTX_EXT_COUNTERS_MODULEID as u32,
+            Self::Memory => NVTX_EXT_MODULEID_MEM as u32,
+        }
+    }
+
+    /// The highest slot number plus one. For a classic module that counts the unused slot 0, and
+    /// Nsight Systems refuses a table without it.
+    pub const fn table_size(self) -> usize {
+        let (mut size, mut index) = (0, 0);
+        while index < crate::FUNCTIONS.len() {
+            let function = &crate::FUNCTIONS[index];
+            if function.module as u8 == self as u8 && function.slot >= size {
+                size = function.slot + 1;
+            }
+            index += 1;
+        }
+        size
+    }
+
+    #[inline(always)]
+    pub(crate) fn slots(self) -> &'static [Slot; EXTENSION_SLOTS] {
+        &SLOTS[self as usize]
+    }
+
+    /// The function in a slot. An extension's slot is also empty when it holds "disabled".
+    #[inline(always)]
+    pub(crate) fn function(self, slot: usize) -> Option<*mut c_void> {
+        if self == Self::Memory && !crate::handshake::offer_memory() {
+            return None;
+        }
+        let function = self.slots()[slot].load(Relaxed);
+        (function.addr() > NVTX_EXTENSION_DISABLED).then_some(function)
+    }
+}
