@@ -1,0 +1,122 @@
+//! Expands `#[annotate]`. The body's tokens are passed through untouched, so they keep their lines.
+
+use proc_macro2::{Delimiter, Group, Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::parse::{Parse, ParseStream};
+use syn::visit_mut::{self, VisitMut};
+use syn::{Attribute, Error, Expr, Ident, Result, ReturnType, Signature, Token, Type, Visibility};
+
+/// The keys, each with its comma, and the format string with its arguments.
+struct Arguments {
+    keys: TokenStream,
+    name: TokenStream,
+}
+
+impl Parse for Arguments {
+    fn parse(input: ParseStream<'_>) -> Result<Self> {
+        let mut keys = TokenStream::new();
+        while input.peek(Ident) && (input.peek2(Token![=]) || input.peek2(Token![:]) && !input.peek2(Token![::])) {
+            let key: Ident = input.parse()?;
+            if !["domain", "category", "color", "payload"].iter().any(|known| key == known) || input.peek(Token![=]) {
+                let message = "expected `domain:`, `category:`, `color:`, `payload:` or the name as a string";
+                return Err(Error::new(key.span(), message));
+            }
+            input.parse::<Token![:]>()?;
+            let value: Expr = input.parse()?;
+            if !input.is_empty() {
+                input.parse::<Token![,]>()?;
+            }
+            keys.extend(quote!(#key: #value,));
+        }
+        Ok(Self { keys, name: input.parse()? })
+    }
+}
+
+struct Function {
+    attributes: Vec<Attribute>,
+    visibility: Visibility,
+    signature: Signature,
+    body_span: Span,
+    inner_attributes: Vec<Attribute>,
+    statements: TokenStream,
+}
+
+impl Parse for Function {
+    fn parse(input: ParseStream<'_>) -> Result<Self> {
+        let (attributes, visibility, signature) = (input.call(Attribute::parse_outer)?, input.parse()?, input.parse()?);
+        let body;
+        let body_span = syn::braced!(body in input).span.join();
+        let inner_attributes = body.call(Attribute::parse_inner)?;
+        Ok(Self { attributes, visibility, signature, body_span, inner_attributes, statements: body.parse()? })
+    }
+}
+
+pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> {
+    let Arguments { keys, name } = syn::parse2(arguments)?;
+    let Function { attributes, visibility, signature, body_span, inner_attributes, statements } =
+        syn::parse2(item).map_err(|error| Error::new(error.span(), "`#[annotate]` goes on a function with a body"))?;
+    if let Some(constness) = signature.constness {
+        return Err(Error::new(constness.span, "`#[annotate]` cannot go on a `const fn`"));
+    }
+    let braced = |tokens| {
+        let mut group = Group::new(Delimiter::Brace, tokens);
+        group.set_span(body_span);
+        group
+    };
+    let event = |action: TokenStream| {
+        if name.is_empty() {
+            quote!({
+                fn __nvtx() {}
+                ::nvtx::__event!(::nvtx::__private::#action, ::core::default::Default::default(), (), #keys @function __nvtx)
+            })
+        } else {
+            quote!(::nvtx::__event!(::nvtx::__private::#action, ::core::default::Default::default(), (), #keys #name))
+        }
+    };
+    let local = Ident::new("_nvtx", Span::mixed_site());
+    let body = if signature.asyncness.is_some() {
+        let event = event(quote!(Keep));
+        let output = pin_output_type(&signature.output);
+        let future = braced(quote!(#output #statements));
+        // The frame that awaits the body is shown at the function's name.
+        quote_spanned! {signature.ident.span()=>
+            let #local = #event;
+            ::nvtx::__private::polls(#local, async move #future).await
+        }
+    } else if name.is_empty() {
+        let event = event(quote!(Push));
+        quote!(let #local: ::nvtx::ScopeGuard = #event; #statements)
+    } else {
+        quote!(::nvtx::scope!(#keys #name); #statements)
+    };
+    let body = braced(quote!(#(#inner_attributes)* #body));
+    Ok(quote!(#(#attributes)* #visibility #signature #body))
+}
+
+/// An async block cannot declare its type, yet `?` and coercions need to know it. A first `return`
+/// that never runs settles it.
+fn pin_output_type(output: &ReturnType) -> TokenStream {
+    struct Infer;
+    impl VisitMut for Infer {
+        fn visit_type_mut(&mut self, node: &mut Type) {
+            match node {
+                Type::ImplTrait(_) | Type::Never(_) => *node = syn::parse_quote!(_),
+                _ => visit_mut::visit_type_mut(self, node),
+            }
+        }
+    }
+    let output = match output {
+        ReturnType::Default => quote!(()),
+        ReturnType::Type(_, output) => {
+            let mut output = output.clone();
+            Infer.visit_type_mut(&mut output);
+            output.to_token_stream()
+        }
+    };
+    let value = Ident::new("value", Span::mixed_site());
+    quote! {
+        if let ::core::option::Option::Some(#value) = ::core::option::Option::None::<#output> {
+            return #value;
+        }
+    }
+}

@@ -1,0 +1,72 @@
+//! What `nvtx` 1.3 offered beside guards: unguarded ranges with `i32` depths and ids, and the six
+//! hidden functions that published crates call.
+
+mod ids;
+
+use crate::call::{Action, Call, Push, Start};
+use crate::event::{Event, send};
+use crate::payload::IntoPayload;
+use crate::{Domain, guard};
+use core::fmt::Display;
+use nvtx_sys::{Attached, NVTX_NO_PUSH_POP_TRACKING};
+
+pub struct PushUnguarded;
+pub struct StartUnguarded;
+
+impl Action for PushUnguarded {
+    type Output = i32;
+
+    #[inline(always)]
+    fn perform<P: IntoPayload>(self, tool: Attached, event: Event<'_, P>) -> i32 {
+        Push::deliver(tool, event).map_or(NVTX_NO_PUSH_POP_TRACKING, |(_, depth)| depth)
+    }
+}
+
+impl Action for StartUnguarded {
+    type Output = i32;
+
+    #[inline(always)]
+    fn perform<P: IntoPayload>(self, tool: Attached, event: Event<'_, P>) -> i32 {
+        let Some((_, id)) = Start::deliver(tool, event) else { return 0 };
+        ids::narrow(id).unwrap_or_else(|| {
+            // Nobody could end it later.
+            guard::end(tool, Domain::global(), id);
+            0
+        })
+    }
+}
+
+#[inline]
+pub fn _range_push<M: Display>(message: M) -> i32 {
+    crate::range_push!("{message}")
+}
+
+#[inline]
+pub fn _range_pop() -> i32 {
+    Attached::get().map_or(NVTX_NO_PUSH_POP_TRACKING, |tool| guard::pop(tool, Domain::global()))
+}
+
+#[inline]
+pub fn _range_start<M: Display>(message: M) -> i32 {
+    send(StartUnguarded, format_args!("{message}"))
+}
+
+#[inline]
+pub fn _range_end(id: i32) -> i32 {
+    if let Some(tool) = Attached::get()
+        && let Some(id) = ids::widen(id)
+    {
+        guard::end(tool, Domain::global(), id);
+    }
+    0
+}
+
+#[inline]
+pub fn _mark<M: Display>(message: M) {
+    crate::mark!("{message}");
+}
+
+#[inline]
+pub fn _name_thread<M: Display>(name: M) {
+    crate::name_thread!("{name}");
+}

@@ -1,0 +1,180 @@
+//! An event as a value, and the plain functions for code that cannot use the macros.
+
+use crate::call::{Action, Mark, Push, Start};
+use crate::category::CategoryRef;
+use crate::domain::{Domain, Target};
+use crate::payload::IntoPayload;
+use crate::registry::{PerDomain, to_bits, to_handle};
+use crate::text::Source;
+use crate::{Color, RangeGuard, ScopeGuard};
+use core::ffi::CStr;
+use core::fmt::Arguments;
+use nvtx_sys::{Attached, nvtxStringHandle_t};
+
+/// A name: made from a `&str`, `&String`, `&CStr`, `format_args!` or a
+/// [`&RegisteredString`](crate::RegisteredString).
+///
+/// Any text is safe. A NUL and bytes that are not UTF-8 become U+FFFD, and text past
+/// [`MAX_NAME_LEN`](crate::MAX_NAME_LEN) is cut. If a `Display` fails or panics, the name is what
+/// it had written, and the program goes on.
+#[derive(Clone, Copy, Debug)]
+pub struct Name<'a>(pub(crate) Form<'a>);
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) enum Form<'a> {
+    Registered(&'static PerDomain, &'static str),
+    Text(Source<'a>),
+}
+
+impl<'a> Name<'a> {
+    #[inline(always)]
+    pub(crate) fn registered(handles: &'static PerDomain, text: &'static str) -> Self {
+        Self(Form::Registered(handles, text))
+    }
+
+    #[inline(always)]
+    pub(crate) fn source(self) -> Source<'a> {
+        match self.0 {
+            Form::Registered(_, text) => Source::Str(text),
+            Form::Text(source) => source,
+        }
+    }
+
+    /// Null if the name is to be sent as text.
+    #[inline(always)]
+    pub(crate) fn handle(self, target: Target) -> nvtxStringHandle_t {
+        to_handle(match self.0 {
+            Form::Registered(handles, text) => {
+                handles.get(target, move |target| to_bits(target.register(Source::Str(text))))
+            }
+            Form::Text(_) => 0,
+        })
+    }
+}
+
+macro_rules! names {
+    ($($type:ty => $variant:ident,)*) => {$(
+        impl<'a> From<$type> for Name<'a> {
+            #[inline(always)]
+            fn from(text: $type) -> Self {
+                Self(Form::Text(Source::$variant(text)))
+            }
+        }
+    )*};
+}
+
+names! {
+    &'a str => Str,
+    &'a String => Str,
+    &'a CStr => C,
+    &'a std::ffi::CString => C,
+    Arguments<'a> => Format,
+}
+
+/// A name with the attributes that the macros take as keys.
+///
+/// Every function that takes an event takes a bare [`Name`] too.
+///
+/// ```
+/// use nvtx::{Color, Domain, Event};
+/// static IO: Domain = Domain::new("io");
+///
+/// nvtx::mark(c"opened");
+/// let _guard = nvtx::range(Event::new("read").domain(&IO).color(Color::TEAL).payload(4096));
+/// ```
+#[derive(Clone, Copy, Debug)]
+#[must_use = "an event does nothing until it is given to a function such as `nvtx::mark`"]
+pub struct Event<'a, P = ()> {
+    pub(crate) name: Name<'a>,
+    pub(crate) domain: &'static Domain,
+    pub(crate) category: CategoryRef,
+    pub(crate) color: Option<Color>,
+    pub(crate) payload: P,
+}
+
+impl<'a> Event<'a> {
+    /// An event in the global domain with nothing but a name.
+    #[inline(always)]
+    pub fn new(name: impl Into<Name<'a>>) -> Self {
+        Self { name: name.into(), domain: Domain::global(), category: 0.into(), color: None, payload: () }
+    }
+}
+
+impl<'a, N: Into<Name<'a>>> From<N> for Event<'a> {
+    #[inline(always)]
+    fn from(name: N) -> Self {
+        Self::new(name)
+    }
+}
+
+impl<'a, P> Event<'a, P> {
+    /// Puts the event in a domain.
+    #[inline(always)]
+    pub fn domain(self, domain: &'static Domain) -> Self {
+        Self { domain, ..self }
+    }
+
+    /// Sets the category: a `u32` or a [`&'static Category`](crate::Category).
+    #[inline(always)]
+    pub fn category(self, category: impl Into<CategoryRef>) -> Self {
+        Self { category: category.into(), ..self }
+    }
+
+    /// Sets the colour.
+    #[inline(always)]
+    pub fn color(self, color: impl Into<Color>) -> Self {
+        Self { color: Some(color.into()), ..self }
+    }
+
+    /// Attaches a number, or a reference to a struct that derives [`Payload`](trait@crate::Payload).
+    #[inline(always)]
+    pub fn payload<Q: IntoPayload>(self, payload: Q) -> Event<'a, Q> {
+        Event { name: self.name, domain: self.domain, category: self.category, color: self.color, payload }
+    }
+}
+
+/// Performs the action if a tool is attached, out of line.
+#[inline(always)]
+pub(crate) fn send<'a, A: Action<Output: Default>, P: IntoPayload>(
+    action: A,
+    event: impl Into<Event<'a, P>>,
+) -> A::Output {
+    #[inline(never)]
+    fn perform<A: Action, P: IntoPayload>(action: A, tool: Attached, event: Event<'_, P>) -> A::Output {
+        action.perform(tool, event)
+    }
+    match Attached::get() {
+        Some(tool) => perform(action, tool, event.into()),
+        None => A::Output::default(),
+    }
+}
+
+/// Marks a moment: the function form of [`mark!`](crate::mark!).
+#[inline(always)]
+pub fn mark<'a, P: IntoPayload>(event: impl Into<Event<'a, P>>) {
+    send(Mark, event);
+}
+
+/// Starts a range that ends with its guard: the function form of [`range!`](crate::range!).
+#[inline(always)]
+pub fn range<'a, P: IntoPayload>(event: impl Into<Event<'a, P>>) -> RangeGuard {
+    send(Start, event)
+}
+
+/// Runs `work` inside a push/pop range: the function form of [`scope!`](crate::scope!).
+///
+/// ```
+/// let sum = nvtx::scope("sum", || (1..=4).sum::<u32>());
+/// assert_eq!(sum, 10);
+/// ```
+#[inline(always)]
+pub fn scope<'a, P: IntoPayload, R>(event: impl Into<Event<'a, P>>, work: impl FnOnce() -> R) -> R {
+    let _guard = push(event);
+    work()
+}
+
+/// Opens a push/pop range until its guard is dropped, where neither a block nor a closure fits.
+#[inline(always)]
+pub fn push<'a, P: IntoPayload>(event: impl Into<Event<'a, P>>) -> ScopeGuard {
+    send(Push, event)
+}

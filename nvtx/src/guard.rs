@@ -1,0 +1,92 @@
+//! Guards that close the range they opened.
+#![allow(unsafe_code)]
+
+use crate::Domain;
+use core::ffi::c_int;
+use core::marker::PhantomData;
+use nvtx_sys::{Attached, NVTX_NO_PUSH_POP_TRACKING, nvtxRangeId_t};
+
+/// Ends a start/end range when dropped, on whichever thread that is. The default ends nothing.
+#[must_use = "the range ends when this guard is dropped: bind it with `let _guard = ...`, or use `nvtx::scope!`"]
+#[derive(Debug, Default)]
+pub struct RangeGuard {
+    /// Where the range opened, if it did. The id cannot tell: tools also answer 0.
+    domain: Option<&'static Domain>,
+    id: nvtxRangeId_t,
+}
+
+/// Pops a push/pop range when dropped. The default pops nothing.
+///
+/// A pop closes the thread's innermost range in the domain, so drop these in the reverse order of
+/// their making. [`scope!`](crate::scope!) and [`scope`](fn@crate::scope) see to that.
+#[must_use = "the range ends when this guard is dropped: bind it with `let _guard = ...`, or use `nvtx::scope!`"]
+#[derive(Debug, Default)]
+pub struct ScopeGuard {
+    domain: Option<&'static Domain>,
+    on_one_thread: PhantomData<*const ()>,
+}
+
+impl RangeGuard {
+    #[inline(always)]
+    pub(crate) fn opened(domain: &'static Domain, id: nvtxRangeId_t) -> Self {
+        Self { domain: Some(domain), id }
+    }
+}
+
+impl ScopeGuard {
+    #[inline(always)]
+    pub(crate) fn opened(domain: &'static Domain) -> Self {
+        Self { domain: Some(domain), on_one_thread: PhantomData }
+    }
+}
+
+impl Drop for RangeGuard {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(domain) = self.domain.filter(|_| !cfg!(nvtx_disable)) {
+            // SAFETY: a tool opened this range.
+            end(unsafe { Attached::assume() }, domain, self.id);
+        }
+    }
+}
+
+impl Drop for ScopeGuard {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if let Some(domain) = self.domain.filter(|_| !cfg!(nvtx_disable)) {
+            // SAFETY: a tool opened this range.
+            pop(unsafe { Attached::assume() }, domain);
+        }
+    }
+}
+
+/// Ids are numbers to a tool, so any is safe to send. `domain` must be one that an event went to.
+#[inline(always)]
+pub(crate) fn end(tool: Attached, domain: &'static Domain, id: nvtxRangeId_t) {
+    #[inline(never)]
+    fn in_domain(tool: Attached, domain: &'static Domain, id: nvtxRangeId_t) {
+        if let Some(end) = tool.nvtxDomainRangeEnd() {
+            // SAFETY: the handle is null or one that the tool gave.
+            unsafe { end(domain.last_handle(), id) }
+        }
+    }
+    match tool.nvtxRangeEnd() {
+        // SAFETY: the function takes only a number.
+        Some(end) if domain.is_global() => unsafe { end(id) },
+        _ => in_domain(tool, domain, id),
+    }
+}
+
+#[inline(always)]
+pub(crate) fn pop(tool: Attached, domain: &'static Domain) -> c_int {
+    #[inline(never)]
+    fn in_domain(tool: Attached, domain: &'static Domain) -> c_int {
+        // SAFETY: the handle is null or one that the tool gave.
+        tool.nvtxDomainRangePop().map_or(NVTX_NO_PUSH_POP_TRACKING, |pop| unsafe { pop(domain.last_handle()) })
+    }
+    match tool.nvtxRangePop() {
+        // SAFETY: the function takes nothing.
+        Some(pop) if domain.is_global() => unsafe { pop() },
+        _ => in_domain(tool, domain),
+    }
+}

@@ -1,0 +1,112 @@
+//! Tell NVIDIA's profilers what a Rust program is doing, in pure Rust. With no profiler attached,
+//! a call site is one load and a branch, so the annotations can stay in production.
+//!
+//! ```
+//! static IO: nvtx::Domain = nvtx::Domain::new("io");
+//!
+//! fn step(batch: u32, bytes: u64) {
+//!     nvtx::scope!("step {batch}"); // until the block ends
+//!     {
+//!         nvtx::scope!(domain: IO, color: nvtx::Color::TEAL, payload: bytes, "read");
+//!     }
+//!     let _guard = nvtx::range!("kernel"); // until the guard is dropped, on any thread
+//!     nvtx::mark!("launched");
+//! }
+//!
+//! nvtx::name_thread!("trainer");
+//! step(0, 4096);
+//! println!("{}", nvtx::status()); // which tool is attached, or why none is
+//! ```
+//!
+//! Run the program under `nsys profile -t nvtx` or `nvtx-record run` to see the ranges.
+//!
+//! | To show | Use |
+//! |---|---|
+//! | A block, a stretch of time or a moment | [`scope!`], [`range!`], [`mark!`], or the functions with an [`Event`] |
+//! | A function or future | `#[annotate]`, [`FutureExt`] |
+//! | Values | [`Payload`](trait@Payload), [`Counter`] |
+//! | Work timed elsewhere | [`deferred`], and `cuda` for CUDA streams |
+//! | Locks, objects and memory pools | [`sync`], [`resource`], [`memory`] |
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `macros` (default) | `#[annotate]` and `#[derive(Payload)]` |
+//! | `parking_lot` | `sync::Mutex` |
+//! | `cuda` | `cuda`: ranges around work on raw CUDA streams |
+//! | `cudarc` | the same, safely, for cudarc's types |
+//!
+//! # Switching it off
+//!
+//! `NVTX_DISABLE=1` keeps any tool from attaching. `RUSTFLAGS="--cfg nvtx_disable"` compiles every
+//! call site to nothing, with the same types. That is not a feature because any one dependency
+//! could then silence the whole program.
+
+#[doc(hidden)]
+mod call;
+mod category;
+mod color;
+#[doc(hidden)]
+mod compat;
+mod counter;
+mod domain;
+mod event;
+mod guard;
+mod macros;
+mod owned;
+mod payload;
+#[doc(hidden)]
+mod registry;
+#[doc(hidden)]
+mod site;
+mod status;
+mod string;
+mod text;
+mod thread;
+
+pub mod deferred;
+pub mod future;
+pub mod memory;
+pub mod resource;
+pub mod sync;
+
+pub use category::{Category, CategoryRef};
+pub use color::Color;
+pub use counter::Counter;
+pub use domain::Domain;
+pub use event::{Event, Name, mark, push, range, scope};
+pub use future::FutureExt;
+pub use guard::{RangeGuard, ScopeGuard};
+#[cfg(feature = "macros")]
+pub use nvtx_macros::{Payload, annotate};
+/// The raw functions and types under their C names.
+pub use nvtx_sys as sys;
+pub use nvtx_sys::ToolStatus;
+pub use payload::{IntoPayload, Payload};
+pub use status::{Status, is_attached, status};
+pub use string::RegisteredString;
+pub use text::{MAX_FIELD_LEN, MAX_NAME_LEN};
+pub use thread::name_thread;
+
+use nvtx_sys::sync as sync_primitives;
+
+/// For the macros and `nvtx-tracing`. Only the six functions that begin with `_` are here to stay:
+/// crates written for `nvtx` 1.3 call them.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::call::{Mark, Push, Start};
+    pub use crate::compat::*;
+    pub use crate::future::polls;
+    pub use crate::owned::Keep;
+    pub use crate::payload::field::{Element, FieldType, Shape, Visitor, visit};
+    pub use crate::payload::scalar::Scalar;
+    pub use crate::payload::schema::{EnumType, Field, Schema};
+    pub use crate::payload::set::{FieldSet, OwnedPayload};
+    pub use crate::payload::structured::Size;
+    pub use crate::registry::PerDomain;
+    pub use crate::site::{PlainSite, category, color, domain, is_plain, payload, send_formatted, send_function};
+    pub use crate::text::{Source, contain};
+    pub use crate::thread::name_thread_by_default;
+    pub use nvtx_sys::Attached;
+}

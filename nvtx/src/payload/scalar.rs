@@ -1,0 +1,83 @@
+//! A single number as a payload. Every tool takes these.
+
+use super::Attach;
+use super::field::FieldType;
+use super::schema::Field;
+use super::set::{FieldSet, OwnedPayload};
+use crate::domain::Target;
+use nvtx_sys::*;
+
+macro_rules! scalars {
+    ($($variant:ident($type:ty): $code:ident, $member:ident $(, also $($narrow:ty)*)?;)*) => {
+        #[derive(Clone, Copy, Debug)]
+        pub enum Scalar {
+            $($variant($type),)*
+        }
+
+        impl Attach for Scalar {
+            #[inline(always)]
+            fn attach<R>(self, _: Target, attributes: &mut nvtxEventAttributes_t, send: impl FnOnce(&mut nvtxEventAttributes_t) -> R) -> R {
+                match self {
+                    $(Self::$variant(value) => (attributes.payloadType, attributes.payload.$member) = ($code, value),)*
+                }
+                send(attributes)
+            }
+
+            #[inline(always)]
+            fn keep(self) -> OwnedPayload {
+                OwnedPayload::Scalar(self)
+            }
+        }
+
+        impl Scalar {
+            /// A number and structured fields share one slot, so beside others it goes as a field.
+            pub fn add_to(self, fields: &mut FieldSet) {
+                match self {
+                    $(Self::$variant(value) => as_field($code).into_iter().for_each(|field| fields.add(field, &value)),)*
+                }
+            }
+        }
+
+        /// The field that stands for a number of this `NVTX_PAYLOAD_TYPE_*`.
+        pub(crate) fn as_field(code: i32) -> Option<&'static Field> {
+            match code {
+                $($code => {
+                    static FIELD: Field = Field::new("nvtx.payload", <$type>::SHAPE);
+                    Some(&FIELD)
+                })*
+                _ => None,
+            }
+        }
+
+        $(scalars!(@attach $variant $type: $type $($($narrow)*)?);)*
+    };
+    (@attach $variant:ident $wide:ty: $($type:ty)*) => {$(
+        scalars!(@one $type, |value| Scalar::$variant(value as $wide));
+        scalars!(@one &$type, |value| Scalar::$variant(*value as $wide));
+    )*};
+    (@one $type:ty, |$value:ident| $scalar:expr) => {
+        #[allow(clippy::unnecessary_cast)]
+        impl Attach for $type {
+            #[inline(always)]
+            fn attach<R>(self, target: Target, attributes: &mut nvtxEventAttributes_t, send: impl FnOnce(&mut nvtxEventAttributes_t) -> R) -> R {
+                let $value = self;
+                $scalar.attach(target, attributes, send)
+            }
+
+            #[inline(always)]
+            fn keep(self) -> OwnedPayload {
+                let $value = self;
+                $scalar.keep()
+            }
+        }
+    };
+}
+
+scalars! {
+    U64(u64): NVTX_PAYLOAD_TYPE_UNSIGNED_INT64, ullValue, also usize;
+    I64(i64): NVTX_PAYLOAD_TYPE_INT64, llValue, also isize;
+    F64(f64): NVTX_PAYLOAD_TYPE_DOUBLE, dValue;
+    U32(u32): NVTX_PAYLOAD_TYPE_UNSIGNED_INT32, uiValue, also u16 u8 bool;
+    I32(i32): NVTX_PAYLOAD_TYPE_INT32, iValue, also i16 i8;
+    F32(f32): NVTX_PAYLOAD_TYPE_FLOAT, fValue;
+}

@@ -1,0 +1,195 @@
+//! Payloads that own their data, for events that are sent later or more than once.
+#![allow(unsafe_code)]
+
+use super::field::{FieldType, Shape, Visitor};
+use super::scalar::Scalar;
+use super::schema::Field;
+use super::{Attach, Payload, point_at};
+use crate::domain::Target;
+use crate::text::{MAX_FIELD_LEN, Source, Text};
+use core::mem::MaybeUninit;
+use core::ops::Range;
+use nvtx_sys::{nvtxEventAttributes_t, nvtxPayloadData_t};
+
+/// The most fields of a set that reach a tool.
+pub(crate) const MAX_FIELDS: usize = 128;
+
+#[derive(Clone, Debug, Default)]
+pub enum OwnedPayload {
+    #[default]
+    None,
+    Scalar(Scalar),
+    Fields(FieldSet),
+}
+
+impl OwnedPayload {
+    pub fn into_fields(self) -> FieldSet {
+        let mut fields = FieldSet::default();
+        match self {
+            Self::None => {}
+            Self::Scalar(scalar) => scalar.add_to(&mut fields),
+            Self::Fields(own) => fields = own,
+        }
+        fields
+    }
+}
+
+/// Bytes that start on a multiple of 8.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct AlignedBytes(Vec<u64>);
+
+impl AlignedBytes {
+    /// Appends `size` bytes, padded with zeros to a multiple of 8, and gives where they start.
+    #[inline]
+    pub(crate) fn append(&mut self, bytes: &[u8], size: usize) -> usize {
+        let start = self.0.len() * 8;
+        self.0.resize(self.0.len() + size.div_ceil(8), 0);
+        let len = bytes.len().min(size);
+        self.bytes_mut()[start..start + len].copy_from_slice(&bytes[..len]);
+        start
+    }
+
+    #[inline]
+    pub(crate) fn bytes(&self) -> &[u8] {
+        // SAFETY: the same memory, and any `u64` is eight valid bytes.
+        unsafe { core::slice::from_raw_parts(self.0.as_ptr().cast(), self.0.len() * 8) }
+    }
+
+    #[inline]
+    fn bytes_mut(&mut self) -> &mut [u8] {
+        // SAFETY: the same memory, and any eight bytes are a valid `u64`.
+        unsafe { core::slice::from_raw_parts_mut(self.0.as_mut_ptr().cast(), self.0.len() * 8) }
+    }
+
+    pub(crate) fn clear(&mut self) {
+        self.0.clear();
+    }
+}
+
+/// Fields chosen at run time. Each is sent as a payload of its own.
+#[derive(Clone, Debug, Default)]
+pub struct FieldSet {
+    /// A number's range has its shape's size, and a text's ends in its terminator.
+    entries: Vec<(&'static Field, Range<usize>)>,
+    data: AlignedBytes,
+}
+
+impl FieldSet {
+    pub(crate) fn of<T: Payload>(value: &T) -> Self {
+        let mut set = Self::default();
+        value.visit(&mut Collector { set: &mut set, fields: T::schema().fields.iter(), current: None, room: 0..0 });
+        set
+    }
+
+    #[inline]
+    pub fn add<T: FieldType + ?Sized>(&mut self, field: &'static Field, value: &T) {
+        if self.entries.capacity() == 0 {
+            // Room for a typical span, so that it is not grown field by field.
+            self.data.0.reserve(16);
+        }
+        let fields = core::slice::from_ref(field).iter();
+        super::field::visit(value, &mut Collector { set: self, fields, current: None, room: 0..0 });
+    }
+
+    /// These fields, with those of `newer` added or put in place of the ones of the same name.
+    pub fn updated(&self, newer: &Self) -> Self {
+        let mut set = Self::default();
+        let kept = self.iter().filter(|(old, _)| newer.iter().all(|(new, _)| new.name != old.name));
+        for (field, bytes) in kept.chain(newer.iter()) {
+            set.put(field, bytes, bytes.len());
+        }
+        set
+    }
+
+    #[inline]
+    pub fn is_empty(&self) -> bool {
+        self.entries.is_empty()
+    }
+
+    pub fn clear(&mut self) {
+        self.entries.clear();
+        self.data.clear();
+    }
+
+    #[inline]
+    pub(crate) fn iter(&self) -> impl Iterator<Item = (&'static Field, &[u8])> + Clone {
+        self.entries.iter().take(MAX_FIELDS).map(|(field, range)| (*field, &self.data.bytes()[range.clone()]))
+    }
+
+    #[inline]
+    fn put(&mut self, field: &'static Field, bytes: &[u8], size: usize) -> Range<usize> {
+        let start = self.data.append(bytes, size);
+        self.entries.push((field, start..start + size));
+        start..start + size
+    }
+}
+
+struct Collector<'a> {
+    set: &'a mut FieldSet,
+    fields: core::slice::Iter<'static, Field>,
+    current: Option<&'static Field>,
+    /// What is left to fill of the current number or array.
+    room: Range<usize>,
+}
+
+impl Visitor for Collector<'_> {
+    #[inline(always)]
+    fn field(&mut self, _: Shape) {
+        self.current = self.fields.next();
+        self.room = match self.current {
+            Some(field) if field.shape.size() > 0 => self.set.put(field, &[], field.shape.size()),
+            _ => 0..0,
+        };
+    }
+
+    #[inline(always)]
+    fn element(&mut self, bytes: &[u8]) {
+        if bytes.len() <= self.room.len() {
+            self.set.data.bytes_mut()[self.room.start..][..bytes.len()].copy_from_slice(bytes);
+            self.room.start += bytes.len();
+        }
+    }
+
+    fn text(&mut self, source: Source<'_>) {
+        if let Some(field) = self.current.filter(|field| field.shape.is_text()) {
+            let mut text = Text::<MAX_FIELD_LEN>::new();
+            text.append(source);
+            let text = text.terminated();
+            self.set.put(field, text, text.len());
+        }
+    }
+}
+
+impl Attach for &OwnedPayload {
+    #[inline(always)]
+    fn attach<R>(
+        self,
+        target: Target,
+        attributes: &mut nvtxEventAttributes_t,
+        send: impl FnOnce(&mut nvtxEventAttributes_t) -> R,
+    ) -> R {
+        let mut list = [const { MaybeUninit::uninit() }; MAX_FIELDS];
+        match self {
+            OwnedPayload::None => {}
+            OwnedPayload::Scalar(scalar) => scalar.attach(target, attributes, |_| ()),
+            OwnedPayload::Fields(fields) => {
+                let mut count = 0;
+                for (field, bytes) in fields.iter() {
+                    let data = nvtxPayloadData_t {
+                        schemaId: field.id(target),
+                        size: bytes.len(),
+                        payload: bytes.as_ptr().cast(),
+                    };
+                    list[count].write(data);
+                    count += usize::from(data.schemaId != 0);
+                }
+                point_at(attributes, list.as_ptr().cast(), count);
+            }
+        }
+        send(attributes)
+    }
+
+    fn keep(self) -> OwnedPayload {
+        self.clone()
+    }
+}

@@ -1,0 +1,69 @@
+//! A number computed once in each epoch. The file takes all that it needs from `sync`, so that
+//! loom can check it as it stands.
+
+use crate::sync_primitives::{AtomicU32, AtomicU64, Ordering::*, pause, thread_id};
+
+/// Set in the stamp while a thread computes. A stamp of an earlier epoch counts for nothing, busy
+/// or not, so a forked child never waits for a thread that it does not have.
+const BUSY: u32 = 1 << 31;
+
+/// How long a thread waits for another's registration, which might be waiting for this thread.
+const PATIENCE_MS: u32 = 1000;
+
+#[derive(Debug, Default)]
+pub(crate) struct OncePerEpoch {
+    stamp: AtomicU32,
+    worker: AtomicU32,
+    value: AtomicU64,
+}
+
+impl OncePerEpoch {
+    #[cfg(not(loom))]
+    pub(crate) const fn new() -> Self {
+        Self { stamp: AtomicU32::new(0), worker: AtomicU32::new(0), value: AtomicU64::new(0) }
+    }
+
+    #[inline(always)]
+    pub(crate) fn get(&self, epoch: u32, compute: impl FnOnce() -> u64) -> Option<u64> {
+        self.current(epoch).or_else(move || self.compute(epoch, compute))
+    }
+
+    #[inline(always)]
+    pub(crate) fn current(&self, epoch: u32) -> Option<u64> {
+        (self.stamp.load(Acquire) == epoch).then(|| self.last())
+    }
+
+    #[inline(always)]
+    pub(crate) fn last(&self) -> u64 {
+        self.value.load(Relaxed)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn compute(&self, epoch: u32, compute: impl FnOnce() -> u64) -> Option<u64> {
+        if self.claim(epoch)? {
+            self.value.store(compute(), Relaxed);
+            self.stamp.store(epoch, Release);
+        }
+        Some(self.last())
+    }
+
+    /// True if this thread is to compute the value, false if another has.
+    fn claim(&self, epoch: u32) -> Option<bool> {
+        let mut attempts = 0;
+        loop {
+            let stamp = self.stamp.load(Acquire);
+            if stamp == epoch {
+                return Some(false);
+            }
+            if stamp != epoch | BUSY {
+                if self.stamp.compare_exchange(stamp, epoch | BUSY, Acquire, Relaxed).is_ok() {
+                    self.worker.store(thread_id(), Relaxed);
+                    return Some(true);
+                }
+            } else if self.worker.load(Relaxed) == thread_id() || !pause(&mut attempts, PATIENCE_MS) {
+                return None;
+            }
+        }
+    }
+}

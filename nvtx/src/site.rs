@@ -1,0 +1,185 @@
+//! What a macro calls: the static of a plain literal, and the keys of every other event.
+#![allow(unsafe_code)]
+
+use crate::call::{Action, Call, attributes};
+use crate::category::CategoryRef;
+use crate::event::{Event, Name};
+use crate::payload::IntoPayload;
+use crate::registry::{Cached, PerDomain};
+use crate::text::Source;
+use crate::{Color, Domain};
+use core::cell::UnsafeCell;
+use core::fmt::Arguments;
+use nvtx_sys::{Attached, NVTX_MESSAGE_TYPE_REGISTERED, Ready, nvtxEventAttributes_t};
+
+/// A call site with a literal name and no keys. It keeps its attributes ready to hand over.
+#[repr(C)]
+pub struct PlainSite {
+    attributes: UnsafeCell<nvtxEventAttributes_t>,
+    ready: Ready,
+    handle: Cached,
+    name: &'static str,
+}
+
+// SAFETY: `attributes` is written by the one thread that `handle` lets register in an epoch, and
+// read only once `ready` says that this epoch's write is done.
+unsafe impl Sync for PlainSite {}
+
+impl PlainSite {
+    pub const fn new(name: &'static str) -> Self {
+        let attributes = nvtxEventAttributes_t { messageType: NVTX_MESSAGE_TYPE_REGISTERED, ..attributes() };
+        Self { attributes: UnsafeCell::new(attributes), ready: Ready::new(), handle: Cached::new(), name }
+    }
+
+    #[inline(always)]
+    pub fn send<C: Call>(&'static self) -> C::Guard {
+        let Some(gate) = Attached::peek() else {
+            return C::Guard::default();
+        };
+        let answer = match self.ready.check(gate).and_then(C::global) {
+            // SAFETY: `ready` says that the attributes hold a handle that the tool gave.
+            Some(call) => Some(unsafe { call(self.attributes.get()) }),
+            None => self.send_slowly::<C>(),
+        };
+        answer.map_or_else(C::Guard::default, |answer| C::guard(Domain::global(), answer))
+    }
+
+    /// The first event of an epoch, and every one under a tool that lacks something.
+    #[cold]
+    #[inline(never)]
+    fn send_slowly<C: Call>(&'static self) -> Option<C::Answer> {
+        let tool = Attached::get()?;
+        self.handle.get(tool, || {
+            let handle = Domain::global().target(tool).register(Source::Str(self.name));
+            if !handle.is_null() {
+                // SAFETY: see `Sync` above.
+                unsafe { (*self.attributes.get()).message.registered = handle };
+                self.ready.set(tool);
+            }
+            0
+        });
+        match Attached::peek().and_then(|gate| self.ready.check(gate)).and_then(C::global) {
+            // SAFETY: as in `send`.
+            Some(call) => Some(unsafe { call(self.attributes.get()) }),
+            None => C::deliver(tool, Event::new(self.name)).map(|(_, answer)| answer),
+        }
+    }
+}
+
+/// Whether a format string stands for itself.
+pub const fn is_plain(name: &str) -> bool {
+    let mut rest = name.as_bytes();
+    while let [first, others @ ..] = rest {
+        if matches!(first, b'{' | b'}') {
+            return false;
+        }
+        rest = others;
+    }
+    true
+}
+
+/// A site's keys as nested pairs. Their type tells the optimiser which are absent, and sites with
+/// the same keys share one copy of the code.
+pub trait Keys {
+    type Payload: IntoPayload;
+    fn event(self, name: Name<'_>) -> Event<'_, Self::Payload>;
+}
+
+impl Keys for () {
+    type Payload = ();
+    #[inline(always)]
+    fn event(self, name: Name<'_>) -> Event<'_> {
+        Event::new(name)
+    }
+}
+
+macro_rules! key {
+    ($method:ident: $type:ty) => {
+        impl<K: Keys> Keys for (K, $type) {
+            type Payload = K::Payload;
+            #[inline(always)]
+            fn event(self, name: Name<'_>) -> Event<'_, K::Payload> {
+                self.0.event(name).$method(self.1)
+            }
+        }
+    };
+}
+key!(domain: &'static Domain);
+key!(category: CategoryRef);
+key!(color: Color);
+
+impl<K: Keys, P: IntoPayload> Keys for (K, (P,)) {
+    type Payload = P;
+    #[inline(always)]
+    fn event(self, name: Name<'_>) -> Event<'_, P> {
+        self.0.event(name).payload(self.1.0)
+    }
+}
+
+#[inline(always)]
+pub fn domain(domain: &'static Domain) -> &'static Domain {
+    domain
+}
+
+#[inline(always)]
+pub fn category(category: impl Into<CategoryRef>) -> CategoryRef {
+    category.into()
+}
+
+#[inline(always)]
+pub fn color(color: impl Into<Color>) -> Color {
+    color.into()
+}
+
+#[inline(always)]
+pub fn payload<P: IntoPayload>(payload: P) -> (P,) {
+    (payload,)
+}
+
+/// A literal is registered, once for each domain. A computed name never is: tools keep those for ever.
+#[inline(always)]
+pub fn send_formatted<A: Action>(
+    action: A,
+    tool: Attached,
+    keys: impl Keys,
+    handles: &'static PerDomain,
+    name: Arguments<'_>,
+) -> A::Output {
+    match name.as_str() {
+        Some(literal) => send_literal(action, tool, keys, handles, literal),
+        None => send_computed(action, tool, keys, name),
+    }
+}
+
+/// Names the event after the function that `probe`, a function called `__nvtx`, is declared in.
+#[inline(always)]
+pub fn send_function<A: Action, F>(
+    action: A,
+    tool: Attached,
+    keys: impl Keys,
+    handles: &'static PerDomain,
+    _probe: F,
+) -> A::Output {
+    // An `async fn` adds one closure to the path, and other attribute macros may add more. With no
+    // loop, all of this folds to a constant.
+    let trim = |path: &'static str, suffix| path.strip_suffix(suffix).unwrap_or(path);
+    let path = trim(core::any::type_name::<F>(), "::__nvtx");
+    let path = trim(trim(trim(path, "::{{closure}}"), "::{{closure}}"), "::{{closure}}");
+    send_literal(action, tool, keys, handles, path)
+}
+
+#[inline(never)]
+fn send_literal<A: Action>(
+    action: A,
+    tool: Attached,
+    keys: impl Keys,
+    handles: &'static PerDomain,
+    name: &'static str,
+) -> A::Output {
+    action.perform(tool, keys.event(Name::registered(handles, name)))
+}
+
+#[inline(never)]
+fn send_computed<A: Action>(action: A, tool: Attached, keys: impl Keys, name: Arguments<'_>) -> A::Output {
+    action.perform(tool, keys.event(name.into()))
+}
