@@ -33,6 +33,11 @@ pub struct CategoryRef {
 }
 
 impl CategoryRef {
+    #[cfg(feature = "cuda")]
+    pub(crate) fn is_none(self) -> bool {
+        self.id == 0
+    }
+
     /// The number, once the tool knows its name.
     #[inline(always)]
     pub(crate) fn id(self, target: Target) -> u32 {

@@ -108,6 +108,18 @@ impl<'a, N: Into<Name<'a>>> From<N> for Event<'a> {
 }
 
 impl<'a, P> Event<'a, P> {
+    /// Passes on the event with a name that runs none of the user's code.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn with_name_formatted<R>(self, then: impl FnOnce(Event<'_, P>) -> R) -> R {
+        match self.name.0 {
+            Form::Text(source @ Source::Format(_)) => source.with_str(|name| {
+                let Self { domain, category, color, payload, .. } = self;
+                then(Event { name: name.into(), domain, category, color, payload })
+            }),
+            _ => then(self),
+        }
+    }
+
     /// Puts the event in a domain.
     #[inline(always)]
     pub fn domain(self, domain: &'static Domain) -> Self {
@@ -177,4 +189,11 @@ pub fn scope<'a, P: IntoPayload, R>(event: impl Into<Event<'a, P>>, work: impl F
 #[inline(always)]
 pub fn push<'a, P: IntoPayload>(event: impl Into<Event<'a, P>>) -> ScopeGuard {
     send(Push, event)
+}
+
+/// [`push`] for a caller that is already out of line and has seen the tool.
+#[doc(hidden)]
+#[inline(always)]
+pub fn push_inline(tool: Attached, event: Event<'_>) -> ScopeGuard {
+    Push.perform(tool, event)
 }

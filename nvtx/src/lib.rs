@@ -65,6 +65,8 @@ mod string;
 mod text;
 mod thread;
 
+#[cfg(feature = "cuda")]
+pub mod cuda;
 pub mod deferred;
 pub mod future;
 pub mod memory;
@@ -97,12 +99,17 @@ use nvtx_sys::sync as sync_primitives;
 pub mod __private {
     pub use crate::call::{Mark, Push, Start};
     pub use crate::compat::*;
+    #[cfg(feature = "cudarc")]
+    pub use crate::cuda::with_cudarc::{SharedRange, SharedStream};
+    #[cfg(feature = "cuda")]
+    pub use crate::cuda::{device::Device, launch::Launch};
+    pub use crate::event::push_inline;
     pub use crate::future::polls;
     pub use crate::owned::Keep;
     pub use crate::payload::field::{Element, FieldType, Shape, Visitor, visit};
     pub use crate::payload::scalar::Scalar;
     pub use crate::payload::schema::{EnumType, Field, Schema};
-    pub use crate::payload::set::{FieldSet, OwnedPayload};
+    pub use crate::payload::set::{FieldSet, SetPayload};
     pub use crate::payload::structured::Size;
     pub use crate::registry::PerDomain;
     pub use crate::site::{PlainSite, category, color, domain, is_plain, payload, send_formatted, send_function};

@@ -4,7 +4,7 @@ use crate::call::Action;
 use crate::category::CategoryRef;
 use crate::event::{Event, Form, Name};
 use crate::payload::IntoPayload;
-use crate::payload::set::OwnedPayload;
+use crate::payload::set::{OwnedPayload, SetPayload};
 use crate::registry::PerDomain;
 use crate::{Color, Domain};
 use nvtx_sys::Attached;
@@ -22,10 +22,10 @@ enum OwnedName {
 #[derive(Clone, Debug)]
 pub struct OwnedEvent {
     name: OwnedName,
-    pub(crate) domain: &'static Domain,
-    pub(crate) category: CategoryRef,
+    domain: &'static Domain,
+    category: CategoryRef,
     color: Option<Color>,
-    pub(crate) payload: OwnedPayload,
+    payload: OwnedPayload,
 }
 
 impl OwnedEvent {
@@ -42,13 +42,19 @@ impl OwnedEvent {
         Self { name, domain: event.domain, category: event.category, color: event.color, payload: event.payload.keep() }
     }
 
-    pub(crate) fn event(&self) -> Event<'_, &OwnedPayload> {
+    pub(crate) fn event(&self) -> Event<'_, SetPayload<'_>> {
         let name = match &self.name {
             OwnedName::Registered(handles, text) => Name::registered(handles, text),
             OwnedName::Short(len, bytes) => str::from_utf8(&bytes[..usize::from(*len)]).unwrap_or_default().into(),
             OwnedName::Long(text) => Name::from(&**text),
         };
-        Event { name, domain: self.domain, category: self.category, color: self.color, payload: &self.payload }
+        Event {
+            name,
+            domain: self.domain,
+            category: self.category,
+            color: self.color,
+            payload: SetPayload(&self.payload.fields, self.payload.scalar),
+        }
     }
 }
 

@@ -58,6 +58,8 @@ pub fn pin_this_library() {}
 
 pub fn on_fork_in_child(_: extern "C" fn()) {}
 
+pub fn on_exit(_: extern "C" fn()) {}
+
 pub(crate) fn write_to_stderr(text: &str) {
     let _ = std::io::stderr().write_all(text.as_bytes());
 }

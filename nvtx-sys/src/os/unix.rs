@@ -111,6 +111,12 @@ pub fn on_fork_in_child(handler: extern "C" fn()) {
     unsafe { libc::pthread_atfork(None, None, Some(handler)) };
 }
 
+/// Runs `handler` when the process exits normally. Pin the library first.
+pub fn on_exit(handler: extern "C" fn()) {
+    // SAFETY: the handler is a safe function.
+    unsafe { libc::atexit(handler) };
+}
+
 /// Writes without std's lock, which a forked child may have inherited in the locked state.
 pub(crate) fn write_to_stderr(text: &str) {
     // SAFETY: the pointer and length are those of one string.

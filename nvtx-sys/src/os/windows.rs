@@ -87,6 +87,9 @@ pub fn pin_this_library() {
 /// Windows does not fork.
 pub fn on_fork_in_child(_: extern "C" fn()) {}
 
+/// Windows stops the other threads before it shuts libraries down, so there is nothing to prepare.
+pub fn on_exit(_: extern "C" fn()) {}
+
 pub(crate) fn write_to_stderr(text: &str) {
     let _ = std::io::stderr().write_all(text.as_bytes());
 }

@@ -76,7 +76,7 @@ fn send<'a, P: IntoPayload>(
 /// Where deferred events happened, such as a device or a queue. NVTX calls this a scope.
 #[derive(Debug)]
 pub struct Track {
-    name: &'static str,
+    pub(crate) name: &'static str,
     ids: PerDomain,
 }
 

@@ -4,7 +4,7 @@
 use super::Track;
 use super::record::{Record, Times};
 use crate::event::Event;
-use crate::payload::set::{AlignedBytes, OwnedPayload};
+use crate::payload::set::{AlignedBytes, OwnedPayload, SetPayload};
 use crate::registry::{to_bits, to_handle};
 use nvtx_sys::*;
 
@@ -44,7 +44,7 @@ pub(super) fn submit(
     let Some(record) = record else {
         return match times.end {
             Some(end) => crate::mark(event.payload(end.saturating_duration_since(times.start).as_nanos() as u64)),
-            None => crate::mark(event.payload(&OwnedPayload::Fields(fields))),
+            None => crate::mark(event.payload(SetPayload(&fields, None))),
         };
     };
     match single {

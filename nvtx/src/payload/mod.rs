@@ -96,7 +96,7 @@ impl Attach for () {
 
     #[inline(always)]
     fn keep(self) -> OwnedPayload {
-        OwnedPayload::None
+        OwnedPayload::default()
     }
 }
 

@@ -7,6 +7,18 @@ use super::set::{FieldSet, OwnedPayload};
 use crate::domain::Target;
 use nvtx_sys::*;
 
+/// The content of the attributes' payload slot.
+#[allow(unsafe_code)]
+pub(crate) fn bits(attributes: &nvtxEventAttributes_t) -> u64 {
+    // SAFETY: our attributes begin as zeros, so all eight bytes are initialised.
+    unsafe { attributes.payload.ullValue }
+}
+
+/// The attributes' number as a structured payload, which points to this copy of its [`bits`].
+pub(crate) fn as_data(target: Target, attributes: &nvtxEventAttributes_t, bits: &u64) -> Option<nvtxPayloadData_t> {
+    as_field(attributes.payloadType)?.number(target, bits)
+}
+
 macro_rules! scalars {
     ($($variant:ident($type:ty): $code:ident, $member:ident $(, also $($narrow:ty)*)?;)*) => {
         #[derive(Clone, Copy, Debug)]
@@ -25,13 +37,13 @@ macro_rules! scalars {
 
             #[inline(always)]
             fn keep(self) -> OwnedPayload {
-                OwnedPayload::Scalar(self)
+                OwnedPayload { scalar: Some(self), ..OwnedPayload::default() }
             }
         }
 
         impl Scalar {
             /// A number and structured fields share one slot, so beside others it goes as a field.
-            pub fn add_to(self, fields: &mut FieldSet) {
+            pub(crate) fn add_to(self, fields: &mut FieldSet) {
                 match self {
                     $(Self::$variant(value) => as_field($code).into_iter().for_each(|field| fields.add(field, &value)),)*
                 }
@@ -39,7 +51,7 @@ macro_rules! scalars {
         }
 
         /// The field that stands for a number of this `NVTX_PAYLOAD_TYPE_*`.
-        pub(crate) fn as_field(code: i32) -> Option<&'static Field> {
+        fn as_field(code: i32) -> Option<&'static Field> {
             match code {
                 $($code => {
                     static FIELD: Field = Field::new("nvtx.payload", <$type>::SHAPE);

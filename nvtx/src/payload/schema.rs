@@ -70,9 +70,21 @@ impl Field {
         Self { name, shape, alone: PerDomain::new() }
     }
 
-    /// The id of a schema with only this field, or 0 if the tool takes no schemas.
+    /// A payload with only this field, whose value is `bytes`. `None` if the tool takes no schemas.
     #[inline(always)]
-    pub(crate) fn id(&'static self, target: Target) -> u64 {
+    pub(crate) fn data(&'static self, target: Target, bytes: &[u8]) -> Option<nvtxPayloadData_t> {
+        let id = self.id(target);
+        (id != 0).then_some(nvtxPayloadData_t { schemaId: id, size: bytes.len(), payload: bytes.as_ptr().cast() })
+    }
+
+    /// The same for a number that lies at the start of `word`.
+    pub(crate) fn number(&'static self, target: Target, word: &u64) -> Option<nvtxPayloadData_t> {
+        let data = self.data(target, &[])?;
+        Some(nvtxPayloadData_t { size: self.shape.size(), payload: core::ptr::from_ref(word).cast(), ..data })
+    }
+
+    #[inline(always)]
+    fn id(&'static self, target: Target) -> u64 {
         self.alone.get(target, move |target| {
             let mut entries = Entries::default();
             entries.add_field(target, self, 0, 0);

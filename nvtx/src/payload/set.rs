@@ -2,35 +2,28 @@
 #![allow(unsafe_code)]
 
 use super::field::{FieldType, Shape, Visitor};
-use super::scalar::Scalar;
+use super::scalar::{self, Scalar};
 use super::schema::Field;
 use super::{Attach, Payload, point_at};
 use crate::domain::Target;
 use crate::text::{MAX_FIELD_LEN, Source, Text};
 use core::mem::MaybeUninit;
 use core::ops::Range;
-use nvtx_sys::{nvtxEventAttributes_t, nvtxPayloadData_t};
+use nvtx_sys::nvtxEventAttributes_t;
 
 /// The most fields of a set that reach a tool.
 pub(crate) const MAX_FIELDS: usize = 128;
 
 #[derive(Clone, Debug, Default)]
-pub enum OwnedPayload {
-    #[default]
-    None,
-    Scalar(Scalar),
-    Fields(FieldSet),
+pub struct OwnedPayload {
+    pub(crate) fields: FieldSet,
+    pub(crate) scalar: Option<Scalar>,
 }
 
 impl OwnedPayload {
-    pub fn into_fields(self) -> FieldSet {
-        let mut fields = FieldSet::default();
-        match self {
-            Self::None => {}
-            Self::Scalar(scalar) => scalar.add_to(&mut fields),
-            Self::Fields(own) => fields = own,
-        }
-        fields
+    pub(crate) fn into_fields(mut self) -> FieldSet {
+        self.scalar.into_iter().for_each(|scalar| scalar.add_to(&mut self.fields));
+        self.fields
     }
 }
 
@@ -160,7 +153,11 @@ impl Visitor for Collector<'_> {
     }
 }
 
-impl Attach for &OwnedPayload {
+/// Fields and a number. The number goes alone in the scalar slot, or else as one more field.
+#[derive(Clone, Copy, Debug)]
+pub struct SetPayload<'a>(pub &'a FieldSet, pub Option<Scalar>);
+
+impl Attach for SetPayload<'_> {
     #[inline(always)]
     fn attach<R>(
         self,
@@ -168,28 +165,28 @@ impl Attach for &OwnedPayload {
         attributes: &mut nvtxEventAttributes_t,
         send: impl FnOnce(&mut nvtxEventAttributes_t) -> R,
     ) -> R {
-        let mut list = [const { MaybeUninit::uninit() }; MAX_FIELDS];
-        match self {
-            OwnedPayload::None => {}
-            OwnedPayload::Scalar(scalar) => scalar.attach(target, attributes, |_| ()),
-            OwnedPayload::Fields(fields) => {
-                let mut count = 0;
-                for (field, bytes) in fields.iter() {
-                    let data = nvtxPayloadData_t {
-                        schemaId: field.id(target),
-                        size: bytes.len(),
-                        payload: bytes.as_ptr().cast(),
-                    };
-                    list[count].write(data);
-                    count += usize::from(data.schemaId != 0);
-                }
-                point_at(attributes, list.as_ptr().cast(), count);
+        let mut list = [const { MaybeUninit::uninit() }; MAX_FIELDS + 1];
+        let mut count = 0;
+        for (field, bytes) in self.0.iter() {
+            if let Some(data) = field.data(target, bytes) {
+                list[count].write(data);
+                count += 1;
             }
         }
+        let number;
+        if let Some(scalar) = self.1 {
+            scalar.attach(target, attributes, |_| ());
+            number = scalar::bits(attributes);
+            if let Some(data) = scalar::as_data(target, attributes, &number).filter(|_| count > 0) {
+                list[count].write(data);
+                count += 1;
+            }
+        }
+        point_at(attributes, list.as_ptr().cast(), count);
         send(attributes)
     }
 
     fn keep(self) -> OwnedPayload {
-        self.clone()
+        OwnedPayload { fields: self.0.clone(), scalar: self.1 }
     }
 }

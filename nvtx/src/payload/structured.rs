@@ -87,10 +87,7 @@ impl<const BYTES: usize, const TEXTS: usize> Room for Size<BYTES, TEXTS> {
         let mut list = List { first: numbers, rest: [nvtxPayloadData_t::ZERO; TEXTS] };
         let mut count = usize::from(id != 0);
         for (text, field) in texts.iter_mut().zip(schema.fields.iter().filter(|field| field.shape.is_text())) {
-            let text = text.terminated();
-            let data =
-                nvtxPayloadData_t { schemaId: field.id(target), size: text.len(), payload: text.as_ptr().cast() };
-            if data.schemaId != 0 {
+            if let Some(data) = field.data(target, text.terminated()) {
                 *count.checked_sub(1).map_or(&mut list.first, |index| &mut list.rest[index]) = data;
                 count += 1;
             }
@@ -119,6 +116,6 @@ impl<T: Payload> Attach for &T {
     }
 
     fn keep(self) -> OwnedPayload {
-        OwnedPayload::Fields(FieldSet::of(self))
+        OwnedPayload { fields: FieldSet::of(self), scalar: None }
     }
 }

@@ -1,0 +1,141 @@
+//! The layer's options, and the choice of the form in which it joins a subscriber.
+
+use crate::idle::WhenAttached;
+use crate::layer::{NvtxLayer, Options};
+use nvtx::Domain;
+use tracing_core::{Interest, Metadata, Subscriber};
+use tracing_subscriber::Layer;
+use tracing_subscriber::layer::{Context, Filter};
+use tracing_subscriber::registry::LookupSpan;
+
+/// What a span is shown as.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Spans {
+    /// A push/pop range for each entry, on the entering thread. A task shows as one slice a poll.
+    #[default]
+    Entries,
+    /// One start/end range from the span's creation until it closes.
+    Lifetime,
+    /// Both of those.
+    Both,
+}
+
+/// Which domain spans and events go to.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub enum Domains {
+    /// This one; the default is one called `tracing`. Spans share its push/pop stack with any
+    /// `nvtx::scope!` in it, so the two must nest.
+    One(&'static Domain),
+    /// The global domain, with the same proviso.
+    Global,
+    /// A domain for each crate, named after it.
+    PerCrate,
+}
+
+/// How fields reach the tool.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Fields {
+    /// As typed payloads, under their names.
+    #[default]
+    Payloads,
+    /// In the name, as `step{batch=7}`, for tools without payloads. Such names are not registered.
+    InName,
+    /// Not at all. An event's message and the `nvtx.*` fields still count.
+    Dropped,
+}
+
+/// The filter of a [`Builder`] that was given none.
+#[derive(Clone, Copy, Debug)]
+pub struct NoFilter(());
+
+/// Options for the layer.
+///
+/// ```
+/// use nvtx_tracing::{Domains, Spans};
+/// use tracing_subscriber::{filter::LevelFilter, prelude::*};
+///
+/// let layer = nvtx_tracing::builder().spans(Spans::Both).domains(Domains::PerCrate).filter(LevelFilter::INFO).build();
+/// tracing_subscriber::registry().with(layer).init();
+/// ```
+#[derive(Clone, Debug)]
+#[must_use]
+pub struct Builder<F = NoFilter> {
+    options: Options,
+    filter: Option<F>,
+}
+
+/// Starts from the defaults of [`layer`](crate::layer()).
+pub fn builder() -> Builder {
+    static TRACING: Domain = Domain::new("tracing");
+    Builder {
+        options: Options { spans: Spans::default(), domains: Domains::One(&TRACING), fields: Fields::default() },
+        filter: None,
+    }
+}
+
+impl<F> Builder<F> {
+    /// Sets what a span is shown as.
+    pub fn spans(mut self, spans: Spans) -> Self {
+        self.options.spans = spans;
+        self
+    }
+
+    /// Sets the domain of spans and events.
+    pub fn domains(mut self, domains: Domains) -> Self {
+        self.options.domains = domains;
+        self
+    }
+
+    /// Sets how fields reach the tool.
+    pub fn fields(mut self, fields: Fields) -> Self {
+        self.options.fields = fields;
+        self
+    }
+
+    /// Shows only what a per-layer filter lets through. It applies only under a tool, whereas
+    /// `with_filter` around the layer would switch call sites on in every run.
+    pub fn filter<G>(self, filter: G) -> Builder<G> {
+        Builder { options: self.options, filter: Some(filter) }
+    }
+
+    /// Makes the layer. This looks for a tool if nothing has yet.
+    ///
+    /// A tool that attaches later wakes the layer, which is then a little slower than one built after it.
+    pub fn build<S>(self) -> Box<dyn Layer<S> + Send + Sync>
+    where
+        S: Subscriber + for<'a> LookupSpan<'a>,
+        F: Filter<S> + Send + Sync + 'static,
+    {
+        // Before the look at the tool, so that none can attach in between unnoticed.
+        nvtx::sys::on_attach(&(tracing_core::callsite::rebuild_interest_cache as fn()));
+        match self.filter {
+            // A per-layer filter costs hundreds of instructions a span.
+            None if nvtx::is_attached() => NvtxLayer::new(self.options).boxed(),
+            filter => NvtxLayer::new(self.options).with_filter(WhenAttached(filter)).boxed(),
+        }
+    }
+}
+
+impl Builder {
+    /// Makes a layer that can be put in through `tracing_subscriber::reload`, where one from
+    /// [`build`](Self::build) would panic.
+    ///
+    /// It cannot stand idle: like any unfiltered layer, it switches on every call site. So load it
+    /// only if [`nvtx::is_attached`], and put any filter around the `reload` layer.
+    pub fn build_for_reload<S: Subscriber + for<'a> LookupSpan<'a>>(self) -> Box<dyn Layer<S> + Send + Sync> {
+        NvtxLayer::new(self.options).boxed()
+    }
+}
+
+impl<S> Filter<S> for NoFilter {
+    fn enabled(&self, _: &Metadata<'_>, _: &Context<'_, S>) -> bool {
+        true
+    }
+
+    fn callsite_enabled(&self, _: &'static Metadata<'static>) -> Interest {
+        Interest::always()
+    }
+}

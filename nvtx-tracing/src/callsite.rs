@@ -1,0 +1,110 @@
+//! What is worked out once for each `tracing` call site.
+
+use nvtx::__private::{Field, FieldType, Shape};
+use nvtx::sys::AppendMap;
+use nvtx::{Color, Domain, RegisteredString};
+use once_cell::race::OnceRef;
+use tracing_core::{Level, Metadata};
+
+/// No reds or oranges: those are for errors and warnings.
+const PALETTE: [u32; 12] = [
+    0x4E79A7, 0x59A14F, 0x76B7B2, 0x8C6BB1, 0x3C9DD0, 0x86BC6B, 0x2A9D8F, 0xA0A7E0, 0x5C6BC0, 0x7F9C3A, 0x6D8EA0,
+    0xB07AA1,
+];
+
+pub(crate) struct Site {
+    pub(crate) metadata: &'static Metadata<'static>,
+    pub(crate) name: RegisteredString,
+    pub(crate) color: Color,
+    pub(crate) fields: Box<[Slot]>,
+    crate_domain: OnceRef<'static, Domain>,
+}
+
+/// One of a site's fields. Its type is known only from a value, and may differ between values.
+pub(crate) struct Slot {
+    pub(crate) role: Role,
+    pub(crate) as_type: [Field; 5],
+}
+
+#[derive(Clone, Copy)]
+pub(crate) enum Type {
+    I64,
+    U64,
+    F64,
+    Bool,
+    Text,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Role {
+    Plain,
+    /// An event's message, which `nvtx.name` overrides.
+    Message,
+    Name,
+    Color,
+    Category,
+    Payload,
+    /// Where a `log` record came from: `tracing-log` has one call site for each level.
+    LogTarget,
+    LogOther,
+}
+
+impl Site {
+    #[inline]
+    pub(crate) fn of(metadata: &'static Metadata<'static>) -> &'static Self {
+        static SITES: AppendMap<Site> = AppendMap::new();
+        #[cold]
+        fn add(address: u64, metadata: &'static Metadata<'static>) -> &'static Site {
+            SITES.get_or_insert(address, |_| true, || Site::new(metadata))
+        }
+        let address = std::ptr::from_ref(metadata).addr() as u64;
+        SITES.get(address, |_| true).unwrap_or_else(|| add(address, metadata))
+    }
+
+    fn new(metadata: &'static Metadata<'static>) -> Self {
+        let from_log = metadata.is_event() && metadata.fields().field("log.target").is_some();
+        let slot = |name: &'static str| Slot {
+            role: match name {
+                "message" if metadata.is_event() => Role::Message,
+                "nvtx.name" => Role::Name,
+                "nvtx.color" => Role::Color,
+                "nvtx.category" => Role::Category,
+                "nvtx.payload" => Role::Payload,
+                "log.target" if from_log => Role::LogTarget,
+                "log.module_path" | "log.file" | "log.line" if from_log => Role::LogOther,
+                _ => Role::Plain,
+            },
+            as_type: [i64::SHAPE, u64::SHAPE, f64::SHAPE, bool::SHAPE, Shape::TEXT]
+                .map(|shape| Field::new(name, shape)),
+        };
+        Self {
+            metadata,
+            name: RegisteredString::new(metadata.name()),
+            color: color_of(metadata),
+            fields: metadata.fields().iter().map(|field| slot(field.name())).collect(),
+            crate_domain: OnceRef::new(),
+        }
+    }
+
+    pub(crate) fn crate_domain(&self) -> &'static Domain {
+        self.crate_domain.get_or_init(|| domain_of(self.metadata.module_path().unwrap_or(self.metadata.target())))
+    }
+}
+
+/// The domain of the crate that a module path begins with.
+pub(crate) fn domain_of(path: &str) -> &'static Domain {
+    Domain::named(path.split("::").next().unwrap_or(path))
+}
+
+fn color_of(metadata: &Metadata<'_>) -> Color {
+    match *metadata.level() {
+        Level::ERROR => Color::RED,
+        Level::WARN => Color::ORANGE,
+        _ => {
+            // Not std's hasher, whose results may change with the compiler.
+            let text = metadata.target().bytes().chain(metadata.name().bytes());
+            let hash = text.fold(0_u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+            Color::from(0xFF00_0000 | PALETTE[hash as usize % PALETTE.len()])
+        }
+    }
+}

@@ -1,0 +1,202 @@
+//! Turns the fields of a span or event into NVTX attributes.
+//!
+//! This runs the user's `Debug`, so it is never called with a lock or borrow held.
+
+use crate::builder::Fields;
+use crate::callsite::{Role, Site, Type, domain_of};
+use nvtx::__private::{FieldSet, FieldType, Scalar, SetPayload, Source};
+use nvtx::{Color, Domain, Event, Name};
+use std::cell::Cell;
+use std::fmt::{self, Debug, Display};
+use tracing_core::field::{Field, Visit};
+
+/// A `Debug` may log, and what it logs may have a `Debug` that does. Past this depth none is run.
+const MAX_DEPTH: u8 = 3;
+
+/// What the fields said.
+#[derive(Clone, Default)]
+pub(crate) struct Values {
+    name: String,
+    named_by: Option<Role>,
+    color: Option<Color>,
+    category: Option<u32>,
+    scalar: Option<Scalar>,
+    fields: FieldSet,
+    /// The fields as text, for [`Fields::InName`].
+    in_name: Vec<(&'static str, String)>,
+    pub(crate) log_domain: Option<&'static Domain>,
+}
+
+impl Values {
+    pub(crate) fn is_empty(&self) -> bool {
+        let Self { named_by, color, category, scalar, fields, in_name, .. } = self;
+        fields.is_empty()
+            && named_by.is_none()
+            && color.is_none()
+            && category.is_none()
+            && scalar.is_none()
+            && in_name.is_empty()
+    }
+
+    /// Empties it and keeps the buffers.
+    pub(crate) fn clear(&mut self) {
+        self.name.clear();
+        self.fields.clear();
+        self.in_name.clear();
+        (self.named_by, self.color, self.category, self.scalar, self.log_domain) = Default::default();
+    }
+
+    /// These values, with `newer` in place of those that it has too.
+    pub(crate) fn updated(&self, newer: &Self) -> Self {
+        let named = if newer.named_by.is_some() { newer } else { self };
+        let kept = self.in_name.iter().filter(|(old, _)| newer.in_name.iter().all(|(new, _)| new != old));
+        Self {
+            name: named.name.clone(),
+            named_by: named.named_by,
+            color: newer.color.or(self.color),
+            category: newer.category.or(self.category),
+            scalar: newer.scalar.or(self.scalar),
+            fields: self.fields.updated(&newer.fields),
+            in_name: kept.chain(&newer.in_name).cloned().collect(),
+            log_domain: None,
+        }
+    }
+
+    /// Passes on the event that these values make at a site.
+    pub(crate) fn with_event<R>(
+        &self,
+        site: &'static Site,
+        domain: &'static Domain,
+        then: impl FnOnce(Event<'_, SetPayload<'_>>) -> R,
+    ) -> R {
+        let with_fields;
+        let name = if !self.in_name.is_empty() {
+            let name = if self.named_by.is_some() { &self.name } else { site.metadata.name() };
+            let fields: Vec<_> = self.in_name.iter().map(|(name, value)| format!("{name}={value}")).collect();
+            with_fields = format!("{name}{{{}}}", fields.join(" "));
+            Name::from(&with_fields)
+        } else if self.named_by.is_some() {
+            Name::from(&self.name)
+        } else {
+            Name::from(&site.name)
+        };
+        let event = Event::new(name).domain(domain).color(self.color.unwrap_or(site.color));
+        then(event.category(self.category.unwrap_or(0)).payload(SetPayload(&self.fields, self.scalar)))
+    }
+}
+
+pub(crate) struct Collector<'a> {
+    pub(crate) values: &'a mut Values,
+    pub(crate) site: &'static Site,
+    pub(crate) mode: Fields,
+    pub(crate) wants_log_domain: bool,
+}
+
+impl Collector<'_> {
+    #[inline]
+    fn role(&self, field: &Field) -> Role {
+        self.site.fields.get(field.index()).map_or(Role::LogOther, |slot| slot.role)
+    }
+
+    #[inline]
+    fn add<T: FieldType + Display + ?Sized>(&mut self, field: &Field, kind: Type, value: &T) {
+        match self.mode {
+            Fields::Payloads => self.values.fields.add(&self.site.fields[field.index()].as_type[kind as usize], value),
+            Fields::InName => self.add_to_name(field, format_args!("{value}")),
+            Fields::Dropped => {}
+        }
+    }
+
+    #[cold]
+    fn add_to_name(&mut self, field: &Field, value: fmt::Arguments<'_>) {
+        self.values.in_name.push((field.name(), Source::Format(value).with_str(str::to_owned)));
+    }
+
+    #[inline]
+    fn number<T: FieldType + Display>(
+        &mut self,
+        field: &Field,
+        kind: Type,
+        value: T,
+        scalar: Scalar,
+        small: Option<u32>,
+    ) {
+        match (self.role(field), small) {
+            (Role::Payload, _) => self.values.scalar = Some(scalar),
+            (Role::Category, Some(id)) => self.values.category = Some(id),
+            // Nobody means a fully transparent colour.
+            (Role::Color, Some(rgb @ ..=0xFF_FFFF)) => self.values.color = Some((0xFF00_0000 | rgb).into()),
+            (Role::Color, Some(argb)) => self.values.color = Some(argb.into()),
+            (role @ (Role::Name | Role::Message), _) => self.name(role, Source::Format(format_args!("{value}"))),
+            (Role::LogOther, _) => {}
+            _ => self.add(field, kind, &value),
+        }
+    }
+
+    #[inline]
+    fn text<T: FieldType + Display + ?Sized>(&mut self, field: &Field, value: &T, source: Source<'_>) {
+        match self.role(field) {
+            role @ (Role::Name | Role::Message) => self.name(role, source),
+            Role::Color => source.with_str(|text| match Color::parse(text.trim_matches('"')) {
+                Some(color) => self.values.color = Some(color),
+                None => self.add(field, Type::Text, text),
+            }),
+            Role::LogTarget if self.wants_log_domain => self.values.log_domain = Some(source.with_str(domain_of)),
+            Role::LogOther => {}
+            _ => self.add(field, Type::Text, value),
+        }
+    }
+
+    fn formatted(&mut self, field: &Field, text: fmt::Arguments<'_>) {
+        self.text(field, &text, Source::Format(text));
+    }
+
+    /// When an event has both a message and `nvtx.name`, the message becomes a field.
+    fn name(&mut self, role: Role, source: Source<'_>) {
+        let earlier = self.values.named_by.map(|_| std::mem::take(&mut self.values.name));
+        source.with_str(|name| self.values.name.push_str(name));
+        self.values.named_by = Some(role);
+        if let Some(mut message) = earlier
+            && let Some(field) = self.site.metadata.fields().field("message")
+        {
+            if role == Role::Message {
+                std::mem::swap(&mut message, &mut self.values.name);
+            }
+            self.add(&field, Type::Text, &message);
+        }
+    }
+}
+
+impl Visit for Collector<'_> {
+    fn record_i64(&mut self, field: &Field, value: i64) {
+        self.number(field, Type::I64, value, Scalar::I64(value), value.try_into().ok());
+    }
+
+    fn record_u64(&mut self, field: &Field, value: u64) {
+        self.number(field, Type::U64, value, Scalar::U64(value), value.try_into().ok());
+    }
+
+    fn record_f64(&mut self, field: &Field, value: f64) {
+        self.number(field, Type::F64, value, Scalar::F64(value), None);
+    }
+
+    fn record_bool(&mut self, field: &Field, value: bool) {
+        self.number(field, Type::Bool, value, Scalar::U32(value.into()), None);
+    }
+
+    fn record_str(&mut self, field: &Field, value: &str) {
+        self.text(field, value, Source::Str(value));
+    }
+
+    fn record_debug(&mut self, field: &Field, value: &dyn Debug) {
+        thread_local!(static DEPTH: Cell<u8> = const { Cell::new(0) });
+        let depth = DEPTH.get();
+        if depth >= MAX_DEPTH {
+            return self.record_str(field, "(nested too deeply)");
+        }
+        // `nvtx` cuts the text short and stops a panic, so the depth is always put back.
+        DEPTH.set(depth + 1);
+        self.formatted(field, format_args!("{value:?}"));
+        DEPTH.set(depth);
+    }
+}

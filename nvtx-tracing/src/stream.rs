@@ -1,0 +1,85 @@
+//! Spans that are tied to a CUDA stream.
+
+use crate::fields::Values;
+use crate::stack::{self, Look};
+use cudarc::driver::CudaStream;
+use nvtx::__private::{SharedRange, SharedStream};
+use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use tracing::Span;
+use tracing_subscriber::Registry;
+use tracing_subscriber::registry::{Extensions, LookupSpan};
+
+/// Until some span has a stream, none needs its extensions searched for one.
+static ANY_TIED: AtomicBool = AtomicBool::new(false);
+
+/// Ties a span to a CUDA stream.
+pub trait StreamSpan: sealed::Sealed {
+    /// Makes each entry of the span also a [device range](nvtx::cuda) on `stream`, with the span's
+    /// name and fields. If this thread is inside the span, the first begins now.
+    ///
+    /// ```no_run
+    /// use nvtx_tracing::StreamSpan;
+    /// # let stream = cudarc::driver::CudaContext::new(0).unwrap().default_stream();
+    ///
+    /// let _span = tracing::info_span!("upload", bytes = 4096).on_stream(&stream).entered();
+    /// ```
+    ///
+    /// Under `#[instrument]`, call it on `Span::current()`. The span keeps the stream alive until it
+    /// closes. With no tool, or if the span is filtered out, no CUDA call is made.
+    fn on_stream(self, stream: &Arc<CudaStream>) -> Self;
+}
+
+mod sealed {
+    pub trait Sealed {}
+    impl Sealed for tracing::Span {}
+}
+
+impl StreamSpan for Span {
+    #[inline]
+    fn on_stream(self, stream: &Arc<CudaStream>) -> Self {
+        if nvtx::is_attached() {
+            tie(&self, stream);
+        }
+        self
+    }
+}
+
+#[inline(never)]
+fn tie(span: &Span, stream: &Arc<CudaStream>) {
+    span.with_subscriber(|(id, dispatch)| {
+        let Some(span) = dispatch.downcast_ref::<Registry>().and_then(|registry| registry.span(id)) else { return };
+        ANY_TIED.store(true, Relaxed);
+        let tie = Tie(Some(SharedStream::new(stream)));
+        let earlier = span.extensions_mut().replace(tie.clone());
+        drop(earlier);
+        stack::for_entries(id.into_u64(), |entry| {
+            entry.device = None;
+            entry.device = tie.begin(&entry.look);
+        });
+    });
+}
+
+pub(crate) type DeviceRange = Option<Box<SharedRange>>;
+
+/// A span's stream, if it has one.
+#[derive(Clone, Default)]
+pub(crate) struct Tie(Option<SharedStream>);
+
+#[inline(always)]
+pub(crate) fn any_tied() -> bool {
+    ANY_TIED.load(Relaxed)
+}
+
+impl Tie {
+    pub(crate) fn of(extensions: &Extensions<'_>) -> Self {
+        if any_tied() { extensions.get().cloned().unwrap_or_default() } else { Self(None) }
+    }
+
+    pub(crate) fn begin(&self, look: &Look) -> DeviceRange {
+        let stream = self.0.as_ref()?;
+        let none = Values::default();
+        let values = look.values.as_deref().unwrap_or(&none);
+        Some(Box::new(values.with_event(look.site, look.domain, |event| stream.time(event))))
+    }
+}

@@ -1,0 +1,155 @@
+//! Device ranges as the launching thread sees them: an event recorded at each end.
+
+use super::driver::GpuEvent;
+use super::launch::{Launch, OnStream};
+use super::rows::StreamKey;
+use super::shared::{CAPTURED, CollectorIs, FAILED, Lane, OVERFLOWED, Role, Shared};
+use super::stream::{RawStream, Stream};
+use super::{MAX_PENDING, collector};
+use crate::call::Action;
+use crate::owned::OwnedEvent;
+use crate::{Event, IntoPayload, ScopeGuard};
+use core::marker::PhantomData;
+use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use nvtx_sys::Attached;
+
+/// Closes a device range when dropped. It borrows the stream and stays on its thread.
+///
+/// Its launch range is a push/pop range, so drop these in the reverse order of their making.
+#[must_use = "the range ends when this guard is dropped: bind it with `let _range = ...`"]
+#[derive(Debug, Default)]
+pub struct DeviceRange<'a> {
+    _open: Option<Box<Open>>,
+    stream: PhantomData<Stream<'a>>,
+}
+
+/// With this, the borrow of the stream lasts until the guard is dropped and not just its last use.
+impl Drop for DeviceRange<'_> {
+    #[inline(always)]
+    fn drop(&mut self) {}
+}
+
+#[derive(Debug)]
+struct Open {
+    _timing: Option<Timing>,
+    _launch: ScopeGuard,
+}
+
+pub struct Device<'a>(pub Stream<'a>);
+
+impl<'s> Action for Device<'s> {
+    type Output = DeviceRange<'s>;
+
+    fn perform<P: IntoPayload>(self, tool: Attached, event: Event<'_, P>) -> DeviceRange<'s> {
+        let open = |event: Event<'_, P>| {
+            let _launch = Launch(self.0).perform(tool, event);
+            Open { _timing: Timing::begin(tool, self.0, event), _launch }
+        };
+        // The name is used twice, and the user's `Display` is to run once.
+        DeviceRange { _open: Some(Box::new(event.with_name_formatted(open))), stream: PhantomData }
+    }
+}
+
+/// The GPU's half of a range, from its recorded start until it is dropped. The stream must outlive it.
+pub(super) struct Timing {
+    shared: &'static Shared,
+    stream: RawStream,
+    lane: Lane,
+    start: u64,
+    end: GpuEvent,
+    event: Option<OwnedEvent>,
+    on_one_thread: PhantomData<*const ()>,
+}
+
+impl core::fmt::Debug for Timing {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        f.debug_struct("Timing").field("stream", &self.stream).finish_non_exhaustive()
+    }
+}
+
+/// The count that says why a range is only a launch range.
+type Fallback = &'static AtomicU64;
+
+impl Timing {
+    pub(super) fn begin<P: IntoPayload>(tool: Attached, stream: Stream<'_>, event: Event<'_, P>) -> Option<Self> {
+        if !event.domain.is_enabled() {
+            return None;
+        }
+        let event = OwnedEvent::new(event.payload(OnStream(event.payload, stream.raw)));
+        Self::try_begin(tool, stream, event).map_err(|count| count.fetch_add(1, Relaxed)).ok()
+    }
+
+    fn try_begin(tool: Attached, stream: Stream<'_>, event: OwnedEvent) -> Result<Self, Fallback> {
+        thread_local!(static THREAD: u8 = const { 0 });
+        let shared = Shared::get(tool).ok_or(&FAILED)?;
+        let (driver, raw) = (shared.driver, stream.raw);
+        let [start, end] = reserve(shared, stream)?;
+        let recorded = driver.check(driver.unless_capturing(raw, || {
+            let key = StreamKey::of(driver, raw)?;
+            driver.record(start, raw.handle).map(|()| key)
+        }));
+        let Some(Some(key)) = recorded else {
+            shared.lock().give_back(raw.context, [start, end], 1);
+            return Err(why_not(recorded.is_some()));
+        };
+        let lane = Lane { stream: key, thread: THREAD.with(|place| core::ptr::from_ref(place).addr()) };
+        let start = shared.post(lane, start, Role::Start);
+        Ok(Self { shared, stream: raw, lane, start, end, event: Some(event), on_one_thread: PhantomData })
+    }
+}
+
+fn why_not(driver_answered: bool) -> Fallback {
+    if driver_answered { &CAPTURED } else { &FAILED }
+}
+
+/// Counts a range as pending and gets its two events, from the pool unless that is empty.
+fn reserve(shared: &'static Shared, stream: Stream<'_>) -> Result<[GpuEvent; 2], Fallback> {
+    let (driver, context) = (shared.driver, stream.raw.context);
+    let mut state = shared.lock();
+    if state.pending() >= MAX_PENDING {
+        return Err(&OVERFLOWED);
+    }
+    if state.collector == CollectorIs::Absent {
+        collector::spawn(shared).ok_or(&FAILED)?;
+        state.collector = CollectorIs::Polling;
+    }
+    let pool = state.contexts.entry(context).or_default();
+    pool.pending += 1;
+    pool.borrowed |= stream.owner.is_none();
+    pool.owner = pool.owner.take().or_else(|| Some(stream.owner?.share()));
+    let mut events = [pool.events.pop(), pool.events.pop()];
+    drop(state);
+
+    let mut missing = events.iter_mut().filter(|event| event.is_none()).peekable();
+    if missing.peek().is_some() {
+        driver.check(driver.in_context(context, || {
+            missing.try_for_each(|place| driver.create_event().map(|event| *place = Some(event)))
+        }));
+    }
+    let [Some(start), Some(end)] = events else {
+        shared.lock().give_back(context, events.into_iter().flatten(), 1);
+        return Err(&FAILED);
+    };
+    Ok([start, end])
+}
+
+impl Drop for Timing {
+    #[inline(never)]
+    fn drop(&mut self) {
+        if !self.shared.is_usable() {
+            return;
+        }
+        // A capture may have begun since the start.
+        let driver = self.shared.driver;
+        let recorded =
+            driver.check(driver.unless_capturing(self.stream, || driver.record(self.end, self.stream.handle)));
+        let role = match (recorded, self.event.take()) {
+            (Some(Some(())), Some(event)) => Role::End(self.start, event),
+            _ => {
+                why_not(recorded.is_some()).fetch_add(1, Relaxed);
+                Role::Abandon(self.start)
+            }
+        };
+        self.shared.post(self.lane, self.end, role);
+    }
+}

@@ -1,0 +1,224 @@
+//! What the launching threads and the collector share. The lock is never held across a call to
+//! the driver or the tool.
+
+use super::driver::{Context, Driver, GpuEvent};
+use super::rows::{Rows, StreamKey};
+use super::stream::Owner;
+use crate::owned::OwnedEvent;
+use crate::status::CUDA_ERROR;
+use core::fmt;
+use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+use nvtx_sys::Attached;
+use once_cell::race::OnceBox;
+use std::collections::HashMap;
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+static SHARED: OnceBox<Shared> = OnceBox::new();
+/// Set by the exit handler, after which we make no driver call.
+pub(super) static EXITING: AtomicBool = AtomicBool::new(false);
+
+pub(super) static COMPLETED: AtomicU64 = AtomicU64::new(0);
+pub(super) static CAPTURED: AtomicU64 = AtomicU64::new(0);
+pub(super) static OVERFLOWED: AtomicU64 = AtomicU64::new(0);
+pub(super) static FAILED: AtomicU64 = AtomicU64::new(0);
+
+pub(super) struct Shared {
+    tool: Attached,
+    pub(super) driver: &'static Driver,
+    state: Mutex<State>,
+    pub(super) work: Condvar,
+    pub(super) progress: Condvar,
+}
+
+#[derive(Default)]
+pub(super) struct State {
+    pub(super) contexts: HashMap<Context, Pool>,
+    pub(super) rows: Rows,
+    /// Points that the collector has not taken yet.
+    pub(super) inbox: Vec<Point>,
+    /// Numbers points and flushes in the order they came.
+    pub(super) sequence: u64,
+    /// The collector is done with all that is numbered below this.
+    pub(super) settled: u64,
+    pub(super) flushing: usize,
+    /// Whether the driver cost us a range since the last flush.
+    pub(super) lost: bool,
+    pub(super) collector: CollectorIs,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(super) enum CollectorIs {
+    #[default]
+    Absent,
+    Polling,
+    Asleep,
+}
+
+/// What we hold in one context.
+#[derive(Default)]
+pub(super) struct Pool {
+    pub(super) events: Vec<GpuEvent>,
+    /// Ranges that are open or waiting for the GPU.
+    pub(super) pending: usize,
+    pub(super) owner: Option<Owner>,
+    /// The context came as a raw handle, and may be destroyed after a flush.
+    pub(super) borrowed: bool,
+}
+
+/// Points of one thread on one stream, which the GPU passes in order.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub(super) struct Lane {
+    pub(super) stream: StreamKey,
+    pub(super) thread: usize,
+}
+
+/// One end of a range.
+pub(super) struct Point {
+    pub(super) sequence: u64,
+    pub(super) lane: Lane,
+    pub(super) event: GpuEvent,
+    pub(super) role: Role,
+}
+
+pub(super) enum Role {
+    Start,
+    /// Ends the range whose start has this number.
+    End(u64, OwnedEvent),
+    /// The same, but the event was not recorded and must not be queried.
+    Abandon(u64),
+}
+
+impl Shared {
+    /// `None` without a driver, at exit, and in a forked child, where neither CUDA nor our lock is usable.
+    pub(super) fn get(tool: Attached) -> Option<&'static Self> {
+        let make = || {
+            let (state, work, progress) = Default::default();
+            Driver::get().map(|driver| Box::new(Self { tool, driver, state, work, progress })).ok_or(())
+        };
+        SHARED.get_or_try_init(make).ok().filter(|shared| shared.is_usable())
+    }
+
+    pub(super) fn existing() -> Option<&'static Self> {
+        SHARED.get().filter(|shared| shared.is_usable())
+    }
+
+    pub(super) fn is_usable(&self) -> bool {
+        Attached::get() == Some(self.tool) && !EXITING.load(SeqCst)
+    }
+
+    pub(super) fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Queues a point for the collector and returns its number.
+    pub(super) fn post(&self, lane: Lane, event: GpuEvent, role: Role) -> u64 {
+        let mut state = self.lock();
+        let sequence = state.next();
+        state.inbox.push(Point { sequence, lane, event, role });
+        if state.collector == CollectorIs::Asleep {
+            state.collector = CollectorIs::Polling;
+            self.work.notify_one();
+        }
+        sequence
+    }
+}
+
+impl State {
+    fn next(&mut self) -> u64 {
+        self.sequence += 1;
+        self.sequence - 1
+    }
+
+    pub(super) fn pending(&self) -> usize {
+        self.contexts.values().map(|pool| pool.pending).sum()
+    }
+
+    /// Takes events back, and counts `ranges` as no longer pending.
+    pub(super) fn give_back(&mut self, context: Context, events: impl IntoIterator<Item = GpuEvent>, ranges: usize) {
+        let pool = self.contexts.entry(context).or_default();
+        pool.events.extend(events);
+        pool.pending -= ranges;
+    }
+}
+
+/// Waits, for at most `timeout`, until every device range that has closed has reached the tool.
+///
+/// Call it before the program ends: no CUDA call is made at exit, so what is pending then is lost.
+/// With no tool it returns at once.
+///
+/// # Errors
+/// If the time runs out, or a driver failure has cost a pending range since the last flush.
+pub fn flush(timeout: Duration) -> Result<(), FlushError> {
+    let Some(shared) = Shared::existing() else { return Ok(()) };
+    let mut state = shared.lock();
+    if state.collector == CollectorIs::Absent {
+        return Ok(());
+    }
+    let ticket = state.next();
+    state.flushing += 1;
+    shared.work.notify_one();
+    let (mut state, wait) = shared
+        .progress
+        .wait_timeout_while(state, timeout, |state| state.settled <= ticket)
+        .unwrap_or_else(PoisonError::into_inner);
+    state.flushing -= 1;
+    if core::mem::take(&mut state.lost) {
+        Err(FlushError::Driver(CUDA_ERROR.get().cloned().unwrap_or_default()))
+    } else if wait.timed_out() {
+        Err(FlushError::TimedOut)
+    } else {
+        Ok(())
+    }
+}
+
+/// Why [`flush`] could not deliver everything.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum FlushError {
+    /// The GPU has not finished. The ranges stay pending.
+    TimedOut,
+    /// Ranges were lost to a driver failure. This is the first that the process saw.
+    Driver(String),
+}
+
+impl fmt::Display for FlushError {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::TimedOut => "device ranges: the GPU did not finish in time",
+            Self::Driver(message) => message,
+        })
+    }
+}
+
+impl std::error::Error for FlushError {}
+
+/// What became of the device ranges so far.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stats {
+    /// Timed and given to the tool.
+    pub completed: u64,
+    /// Open, or waiting for the GPU.
+    pub pending: u64,
+    /// Only launch ranges, because the stream was being captured into a graph.
+    pub captured: u64,
+    /// Only launch ranges, because [`MAX_PENDING`](super::MAX_PENDING) were pending.
+    pub overflowed: u64,
+    /// Only launch ranges, because the driver failed or could not be used.
+    pub failed: u64,
+    /// [`deferred::unnamed_count`](crate::deferred::unnamed_count): given a fixed name, past the bound on names.
+    pub unnamed: u64,
+}
+
+/// Counts what became of the device ranges so far.
+pub fn stats() -> Stats {
+    Stats {
+        completed: COMPLETED.load(Relaxed),
+        pending: Shared::existing().map_or(0, |shared| shared.lock().pending() as u64),
+        captured: CAPTURED.load(Relaxed),
+        overflowed: OVERFLOWED.load(Relaxed),
+        failed: FAILED.load(Relaxed),
+        unnamed: crate::deferred::unnamed_count(),
+    }
+}

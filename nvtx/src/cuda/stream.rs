@@ -1,0 +1,81 @@
+//! A borrowed stream, and names for CUDA's objects.
+#![allow(unsafe_code)]
+
+use super::driver::{Context, Handle};
+use super::rows;
+use crate::Name;
+use crate::resource::Object;
+use core::ffi::c_void;
+use core::marker::PhantomData;
+use std::sync::Arc;
+
+/// Something whose existence keeps a context alive.
+pub(super) type Owner = Arc<dyn Send + Sync>;
+
+pub(super) trait Shares {
+    fn share(&self) -> Owner;
+}
+
+impl<T: Send + Sync + 'static> Shares for Arc<T> {
+    fn share(&self) -> Owner {
+        self.clone()
+    }
+}
+
+/// A CUDA stream, borrowed and never destroyed by this crate.
+///
+/// With the `cudarc` feature, `&CudaStream` and `&Arc<CudaStream>` convert to it. It is not `Send`,
+/// because the per-thread default stream is a different stream on each thread.
+#[derive(Clone, Copy)]
+pub struct Stream<'a> {
+    pub(super) raw: RawStream,
+    pub(super) owner: Option<&'a dyn Shares>,
+    on_one_thread: PhantomData<*const ()>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct RawStream {
+    pub(super) handle: Handle,
+    pub(super) context: Context,
+}
+
+impl Stream<'_> {
+    /// Borrows a `CUstream` or `cudaStream_t` of the given `CUcontext`. The default streams' handles
+    /// (null, 1 and 2) are fine.
+    ///
+    /// # Safety
+    /// The stream must belong to the context, and live as long as this value and the guards made
+    /// from it. If a device range was opened, the context must live until
+    /// [`flush`](super::flush) has returned `Ok` after the last one closed, or to the process's end.
+    #[inline(always)]
+    pub unsafe fn from_raw(stream: *mut c_void, context: *mut c_void) -> Self {
+        let raw = RawStream { handle: stream.into(), context: Context(context.into()) };
+        Self { raw, owner: None, on_one_thread: PhantomData }
+    }
+}
+
+impl core::fmt::Debug for Stream<'_> {
+    fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
+        self.raw.fmt(f)
+    }
+}
+
+/// Names a CUDA object in the profiler: a [`Stream`], and with the `cudarc` feature its streams,
+/// events and contexts. [`Object`] names any raw handle.
+pub trait SetName {
+    /// A stream's name also labels the row of its device ranges, and a context's is also its device's.
+    fn set_nvtx_name<'a>(&self, name: impl Into<Name<'a>>);
+}
+
+impl SetName for Stream<'_> {
+    #[inline]
+    fn set_nvtx_name<'a>(&self, name: impl Into<Name<'a>>) {
+        if let Some(tool) = nvtx_sys::Attached::get() {
+            name.into().source().with_str(|name| {
+                // SAFETY: `from_raw`'s contract.
+                unsafe { Object::CuStream(self.raw.handle.into()).set_name(name) };
+                rows::name(tool, self.raw, name);
+            });
+        }
+    }
+}
