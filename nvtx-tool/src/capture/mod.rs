@@ -1,0 +1,117 @@
+//! Captures events in memory, for tests.
+
+mod captured;
+mod collector;
+
+pub use captured::{Captured, Kind, Record};
+
+use crate::ToolStatus;
+use collector::{Collector, Sink};
+use std::marker::PhantomData;
+use std::sync::{Arc, OnceLock};
+
+/// Gives the events that `work` makes on this thread. Tests that use it can run in parallel.
+///
+/// # Panics
+/// If another tool is attached, or NVTX is disabled.
+#[track_caller]
+pub fn capture(work: impl FnOnce()) -> Captured {
+    match Capture::start() {
+        Ok(capture) => {
+            work();
+            capture.finish()
+        }
+        Err(status) => panic!("cannot capture NVTX events: {status}"),
+    }
+}
+
+/// A capture in progress. The first one installs the capturing tool for the rest of the process.
+///
+/// ```
+/// let capture = nvtx_tool::Capture::start()?;
+/// let handle = capture.handle();
+/// std::thread::spawn(move || {
+///     let _joined = handle.join();
+///     nvtx::mark!("from a worker");
+/// })
+/// .join()
+/// .unwrap();
+/// assert_eq!(capture.finish().names(), ["from a worker"]);
+/// # Ok::<(), nvtx_tool::ToolStatus>(())
+/// ```
+#[derive(Debug)]
+pub struct Capture(Joined);
+
+/// Lets other threads join a [`Capture`].
+#[derive(Clone, Debug)]
+pub struct CaptureHandle(Arc<Sink>);
+
+/// Keeps this thread in a capture until dropped.
+#[derive(Debug)]
+#[must_use = "the thread leaves the capture when this is dropped"]
+pub struct Joined {
+    sink: Arc<Sink>,
+    everywhere: bool,
+    on_one_thread: PhantomData<*const ()>,
+}
+
+impl Capture {
+    /// Captures this thread, and those that join through [`handle`](Self::handle). A start/end
+    /// range is followed to whichever thread ends it.
+    ///
+    /// # Errors
+    /// The status, if another tool is attached or NVTX is disabled.
+    pub fn start() -> Result<Self, ToolStatus> {
+        Self::new(false)
+    }
+
+    /// Captures every thread of the process, including those of tests that run in parallel.
+    ///
+    /// # Errors
+    /// As for [`start`](Self::start).
+    pub fn start_everywhere() -> Result<Self, ToolStatus> {
+        Self::new(true)
+    }
+
+    fn new(everywhere: bool) -> Result<Self, ToolStatus> {
+        static INSTALLED: OnceLock<Result<(), ToolStatus>> = OnceLock::new();
+        INSTALLED.get_or_init(|| crate::install("nvtx-tool's capture", Collector).map(drop)).clone()?;
+        Ok(Self(Joined::new(Arc::default(), everywhere)))
+    }
+
+    /// A handle to send to other threads.
+    pub fn handle(&self) -> CaptureHandle {
+        CaptureHandle(Arc::clone(&self.0.sink))
+    }
+
+    /// Stops and gives what was seen.
+    pub fn finish(self) -> Captured {
+        let sink = Arc::clone(&self.0.sink);
+        drop(self);
+        sink.take()
+    }
+}
+
+impl CaptureHandle {
+    /// Adds this thread to the capture.
+    pub fn join(&self) -> Joined {
+        Joined::new(Arc::clone(&self.0), false)
+    }
+}
+
+impl Joined {
+    fn new(sink: Arc<Sink>, everywhere: bool) -> Self {
+        collector::with_list(everywhere, |sinks| sinks.push(Arc::clone(&sink)));
+        Self { sink, everywhere, on_one_thread: PhantomData }
+    }
+}
+
+impl Drop for Joined {
+    fn drop(&mut self) {
+        collector::with_list(self.everywhere, |sinks| {
+            if let Some(index) = sinks.iter().position(|sink| Arc::ptr_eq(sink, &self.sink)) {
+                sinks.remove(index);
+            }
+        });
+    }
+}

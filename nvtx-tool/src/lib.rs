@@ -1,0 +1,70 @@
+//! The other side of NVTX: receive a program's annotations in safe Rust.
+//!
+//! # Test your annotations
+//!
+//! ```
+//! let seen = nvtx_tool::capture(|| {
+//!     nvtx::scope!("step");
+//!     nvtx::mark!(payload: 3, "loaded");
+//! });
+//! assert_eq!(seen.outline(), "step(loaded)");
+//! assert_eq!(seen.one("loaded").payload, Some(3.into()));
+//! ```
+//!
+//! # Write a tool
+//!
+//! Implement [`Tool`], then [`install`] it in this process, or [`export_tool!`] it from a `cdylib`
+//! for `NVTX_INJECTION64_PATH` to name. Exported, it serves every copy of NVTX in the process,
+//! whatever the language, and domains of the same name are one domain.
+//!
+//! ```
+//! use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+//!
+//! #[derive(Default)]
+//! struct Marks(AtomicU64);
+//!
+//! impl nvtx_tool::Tool for Marks {
+//!     fn mark(&self, _: &nvtx_tool::Event<'_>) {
+//!         self.0.fetch_add(1, Relaxed);
+//!     }
+//! }
+//!
+//! let marks = nvtx_tool::install("marks", Marks::default())?;
+//! nvtx::mark!("checkpoint");
+//! assert_eq!(marks.0.load(Relaxed), 1);
+//! # Ok::<(), nvtx_tool::ToolStatus>(())
+//! ```
+//!
+//! A client's mistakes are survived and counted as [`Fault`]s. Union schemas, and the sync and
+//! memory functions, are not decoded.
+
+mod balance;
+mod callbacks;
+mod capture;
+mod clock;
+mod decode;
+mod event;
+mod fault;
+mod host;
+mod registry;
+mod tool;
+
+pub use capture::{Capture, CaptureHandle, Captured, Joined, Kind, Record, capture};
+pub use clock::now;
+pub use event::{Category, Deferred, Domain, Event, Field, Sample, Value};
+pub use fault::Fault;
+pub use host::install;
+pub use nvtx_sys::ToolStatus;
+pub use tool::Tool;
+
+/// The calling thread's native id, as [`Tool::name_thread`] gets it.
+pub fn thread_id() -> u32 {
+    nvtx_sys::os::thread_id()
+}
+
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::clock::cycles;
+    pub use crate::host::{serve, serve_extension};
+    pub use nvtx_sys::{NvtxGetExportTableFunc_t, nvtxExtModuleInfo_t};
+}
