@@ -65,8 +65,8 @@ fn utf8(bytes: &[u8]) -> Cow<'_, str> {
             }
         }
     }
-    // SAFETY: ASCII is UTF-8.
     if bytes.len() <= MAX_LEN && bytes.is_ascii() {
+        // SAFETY: ASCII is UTF-8.
         Cow::Borrowed(unsafe { str::from_utf8_unchecked(bytes) })
     } else {
         with_care(bytes)

@@ -1,0 +1,102 @@
+//! Converts a log and tells the user about it.
+
+use crate::{Outputs, Result};
+use std::fmt::Display;
+use std::io::{IsTerminal, Write, stderr, stdout};
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+const WHAT_TO_CHECK: &str = "\
+Check that:
+  - the program reaches an NVTX call, and was not built with NVTX off (--cfg nvtx_disable, -DNVTX_DISABLE);
+  - NVTX_DISABLE is not set, and nothing on the way clears the environment (sudo, env -i, a container);
+  - it has this command's architecture, and is neither statically linked nor set-user-ID;
+  - the disk is not full.
+With NVTX_LOG=1, a Rust program says why it has no tool.";
+
+/// A closed standard error is no reason to panic.
+pub(crate) fn say(message: impl Display) {
+    let _ = writeln!(stderr(), "nvtx-record: {message}");
+}
+
+pub(crate) fn print(text: &str) -> Result<()> {
+    match stdout().write_all(text.as_bytes()) {
+        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
+            Err(format!("cannot write to standard output: {error}").into())
+        }
+        _ => Ok(()),
+    }
+}
+
+fn json_file(outputs: &Outputs) -> Option<&Path> {
+    outputs.json.as_deref().filter(|path| *path != Path::new("-"))
+}
+
+fn cannot_write(path: &Path) -> impl FnOnce(std::io::Error) -> String {
+    move |error| format!("cannot write {}: {error}", path.display())
+}
+
+/// Checks that the JSON can be written, and leaves the file as it was.
+pub(crate) fn check_json(outputs: &Outputs) -> Result<()> {
+    let Some(path) = json_file(outputs) else { return Ok(()) };
+    if std::path::absolute(path).ok() == std::path::absolute(&outputs.output).ok() {
+        return Err(format!("the trace and the JSON cannot both go to {}", path.display()).into());
+    }
+    let existed = path.symlink_metadata().is_ok();
+    std::fs::File::options().append(true).create(true).open(path).map_err(cannot_write(path))?;
+    if !existed {
+        std::fs::remove_file(path).map_err(cannot_write(path))?;
+    }
+    Ok(())
+}
+
+/// After a run, standard output is the program's and the summary goes to standard error.
+pub(crate) fn convert(log: &Path, outputs: &Outputs, after_run: bool) -> Result<()> {
+    let mut progress =
+        Progress { next: Instant::now() + Duration::from_secs(1), in_place: stderr().is_terminal(), shown: false };
+    let report = nvtx_record::convert(log, &outputs.output, |done, total| progress.show(done, total));
+    drop(progress);
+    let report = report?;
+    let json_on_stdout = outputs.json.is_some() && json_file(outputs).is_none();
+    if after_run || json_on_stdout {
+        let _ = writeln!(stderr(), "{report}");
+    } else {
+        print(&format!("{report}\n"))?;
+    }
+    match json_file(outputs) {
+        Some(path) => std::fs::write(path, report.to_json()).map_err(cannot_write(path))?,
+        None if json_on_stdout => print(&report.to_json())?,
+        None => {}
+    }
+    if report.is_empty() {
+        let _ = writeln!(stderr(), "{WHAT_TO_CHECK}");
+    } else {
+        say(format_args!("wrote {}; open it at https://ui.perfetto.dev", outputs.output.display()));
+    }
+    Ok(())
+}
+
+/// Speaks only once a conversion has taken a second.
+struct Progress {
+    next: Instant,
+    in_place: bool,
+    shown: bool,
+}
+
+impl Progress {
+    fn show(&mut self, done: u64, total: u64) {
+        if Instant::now() >= self.next {
+            let (pause, end) = if self.in_place { (200, '\r') } else { (5000, '\n') };
+            (self.next, self.shown) = (Instant::now() + Duration::from_millis(pause), true);
+            let _ = write!(stderr(), "nvtx-record: converting, {:3}%{end}", done * 100 / total.max(1));
+        }
+    }
+}
+
+impl Drop for Progress {
+    fn drop(&mut self) {
+        if self.shown && self.in_place {
+            let _ = write!(stderr(), "{:30}\r", "");
+        }
+    }
+}

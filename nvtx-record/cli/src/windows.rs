@@ -1,0 +1,45 @@
+//! Console events and folders on Windows.
+#![allow(unsafe_code)]
+
+use std::io;
+use std::path::Path;
+use std::process::{Command, ExitStatus};
+
+#[link(name = "kernel32")]
+unsafe extern "system" {
+    safe fn SetConsoleCtrlHandler(handler: extern "system" fn(u32) -> i32, add: i32) -> i32;
+}
+
+/// Runs the program. The console sends Ctrl-C to it too, so we only have to outlive that.
+pub(crate) fn run_to_end(command: &mut Command) -> io::Result<ExitStatus> {
+    extern "system" fn survive(_: u32) -> i32 {
+        1
+    }
+    let survive: extern "system" fn(u32) -> i32 = survive;
+    SetConsoleCtrlHandler(survive, 1);
+    let status = command.status();
+    SetConsoleCtrlHandler(survive, 0);
+    status
+}
+
+/// A crash is an exit code here too.
+pub(crate) fn exit_as(status: ExitStatus) -> ! {
+    std::process::exit(status.code().unwrap_or(crate::FAILED))
+}
+
+/// Makes a folder inside the user's profile, whose permissions it inherits.
+pub(crate) fn make_private_folder(folder: &Path) -> io::Result<()> {
+    let folder = std::path::absolute(folder)?;
+    let existing = folder.ancestors().find_map(|ancestor| ancestor.canonicalize().ok());
+    let profile = std::env::var_os("USERPROFILE").and_then(|profile| Path::new(&profile).canonicalize().ok());
+    if !existing.zip(profile).is_some_and(|(existing, profile)| existing.starts_with(profile)) {
+        return Err(io::Error::other("it is not private to you: name a folder inside %USERPROFILE%"));
+    }
+    std::fs::create_dir_all(folder)
+}
+
+/// The folders to try for one run's copy of the library, best first.
+pub(crate) fn places_for_code(_: &Path) -> Vec<std::path::PathBuf> {
+    let own = ["LOCALAPPDATA", "USERPROFILE"].into_iter().filter_map(std::env::var_os).map(Into::into);
+    [std::env::temp_dir()].into_iter().chain(own).collect()
+}

@@ -1,0 +1,216 @@
+//! The summary of a recording, as text and as JSON.
+
+use serde_json::json;
+use std::fmt::{self, Write};
+
+/// The table shows this many rows. The JSON has them all.
+const SHOWN_ROWS: usize = 40;
+const SHOWN_OPEN: usize = 12;
+const NAME_WIDTH: usize = 48;
+
+/// What a [`Row`] counts.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Kind {
+    /// Push/pop ranges.
+    Scope,
+    /// Start/end ranges.
+    Range,
+    /// Ranges with times of their own, such as CUDA device ranges.
+    Deferred,
+    /// Marks.
+    Mark,
+    /// A counter's samples.
+    Counter,
+}
+
+impl Kind {
+    pub(super) const COUNT: usize = 5;
+
+    fn as_str(self) -> &'static str {
+        ["scope", "range", "deferred", "mark", "counter"][self as usize]
+    }
+}
+
+/// What a recording holds. It displays as a table, in which no name can act on the terminal.
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct Report {
+    /// A row for each name, the longest total first. Names past the first 10,000 share `(other names)`.
+    pub rows: Vec<Row>,
+    /// The ranges that never closed, thread by thread and oldest first.
+    pub open: Vec<OpenRange>,
+    /// How many events there was no room for.
+    pub dropped: u64,
+    /// What is missing and why, and how the program misused NVTX.
+    pub notes: Vec<String>,
+}
+
+/// The events of one kind, domain and name, in all processes and threads.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Row {
+    /// What it counts.
+    pub kind: Kind,
+    /// Empty for the global domain.
+    pub domain: String,
+    /// The events' name.
+    pub name: String,
+    /// How many there were. Ranges count once they have closed.
+    pub count: u64,
+    /// `None` for marks and counters.
+    pub times: Option<Times>,
+}
+
+/// Durations in nanoseconds. Percentiles are exact up to 128 ranges, and within 1% beyond.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Times {
+    /// The sum.
+    pub total: u64,
+    /// Self time: the sum less the push/pop ranges of the same domain that were nested directly inside.
+    pub own: u64,
+    /// The mean.
+    pub mean: u64,
+    /// The median.
+    pub p50: u64,
+    /// The 99th percentile.
+    pub p99: u64,
+    /// The longest.
+    pub max: u64,
+}
+
+/// A range that was still open when its log ended.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct OpenRange {
+    /// The process's id.
+    pub process: u32,
+    /// The id of the thread that opened it.
+    pub thread: u32,
+    /// That thread's name, which may be empty.
+    pub thread_name: String,
+    /// [`Kind::Scope`] or [`Kind::Range`].
+    pub kind: Kind,
+    /// Empty for the global domain.
+    pub domain: String,
+    /// The range's name.
+    pub name: String,
+}
+
+impl Report {
+    /// Whether the program made no event at all.
+    pub fn is_empty(&self) -> bool {
+        self.rows.is_empty() && self.open.is_empty() && self.dropped == 0
+    }
+
+    /// The report as JSON. Later releases may add keys.
+    pub fn to_json(&self) -> String {
+        let row = |Row { kind, domain, name, count, times }: &Row| {
+            let mut row = json!({ "kind": kind.as_str(), "domain": domain, "name": name, "count": count });
+            for (key, nanos) in times.iter().flat_map(|times| times.columns()) {
+                row[format!("{key}_ns")] = nanos.into();
+            }
+            row
+        };
+        let open = |OpenRange { process, thread, thread_name, kind, domain, name }: &OpenRange| json!({ "process": process, "thread": thread, "thread_name": thread_name, "kind": kind.as_str(), "domain": domain, "name": name });
+        let report = json!({
+            "version": 1,
+            "rows": self.rows.iter().map(row).collect::<Vec<_>>(),
+            "open": self.open.iter().map(open).collect::<Vec<_>>(),
+            "dropped": self.dropped,
+            "notes": self.notes,
+        });
+        // JSON itself escapes only the first 32 controls.
+        escape(&format!("{report:#}\n"), |c| (c > ' ' && acts_on_terminals(c)).then(|| format!("\\u{:04x}", c as u32)))
+    }
+}
+
+impl Times {
+    fn columns(&self) -> [(&'static str, u64); 6] {
+        [
+            ("total", self.total),
+            ("self", self.own),
+            ("mean", self.mean),
+            ("p50", self.p50),
+            ("p99", self.p99),
+            ("max", self.max),
+        ]
+    }
+}
+
+/// Controls, line separators, and the marks that reverse the direction of text.
+fn acts_on_terminals(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61C}' | '\u{200E}' | '\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escape(text: &str, replacement: impl Fn(char) -> Option<String>) -> String {
+    text.chars().fold(String::new(), |mut escaped, c| {
+        match replacement(c) {
+            Some(replacement) => escaped.push_str(&replacement),
+            None => escaped.push(c),
+        }
+        escaped
+    })
+}
+
+fn printable(text: &str) -> String {
+    escape(text, |c| acts_on_terminals(c).then(|| c.escape_default().to_string()))
+}
+
+/// As Nsight Systems writes it: `name@domain`.
+fn title(name: &str, domain: &str) -> String {
+    let mut title = printable(name);
+    if let Some((cut, _)) = title.char_indices().nth(NAME_WIDTH) {
+        title.replace_range(cut.., "…");
+    }
+    if domain.is_empty() { title } else { format!("{title}@{}", printable(domain)) }
+}
+
+fn duration(nanos: u64) -> String {
+    let (scale, unit) = match nanos {
+        0..1_000 => return format!("{nanos} ns"),
+        1_000..1_000_000 => (1e3, "us"),
+        1_000_000..1_000_000_000 => (1e6, "ms"),
+        _ => (1e9, "s "),
+    };
+    format!("{:.1} {unit}", nanos as f64 / scale)
+}
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut text = String::new();
+        if self.is_empty() {
+            text.push_str("No NVTX events were recorded.\n");
+        } else if !self.rows.is_empty() {
+            // The name goes last, where its width on screen does not matter.
+            let line = |kind: &str, count: &dyn fmt::Display, times: [String; 6], name: &str| {
+                format!("{kind:<8}{count:>10}{}  {name}\n", times.map(|time| format!("{time:>10}")).concat())
+            };
+            text += &line("kind", &"count", ["total", "self", "mean", "p50", "p99", "max"].map(String::from), "name");
+            for row in self.rows.iter().take(SHOWN_ROWS) {
+                let times =
+                    row.times.map(|times| times.columns().map(|(_, nanos)| duration(nanos))).unwrap_or_default();
+                text += &line(row.kind.as_str(), &row.count, times, &title(&row.name, &row.domain));
+            }
+            if self.rows.len() > SHOWN_ROWS {
+                writeln!(text, "... and {} more names", self.rows.len() - SHOWN_ROWS)?;
+            }
+        }
+        for open in self.open.chunk_by(|a, b| (a.process, a.thread) == (b.process, b.thread)) {
+            let OpenRange { process, thread, thread_name, .. } = &open[0];
+            let hidden = open.len().saturating_sub(SHOWN_OPEN);
+            let names: Vec<_> = open[hidden..].iter().map(|range| title(&range.name, &range.domain)).collect();
+            let older = if hidden > 0 { format!("({hidden} older) > ") } else { String::new() };
+            writeln!(
+                text,
+                "Still open in process {process}, thread {thread} \"{}\": {older}{}",
+                printable(thread_name),
+                names.join(" > ")
+            )?;
+        }
+        self.notes.iter().try_for_each(|note| writeln!(text, "Note: {}.", printable(note)))?;
+        f.write_str(text.trim_end())
+    }
+}
