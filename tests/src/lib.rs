@@ -6,7 +6,7 @@ pub mod every_function;
 pub mod nsight;
 mod program;
 
-pub use program::{Outcome, Program, launcher, program};
+pub use program::{Outcome, Program, launcher, program, program_of};
 
 use proptest::test_runner::{Config, RngSeed};
 use std::env::consts::{DLL_PREFIX, DLL_SUFFIX, EXE_SUFFIX};

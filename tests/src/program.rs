@@ -37,6 +37,11 @@ pub struct Outcome {
 ///
 /// In that process this call runs `body` and exits, so it must come first in the test.
 pub fn program<F: FnOnce()>(body: F) -> Program {
+    program_of::<F>(body)
+}
+
+/// The same for a helper, where `F` is a closure that was written in the test.
+pub fn program_of<F>(body: impl FnOnce()) -> Program {
     if std::env::var_os(CHILD).is_some() {
         eprintln!("{CHILD}");
         body();

@@ -10,7 +10,13 @@ thread_local! {
 }
 
 fn call(name: &str, work: impl FnOnce(&mut Gpu) -> Result) -> i32 {
-    let _ = CALLS.try_with(|calls| calls.borrow_mut().extend([name, " "]));
+    // Bounded, for the threads and benchmarks that never ask.
+    let _ = CALLS.try_with(|calls| {
+        let mut calls = calls.borrow_mut();
+        if calls.len() < 1 << 16 {
+            calls.extend([name, " "]);
+        }
+    });
     let mut gpu = gpu::lock();
     if gpu.exiting {
         broken(&format!("{name} was called while the process was exiting"));
@@ -31,8 +37,11 @@ fn call(name: &str, work: impl FnOnce(&mut Gpu) -> Result) -> i32 {
 }
 
 macro_rules! exports {
-    ($gpu:ident; $($($name:ident)|+ $arguments:tt $body:block)*) => {
-        $($(exports!(@one $gpu $name $arguments $body);)+)*
+    ($gpu:ident; $($($name:ident)|+ ($($arguments:tt)*) $body:block)*) => {
+        $(exports!(@each $gpu [$($name)+] ($($arguments)*) $body);)*
+    };
+    (@each $gpu:ident [$($name:ident)+] $arguments:tt $body:block) => {
+        $(exports!(@one $gpu $name $arguments $body);)+
     };
     (@one $gpu:ident $name:ident ($($arg:ident: $type:ty),*) $body:block) => {
         #[unsafe(no_mangle)]

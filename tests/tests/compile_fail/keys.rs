@@ -1,0 +1,4 @@
+fn main() {
+    nvtx::mark!(colour: 1, "a");
+    nvtx::mark!(payload: "text", "a");
+}
