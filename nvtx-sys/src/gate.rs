@@ -12,7 +12,7 @@ use once_cell::race::{OnceBox, OnceRef};
 static LATCH: Latch = Latch::new();
 
 /// The outcome that can no longer change. It stays unset while a tool may attach late.
-static SETTLED: OnceBox<ToolStatus> = OnceBox::new();
+static SETTLED: OnceRef<'static, ToolStatus> = OnceRef::new();
 /// Why the search passed a tool over, if it did.
 static IGNORED: OnceBox<ToolStatus> = OnceBox::new();
 static ON_ATTACH: OnceRef<'static, fn()> = OnceRef::new();
@@ -118,7 +118,14 @@ fn decide(own: Option<Found>) -> bool {
             // This allocates nothing, so a plugin that is loaded and closed leaves nothing behind.
             ToolStatus::NotFound => {}
             ToolStatus::Ignored(_) => drop(IGNORED.set(Box::new(outcome))),
-            _ => drop(SETTLED.set(Box::new(outcome))),
+            _ => {
+                _ = SETTLED.set(
+                    search::DISABLED
+                        .iter()
+                        .find(|known| **known == outcome)
+                        .unwrap_or_else(|| Box::leak(Box::new(outcome))),
+                )
+            }
         }
         // In a child forked just before the gate opened, the tool is whole and this opens it.
         match SETTLED.get() {
@@ -135,7 +142,7 @@ fn initialize((injection, source): Found) -> ToolStatus {
     if !injection.initialize() {
         return ToolStatus::Refused(source);
     }
-    os::on_fork_in_child(next_epoch);
+    os::on_fork(None, None, next_epoch);
     ToolStatus::Attached(source)
 }
 

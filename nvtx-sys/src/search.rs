@@ -12,27 +12,31 @@ use std::path::PathBuf;
 /// The environment variable that names a tool's library in this process.
 pub const PATH_VARIABLE: &str = if size_of::<usize>() == 4 { "NVTX_INJECTION32_PATH" } else { "NVTX_INJECTION64_PATH" };
 
+/// The ways to switch NVTX off, kept here so that remembering one allocates nothing.
+pub(crate) static DISABLED: [ToolStatus; 2] =
+    [ToolStatus::Disabled("NVTX_DISABLE"), ToolStatus::Disabled("the tool path \"./.\"")];
+
 pub(crate) type Found = (Injection, Source);
 
 /// Whether an environment variable is set to anything but nothing or `0`.
 pub(crate) fn switched_on(variable: &str) -> bool {
-    std::env::var_os(variable).is_some_and(|value| !value.is_empty() && value != "0")
+    os::with_variable(variable, |value| value.is_some_and(|value| value != "0"))
 }
 
 /// Finds the first tool in the sequence. `own` is one that the program offers from Rust.
 pub(crate) fn find(own: Option<Found>) -> Result<Found, ToolStatus> {
     if switched_on("NVTX_DISABLE") {
-        return Err(ToolStatus::Disabled("NVTX_DISABLE"));
+        return Err(DISABLED[0].clone());
+    }
+    if os::with_variable(PATH_VARIABLE, |path| path.is_some_and(|path| path == "./.")) {
+        return Err(DISABLED[1].clone());
     }
     let mut nothing = ToolStatus::NotFound;
-    if let Some(path) = std::env::var_os(PATH_VARIABLE).filter(|path| !path.is_empty()) {
-        if path == "./." {
-            return Err(ToolStatus::Disabled("the tool path \"./.\""));
-        }
+    if let Some(path) = os::with_variable(PATH_VARIABLE, |path| path.map(PathBuf::from)) {
         if !os::is_privileged() {
-            return from_library(path.into());
+            return from_library(path);
         }
-        nothing = ToolStatus::Ignored(path.into());
+        nothing = ToolStatus::Ignored(path);
     }
     if let Some(found) = own.or_else(|| Some((os::linked_tool()?, Source::Linked))) {
         return Ok(found);

@@ -55,14 +55,20 @@ fn discard(panic: Box<dyn std::any::Any + Send>) {
     let _ = catch_unwind(AssertUnwindSafe(|| drop(panic))).map_err(std::mem::forget);
 }
 
+/// Runs `work`, which must not panic, and drops the events that it causes, as through an allocator.
+pub(crate) fn unobserved<R>(work: impl FnOnce() -> R) -> R {
+    let was_inside = LOCAL.with(|local| local.inside.replace(true));
+    let result = work();
+    LOCAL.with(|local| local.inside.set(was_inside));
+    result
+}
+
 pub(crate) fn report(fault: Fault) {
     thread_local!(static REPORTING: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
     if let Some(Some(tool)) = TOOL.get()
         && !REPORTING.replace(true)
     {
-        let was_inside = LOCAL.with(|local| local.inside.replace(true));
-        let _ = catch_unwind(AssertUnwindSafe(|| tool.fault(fault))).map_err(discard);
-        LOCAL.with(|local| local.inside.set(was_inside));
+        let _ = unobserved(|| catch_unwind(AssertUnwindSafe(|| tool.fault(fault))).map_err(discard));
         REPORTING.set(false);
     }
 }

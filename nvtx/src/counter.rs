@@ -6,7 +6,7 @@ use crate::payload::Payload;
 use crate::payload::schema::{Entries, Schema};
 use crate::payload::structured::Room;
 use crate::registry::Cached;
-use crate::text::Source;
+use crate::text::{MAX_FIELD_LEN, MAX_NAME_LEN, Source, Text};
 use core::ffi::c_void;
 use core::marker::PhantomData;
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
@@ -177,16 +177,17 @@ impl State {
     fn register(&self, schema: fn(Target, &str) -> u64) -> Option<Attached> {
         let tool = Attached::get()?;
         let register = tool.nvtxCounterRegister()?;
+        let target = self.domain.lasting_target(tool)?;
         let id = self.id.get(tool, || {
-            let target = self.domain.target(tool);
             self.handle.store(target.handle, Relaxed);
-            let name = Source::Str(self.name).to_c_string();
-            let unit = self.unit.map(|unit| Source::Str(unit).to_c_string());
-            let semantics = self.semantics(unit.as_deref());
+            let (mut name, mut unit) = (Text::<MAX_NAME_LEN>::new(), Text::<MAX_FIELD_LEN>::new());
+            name.append(Source::Str(self.name));
+            unit.append(Source::Str(self.unit.unwrap_or("")));
+            let semantics = self.semantics(self.unit.map_or(core::ptr::null(), |_| unit.terminated().as_ptr().cast()));
             let attributes = nvtxCounterAttr_t {
                 structSize: size_of::<nvtxCounterAttr_t>(),
                 schemaId: schema(target, self.name),
-                name: name.as_ptr(),
+                name: name.terminated().as_ptr().cast(),
                 semantics: (&raw const semantics).cast(),
                 ..nvtxCounterAttr_t::ZERO
             };
@@ -200,7 +201,7 @@ impl State {
         })
     }
 
-    fn semantics(&self, unit: Option<&core::ffi::CStr>) -> nvtxSemanticsCounter_t {
+    fn semantics(&self, unit: *const core::ffi::c_char) -> nvtxSemanticsCounter_t {
         let (min, max) = self.limits.unwrap_or((f64::NAN, f64::NAN));
         let flag = |limit: f64, flag| if limit.is_finite() { flag } else { 0 };
         let limit = |limit: f64| nvtxCounterLimit_t { f64: if limit.is_finite() { limit } else { 0.0 } };
@@ -212,7 +213,7 @@ impl State {
                 next: core::ptr::null(),
             },
             flags: flag(min, NVTX_COUNTER_FLAG_LIMIT_MIN) | flag(max, NVTX_COUNTER_FLAG_LIMIT_MAX),
-            unit: unit.map_or(core::ptr::null(), |unit| unit.as_ptr()),
+            unit,
             unitScaleNumerator: 1,
             unitScaleDenominator: 1,
             limitType: self.limits.map_or(NVTX_COUNTER_LIMIT_UNDEFINED, |_| NVTX_COUNTER_LIMIT_F64),

@@ -80,6 +80,12 @@ impl Domain {
         Target { tool, domain: &GLOBAL, handle: null_mut() }
     }
 
+    /// The same for an object that keeps its domain: `None` while the domain is being created.
+    pub(crate) fn lasting_target(&'static self, tool: Attached) -> Option<Target> {
+        Some(self.target(tool))
+            .filter(|target| core::ptr::eq(target.domain, self) || tool.nvtxDomainCreateA().is_none())
+    }
+
     #[cold]
     #[inline(never)]
     fn create(&self, tool: Attached) -> Option<u64> {

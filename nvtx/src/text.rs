@@ -15,6 +15,9 @@ pub const MAX_NAME_LEN: usize = 4000;
 /// The most bytes of a payload's string field that reach a tool.
 pub const MAX_FIELD_LEN: usize = 1000;
 
+/// A `Display` is told to stop only after this much has been cut, since some unwrap what `write!` returns.
+const MAX_CUT: usize = 1 << 20;
+
 /// Stands in for a NUL, and for bytes that are not UTF-8.
 const REPLACEMENT: &str = "\u{FFFD}";
 
@@ -33,8 +36,8 @@ pub(crate) struct Text<const LIMIT: usize> {
     len: usize,
     bytes: [MaybeUninit<u8>; LIMIT],
     terminator: MaybeUninit<u8>,
-    /// Set by the first cut, so that a `Display` that ignores errors cannot append after it.
-    cut: bool,
+    /// Roughly how many bytes have been cut. Once any have, nothing more is appended.
+    cut: usize,
 }
 
 impl Source<'_> {
@@ -62,7 +65,7 @@ impl Source<'_> {
 impl<const LIMIT: usize> Text<LIMIT> {
     #[inline(always)]
     pub(crate) const fn new() -> Self {
-        Self { len: 0, bytes: [const { MaybeUninit::uninit() }; LIMIT], terminator: MaybeUninit::uninit(), cut: false }
+        Self { len: 0, bytes: [const { MaybeUninit::uninit() }; LIMIT], terminator: MaybeUninit::uninit(), cut: 0 }
     }
 
     /// A `Display` that fails or panics leaves what it wrote before that.
@@ -103,16 +106,16 @@ impl<const LIMIT: usize> Text<LIMIT> {
     /// Appends as many whole characters as fit. `text` has no NUL.
     #[inline]
     fn push(&mut self, text: &str) -> fmt::Result {
-        let room = if self.cut { 0 } else { LIMIT - self.len };
+        let room = if self.cut > 0 { 0 } else { LIMIT - self.len };
         let mut len = text.len();
         if len > room {
-            self.cut = true;
+            self.cut = self.cut.saturating_add(len);
             len = (0..=room).rfind(|&len| text.is_char_boundary(len)).unwrap_or(0);
         }
         // SAFETY: `len` is within both the text and the room left.
         unsafe { core::ptr::copy_nonoverlapping(text.as_ptr(), self.bytes.as_mut_ptr().add(self.len).cast(), len) };
         self.len += len;
-        if self.cut { Err(fmt::Error) } else { Ok(()) }
+        if self.cut > MAX_CUT { Err(fmt::Error) } else { Ok(()) }
     }
 
     #[cold]
@@ -130,7 +133,7 @@ impl<const LIMIT: usize> Write for Text<LIMIT> {
         let bytes = text.as_bytes();
         // Short pieces are the rule, and one pass over them beats a search and a `memcpy`.
         if bytes.len() <= 8
-            && !self.cut
+            && self.cut == 0
             && let Some(room) = self.bytes.get_mut(self.len..self.len + bytes.len())
         {
             for (place, &byte) in room.iter_mut().zip(bytes) {

@@ -49,6 +49,9 @@ fn handle_signals(handler: libc::sighandler_t) {
 /// Runs the program, and passes on the signals that we get meanwhile.
 pub(crate) fn run_to_end(command: &mut Command) -> io::Result<ExitStatus> {
     handle_signals(pass_on as *const () as libc::sighandler_t);
+    // If this came to us ignored, the kernel would discard the program's status.
+    // SAFETY: the call takes only numbers.
+    unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
     let status = command.spawn().and_then(|mut child| {
         CHILD.store(child.id() as i32, SeqCst);
         if let signal @ 1.. = EARLY.load(SeqCst) {

@@ -12,11 +12,30 @@ use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering::*};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::*};
 
-/// This process's log, leaked. A forked child starts with none. There is one recorder to a process.
+/// The latest log, leaked. In a forked child it is the parent's until the child has made its own.
+/// There is one recorder to a process.
+static LATEST: AtomicPtr<Log> = AtomicPtr::new(null_mut());
+/// The same, only while it is sure to be this process's. It is cleared before a fork and not just
+/// after, because the child's other fork handlers may run, and annotate, before ours.
 static CURRENT: AtomicPtr<Log> = AtomicPtr::new(null_mut());
+static FORKS: AtomicU32 = AtomicU32::new(0);
 static CLOSED: AtomicBool = AtomicBool::new(false);
+
+extern "C" fn before_fork() {
+    FORKS.fetch_add(1, SeqCst);
+    CURRENT.store(null_mut(), SeqCst);
+}
+
+extern "C" fn after_fork_in_parent() {
+    FORKS.fetch_sub(1, SeqCst);
+}
+
+extern "C" fn after_fork_in_child() {
+    CURRENT.store(null_mut(), SeqCst);
+    FORKS.store(0, SeqCst);
+}
 
 #[derive(Debug)]
 pub(super) struct Logs {
@@ -25,6 +44,7 @@ pub(super) struct Logs {
 }
 
 pub(super) struct Log {
+    process: u32,
     /// The file is opened anew for each chunk: a program may close descriptors that are not its own,
     /// and we would then write to whatever took the number.
     path: PathBuf,
@@ -42,28 +62,38 @@ impl Logs {
     #[inline(always)]
     pub(super) fn current(&self) -> &'static Log {
         // SAFETY: the pointer is null or leaked.
-        unsafe { CURRENT.load(Acquire).as_ref() }.unwrap_or_else(|| self.create())
+        unsafe { CURRENT.load(Acquire).as_ref() }.unwrap_or_else(|| self.find())
     }
 
     #[cold]
-    fn create(&self) -> &'static Log {
-        static WATCHING: AtomicBool = AtomicBool::new(false);
-        extern "C" fn forget() {
-            CURRENT.store(null_mut(), Relaxed);
+    fn find(&self) -> &'static Log {
+        let latest = LATEST.load(SeqCst);
+        // SAFETY: the pointer is null or leaked.
+        let log = unsafe { latest.as_ref() }
+            .filter(|log| log.process == std::process::id())
+            .unwrap_or_else(|| self.create(latest));
+        let is_settled = || FORKS.load(SeqCst) == 0 && std::ptr::eq(LATEST.load(SeqCst), log);
+        if is_settled() {
+            CURRENT.store(std::ptr::from_ref(log).cast_mut(), SeqCst);
+            if !is_settled() {
+                CURRENT.store(null_mut(), SeqCst);
+            }
         }
+        log
+    }
+
+    fn create(&self, stale: *mut Log) -> &'static Log {
+        static WATCHING: AtomicBool = AtomicBool::new(false);
         let _error = os::KeptError::new();
         if !WATCHING.swap(true, Relaxed) {
-            os::on_fork_in_child(forget);
+            os::on_fork(Some(before_fork), Some(after_fork_in_parent), after_fork_in_child);
         }
-        let file = (!CLOSED.load(Relaxed)).then(|| self.create_file());
-        let file = file.and_then(|file| {
-            file.map_err(|error| nvtx_sys::log(&format_args!("cannot record in {}: {error}", self.folder.display())))
-                .ok()
-        });
+        let complain = |error| nvtx_sys::log(&format_args!("cannot record in {}: {error}", self.folder.display()));
+        let file = (!CLOSED.load(Relaxed)).then(|| self.create_file().map_err(complain).ok()).flatten();
         let log = Box::into_raw(Box::new(Log::new(file, self.limit)));
         // SAFETY: a log is leaked once published, and ours is freed only if it was not.
         unsafe {
-            let Err(first) = CURRENT.compare_exchange(null_mut(), log, AcqRel, Acquire) else { return &*log };
+            let Err(first) = LATEST.compare_exchange(stale, log, SeqCst, SeqCst) else { return &*log };
             let Log { path, header, .. } = *Box::from_raw(log);
             drop(header);
             let _ = std::fs::remove_file(path);
@@ -101,7 +131,8 @@ impl Logs {
     #[cfg(feature = "convert")]
     pub(super) fn close(&self) {
         CLOSED.store(true, Relaxed);
-        let old = CURRENT.swap(Box::into_raw(Box::new(Log::new(None, 0))), AcqRel);
+        let old = LATEST.swap(Box::into_raw(Box::new(Log::new(None, 0))), SeqCst);
+        CURRENT.store(null_mut(), SeqCst);
         // SAFETY: the pointer is null or leaked.
         while unsafe { old.as_ref() }.and_then(|old| old.take_spare(0)).is_some() {}
     }
@@ -111,6 +142,7 @@ impl Log {
     fn new(file: Option<(PathBuf, MmapRaw)>, limit: u64) -> Self {
         let (path, header) = file.unzip();
         Self {
+            process: std::process::id(),
             path: path.unwrap_or_default(),
             header,
             limit,
@@ -169,7 +201,7 @@ impl Log {
         (0..size / UNIT).try_for_each(|_| file.write_all(&ZEROS))?;
         // SAFETY: this part of the file is ours alone, since `next_offset` gives it out once.
         let map = unsafe { MmapOptions::new().offset(offset).len(size as usize).map_mut(&file) }?;
-        system::prefault(&map);
+        system::prefault(&map)?;
         let chunk = Box::new(Chunk::new(map, offset));
         self.update(header::LENGTH, |length| length.max(offset + size));
         self.update(header::CHUNKS, |count| count + 1);
@@ -194,8 +226,10 @@ impl Log {
     pub(super) fn give_spare(&self, chunk: Box<Chunk>) {
         let chunk = Box::into_raw(chunk);
         if !self.spare.iter().any(|place| place.compare_exchange(null_mut(), chunk, Release, Relaxed).is_ok()) {
-            // SAFETY: the box was not published.
-            drop(unsafe { Box::from_raw(chunk) });
+            // The newest is the one that a thread in its last destructors comes back for.
+            let evicted = self.spare[0].swap(chunk, AcqRel);
+            // SAFETY: as in `take_spare`.
+            drop((!evicted.is_null()).then(|| unsafe { Box::from_raw(evicted) }));
         }
     }
 }

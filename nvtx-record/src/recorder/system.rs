@@ -47,9 +47,15 @@ pub(super) fn thread_name() -> String {
     std::ffi::CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into()
 }
 
-/// Takes all of a mapping's page faults at once, which is much cheaper than one by one.
+/// Takes all of a mapping's page faults at once, which is much cheaper than one by one. It fails
+/// where a store would have raised `SIGBUS`; kernels before 5.14 just do not know the request.
 #[allow(unused_variables)]
-pub(super) fn prefault(map: &memmap2::MmapMut) {
+pub(super) fn prefault(map: &memmap2::MmapMut) -> std::io::Result<()> {
     #[cfg(target_os = "linux")]
-    let _ = map.advise(memmap2::Advice::PopulateWrite);
+    if let Err(error) = map.advise(memmap2::Advice::PopulateWrite)
+        && error.raw_os_error() == Some(libc::EFAULT)
+    {
+        return Err(error);
+    }
+    Ok(())
 }

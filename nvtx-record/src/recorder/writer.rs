@@ -99,7 +99,7 @@ impl<'a> Label<'a> {
             _ => name.iter().fold(0, |ends, &byte| ends << 8 | u64::from(byte)),
         };
         let [color, category] = self.words();
-        let mixed = ends ^ (name.len() as u64 + (u64::from(self.domain.id) << 16) + (color << 24) + category);
+        let mixed = ends ^ name.len() as u64 ^ u64::from(self.domain.id) << 16 ^ color << 24 ^ category;
         (mixed.wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 56) as u8
     }
 

@@ -56,7 +56,7 @@ impl Library {
 
 pub fn pin_this_library() {}
 
-pub fn on_fork_in_child(_: extern "C" fn()) {}
+pub fn on_fork(_before: Option<extern "C" fn()>, _in_parent: Option<extern "C" fn()>, _in_child: extern "C" fn()) {}
 
 pub fn on_exit(_: extern "C" fn()) {}
 
@@ -71,4 +71,8 @@ impl KeptError {
     pub fn new() -> Self {
         Self
     }
+}
+
+pub(crate) fn with_variable<R>(name: &str, then: impl FnOnce(Option<&std::ffi::OsStr>) -> R) -> R {
+    then(std::env::var_os(name).as_deref().filter(|value| !value.is_empty()))
 }

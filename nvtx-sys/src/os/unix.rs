@@ -2,6 +2,8 @@
 
 use super::Library;
 use libloading::os::unix as dl;
+use std::ffi::{CStr, OsStr};
+use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 pub use std::process::id as process_id;
@@ -65,6 +67,28 @@ pub(crate) fn is_privileged() -> bool {
     }
 }
 
+/// The parts one after the other, if they fit.
+fn join<'a>(buffer: &'a mut [u8], parts: &[&[u8]]) -> Option<&'a [u8]> {
+    let mut len = 0;
+    for part in parts {
+        buffer.get_mut(len..len + part.len())?.copy_from_slice(part);
+        len += part.len();
+    }
+    Some(&buffer[..len])
+}
+
+/// Reads an environment variable that is not empty. It neither allocates nor takes std's lock,
+/// because the first NVTX call may come from inside an allocator or a forked child.
+pub(crate) fn with_variable<R>(name: &str, then: impl FnOnce(Option<&OsStr>) -> R) -> R {
+    // SAFETY: the name is terminated. Whoever changes the environment must see to it that no other
+    // thread reads it meanwhile, so the value lasts through this call.
+    let value = join(&mut [0; 32], &[name.as_bytes(), b"\0"]).and_then(|name| unsafe {
+        let value = libc::getenv(name.as_ptr().cast());
+        (!value.is_null()).then(|| OsStr::from_bytes(CStr::from_ptr(value).to_bytes()))
+    });
+    then(value.filter(|value| !value.is_empty()))
+}
+
 /// Whether a tool has left the file that asks us to consult the CUDA driver.
 pub(crate) fn driver_offers_tool() -> bool {
     let in_user_folder = || {
@@ -72,8 +96,13 @@ pub(crate) fn driver_offers_tool() -> bool {
         if unsafe { libc::geteuid() } == 0 {
             return Path::new("/run/nvidia/nvtx/user.0/nvtx-cuda.yaml").exists();
         }
-        let folder = std::env::var_os("XDG_RUNTIME_DIR").filter(|folder| !folder.is_empty() && !is_privileged());
-        folder.is_some_and(|folder| Path::new(&folder).join("nvidia/nvtx/nvtx-cuda.yaml").exists())
+        with_variable("XDG_RUNTIME_DIR", |folder| {
+            let mut buffer = [0; 512];
+            let path = folder
+                .filter(|_| !is_privileged())
+                .and_then(|folder| join(&mut buffer, &[folder.as_bytes(), b"/nvidia/nvtx/nvtx-cuda.yaml"]));
+            path.is_some_and(|path| Path::new(OsStr::from_bytes(path)).exists())
+        })
     };
     cfg!(target_os = "linux") && (Path::new("/run/nvidia/nvtx/nvtx-cuda.yaml").exists() || in_user_folder())
 }
@@ -105,10 +134,12 @@ pub fn pin_this_library() {
     }
 }
 
-/// Runs `handler` in every forked child. Pin the library first.
-pub fn on_fork_in_child(handler: extern "C" fn()) {
-    // SAFETY: the handler is a safe function.
-    unsafe { libc::pthread_atfork(None, None, Some(handler)) };
+/// Runs these around every `fork`. Pin the library first.
+pub fn on_fork(before: Option<extern "C" fn()>, in_parent: Option<extern "C" fn()>, in_child: extern "C" fn()) {
+    // SAFETY: the handlers are safe functions.
+    unsafe {
+        libc::pthread_atfork(before.map(|handler| handler as _), in_parent.map(|handler| handler as _), Some(in_child))
+    };
 }
 
 /// Runs `handler` when the process exits normally. Pin the library first.

@@ -85,7 +85,7 @@ pub fn pin_this_library() {
 }
 
 /// Windows does not fork.
-pub fn on_fork_in_child(_: extern "C" fn()) {}
+pub fn on_fork(_before: Option<extern "C" fn()>, _in_parent: Option<extern "C" fn()>, _in_child: extern "C" fn()) {}
 
 /// Windows stops the other threads before it shuts libraries down, so there is nothing to prepare.
 pub fn on_exit(_: extern "C" fn()) {}
@@ -108,4 +108,8 @@ impl Drop for KeptError {
     fn drop(&mut self) {
         SetLastError(self.0);
     }
+}
+
+pub(crate) fn with_variable<R>(name: &str, then: impl FnOnce(Option<&std::ffi::OsStr>) -> R) -> R {
+    then(std::env::var_os(name).as_deref().filter(|value| !value.is_empty()))
 }

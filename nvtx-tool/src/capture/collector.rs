@@ -2,10 +2,11 @@
 
 use super::{Captured, Kind, Record};
 use crate::{Deferred, Domain, Event, Fault, Field, Sample, Tool, now, thread_id};
-use parking_lot::Mutex;
+use parking_lot::{Mutex, MutexGuard};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
 use std::sync::Arc;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 type Sinks = Vec<Arc<Sink>>;
 
@@ -17,9 +18,22 @@ static EVERYWHERE: Mutex<Sinks> = Mutex::new(Vec::new());
 static STARTED: Mutex<BTreeMap<u64, Sinks>> = Mutex::new(BTreeMap::new());
 static THREAD_NAMES: Mutex<BTreeMap<u32, String>> = Mutex::new(BTreeMap::new());
 
+/// A forked child may have inherited any of our locks held, so it captures nothing.
+static FORKED: AtomicBool = AtomicBool::new(false);
+
+pub(super) extern "C" fn note_fork() {
+    FORKED.store(true, Relaxed);
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> Option<MutexGuard<'_, T>> {
+    (!FORKED.load(Relaxed)).then(|| mutex.lock())
+}
+
 pub(super) fn with_list(everywhere: bool, change: impl FnOnce(&mut Sinks)) {
     if everywhere {
-        change(&mut EVERYWHERE.lock());
+        if let Some(mut sinks) = lock(&EVERYWHERE) {
+            change(&mut sinks);
+        }
     } else {
         let _ = HERE.try_with(|sinks| sinks.try_borrow_mut().map(|mut sinks| change(&mut sinks)));
     }
@@ -49,8 +63,8 @@ struct State {
 
 impl Sink {
     pub(super) fn take(&self) -> Captured {
-        let mut captured = std::mem::take(&mut *self.0.lock()).captured;
-        let names = THREAD_NAMES.lock();
+        let Some((mut state, names)) = lock(&self.0).zip(lock(&THREAD_NAMES)) else { return Captured::default() };
+        let mut captured = std::mem::take(&mut *state).captured;
         captured.records.iter_mut().for_each(|record| record.thread_name = names.get(&record.thread).cloned());
         captured
     }
@@ -85,7 +99,7 @@ impl State {
 }
 
 fn each(sinks: &Sinks, change: impl Fn(&mut State)) {
-    sinks.iter().for_each(|sink| change(&mut sink.0.lock()));
+    sinks.iter().filter_map(|sink| lock(&sink.0)).for_each(|mut state| change(&mut state));
 }
 
 pub(super) struct Collector;
@@ -118,13 +132,15 @@ impl Tool for Collector {
             let (index, _) = state.add(Kind::Range, event);
             state.started.insert(id, index);
         });
-        if !sinks.is_empty() {
-            STARTED.lock().insert(id, sinks);
+        if !sinks.is_empty()
+            && let Some(mut started) = lock(&STARTED)
+        {
+            started.insert(id, sinks);
         }
     }
 
     fn end(&self, id: u64, fields: &[Field]) {
-        let sinks = STARTED.lock().remove(&id).unwrap_or_default();
+        let sinks = lock(&STARTED).and_then(|mut started| started.remove(&id)).unwrap_or_default();
         each(&sinks, |state| state.started.remove(&id).into_iter().for_each(|index| state.close(index, fields)));
     }
 
@@ -142,7 +158,9 @@ impl Tool for Collector {
     }
 
     fn name_thread(&self, thread: u32, name: &str) {
-        THREAD_NAMES.lock().insert(thread, name.into());
+        if let Some(mut names) = lock(&THREAD_NAMES) {
+            names.insert(thread, name.into());
+        }
     }
 
     fn fault(&self, fault: Fault) {

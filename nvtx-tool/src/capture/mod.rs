@@ -6,6 +6,7 @@ mod collector;
 pub use captured::{Captured, Kind, Record};
 
 use crate::ToolStatus;
+use crate::host::unobserved;
 use collector::{Collector, Sink};
 use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
@@ -26,6 +27,7 @@ pub fn capture(work: impl FnOnce()) -> Captured {
 }
 
 /// A capture in progress. The first one installs the capturing tool for the rest of the process.
+/// A forked child captures nothing.
 ///
 /// ```
 /// let capture = nvtx_tool::Capture::start()?;
@@ -75,7 +77,12 @@ impl Capture {
 
     fn new(everywhere: bool) -> Result<Self, ToolStatus> {
         static INSTALLED: OnceLock<Result<(), ToolStatus>> = OnceLock::new();
-        INSTALLED.get_or_init(|| crate::install("nvtx-tool's capture", Collector).map(drop)).clone()?;
+        INSTALLED
+            .get_or_init(|| {
+                crate::install("nvtx-tool's capture", Collector)
+                    .map(|_| nvtx_sys::os::on_fork(None, None, collector::note_fork))
+            })
+            .clone()?;
         Ok(Self(Joined::new(Arc::default(), everywhere)))
     }
 
@@ -88,7 +95,7 @@ impl Capture {
     pub fn finish(self) -> Captured {
         let sink = Arc::clone(&self.0.sink);
         drop(self);
-        sink.take()
+        unobserved(|| sink.take())
     }
 }
 
@@ -101,7 +108,7 @@ impl CaptureHandle {
 
 impl Joined {
     fn new(sink: Arc<Sink>, everywhere: bool) -> Self {
-        collector::with_list(everywhere, |sinks| sinks.push(Arc::clone(&sink)));
+        unobserved(|| collector::with_list(everywhere, |sinks| sinks.push(Arc::clone(&sink))));
         Self { sink, everywhere, on_one_thread: PhantomData }
     }
 }

@@ -113,6 +113,8 @@ fn reserve(shared: &'static Shared, stream: Stream<'_>) -> Result<[GpuEvent; 2],
         collector::spawn(shared).ok_or(&FAILED)?;
         state.collector = CollectorIs::Polling;
     }
+    // Even if this range falls back, the collector has to watch the context that we are to share.
+    shared.wake(&mut state);
     let pool = state.contexts.entry(context).or_default();
     pool.pending += 1;
     pool.borrowed |= stream.owner.is_none();

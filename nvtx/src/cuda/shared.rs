@@ -116,11 +116,15 @@ impl Shared {
         let mut state = self.lock();
         let sequence = state.next();
         state.inbox.push(Point { sequence, lane, event, role });
+        self.wake(&mut state);
+        sequence
+    }
+
+    pub(super) fn wake(&self, state: &mut State) {
         if state.collector == CollectorIs::Asleep {
             state.collector = CollectorIs::Polling;
             self.work.notify_one();
         }
-        sequence
     }
 }
 

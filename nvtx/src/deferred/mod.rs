@@ -68,8 +68,7 @@ fn send<'a, P: IntoPayload>(
     end: Option<Instant>,
 ) {
     if let Some(tool) = Attached::get() {
-        let event = event.into();
-        submit::submit(tool, queue, track, event.payload(()), event.payload.keep(), Times { start, end });
+        submit::submit(tool, queue, track, event.into(), Times { start, end });
     }
 }
 

@@ -4,8 +4,10 @@
 use super::Track;
 use super::record::{Record, Times};
 use crate::event::Event;
+use crate::payload::IntoPayload;
 use crate::payload::set::{AlignedBytes, OwnedPayload, SetPayload};
 use crate::registry::{to_bits, to_handle};
+use crate::text::contain;
 use nvtx_sys::*;
 
 /// A run is sent once it has grown to this many bytes.
@@ -27,8 +29,26 @@ pub(super) struct Queue {
     records: AlignedBytes,
 }
 
+thread_local! {
+    static SUBMITTING: core::cell::Cell<bool> = const { core::cell::Cell::new(false) };
+}
+
+/// Submitting may allocate, so an event from the allocator meanwhile is dropped, or there would be no end.
 #[inline(never)]
-pub(super) fn submit(
+pub(super) fn submit<P: IntoPayload>(
+    tool: Attached,
+    queue: Option<&mut Queue>,
+    track: Option<&'static Track>,
+    event: Event<'_, P>,
+    times: Times,
+) {
+    if !SUBMITTING.replace(true) {
+        contain(|| deliver(tool, queue, track, event.payload(()), event.payload.keep(), times));
+        SUBMITTING.set(false);
+    }
+}
+
+fn deliver(
     tool: Attached,
     queue: Option<&mut Queue>,
     track: Option<&'static Track>,

@@ -10,6 +10,9 @@ const BUSY: u32 = 1 << 31;
 /// How long a thread waits for another's registration, which might be waiting for this thread.
 const PATIENCE_MS: u32 = 1000;
 
+/// In place of the worker once a wait has run out, so that later calls do not each wait again.
+const STALLED: u32 = u32::MAX;
+
 #[derive(Debug, Default)]
 pub(crate) struct OncePerEpoch {
     stamp: AtomicU32,
@@ -61,8 +64,10 @@ impl OncePerEpoch {
                     self.worker.store(thread_id(), Relaxed);
                     return Some(true);
                 }
-            } else if self.worker.load(Relaxed) == thread_id() || !pause(&mut attempts, PATIENCE_MS) {
+            } else if [thread_id(), STALLED].contains(&self.worker.load(Relaxed)) {
                 return None;
+            } else if !pause(&mut attempts, PATIENCE_MS) {
+                self.worker.store(STALLED, Relaxed);
             }
         }
     }

@@ -78,7 +78,7 @@ impl SyncObject {
 
     #[inline(never)]
     fn handle(&self, tool: Attached) -> Option<nvtxSyncUser_t> {
-        let create = tool.nvtxDomainSyncUserCreate()?;
+        let (create, target) = (tool.nvtxDomainSyncUserCreate()?, self.domain.lasting_target(tool)?);
         let create = |ascii| {
             let attributes = nvtxSyncUserAttributes_t {
                 version: NVTX_VERSION,
@@ -87,7 +87,7 @@ impl SyncObject {
                 message: nvtxMessageValue_t { ascii },
             };
             // SAFETY: the handle is the tool's, and the name lives through the call.
-            to_bits(unsafe { create(self.domain.target(tool).handle, &raw const attributes) })
+            to_bits(unsafe { create(target.handle, &raw const attributes) })
         };
         self.handle.get(tool, || Source::Str(self.name).with_c_string(create)).map(to_handle)
     }

@@ -1,0 +1,57 @@
+//! The loop that ours and the peers' cases share. `PROGRAM CASE COUNT [THREADS]` runs a case and
+//! prints the nanoseconds for each turn and the peak of resident memory in KiB.
+
+use std::hint::black_box;
+use std::time::Instant;
+
+/// What a range is around: a call that the optimiser cannot see through.
+#[inline(never)]
+pub fn work(turn: u64) {
+    black_box(turn);
+}
+
+/// Too much for the optimiser to duplicate, so that a guard must remember whether it opened.
+#[inline(always)]
+pub fn much_work(turn: u64) {
+    (0..8).for_each(|_| work(turn));
+}
+
+/// Each loop is a function of its own, so that the cases do not disturb one another.
+#[inline(never)]
+pub fn repeat(count: u64, turn: impl Fn(u64)) {
+    (0..count).for_each(turn);
+}
+
+#[inline(always)]
+pub fn bare_span(turn: u64) {
+    let span = tracing::info_span!("kernel");
+    let _entered = span.enter();
+    work(turn);
+}
+
+#[inline(always)]
+pub fn span_with_fields(turn: u64) {
+    let span = tracing::info_span!("kernel", batch = turn, loss = 0.5, shard = "train-07");
+    let _entered = span.enter();
+    work(turn);
+}
+
+pub fn main(set_up: impl Fn(&str), run: impl Fn(&str, u64) + Sync) {
+    let arguments: Vec<_> = std::env::args().collect();
+    let number = |index: usize| arguments.get(index).map_or(1, |number| number.parse().expect("a number"));
+    let (case, count) = (&arguments[1], number(2));
+    set_up(case);
+    // With a count of 1 it is the first call that is measured.
+    if count > 1 {
+        run(case, 100);
+    }
+    let start = Instant::now();
+    match number(3) {
+        1 => run(case, count),
+        threads => std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(|| run(case, count))))),
+    }
+    let nanos = start.elapsed().as_nanos() as f64 / count as f64;
+    let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or("0 kB");
+    println!("result {nanos} {}", peak.trim_end_matches("kB").trim());
+}
