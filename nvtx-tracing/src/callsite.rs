@@ -1,6 +1,6 @@
 //! What is worked out once for each `tracing` call site.
 
-use nvtx::__private::{Field, FieldType, Shape};
+use nvtx::__private::{Field, FieldType, ReadyPush, Shape};
 use nvtx::sys::AppendMap;
 use nvtx::{Color, Domain, RegisteredString};
 use once_cell::race::OnceRef;
@@ -12,10 +12,14 @@ const PALETTE: [u32; 12] = [
     0xB07AA1,
 ];
 
+/// By the address of their metadata.
+static SITES: AppendMap<Site> = AppendMap::new();
+
 pub(crate) struct Site {
     pub(crate) metadata: &'static Metadata<'static>,
     pub(crate) name: RegisteredString,
     pub(crate) color: Color,
+    pub(crate) push: ReadyPush,
     pub(crate) fields: Box<[Slot]>,
     crate_domain: OnceRef<'static, Domain>,
 }
@@ -50,15 +54,19 @@ pub(crate) enum Role {
 }
 
 impl Site {
-    #[inline]
+    /// The site, if it has been seen.
+    #[inline(always)]
+    pub(crate) fn known(metadata: &'static Metadata<'static>) -> Option<&'static Self> {
+        SITES.get(std::ptr::from_ref(metadata).addr() as u64, |_| true)
+    }
+
+    #[inline(always)]
     pub(crate) fn of(metadata: &'static Metadata<'static>) -> &'static Self {
-        static SITES: AppendMap<Site> = AppendMap::new();
         #[cold]
-        fn add(address: u64, metadata: &'static Metadata<'static>) -> &'static Site {
-            SITES.get_or_insert(address, |_| true, || Site::new(metadata))
+        fn add(metadata: &'static Metadata<'static>) -> &'static Site {
+            SITES.get_or_insert(std::ptr::from_ref(metadata).addr() as u64, |_| true, || Site::new(metadata))
         }
-        let address = std::ptr::from_ref(metadata).addr() as u64;
-        SITES.get(address, |_| true).unwrap_or_else(|| add(address, metadata))
+        Self::known(metadata).unwrap_or_else(|| add(metadata))
     }
 
     fn new(metadata: &'static Metadata<'static>) -> Self {
@@ -81,6 +89,7 @@ impl Site {
             metadata,
             name: RegisteredString::new(metadata.name()),
             color: color_of(metadata),
+            push: ReadyPush::new(metadata.name(), color_of(metadata)),
             fields: metadata.fields().iter().map(|field| slot(field.name())).collect(),
             crate_domain: OnceRef::new(),
         }

@@ -39,6 +39,7 @@ impl Values {
     }
 
     /// Empties it and keeps the buffers.
+    #[inline]
     pub(crate) fn clear(&mut self) {
         self.name.clear();
         self.fields.clear();
@@ -98,6 +99,17 @@ impl Collector<'_> {
         self.site.fields.get(field.index()).map_or(Role::LogOther, |slot| slot.role)
     }
 
+    /// The payload field, if this one simply goes there.
+    #[inline(always)]
+    fn ordinary(&self, field: &Field, kind: Type) -> Option<&'static nvtx::__private::Field> {
+        let slot = self
+            .site
+            .fields
+            .get(field.index())
+            .filter(|slot| slot.role == Role::Plain && self.mode == Fields::Payloads)?;
+        Some(&slot.as_type[kind as usize])
+    }
+
     #[inline]
     fn add<T: FieldType + Display + ?Sized>(&mut self, field: &Field, kind: Type, value: &T) {
         match self.mode {
@@ -112,8 +124,24 @@ impl Collector<'_> {
         self.values.in_name.push((field.name(), Source::Format(value).with_str(str::to_owned)));
     }
 
-    #[inline]
+    #[inline(always)]
     fn number<T: FieldType + Display>(
+        &mut self,
+        field: &Field,
+        kind: Type,
+        value: T,
+        word: [u8; 8],
+        scalar: Scalar,
+        small: Option<u32>,
+    ) {
+        match self.ordinary(field, kind) {
+            Some(field) => self.values.fields.add_word(field, word),
+            _ => self.special_number(field, kind, value, scalar, small),
+        }
+    }
+
+    #[inline(never)]
+    fn special_number<T: FieldType + Display>(
         &mut self,
         field: &Field,
         kind: Type,
@@ -133,7 +161,7 @@ impl Collector<'_> {
         }
     }
 
-    #[inline]
+    #[inline(never)]
     fn text<T: FieldType + Display + ?Sized>(&mut self, field: &Field, value: &T, source: Source<'_>) {
         match self.role(field) {
             role @ (Role::Name | Role::Message) => self.name(role, source),
@@ -169,23 +197,26 @@ impl Collector<'_> {
 
 impl Visit for Collector<'_> {
     fn record_i64(&mut self, field: &Field, value: i64) {
-        self.number(field, Type::I64, value, Scalar::I64(value), value.try_into().ok());
+        self.number(field, Type::I64, value, value.to_ne_bytes(), Scalar::I64(value), value.try_into().ok());
     }
 
     fn record_u64(&mut self, field: &Field, value: u64) {
-        self.number(field, Type::U64, value, Scalar::U64(value), value.try_into().ok());
+        self.number(field, Type::U64, value, value.to_ne_bytes(), Scalar::U64(value), value.try_into().ok());
     }
 
     fn record_f64(&mut self, field: &Field, value: f64) {
-        self.number(field, Type::F64, value, Scalar::F64(value), None);
+        self.number(field, Type::F64, value, value.to_ne_bytes(), Scalar::F64(value), None);
     }
 
     fn record_bool(&mut self, field: &Field, value: bool) {
-        self.number(field, Type::Bool, value, Scalar::U32(value.into()), None);
+        self.number(field, Type::Bool, value, [value.into(); 8], Scalar::U32(value.into()), None);
     }
 
     fn record_str(&mut self, field: &Field, value: &str) {
-        self.text(field, value, Source::Str(value));
+        match self.ordinary(field, Type::Text) {
+            Some(field) => self.values.fields.add_text(field, value),
+            None => self.text(field, value, Source::Str(value)),
+        }
     }
 
     fn record_debug(&mut self, field: &Field, value: &dyn Debug) {

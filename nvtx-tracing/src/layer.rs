@@ -3,13 +3,12 @@
 use crate::builder::{Domains, Fields, Spans};
 use crate::callsite::Site;
 use crate::fields::{Collector, Values};
+use crate::snapshot::Snapshot;
 use crate::stack::{self, Look};
-use crate::stream::{self, DeviceRange, Tie};
-use nvtx::__private::{Attached, name_thread_by_default};
+use crate::stream::{self, Tie};
+use nvtx::__private::{Attached, is_thread_named, name_thread_by_default};
 use nvtx::{Domain, RangeGuard};
-use std::cell::Cell;
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use tracing_core::{Event, Subscriber, span};
 use tracing_subscriber::Layer;
 use tracing_subscriber::layer::Context;
@@ -20,6 +19,8 @@ pub(crate) struct NvtxLayer {
     options: Options,
     /// Tells this layer's state from another's. An address might be reused.
     id: usize,
+    /// The domain of every entry, if that is all there is to know to push one with no fields.
+    bare_domain: Option<&'static Domain>,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -30,13 +31,11 @@ pub(crate) struct Options {
 }
 
 /// A layer's state in a span's extensions. Those are costly, so a span has this only if it has
-/// values or a lifetime range.
+/// fields or a lifetime range.
 struct State {
     layer: usize,
-    values: Option<Arc<Values>>,
+    snapshot: Option<Snapshot>,
     lifetime: RangeGuard,
-    /// Whether a range of the span has begun, which later values can no longer join.
-    begun: AtomicBool,
     /// The state of another layer in the same subscriber.
     other: Option<Box<State>>,
 }
@@ -44,7 +43,11 @@ struct State {
 impl NvtxLayer {
     pub(crate) fn new(options: Options) -> Self {
         static NEXT: AtomicUsize = AtomicUsize::new(0);
-        Self { options, id: NEXT.fetch_add(1, Relaxed) }
+        let bare_domain = match options.domains {
+            Domains::One(domain) if options.spans != Spans::Lifetime => Some(domain),
+            _ => None,
+        };
+        Self { options, id: NEXT.fetch_add(1, Relaxed), bare_domain }
     }
 
     #[inline(always)]
@@ -77,15 +80,9 @@ impl NvtxLayer {
         Some(state)
     }
 
-    fn insert(
-        &self,
-        extensions: &mut ExtensionsMut<'_>,
-        values: Option<Arc<Values>>,
-        lifetime: RangeGuard,
-        begun: bool,
-    ) {
-        let state = State { layer: self.id, values, lifetime, begun: begun.into(), other: None };
-        if let Some(other) = extensions.replace(state)
+    #[inline(always)]
+    fn insert(&self, extensions: &mut ExtensionsMut<'_>, snapshot: Option<Snapshot>, lifetime: RangeGuard) {
+        if let Some(other) = extensions.replace(State { layer: self.id, snapshot, lifetime, other: None })
             && let Some(state) = extensions.get_mut::<State>()
         {
             state.other = Some(Box::new(other));
@@ -93,128 +90,125 @@ impl NvtxLayer {
     }
 
     #[inline(never)]
-    fn new_span_with_state<S: Subscriber + for<'a> LookupSpan<'a>>(
+    fn new_span<S: Subscriber + for<'a> LookupSpan<'a>>(
         &self,
-        site: &'static Site,
         attributes: &span::Attributes<'_>,
         id: &span::Id,
         context: Context<'_, S>,
     ) {
-        let mut values = Values::default();
-        attributes.record(&mut self.collector(site, &mut values));
-        let has_lifetime = self.options.spans != Spans::Entries;
-        // Only the state knows whether a range has begun when an empty field is filled in later.
-        if values.is_empty() && !has_lifetime && self.options.fields == Fields::Dropped {
-            return;
+        let (site, has_lifetime) = (Site::of(attributes.metadata()), self.options.spans != Spans::Entries);
+        let mut snapshot = None;
+        if (has_lifetime || !site.fields.is_empty())
+            && let Some(tool) = Attached::get()
+            && let Some(span) = context.span(id)
+        {
+            let made = Snapshot::new(|values| attributes.record(&mut self.collector(site, values)));
+            let mut lifetime = RangeGuard::default();
+            if has_lifetime {
+                name_thread_by_default(tool);
+                made.begin();
+                lifetime = made.values().with_event(site, self.domain(site), |event| nvtx::range(event));
+            }
+            self.insert(&mut span.extensions_mut(), Some(made.clone()), lifetime);
+            snapshot = Some(made);
         }
-        let start = || values.with_event(site, self.domain(site), |event| nvtx::range(event));
-        let lifetime = if has_lifetime { start() } else { RangeGuard::default() };
-        if let Some(span) = context.span(id) {
-            self.insert(
-                &mut span.extensions_mut(),
-                (!values.is_empty()).then(|| Arc::new(values)),
-                lifetime,
-                has_lifetime,
-            );
-        }
+        // Last, because a field's `Debug` may have made spans of its own.
+        stack::set_newest(self.id, id.into_u64(), site);
+        stack::swap_newest_snapshot(snapshot);
+    }
+
+    /// Left to the registry, a parent's range would end before its last child's.
+    #[inline(never)]
+    fn end_lifetime<S: Subscriber + for<'a> LookupSpan<'a>>(&self, id: &span::Id, context: Context<'_, S>) {
+        let Some(span) = context.span(id) else { return };
+        let lifetime = self.state_mut(&mut span.extensions_mut()).map(|state| std::mem::take(&mut state.lifetime));
+        drop(lifetime);
     }
 
     #[inline(never)]
-    fn enter_by_lookup<S: Subscriber + for<'a> LookupSpan<'a>>(
-        &self,
-        tool: Attached,
-        id: &span::Id,
-        context: Context<'_, S>,
-    ) {
-        let Some(span) = context.span(id) else { return };
-        let site = Site::of(span.metadata());
-        let (mut values, mut tie) = (None, Tie::default());
-        if !site.fields.is_empty() || stream::any_tied() {
-            let extensions = span.extensions();
-            if let Some(state) = self.state(extensions.get()) {
-                state.begun.store(true, Relaxed);
-                values = state.values.clone();
+    fn enter<S: Subscriber + for<'a> LookupSpan<'a>>(&self, id: &span::Id, context: Context<'_, S>) {
+        let Some(tool) = Attached::get() else { return };
+        name_thread_by_default(tool);
+        let newest =
+            stack::newest(self.id, id.into_u64()).filter(|site| !site.fields.is_empty() && !stream::any_tied());
+        let (site, snapshot, tie) = match newest
+            .and_then(|site| Some((site, stack::swap_newest_snapshot(None).filter(Snapshot::is_latest)?)))
+        {
+            Some((site, snapshot)) => (site, Some(snapshot), Tie::default()),
+            None => {
+                let Some(span) = context.span(id) else { return };
+                let site = Site::of(span.metadata());
+                let extensions = (!site.fields.is_empty() || stream::any_tied()).then(|| span.extensions());
+                let state = extensions.as_ref().and_then(|extensions| self.state(extensions.get()));
+                (
+                    site,
+                    state.and_then(|state| state.snapshot.clone()),
+                    extensions.as_ref().map(Tie::of).unwrap_or_default(),
+                )
             }
-            tie = Tie::of(&extensions);
-        }
-        self.enter(tool, id, site, values, |look| tie.begin(look));
-    }
-
-    #[inline(always)]
-    fn enter(
-        &self,
-        tool: Attached,
-        id: &span::Id,
-        site: &'static Site,
-        values: Option<Arc<Values>>,
-        device: impl FnOnce(&Look) -> DeviceRange,
-    ) {
-        let look = Look { site, domain: self.domain(site), values };
-        stack::enter(id.into_u64(), look, (self.options.spans != Spans::Lifetime).then_some(tool), device);
+        };
+        snapshot.iter().for_each(Snapshot::begin);
+        let look = Look { site, domain: self.domain(site), snapshot };
+        stack::enter(id.into_u64(), look, (self.options.spans != Spans::Lifetime).then_some(tool), |look| {
+            tie.begin(look)
+        });
     }
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for NvtxLayer {
     fn on_new_span(&self, attributes: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
-        let site = Site::of(attributes.metadata());
-        stack::set_newest(self.id, id.into_u64(), site.fields.is_empty().then_some(site));
-        if (!site.fields.is_empty() || self.options.spans != Spans::Entries)
-            && let Some(tool) = Attached::get()
-        {
-            name_thread_by_default(tool);
-            self.new_span_with_state(site, attributes, id, context);
+        match Site::known(attributes.metadata()) {
+            Some(site) if site.fields.is_empty() && self.options.spans == Spans::Entries => {
+                stack::set_newest(self.id, id.into_u64(), site)
+            }
+            _ => self.new_span(attributes, id, context),
         }
     }
 
     fn on_record(&self, id: &span::Id, record: &span::Record<'_>, context: Context<'_, S>) {
         let Some(span) = context.span(id).filter(|_| nvtx::is_attached()) else { return };
         let site = Site::of(span.metadata());
-        let mut newer = Values::default();
-        record.record(&mut self.collector(site, &mut newer));
-        if newer.is_empty() {
+        let newer = Snapshot::new(|values| record.record(&mut self.collector(site, values)));
+        if newer.values().is_empty() {
             return;
         }
         let mut extensions = span.extensions_mut();
-        let (values, begun) = match self.state_mut(&mut extensions) {
-            Some(state) => {
-                let values =
-                    Arc::new(state.values.as_ref().map_or_else(|| newer.clone(), |older| older.updated(&newer)));
-                (state.values.insert(values).clone(), *state.begun.get_mut())
-            }
-            // The span is older than the layer, or had nothing to keep.
+        let whole = match self.state_mut(&mut extensions).and_then(|state| state.snapshot.as_mut()) {
+            Some(snapshot) => snapshot.update(newer.values()).clone(),
+            // The span is older than the layer.
             None => {
-                let values = Arc::new(newer.clone());
-                self.insert(&mut extensions, Some(values.clone()), RangeGuard::default(), true);
-                (values, true)
+                newer.begin();
+                self.insert(&mut extensions, Some(newer.clone()), RangeGuard::default());
+                newer.clone()
             }
         };
         drop(extensions);
-        stack::for_entries(id.into_u64(), |entry| entry.look.values = Some(values.clone()));
-        if begun {
-            newer.with_event(site, self.domain(site), |event| nvtx::mark(event));
+        stack::for_entries(id.into_u64(), |entry| entry.look.snapshot = Some(whole.clone()));
+        if whole.has_begun() {
+            newer.values().with_event(site, self.domain(site), |event| nvtx::mark(event));
         }
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        // Taken and put back, so that an event from inside a `Debug` finds none and makes its own.
-        thread_local!(static BUFFERS: Cell<Option<Box<Values>>> = const { Cell::new(None) });
         let Some(tool) = Attached::get() else { return };
         name_thread_by_default(tool);
         let site = Site::of(event.metadata());
-        let mut values = BUFFERS.try_with(Cell::take).ok().flatten().unwrap_or_default();
-        event.record(&mut self.collector(site, &mut values));
+        let snapshot = Snapshot::new(|values| event.record(&mut self.collector(site, values)));
+        let values = snapshot.values();
         values.with_event(site, values.log_domain.unwrap_or_else(|| self.domain(site)), |event| nvtx::mark(event));
-        values.clear();
-        let _ = BUFFERS.try_with(|buffers| buffers.set(Some(values)));
     }
 
     fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {
-        let Some(tool) = Attached::get() else { return };
-        name_thread_by_default(tool);
-        match stack::newest(self.id, id.into_u64()) {
-            Some(site) if !stream::any_tied() => self.enter(tool, id, site, None, |_| DeviceRange::default()),
-            _ => self.enter_by_lookup(tool, id, context),
+        if let Some(site) = stack::newest(self.id, id.into_u64())
+            && let Some(domain) = self.bare_domain
+            && site.fields.is_empty()
+            && !stream::any_tied()
+            && is_thread_named()
+            && stack::enter_bare(id.into_u64(), site, domain)
+        {
+            return;
         }
+        self.enter(id, context);
     }
 
     fn on_exit(&self, id: &span::Id, _: Context<'_, S>) {
@@ -222,12 +216,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for NvtxLayer {
     }
 
     fn on_close(&self, id: span::Id, context: Context<'_, S>) {
-        // Left to the registry, a parent's range would end before its last child's.
-        if self.options.spans != Spans::Entries
-            && let Some(span) = context.span(&id)
-        {
-            let lifetime = self.state_mut(&mut span.extensions_mut()).map(|state| std::mem::take(&mut state.lifetime));
-            drop(lifetime);
+        if self.options.spans != Spans::Entries {
+            self.end_lifetime(&id, context);
         }
     }
 }

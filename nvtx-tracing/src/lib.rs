@@ -34,6 +34,7 @@ mod callsite;
 mod fields;
 mod idle;
 mod layer;
+mod snapshot;
 mod stack;
 #[cfg_attr(not(feature = "cudarc"), path = "no_stream.rs")]
 mod stream;

@@ -4,16 +4,16 @@
 //! Those are then popped too and pushed again, so each entry keeps what it needs for that.
 
 use crate::callsite::Site;
-use crate::fields::Values;
+use crate::snapshot::Snapshot;
 use crate::stream::DeviceRange;
 use nvtx::__private::{Attached, push_inline};
 use nvtx::{Domain, Event, ScopeGuard};
 use std::cell::{Cell, RefCell};
-use std::sync::Arc;
 
 thread_local! {
     static STACK: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) };
     static NEWEST: Cell<Option<Newest>> = const { Cell::new(None) };
+    static NEWEST_SNAPSHOT: Cell<Option<Snapshot>> = const { Cell::new(None) };
 }
 
 /// How a span looks at one moment.
@@ -21,19 +21,19 @@ thread_local! {
 pub(crate) struct Look {
     pub(crate) site: &'static Site,
     pub(crate) domain: &'static Domain,
-    pub(crate) values: Option<Arc<Values>>,
+    pub(crate) snapshot: Option<Snapshot>,
 }
 
 impl Look {
-    #[inline(always)]
+    #[inline(never)]
     fn push(&self, tool: Attached) -> ScopeGuard {
-        #[inline(never)]
-        fn with_values(look: &Look, values: &Values) -> ScopeGuard {
-            values.with_event(look.site, look.domain, |event| nvtx::push(event))
-        }
-        match &self.values {
-            None => push_inline(tool, Event::new(&self.site.name).domain(self.domain).color(self.site.color)),
-            Some(values) => with_values(self, values),
+        let Self { site, domain, .. } = *self;
+        match &self.snapshot {
+            Some(snapshot) => snapshot.values().with_event(site, domain, |event| push_inline(tool, event)),
+            None => {
+                site.push.prepare(tool, domain, (&site.name).into());
+                push_inline(tool, Event::new(&site.name).domain(domain).color(site.color))
+            }
         }
     }
 }
@@ -60,6 +60,19 @@ pub(crate) fn enter(span: u64, look: Look, push_to: Option<Attached>, device: im
         let range = push_to.map(|tool| look.push(tool));
         stack.push(Entry { span, device: device(&look), look, range });
     });
+}
+
+/// The short way in for a span with no fields, once its site is prepared. Says whether that worked.
+#[inline(always)]
+pub(crate) fn enter_bare(span: u64, site: &'static Site, domain: &'static Domain) -> bool {
+    let mut entered = false;
+    with_stack(|stack| {
+        if let Some(range) = site.push.push(domain) {
+            stack.push(Entry { span, look: Look { site, domain, snapshot: None }, device: None, range: Some(range) });
+            entered = true;
+        }
+    });
+    entered
 }
 
 /// Closes the span's latest entry. One that began before the layer came has none.
@@ -89,8 +102,8 @@ pub(crate) fn for_entries(span: u64, visit: impl FnMut(&mut Entry)) {
     with_stack(|stack| stack.iter_mut().filter(|entry| entry.span == span).for_each(visit));
 }
 
-/// The span that this thread made last, if it can have no fields. Most spans are entered right
-/// after they are made, and this spares those a lookup in the registry.
+/// The span that this thread made last. Most spans are entered right after they are made, and this
+/// spares those a lookup in the registry.
 ///
 /// A registry reuses an id only on the thread that first had it, so a reuse overwrites this.
 #[derive(Clone, Copy)]
@@ -101,11 +114,17 @@ struct Newest {
 }
 
 #[inline(always)]
-pub(crate) fn set_newest(layer: usize, span: u64, site: Option<&'static Site>) {
-    NEWEST.set(site.map(|site| Newest { layer, span, site }));
+pub(crate) fn set_newest(layer: usize, span: u64, site: &'static Site) {
+    NEWEST.set(Some(Newest { layer, span, site }));
 }
 
 #[inline(always)]
 pub(crate) fn newest(layer: usize, span: u64) -> Option<&'static Site> {
     NEWEST.get().filter(|newest| newest.layer == layer && newest.span == span).map(|newest| newest.site)
+}
+
+/// Trades the snapshot that goes with the newest span, if that has fields.
+#[inline(always)]
+pub(crate) fn swap_newest_snapshot(snapshot: Option<Snapshot>) -> Option<Snapshot> {
+    NEWEST_SNAPSHOT.try_with(|newest| newest.replace(snapshot)).ok().flatten()
 }

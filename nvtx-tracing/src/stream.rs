@@ -79,7 +79,7 @@ impl Tie {
     pub(crate) fn begin(&self, look: &Look) -> DeviceRange {
         let stream = self.0.as_ref()?;
         let none = Values::default();
-        let values = look.values.as_deref().unwrap_or(&none);
+        let values = look.snapshot.as_ref().map_or(&none, |snapshot| snapshot.values());
         Some(Box::new(values.with_event(look.site, look.domain, |event| stream.time(event))))
     }
 }

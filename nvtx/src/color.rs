@@ -2,7 +2,7 @@
 
 /// The colour of an event in the timeline. It converts to and from a `u32` as `0xAARRGGBB`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-pub struct Color(u32);
+pub struct Color(pub(crate) u32);
 
 macro_rules! named {
     ($($name:ident = $rgb:literal),* $(,)?) => {

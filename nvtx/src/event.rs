@@ -194,6 +194,6 @@ pub fn push<'a, P: IntoPayload>(event: impl Into<Event<'a, P>>) -> ScopeGuard {
 /// [`push`] for a caller that is already out of line and has seen the tool.
 #[doc(hidden)]
 #[inline(always)]
-pub fn push_inline(tool: Attached, event: Event<'_>) -> ScopeGuard {
+pub fn push_inline<P: IntoPayload>(tool: Attached, event: Event<'_, P>) -> ScopeGuard {
     Push.perform(tool, event)
 }

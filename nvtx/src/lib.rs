@@ -112,8 +112,10 @@ pub mod __private {
     pub use crate::payload::set::{FieldSet, SetPayload};
     pub use crate::payload::structured::Size;
     pub use crate::registry::PerDomain;
-    pub use crate::site::{PlainSite, category, color, domain, is_plain, payload, send_formatted, send_function};
+    pub use crate::site::{
+        PlainSite, ReadyPush, category, color, domain, is_plain, payload, send_formatted, send_function,
+    };
     pub use crate::text::{Source, contain};
-    pub use crate::thread::name_thread_by_default;
+    pub use crate::thread::{is_thread_named, name_thread_by_default};
     pub use nvtx_sys::Attached;
 }

@@ -1,16 +1,19 @@
 //! What a macro calls: the static of a plain literal, and the keys of every other event.
 #![allow(unsafe_code)]
 
-use crate::call::{Action, Call, attributes};
+use crate::call::{Action, Call, Push, attributes};
 use crate::category::CategoryRef;
 use crate::event::{Event, Name};
-use crate::payload::IntoPayload;
+use crate::payload::{Attach, IntoPayload};
 use crate::registry::{Cached, PerDomain};
 use crate::text::Source;
-use crate::{Color, Domain};
+use crate::{Color, Domain, ScopeGuard};
 use core::cell::UnsafeCell;
 use core::fmt::Arguments;
-use nvtx_sys::{Attached, NVTX_MESSAGE_TYPE_REGISTERED, Ready, nvtxEventAttributes_t};
+use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use nvtx_sys::{
+    Attached, NVTX_COLOR_ARGB, NVTX_MESSAGE_TYPE_REGISTERED, Ready, nvtxEventAttributes_t, nvtxStringHandle_t,
+};
 
 /// A call site with a literal name and no keys. It keeps its attributes ready to hand over.
 #[repr(C)]
@@ -24,6 +27,8 @@ pub struct PlainSite {
 // SAFETY: `attributes` is written by the one thread that `handle` lets register in an epoch, and
 // read only once `ready` says that this epoch's write is done.
 unsafe impl Sync for PlainSite {}
+// SAFETY: its only pointer is a handle, which is good on any thread.
+unsafe impl Send for PlainSite {}
 
 impl PlainSite {
     pub const fn new(name: &'static str) -> Self {
@@ -44,13 +49,9 @@ impl PlainSite {
         answer.map_or_else(C::Guard::default, |answer| C::guard(Domain::global(), answer))
     }
 
-    /// The first event of an epoch, and every one under a tool that lacks something.
-    #[cold]
-    #[inline(never)]
-    fn send_slowly<C: Call>(&'static self) -> Option<C::Answer> {
-        let tool = Attached::get()?;
+    fn prepare(&self, tool: Attached, register: impl FnOnce() -> nvtxStringHandle_t) {
         self.handle.get(tool, || {
-            let handle = Domain::global().target(tool).register(Source::Str(self.name));
+            let handle = register();
             if !handle.is_null() {
                 // SAFETY: see `Sync` above.
                 unsafe { (*self.attributes.get()).message.registered = handle };
@@ -58,6 +59,14 @@ impl PlainSite {
             }
             0
         });
+    }
+
+    /// The first event of an epoch, and every one under a tool that lacks something.
+    #[cold]
+    #[inline(never)]
+    fn send_slowly<C: Call>(&'static self) -> Option<C::Answer> {
+        let tool = Attached::get()?;
+        self.prepare(tool, || Domain::global().target(tool).register(Source::Str(self.name)));
         match Attached::peek().and_then(|gate| self.ready.check(gate)).and_then(C::global) {
             // SAFETY: as in `send`.
             Some(call) => Some(unsafe { call(self.attributes.get()) }),
@@ -138,14 +147,18 @@ pub fn payload<P: IntoPayload>(payload: P) -> (P,) {
 
 /// A literal is registered, once for each domain. A computed name never is: tools keep those for ever.
 #[inline(always)]
-pub fn send_formatted<A: Action>(
+pub fn send_formatted<A: Action, K: Keys>(
     action: A,
     tool: Attached,
-    keys: impl Keys,
+    keys: K,
     handles: &'static PerDomain,
     name: Arguments<'_>,
 ) -> A::Output {
     match name.as_str() {
+        // Encoding a struct where it is built spares a copy of it and a large frame.
+        Some(literal) if const { K::Payload::IS_SMALL_STRUCT && !cfg!(debug_assertions) } => {
+            action.perform(tool, keys.event(Name::registered(handles, literal)))
+        }
         Some(literal) => send_literal(action, tool, keys, handles, literal),
         None => send_computed(action, tool, keys, name),
     }
@@ -182,4 +195,43 @@ fn send_literal<A: Action>(
 #[inline(never)]
 fn send_computed<A: Action>(action: A, tool: Attached, keys: impl Keys, name: Arguments<'_>) -> A::Output {
     action.perform(tool, keys.event(name.into()))
+}
+
+/// A push with a registered name, a domain and a colour, kept ready to hand over. It serves the
+/// first domain that it is prepared for.
+pub struct ReadyPush {
+    site: PlainSite,
+    domain: AtomicPtr<Domain>,
+}
+
+impl ReadyPush {
+    pub const fn new(name: &'static str, color: Color) -> Self {
+        let mut site = PlainSite::new(name);
+        let attributes = site.attributes.get_mut();
+        (attributes.colorType, attributes.color) = (NVTX_COLOR_ARGB, color.0);
+        Self { site, domain: AtomicPtr::new(core::ptr::null_mut()) }
+    }
+
+    /// `None` if nothing was pushed, because this is not prepared or the tool lacks something.
+    #[inline(always)]
+    pub fn push(&self, domain: &'static Domain) -> Option<ScopeGuard> {
+        let tool =
+            self.site.ready.check(Attached::peek()?).filter(|_| core::ptr::eq(self.domain.load(Relaxed), domain))?;
+        let push = Push::in_domain(tool)?;
+        // SAFETY: `ready` says that the attributes hold a handle of this domain's.
+        unsafe { push(domain.last_handle(), self.site.attributes.get()) };
+        Some(ScopeGuard::opened(domain))
+    }
+
+    /// `name` must be this site's name, which it thereby shares with other events.
+    pub fn prepare(&self, tool: Attached, domain: &'static Domain, name: Name<'_>) {
+        if self.site.handle.current(tool).is_none()
+            && let Some(target) = domain.lasting_target(tool)
+        {
+            self.site.prepare(tool, || {
+                self.domain.store(core::ptr::from_ref(target.domain).cast_mut(), Relaxed);
+                name.handle(target)
+            });
+        }
+    }
 }

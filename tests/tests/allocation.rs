@@ -19,6 +19,7 @@ unsafe impl GlobalAlloc for Allocator {
         ALLOCATIONS.set(ALLOCATIONS.get() + 1);
         let _range = INSTRUMENTED.load(Relaxed).then(|| {
             nvtx::mark!("alloc {}", layout.size());
+            nvtx::deferred::mark("deferred", std::time::Instant::now());
             nvtx::range!(domain: DOMAINS[layout.size() % 2], payload: layout.size(), "alloc")
         });
         unsafe { System.alloc(layout) }
@@ -70,6 +71,8 @@ async fn extensions(name: &str) {
 #[test]
 fn the_event_path_allocates_nothing() {
     let program = program(|| {
+        let search = allocations(|| _ = nvtx::is_attached());
+        assert!(search == 0 || nvtx::is_attached() || cfg!(windows));
         tracing_subscriber::registry().with(nvtx_tracing::layer()).init();
         let name = "n".repeat(3000);
         assert_eq!(allocations(|| core_events(&name)), 0, "not even the first time");
@@ -77,6 +80,7 @@ fn the_event_path_allocates_nothing() {
         assert_eq!(allocations(|| (0..10).for_each(|_| block_on(extensions(&name)))), 0);
     });
     program.run();
+    program.env("NVTX_DISABLE", "1").run();
     assert_eq!(program.raw_tool("silent").run().count("init done"), 1);
 }
 
@@ -103,6 +107,21 @@ fn a_tool_in_the_process_may_use_an_instrumented_allocator() {
         std::thread::spawn(|| std::hint::black_box(Vec::<u8>::with_capacity(777))).join().unwrap();
         let report = recording.finish().unwrap();
         assert!(report.rows.iter().any(|row| row.name == "alloc 777") && report.notes.is_empty(), "{report}");
+    })
+    .run();
+}
+
+#[test]
+fn a_capture_works_under_an_instrumented_allocator_and_hangs_no_forked_child() {
+    program(|| {
+        INSTRUMENTED.store(true, Relaxed);
+        let capture = nvtx_tool::Capture::start_everywhere().unwrap();
+        std::hint::black_box(Vec::<u8>::with_capacity(777));
+        assert_eq!(capture.finish().all("alloc 777").len(), 1);
+        INSTRUMENTED.store(false, Relaxed);
+        std::thread::spawn(|| (0..1_000_000).for_each(|_| nvtx::mark!("parent")));
+        #[cfg(unix)]
+        (0..40).for_each(|_| nvtx_tests::in_fork(|| nvtx::mark!("child")));
     })
     .run();
 }

@@ -22,7 +22,7 @@ fn timed(seen: &Captured) -> Vec<(&str, f64, f64)> {
 
 #[test]
 #[ignore = "needs a CUDA driver"]
-fn stream_ranges_match_kernels_of_known_length_on_the_cpus_clock() {
+fn on_the_driver_stream_ranges_match_kernels_of_known_length() {
     program(|| {
         let (gpu, capture) = (Gpu::new(0), Capture::start_everywhere().unwrap());
         for stream in [gpu.stream(), gpu.context.default_stream(), gpu.context.per_thread_stream()] {
@@ -51,7 +51,7 @@ fn stream_ranges_match_kernels_of_known_length_on_the_cpus_clock() {
 
 #[test]
 #[ignore = "needs a CUDA driver"]
-fn a_stream_capture_stays_valid_and_a_dropped_stream_is_still_timed() {
+fn on_the_driver_a_stream_capture_stays_valid_and_a_dropped_stream_is_still_timed() {
     program(|| {
         let (gpu, capture) = (Gpu::new(0), Capture::start_everywhere().unwrap());
         let (stream, other) = (gpu.stream(), gpu.stream());

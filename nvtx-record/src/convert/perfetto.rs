@@ -16,7 +16,7 @@ struct Packet {
     track: Option<Track>,
 }
 
-/// The same message as `Packet`, cut down for the one that there are millions of.
+/// The same message as `Packet`, with an event's fields.
 #[derive(Message)]
 struct EventPacket {
     #[prost(uint64, required, tag = "8")]
@@ -204,7 +204,39 @@ impl Trace {
         })
     }
 
+    /// Encodes the common event, which has only numbers, in one pass. prost would take two for each
+    /// level of nesting. It is so short that each length fits one byte.
     #[inline(always)]
+    fn plain_event(&mut self, time: u64, kind: u32, track: u64, name_id: u64) {
+        let (mut bytes, mut len) = ([0; 64], 0);
+        let mut put = |tag: u8, mut number: u64| {
+            bytes[len] = tag;
+            len += 1;
+            while number >= 0x80 {
+                (bytes[len], number) = (number as u8 | 0x80, number >> 7);
+                len += 1;
+            }
+            bytes[len] = number as u8;
+            len += 1;
+            len
+        };
+        // A tag is the field's number times 8, plus 2 for a message.
+        put(8 + 2, 0);
+        put(8 * 8, time);
+        put(10 * 8, SEQUENCE.into());
+        if name_id != 0 {
+            put(13 * 8, NEEDS_STATE.into());
+        }
+        let event = put(11 * 8 + 2, 0);
+        put(9 * 8, kind.into());
+        if name_id != 0 {
+            put(10 * 8, name_id);
+        }
+        let end = put(11 * 8, track);
+        (bytes[1], bytes[event - 1]) = ((end - 2) as u8, (end - event) as u8);
+        self.buffer.extend_from_slice(&bytes[..end]);
+    }
+
     fn event(&mut self, time: u64, event: Event) {
         let flags = if event.name_id == 0 { 0 } else { NEEDS_STATE };
         self.write(&EventPacket { time, sequence: SEQUENCE, event, flags });
@@ -218,6 +250,9 @@ impl Trace {
         title: &Title,
         annotations: Vec<Annotation>,
     ) {
+        if annotations.is_empty() && title.id != 0 && title.category.is_none() {
+            return self.plain_event(time, opening as u32, track, title.id);
+        }
         let (name, category) = ((title.id == 0).then(|| title.name.clone()), title.category.clone());
         self.event(
             time,
@@ -226,6 +261,9 @@ impl Trace {
     }
 
     pub(super) fn close(&mut self, track: u64, time: u64, annotations: Vec<Annotation>) {
+        if annotations.is_empty() {
+            return self.plain_event(time, END, track, 0);
+        }
         self.event(time, Event { annotations, kind: END, track, ..Event::default() });
     }
 

@@ -1,6 +1,7 @@
 //! One mapped piece of the log, written by one thread at a time.
 #![allow(unsafe_code)]
 
+use super::label::Defined;
 use crate::format::{Head, chunk};
 use memmap2::MmapMut;
 use std::sync::atomic::{AtomicU64, Ordering::Release};
@@ -12,8 +13,8 @@ pub(super) struct Chunk {
     sum: u64,
     /// The time of the last timed record, or 0.
     pub(super) time: u64,
-    /// Where each slot's label was last defined, or 0.
-    pub(super) labels: [u32; 256],
+    /// Each slot's label.
+    pub(super) labels: [Option<Defined>; 256],
 }
 
 impl Chunk {
@@ -24,7 +25,7 @@ impl Chunk {
         // The first word goes last, so that a chunk which has it is whole.
         word(&mut map, 1).store(chunk::commit(chunk::HEADER_BYTES, sum).to_le(), Release);
         word(&mut map, 0).store(first.to_le(), Release);
-        Self { map, offset, used: chunk::HEADER_BYTES, sum, time: 0, labels: [0; 256] }
+        Self { map, offset, used: chunk::HEADER_BYTES, sum, time: 0, labels: [None; 256] }
     }
 
     #[inline(always)]
@@ -48,8 +49,10 @@ impl Chunk {
     pub(super) fn append(&mut self, kind: u8, slot: u8, number: u32, body: &[u64]) {
         let head = Head { kind, slot, words: body.len() as u16, number }.pack();
         let (start, end) = (self.used, self.used + 8 + 8 * body.len());
-        let mut sum = self.sum;
-        for (place, &word) in self.map[start..end].as_chunks_mut().0.iter_mut().zip([head].iter().chain(body)) {
+        let (first, rest) = self.map[start..end].split_at_mut(8);
+        first.copy_from_slice(&head.to_le_bytes());
+        let mut sum = chunk::checksum(self.sum, head);
+        for (place, &word) in rest.as_chunks_mut().0.iter_mut().zip(body) {
             *place = word.to_le_bytes();
             sum = chunk::checksum(sum, word);
         }

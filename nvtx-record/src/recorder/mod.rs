@@ -3,15 +3,17 @@
 mod body;
 mod chunk;
 mod clock;
+mod label;
 mod log;
 mod system;
 mod writer;
 
 use crate::format::{NO_TIME, WIDE_DOMAIN, kind};
+use label::Label;
 use log::Logs;
 use nvtx_tool::{Deferred, Domain, Event, Fault, Field, Sample, Tool};
 use std::path::{Path, PathBuf};
-use writer::{Label, Writer};
+use writer::Record;
 
 /// The environment variable that names the log's folder for [`Recorder::from_env`].
 pub const LOG_VARIABLE: &str = "NVTX_RECORD_LOG";
@@ -57,19 +59,27 @@ impl Recorder {
     }
 
     #[inline(always)]
-    fn write(&self, record: impl FnOnce(&mut Writer) -> Option<()>) {
+    fn write(&self, record: impl Record) {
         writer::with(self.0.current(), record);
     }
 
     #[inline(always)]
     fn open(&self, kind: u8, id: Option<u64>, event: &Event<'_>) {
-        self.write(|writer| {
-            let label = Some(Label::of(event));
-            if event.payload.is_none() && event.fields.is_empty() {
-                return writer.timed(kind, label, 0, id.as_slice());
-            }
-            writer.timed_with(kind, label, 0, |body| body.words(id.as_slice()).values(event.payload, event.fields))
-        });
+        #[inline(never)]
+        fn with_values(recorder: &Recorder, kind: u8, id: Option<u64>, event: &Event<'_>) {
+            recorder.write(|writer| {
+                writer.timed_with(kind, Some(Label::of(event)), 0, |body| {
+                    body.words(id.as_slice()).values(event.payload, event.fields)
+                })
+            });
+        }
+        if event.payload.is_some() || !event.fields.is_empty() {
+            return with_values(self, kind, id, event);
+        }
+        self.write(
+            #[inline(always)]
+            move |writer| writer.timed(kind, Some(&Label::of(event)), 0, id.as_slice()),
+        );
     }
 }
 
@@ -87,11 +97,20 @@ impl Tool for Recorder {
     }
 
     fn pop(&self, domain: Domain, fields: &[Field]) {
-        self.write(|writer| match u8::try_from(domain.id) {
-            Ok(slot) if slot != WIDE_DOMAIN && fields.is_empty() => writer.timed(kind::POP, None, slot, &[]),
-            _ => writer
-                .timed_with(kind::POP, None, WIDE_DOMAIN, |body| body.words(&[domain.id.into()]).values(None, fields)),
-        });
+        #[inline(never)]
+        fn with_body(recorder: &Recorder, domain: u32, fields: &[Field]) {
+            recorder.write(|writer| {
+                writer
+                    .timed_with(kind::POP, None, WIDE_DOMAIN, |body| body.words(&[domain.into()]).values(None, fields))
+            });
+        }
+        match u8::try_from(domain.id) {
+            Ok(slot) if slot != WIDE_DOMAIN && fields.is_empty() => self.write(
+                #[inline(always)]
+                move |writer| writer.timed(kind::POP, None, slot, &[]),
+            ),
+            _ => with_body(self, domain.id, fields),
+        }
     }
 
     fn end(&self, id: u64, fields: &[Field]) {

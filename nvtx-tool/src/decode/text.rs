@@ -65,7 +65,14 @@ fn utf8(bytes: &[u8]) -> Cow<'_, str> {
             }
         }
     }
-    if bytes.len() <= MAX_LEN && bytes.is_ascii() {
+    // Two overlapping words cover a short name, which std would check byte by byte.
+    let is_ascii = match (bytes.first_chunk(), bytes.last_chunk()) {
+        (Some(&first), Some(&last)) if bytes.len() <= 8 => {
+            (u32::from_ne_bytes(first) | u32::from_ne_bytes(last)) & 0x8080_8080 == 0
+        }
+        _ => bytes.len() <= MAX_LEN && bytes.is_ascii(),
+    };
+    if is_ascii {
         // SAFETY: ASCII is UTF-8.
         Cow::Borrowed(unsafe { str::from_utf8_unchecked(bytes) })
     } else {

@@ -70,6 +70,10 @@ impl<T: Attach> IntoPayload for T {}
 
 /// The working half of [`IntoPayload`], which cannot be named outside the crate.
 pub trait Attach: Copy {
+    /// Whether it is a struct of a few numbers.
+    #[doc(hidden)]
+    const IS_SMALL_STRUCT: bool = false;
+
     /// Points the attributes at the payload, for as long as `send` runs.
     #[doc(hidden)]
     fn attach<R>(

@@ -74,14 +74,36 @@ impl FieldSet {
         set
     }
 
-    #[inline]
+    #[inline(never)]
     pub fn add<T: FieldType + ?Sized>(&mut self, field: &'static Field, value: &T) {
-        if self.entries.capacity() == 0 {
-            // Room for a typical span, so that it is not grown field by field.
-            self.data.0.reserve(16);
-        }
         let fields = core::slice::from_ref(field).iter();
         super::field::visit(value, &mut Collector { set: self, fields, current: None, room: 0..0 });
+    }
+
+    /// The same for a number of up to eight bytes, which lies at the start of `word`.
+    #[inline(always)]
+    pub fn add_word(&mut self, field: &'static Field, word: [u8; 8]) {
+        if let size @ 1..=8 = field.shape.size() {
+            let start = 8 * self.data.0.len();
+            self.data.0.push(u64::from_ne_bytes(word));
+            self.entries.push((field, start..start + size));
+        }
+    }
+
+    /// The same for a string, copied a word at a time if it needs no cleaning.
+    #[inline(always)]
+    pub fn add_text(&mut self, field: &'static Field, text: &str) {
+        const ONES: u64 = u64::from_ne_bytes([1; 8]);
+        let (words, rest) = text.as_bytes().as_chunks::<8>();
+        let has_nul =
+            |word: &[u8; 8]| u64::from_ne_bytes(*word).wrapping_sub(ONES) & !u64::from_ne_bytes(*word) & ONES << 7 != 0;
+        if !field.shape.is_text() || text.len() > MAX_FIELD_LEN || words.iter().any(has_nul) || rest.contains(&0) {
+            return self.add(field, text);
+        }
+        let start = 8 * self.data.0.len();
+        words.iter().for_each(|&word| self.data.0.push(u64::from_ne_bytes(word)));
+        self.data.0.push(rest.iter().rfold(0_u64, |word, &byte| word << 8 | u64::from(byte)).to_le());
+        self.entries.push((field, start..start + text.len() + 1));
     }
 
     /// These fields, with those of `newer` added or put in place of the ones of the same name.
@@ -99,6 +121,7 @@ impl FieldSet {
         self.entries.is_empty()
     }
 
+    #[inline]
     pub fn clear(&mut self) {
         self.entries.clear();
         self.data.clear();

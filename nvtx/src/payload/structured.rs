@@ -105,6 +105,8 @@ impl<const BYTES: usize, const TEXTS: usize> Room for Size<BYTES, TEXTS> {
 }
 
 impl<T: Payload> Attach for &T {
+    const IS_SMALL_STRUCT: bool = T::Room::TEXTS == 0 && T::Room::BYTES <= 64;
+
     #[inline(always)]
     fn attach<R>(
         self,

@@ -46,6 +46,7 @@ impl OncePerEpoch {
     fn compute(&self, epoch: u32, compute: impl FnOnce() -> u64) -> Option<u64> {
         if self.claim(epoch)? {
             self.value.store(compute(), Relaxed);
+            self.worker.store(0, Relaxed);
             self.stamp.store(epoch, Release);
         }
         Some(self.last())

@@ -59,7 +59,14 @@ fn spans_in_thread_local_destructors_stay_balanced() {
         tracing_subscriber::registry().with(nvtx_tracing::layer()).init();
         // The registry cannot make a span once its own thread-locals are gone, so those come first.
         std::thread::spawn(|| {
-            (drop(tracing::info_span!("first")), EARLY.with(|_| ()), drop(Traces), LATE.with(|_| ()))
+            (
+                tracing::subscriber::with_default(tracing_subscriber::registry(), || {
+                    tracing::info_span!("first").in_scope(|| ())
+                }),
+                EARLY.with(|_| ()),
+                drop(Traces),
+                LATE.with(|_| ()),
+            )
         })
         .join()
         .unwrap();

@@ -77,6 +77,13 @@ fn a_display_that_fails_panics_or_annotates_leaves_ranges_balanced() {
 }
 
 #[test]
+fn a_display_that_unwraps_is_not_made_to_fail_by_the_cut() {
+    static FINISHED: std::sync::Once = std::sync::Once::new();
+    capture(|| nvtx::mark!("{}", Shown(|f| write!(f, "{:50000}", "").map(|()| FINISHED.call_once(|| ())))));
+    assert!(FINISHED.is_completed());
+}
+
+#[test]
 fn an_endless_display_is_stopped() {
     let seen = capture(|| {
         nvtx::mark!(

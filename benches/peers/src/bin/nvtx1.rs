@@ -13,4 +13,10 @@ impl Drop for Pushed {
     }
 }
 
-cases!(|_| (), |i| nvtx1::range!("kernel"), nvtx1::range!("batch {i}"), Pushed(nvtx1::range_push!("kernel")), Pushed(nvtx1::range_push!("batch {i}")));
+cases!(
+    |_| (),
+    |i| nvtx1::range!("kernel"),
+    nvtx1::range!("batch {i}"),
+    Pushed(nvtx1::range_push!("kernel")),
+    Pushed(nvtx1::range_push!("batch {i}"))
+);

@@ -13,4 +13,10 @@ fn set_up(case: &str) {
     }
 }
 
-cases!(set_up, |i| Range::new(c"kernel"), Range::new(Str::from_str_lossy(&format!("batch {i}"))), LocalRange::new(c"kernel"), LocalRange::new(Str::from_str_lossy(&format!("batch {i}"))));
+cases!(
+    set_up,
+    |i| Range::new(c"kernel"),
+    Range::new(Str::from_str_lossy(&format!("batch {i}"))),
+    LocalRange::new(c"kernel"),
+    LocalRange::new(Str::from_str_lossy(&format!("batch {i}")))
+);

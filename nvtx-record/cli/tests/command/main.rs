@@ -1,0 +1,33 @@
+//! The `nvtx-record` command, as a user runs it.
+#![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
+
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod outside;
+mod run;
+
+use nvtx_tests::{Program, launcher};
+use serde_json::Value;
+
+/// The program under `nvtx-record run` with these options.
+fn recorded(program: &Program, options: &[&str]) -> Program {
+    let command = [env!("CARGO_BIN_EXE_nvtx-record"), "run", "--json", "summary.json"];
+    program.under([&command, options, &["--"]].concat()).under(launcher())
+}
+
+/// The command with these arguments, in the program's folder.
+fn command(beside: &Program, arguments: &[&str]) -> Program {
+    beside.beside([env!("CARGO_BIN_EXE_nvtx-record")]).args(arguments).under(launcher())
+}
+
+fn summary(program: &Program) -> Value {
+    serde_json::from_slice(&std::fs::read(program.path("summary.json")).unwrap()).unwrap()
+}
+
+/// Each row as `count name@domain`, sorted.
+fn rows(program: &Program) -> Vec<String> {
+    let text =
+        |row: &Value| format!("{} {}@{}", row["count"], row["name"].as_str().unwrap(), row["domain"].as_str().unwrap());
+    let mut rows: Vec<_> = summary(program)["rows"].as_array().unwrap().iter().map(text).collect();
+    rows.sort();
+    rows
+}
