@@ -66,9 +66,9 @@ with_function_table!(call_all);
 
 /// The C spelling of a type in the function table.
 pub fn c_type(rust: &str) -> String {
-    let (qualifier, pointee) = match rust.split_once(' ') {
-        Some(("*const", pointee)) => ("const ", pointee),
-        Some(("*mut", pointee)) => ("", pointee),
+    let (qualifier, pointee) = match rust.strip_prefix('*').and_then(|pointer| pointer.trim_start().split_once(char::is_whitespace)) {
+        Some(("const", pointee)) => ("const ", pointee),
+        Some(("mut", pointee)) => ("", pointee),
         _ => {
             return match rust {
                 "" | "c_void" => "void".into(),

@@ -1,0 +1,89 @@
+"""Runs one benchmark case and measures it."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import tempfile
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+TARGET = Path(sys.argv[1])
+SCRATCH = tempfile.TemporaryDirectory(dir=TARGET)
+RECORD = str(TARGET / "release/nvtx-record")
+
+
+@dataclass(frozen=True)
+class Program:
+    """A program with the command line of src/harness.rs, and what it runs under."""
+
+    path: Path
+    tool: str = ""
+    wrapper: tuple[str, ...] = ()
+
+    def idle(self) -> "Program":
+        return replace(self, tool=str(TARGET / "release/libidle_tool.so"))
+
+    def under(self, *wrapper: str) -> "Program":
+        return replace(self, wrapper=wrapper)
+
+    def in_nsight(self) -> "Program":
+        return self.under(os.environ["NSYS"], *"profile -t nvtx -s none --cpuctxsw=none -f true -o run".split())
+
+    def recorded(self) -> "Program":
+        return replace(self, tool=run(RECORD, "library", "recorder").strip())
+
+    def output(self, case: str, count: int, threads: int = 1) -> str:
+        shutil.rmtree(scratch("log"), ignore_errors=True)
+        tool = {"NVTX_INJECTION64_PATH": self.tool} if self.tool else {}
+        return run(*self.wrapper, str(self.path), case, str(count), str(threads), **tool)
+
+    def once(self, case: str, count: int, threads: int = 1) -> tuple[float, float]:
+        """Nanoseconds a turn, and peak resident megabytes."""
+        nanos, peak = find(r"result (\S+) (\d+)", self.output(case, count, threads))
+        return float(nanos), int(peak) * 1024 / 1e6
+
+    def nanos(self, case: str, count: int, threads: int = 1, runs: int = 5) -> float:
+        return min(self.once(case, count, threads)[0] for _ in range(runs))
+
+    def total_instructions(self, case: str, count: int) -> int:
+        counted = self.under("valgrind", "--tool=callgrind", "--callgrind-out-file=/dev/null")
+        return int(find(r"Collected : (\d+)", counted.output(case, count))[0])
+
+    @cache
+    def cost(self, case: str) -> tuple[float, float]:
+        """Instructions and nanoseconds a turn, with the loop."""
+        instructions = (self.total_instructions(case, 11_000) - self.total_instructions(case, 1_000)) / 10_000
+        return instructions, self.nanos(case, int(3e8 / instructions))
+
+    def net(self, case: str, loop: str = "empty") -> str:
+        (instructions, nanos), (loop_instructions, loop_nanos) = self.cost(case), self.cost(loop)
+        return f"{instructions - loop_instructions:,.0f} / {max(0.0, nanos - loop_nanos):.1f}"
+
+    def site_bytes(self, site: str) -> int:
+        sizes = re.findall(r"^\w+ (\w+) [tT] site_(\w+)", run("nm", "-S", str(self.path)), re.M)
+        return sum(int(size, 16) * {site: 1, "empty": -1}.get(name, 0) for size, name in sizes)
+
+
+def scratch(name: str) -> Path:
+    return Path(SCRATCH.name, name)
+
+
+def find(pattern: str, text: str) -> tuple[str, ...]:
+    match = re.search(pattern, text)
+    if not match:
+        sys.exit(f"no {pattern!r} in:\n{text}")
+    return match.groups()
+
+
+def run(*command: str, **variables: str) -> str:
+    """All that a command prints. The driver double is its CUDA driver."""
+    if not scratch("libcuda.so").exists():
+        shutil.copy(TARGET / "release/libcuda_double.so", scratch("libcuda.so"))
+    environment = os.environ | {"LD_LIBRARY_PATH": SCRATCH.name, "NVTX_RECORD_LOG": "log"} | variables
+    done = subprocess.run(command, cwd=SCRATCH.name, env=environment, text=True, stdout=subprocess.PIPE, stderr=subprocess.STDOUT)
+    if done.returncode:
+        sys.exit(f"{command} failed:\n{done.stdout}")
+    return done.stdout

@@ -1,0 +1,156 @@
+"""Makes the tables of docs/performance.md. Run it through benches/run."""
+
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from measure import RECORD, TARGET, Program, find, run, scratch
+
+ROOT = Path(__file__).resolve().parent.parent
+OURS = Program(TARGET / "release/cases")
+C, OLD, NEW = (Program(TARGET / "peers/release" / name) for name in ("c", "nvtx1", "nvtx2"))
+ALL = {"C": C, "`nvtx` 1.3.0": OLD, "`nvtx` 2.0.0": NEW, "Ours": OURS}
+MILLION = 1_000_000
+
+Rows = Iterator[list[str]]
+
+
+def ranges() -> Rows:
+    yield ["", *ALL]
+    for tool, attach in (("no tool", lambda program: program), ("idle tool", Program.idle)):
+        for case, name in (("literal", "literal"), ("format", '`"batch {i}"`')):
+            for kind in ("range", "scope"):
+                yield [f"{tool}, `{kind}!`, {name}", *(attach(program).net(f"{kind}-{case}") for program in ALL.values())]
+    for site, name in (("literal", "literal"), ("format", '`"batch {i}"`')):
+        yield [f"code bytes a site, {name}", *(str(program.site_bytes(site)) for program in ALL.values())]
+
+
+def features() -> Rows:
+    yield ["", "No tool", "Idle tool"]
+    for name, case, loop in (
+        ("`range!` around a long block", "range-long", "empty-long"),
+        ("`range!` with domain, colour and number", "range-keys", "empty"),
+        ("`range!` with four numeric fields", "range-fields", "empty"),
+        ('`nvtx::range("kernel")`', "function", "empty"),
+        ("`range_push!` and `range_pop!`", "unguarded", "empty"),
+        ("`#[annotate]`", "annotate", "empty"),
+        ("a poll under `nvtx_polls`", "poll", "empty-poll"),
+        ("a counter's sample", "counter", "empty"),
+        ("a deferred range", "deferred", "empty"),
+        ("a `SyncObject` acquired and released", "lock", "empty"),
+    ):
+        yield [name, OURS.net(case, loop), OURS.idle().net(case, loop)]
+    yield ["`device_range!`, on the driver double", OURS.net("device"), f"not counted / {OURS.idle().nanos('device', 2000):.0f}"]
+
+
+def spans() -> Rows:
+    yield ["", "NVIDIA's layer", "Ours", "Ours with a filter", "An empty layer"]
+    for name, case, attach in (
+        ("no tool", "span", lambda program: program),
+        ("idle tool, no fields", "span", Program.idle),
+        ("idle tool, three fields", "span-fields", Program.idle),
+    ):
+        yield [name, attach(NEW).net(case), *(attach(OURS).net(prefix + case) for prefix in ("", "filtered-", "empty-layer-"))]
+    for threads in (1, 2):
+        cases = ((NEW, "span"), (OURS, "span"), (OURS, "filtered-span"), (OURS, "empty-layer-span"))
+        yield [f"idle tool, no fields, ns on each of {threads}", *(f"{program.idle().nanos(case, 500_000, threads):.0f}" for program, case in cases)]
+
+
+def nsight() -> Rows:
+    yield ["ns", *ALL]
+    for case in ("scope", "range"):
+        yield [f"`{case}!`, literal", *(f"{program.in_nsight().nanos(f'{case}-literal', 200_000, runs=3):.0f}" for program in ALL.values())]
+
+
+def program() -> Rows:
+    yield ["", "Plain", "Annotated", "Difference"]
+    plain, annotated = OURS.cost("plain-workload"), OURS.cost("workload")
+    for name, before, after in zip(("instructions a line", "ns a line"), plain, annotated):
+        yield [name, f"{before:,.0f}", f"{after:,.0f}", f"{after / before - 1:+.1%}"]
+
+
+def startup() -> Rows:
+    yield ["µs for the first range", *ALL]
+    for name, attach in (("no tool", lambda program: program), ("idle tool", Program.idle)):
+        yield [name, *(f"{attach(program).nanos('range-literal', 1, runs=30) / 1e3:.0f}" for program in ALL.values())]
+
+
+def build() -> Rows:
+    yield ["", "Crates", "Clean release build, s"]
+    ours = f'path = "{ROOT}/nvtx"'
+    for number, (name, dependency) in enumerate((
+        ("ours", ours),
+        ("ours without `macros`", f"{ours}, default-features = false"),
+        ("`nvtx` 1.3.0", 'version = "=1.3.0"'),
+        ("`nvtx` 2.0.0 with `std` alone", 'version = "=2.0.0", default-features = false, features = ["std"]'),
+        ("`nvtx` 2.0.0 with `tracing`", 'version = "=2.0.0", default-features = false, features = ["tracing"]'),
+    )):
+        folder = scratch(f"project{number}")
+        (folder / "src").mkdir(parents=True)
+        (folder / "src/lib.rs").touch()
+        (folder / "Cargo.toml").write_text(f'[workspace]\n[package]\nname = "user"\nedition = "2024"\n[dependencies]\nnvtx = {{ {dependency} }}\n')
+        manifest = f"--manifest-path={folder}/Cargo.toml"
+        run("cargo", "fetch", manifest)
+        start = time.monotonic()
+        output = run("cargo", "build", "--release", manifest, f"--target-dir={folder}/target")
+        yield [name, str(output.count("Compiling") - 1), f"{time.monotonic() - start:.1f}"]
+
+
+def recorder() -> Rows:
+    yield ["", "ns a pair", "Bytes a pair", "Program, MB", "Converter, MB", "Million ranges converted a second"]
+    nanos, peak = min(C.in_nsight().once("scope-literal", MILLION) for _ in range(3))
+    yield ["Nsight Systems, 1 million", f"{nanos:.0f}", "", f"{peak:.0f}", "", ""]
+    for name, case, count, threads, runs in (
+        ("ours, 1 million", "scope-literal", MILLION, 1, 5),
+        ("ours, 1 million on each of two threads", "scope-literal", MILLION, 2, 5),
+        ("ours, 10 million", "scope-literal", 10 * MILLION, 1, 3),
+        ("ours, 100 million", "scope-literal", 100 * MILLION, 1, 1),
+        ("ours, one on each of 10,000 threads", "threads", 10_000, 1, 1),
+    ):
+        nanos, peak = min(C.recorded().once(case, count, threads) for _ in range(runs))
+        size = sum(file.stat().st_size for file in scratch("log").iterdir())
+        timed = run("/usr/bin/time", "-f", "took %e %M", RECORD, "report", "log")
+        seconds, converter = find(r"took (\S+) (\d+)", timed)
+        pairs, is_loop = count * threads, case != "threads"
+        rate = f"{pairs / float(seconds) / 1e6:.1f}" if is_loop else ""
+        yield [name, f"{nanos:.0f}" if is_loop else "", f"{size / pairs:.0f}", f"{peak:.1f}", f"{int(converter) * 1024 / 1e6:.1f}", rate]
+
+
+def soak() -> Rows:
+    yield ["Peak MB", "After 1 million", "After 100 million"]
+    for name, case in (
+        ("`range!`, each name distinct", "range-format"),
+        ("`scope!`, each name distinct", "scope-format"),
+        ("plain functions", "function"),
+        ("`range_push!` and `range_pop!`", "unguarded"),
+        ("`#[annotate]`", "annotate"),
+        ("polls", "poll"),
+        ("struct payloads", "range-fields"),
+        ("counter samples", "counter"),
+        ("deferred ranges", "deferred"),
+        ("sync objects", "lock"),
+        ("spans with three fields", "span-fields"),
+        ("device ranges, on the driver double", "device"),
+    ):
+        yield [name, *(f"{OURS.idle().once(case, count)[1]:.1f}" for count in (MILLION, 100 * MILLION))]
+
+
+TABLES: list[Callable[[], Rows]] = [ranges, features, spans, nsight, program, startup, build, recorder, soak]
+
+
+def main() -> None:
+    page = ROOT / "docs/performance.md"
+    for table in TABLES:
+        if table.__name__ in sys.argv[2:] or not sys.argv[2:]:
+            head, *body = table()
+            rule = ["---"] + ["--:"] * (len(head) - 1)
+            text = "".join(f"| {' | '.join(row)} |\n" for row in (head, rule, *body))
+            print(text, flush=True)
+            place = rf"(?m)(^<!-- {table.__name__} -->\n)(\|.*\n)*"
+            page.write_text(re.sub(place, lambda match: match[1] + text, page.read_text()))
+
+
+if __name__ == "__main__":
+    main()
