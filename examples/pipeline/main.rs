@@ -61,18 +61,18 @@ fn run() -> u64 {
     let (done, results) = sync_channel(2);
     let start_worker = |index| {
         let ((sender, frames), done) = (sync_channel(2), done.clone());
-        thread::spawn(move || work(index, frames, &done));
-        sender
+        (sender, thread::spawn(move || work(index, frames, &done)))
     };
-    let workers = [0, 1].map(start_worker);
+    let (workers, mut threads): (Vec<_>, Vec<_>) = (0..2).map(start_worker).unzip();
     drop(done);
-    thread::spawn(move || load(&workers));
+    threads.push(thread::spawn(move || load(&workers)));
 
     let sum = |frame: Frame| {
         nvtx::scope!(domain: IO, "write");
         frame.pixels.iter().map(|&pixel| u64::from(pixel)).sum::<u64>()
     };
     let checksum = results.into_iter().map(sum).sum();
+    threads.into_iter().for_each(|thread| thread.join().expect("no thread panics"));
     tracing::info!(checksum, "finished");
     checksum
 }

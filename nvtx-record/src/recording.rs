@@ -69,7 +69,8 @@ struct Running {
 
 impl Recording {
     /// Stops, writes the trace and removes the log. In a forked child it gives an empty report and
-    /// leaves all that to the parent.
+    /// leaves all that to the parent. On Windows the log stays if another thread that made events is
+    /// still running.
     ///
     /// # Errors
     /// If the trace cannot be written. The log is then kept, for `nvtx-record report`.

@@ -94,7 +94,7 @@ pub fn install<T: Tool>(name: &'static str, tool: T) -> Result<&'static T, ToolS
         return Err(status);
     }
     let tool = &*Box::leak(Box::new(tool));
-    TOOL.set(Some(tool)).map_err(|_| status)?;
+    TOOL.set(Some(tool)).map_err(|_| nvtx_sys::status())?;
     // SAFETY: our callbacks have their slots' signatures, and `attach` pins this library.
     attach(name, unsafe { Injection::new(initialize, Some(initialize_extension)) }).map(|()| tool)
 }

@@ -17,7 +17,7 @@
 //! for `NVTX_INJECTION64_PATH` to name. Exported, it serves every copy of NVTX in the process,
 //! whatever the language, and domains of the same name are one domain.
 //!
-//! ```
+//! ```standalone_crate
 //! use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 //!
 //! #[derive(Default)]

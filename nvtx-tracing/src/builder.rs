@@ -53,7 +53,7 @@ pub struct NoFilter(());
 
 /// Options for the layer.
 ///
-/// ```
+/// ```standalone_crate
 /// use nvtx_tracing::{Domains, Spans};
 /// use tracing_subscriber::{filter::LevelFilter, prelude::*};
 ///

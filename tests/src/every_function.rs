@@ -66,23 +66,24 @@ with_function_table!(call_all);
 
 /// The C spelling of a type in the function table.
 pub fn c_type(rust: &str) -> String {
-    let (qualifier, pointee) = match rust.strip_prefix('*').and_then(|pointer| pointer.trim_start().split_once(char::is_whitespace)) {
-        Some(("const", pointee)) => ("const ", pointee),
-        Some(("mut", pointee)) => ("", pointee),
-        _ => {
-            return match rust {
-                "" | "c_void" => "void".into(),
-                "c_char" | "c_int" => rust[2..].into(),
-                "u8" | "u32" | "u64" => format!("uint{}_t", &rust[1..]),
-                "i32" | "i64" => format!("int{}_t", &rust[1..]),
-                "usize" => "size_t".into(),
-                "f64" => "double".into(),
-                "TimestampProvider" => "int64_t (*)(void)".into(),
-                "TimestampProviderWithData" => "int64_t (*)(void *)".into(),
-                name => name.into(),
-            };
-        }
-    };
+    let (qualifier, pointee) =
+        match rust.strip_prefix('*').and_then(|pointer| pointer.trim_start().split_once(char::is_whitespace)) {
+            Some(("const", pointee)) => ("const ", pointee),
+            Some(("mut", pointee)) => ("", pointee),
+            _ => {
+                return match rust {
+                    "" | "c_void" => "void".into(),
+                    "c_char" | "c_int" => rust[2..].into(),
+                    "u8" | "u32" | "u64" => format!("uint{}_t", &rust[1..]),
+                    "i32" | "i64" => format!("int{}_t", &rust[1..]),
+                    "usize" => "size_t".into(),
+                    "f64" => "double".into(),
+                    "TimestampProvider" => "int64_t (*)(void)".into(),
+                    "TimestampProviderWithData" => "int64_t (*)(void *)".into(),
+                    name => name.into(),
+                };
+            }
+        };
     format!("{qualifier}{} *", c_type(pointee))
 }
 

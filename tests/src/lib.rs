@@ -18,16 +18,21 @@ pub fn library(name: &str) -> PathBuf {
     existing(std::env::current_exe().unwrap().with_file_name(format!("{DLL_PREFIX}{name}{DLL_SUFFIX}")))
 }
 
+/// A program of the package under test.
+pub fn binary(name: &str) -> PathBuf {
+    existing(std::env::current_exe().unwrap().parent().unwrap().with_file_name(format!("{name}{EXE_SUFFIX}")))
+}
+
 /// An example, which `cargo test --workspace` builds.
 pub fn example(name: &str) -> PathBuf {
-    existing(std::env::current_exe().unwrap().parent().unwrap().with_file_name(format!("examples/{name}{EXE_SUFFIX}")))
+    binary(&format!("examples/{name}"))
 }
 
 /// A program or library that `scripts/c-fixtures` compiled.
 pub fn c_fixture(file: &str) -> PathBuf {
     let file = Path::new(&outside_tool("NVTX_C_FIXTURES")).join(file);
     existing(
-        file.with_extension(&if file.extension().is_some() { DLL_SUFFIX } else { EXE_SUFFIX }.trim_start_matches('.')),
+        file.with_extension(if file.extension().is_some() { DLL_SUFFIX } else { EXE_SUFFIX }.trim_start_matches('.')),
     )
 }
 
@@ -104,4 +109,15 @@ pub fn in_fork(child: impl FnOnce()) {
 pub fn peak_memory() -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok()).unwrap()
+}
+
+/// Compiles and runs the manual's Rust snippets.
+#[cfg(doctest)]
+mod manual {
+    #![doc = include_str!("../../README.md")]
+    #![doc = include_str!("../../docs/cuda.md")]
+    #![doc = include_str!("../../docs/nsight.md")]
+    #![doc = include_str!("../../docs/recording.md")]
+    #![doc = include_str!("../../docs/tracing.md")]
+    #![doc = include_str!("../../docs/troubleshooting.md")]
 }

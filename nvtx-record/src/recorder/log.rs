@@ -12,6 +12,7 @@ use std::fs::File;
 use std::io::{self, Seek, SeekFrom, Write};
 use std::path::PathBuf;
 use std::ptr::null_mut;
+use std::sync::RwLock;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::*};
 
 /// The latest log, leaked. In a forked child it is the parent's until the child has made its own.
@@ -48,8 +49,9 @@ pub(super) struct Log {
     /// The file is opened anew for each chunk: a program may close descriptors that are not its own,
     /// and we would then write to whatever took the number.
     path: PathBuf,
-    /// `None` if nothing can be recorded.
-    header: Option<MmapRaw>,
+    /// `None` if nothing can be recorded. The lock is written only to close it, and never waited for
+    /// on the way of an event. Windows cannot remove a file that is still mapped.
+    header: RwLock<Option<MmapRaw>>,
     limit: u64,
     next_offset: AtomicU64,
     pub(super) next_thread: AtomicU64,
@@ -134,7 +136,9 @@ impl Logs {
         let old = LATEST.swap(Box::into_raw(Box::new(Log::new(None, 0))), SeqCst);
         CURRENT.store(null_mut(), SeqCst);
         // SAFETY: the pointer is null or leaked.
-        while unsafe { old.as_ref() }.and_then(|old| old.take_spare(0)).is_some() {}
+        let Some(old) = (unsafe { old.as_ref() }) else { return };
+        old.header.write().map(|mut header| *header = None).ok();
+        while old.take_spare(0).is_some() {}
     }
 }
 
@@ -144,7 +148,7 @@ impl Log {
         Self {
             process: std::process::id(),
             path: path.unwrap_or_default(),
-            header,
+            header: header.into(),
             limit,
             next_offset: UNIT.into(),
             next_thread: 1.into(),
@@ -153,18 +157,16 @@ impl Log {
         }
     }
 
-    fn word(&self, index: usize) -> Option<&AtomicU64> {
+    fn with_word<R>(&self, index: usize, then: impl FnOnce(&AtomicU64) -> R) -> Option<R> {
+        let header = self.header.try_read().ok().filter(|_| index < header::FAULTS.end)?;
         // SAFETY: the mapping is page-aligned, holds the header, and is only used through atomics.
-        self.header
-            .as_ref()
-            .filter(|_| index < header::FAULTS.end)
-            .map(|header| unsafe { AtomicU64::from_ptr(header.as_mut_ptr().cast::<u64>().add(index)) })
+        Some(then(unsafe { AtomicU64::from_ptr(header.as_ref()?.as_mut_ptr().cast::<u64>().add(index)) }))
     }
 
     fn update(&self, index: usize, change: impl Fn(u64) -> u64) {
-        if let Some(word) = self.word(index) {
-            let _ = word.fetch_update(Release, Relaxed, |old| Some(change(u64::from_le(old)).to_le()));
-        }
+        self.with_word(index, |word| {
+            word.fetch_update(Release, Relaxed, |old| Some(change(u64::from_le(old)).to_le()))
+        });
     }
 
     pub(super) fn count_dropped(&self) {
@@ -176,7 +178,7 @@ impl Log {
     }
 
     pub(super) fn is_stopped(&self) -> bool {
-        self.word(header::STOPPED).is_none_or(|reason| reason.load(Relaxed) != 0)
+        self.with_word(header::STOPPED, |reason| reason.load(Relaxed)) != Some(0)
     }
 
     /// A new chunk of `wanted` bytes, or of at least `needed` near the limit. Failing stops the recording.

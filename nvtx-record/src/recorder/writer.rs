@@ -170,7 +170,7 @@ impl Writer {
 impl Drop for Writer {
     fn drop(&mut self) {
         LEFT.set(Some((self.log, self.thread)));
-        if let Some(chunk) = self.chunk.take() {
+        if let Some(chunk) = self.chunk.take().filter(|_| !self.log.is_stopped()) {
             self.log.give_spare(chunk);
         }
     }

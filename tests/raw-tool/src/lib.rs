@@ -41,6 +41,9 @@ fn option(name: &str) -> Option<&'static str> {
 
 fn log(line: String) {
     if let Some(path) = std::env::var_os("RAW_TOOL_LOG") {
+        // Wine's appends are not atomic. Elsewhere a lock could hang a forked child.
+        static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+        let _turn = cfg!(windows).then(|| ONE_AT_A_TIME.lock().unwrap());
         let mut file = std::fs::File::options().append(true).create(true).open(path).unwrap();
         file.write_all(format!("{line}\n").as_bytes()).unwrap();
     }

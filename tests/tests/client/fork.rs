@@ -24,7 +24,8 @@ fn a_child_registers_again_and_closes_what_it_inherited() {
         sites();
         let mut open = Some((nvtx::push("open"), nvtx::range("open")));
         in_fork(|| {
-            (sites(), sites());
+            sites();
+            sites();
             open.take();
         });
         sites();

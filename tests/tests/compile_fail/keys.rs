@@ -1,4 +1,4 @@
 fn main() {
     nvtx::mark!(colour: 1, "a");
-    nvtx::mark!(payload: "text", "a");
+    nvtx::mark!(payload: vec![1], "a");
 }

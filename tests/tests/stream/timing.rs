@@ -76,9 +76,10 @@ fn each_stream_has_its_own_row_even_if_its_handle_is_shared_or_reused() {
         first.set_nvtx_name("gone");
         let range = |stream: &cudarc::driver::CudaStream| drop(cuda::device_range(stream, "range"));
         range(&first);
+        flush();
         drop(first);
         let second = gpu.stream();
-        assert!(second.cu_stream() <= handle, "the double reuses handles");
+        assert!(second.cu_stream() == handle, "the double reuses handles");
         [&second, &gpu.context.default_stream(), &other_gpu.context.default_stream(), &gpu.context.per_thread_stream()]
             .into_iter()
             .for_each(|stream| range(stream));

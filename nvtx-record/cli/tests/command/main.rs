@@ -5,18 +5,20 @@
 mod outside;
 mod run;
 
-use nvtx_tests::{Program, launcher};
+use nvtx_tests::{Program, binary, launcher};
 use serde_json::Value;
 
 /// The program under `nvtx-record run` with these options.
 fn recorded(program: &Program, options: &[&str]) -> Program {
-    let command = [env!("CARGO_BIN_EXE_nvtx-record"), "run", "--json", "summary.json"];
-    program.under([&command, options, &["--"]].concat()).under(launcher())
+    program
+        .under([&["run", "--json", "summary.json"], options, &["--"]].concat())
+        .under([binary("nvtx-record")])
+        .under(launcher())
 }
 
 /// The command with these arguments, in the program's folder.
 fn command(beside: &Program, arguments: &[&str]) -> Program {
-    beside.beside([env!("CARGO_BIN_EXE_nvtx-record")]).args(arguments).under(launcher())
+    beside.beside([binary("nvtx-record")]).args(arguments).under(launcher())
 }
 
 fn summary(program: &Program) -> Value {
