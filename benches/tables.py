@@ -33,7 +33,7 @@ def features() -> Rows:
         ("`range!` around a long block", "range-long", "empty-long"),
         ("`range!` with domain, colour and number", "range-keys", "empty"),
         ("`range!` with four numeric fields", "range-fields", "empty"),
-        ('`nvtx::range("kernel")`', "function", "empty"),
+        ('`nvtx::plain::range("kernel")`', "function", "empty"),
         ("`range_push!` and `range_pop!`", "unguarded", "empty"),
         ("`#[annotate]`", "annotate", "empty"),
         ("a poll under `nvtx_polls`", "poll", "empty-poll"),

@@ -119,7 +119,7 @@ fn run(case: &str, count: u64) {
             nvtx::scope!("batch {i}");
             work(i);
         }),
-        "function" => around!(count, |i| nvtx::range("kernel")),
+        "function" => around!(count, |i| nvtx::plain::range("kernel")),
         "unguarded" => repeat(count, |i| _ = (nvtx::range_push!("kernel"), work(i), nvtx::range_pop!())),
         "annotate" => repeat(count, annotated),
         "poll" => poll(count, endless().nvtx_polls("task")),

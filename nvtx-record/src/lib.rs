@@ -18,11 +18,15 @@
 mod convert;
 #[cfg(feature = "convert")]
 mod error;
+#[cfg_attr(not(feature = "convert"), allow(dead_code))]
 mod format;
 mod recorder;
 #[cfg(feature = "convert")]
 mod recording;
 
+pub use nvtx_sys::{ToolSource, ToolStatus};
+// For the command and its library.
+#[doc(hidden)]
 pub use recorder::{LOG_VARIABLE, MAX_BYTES_VARIABLE, Recorder};
 #[cfg(feature = "convert")]
 pub use {

@@ -4,7 +4,7 @@ use crate::handshake::Injection;
 use crate::latch::{CLOSED, Latch, OPEN, UNDECIDED};
 use crate::os;
 use crate::search::{self, Found};
-use crate::status::{Source, ToolStatus};
+use crate::status::{ToolSource, ToolStatus};
 use core::num::NonZeroU32;
 use core::sync::atomic::{AtomicU32, Ordering::*};
 use once_cell::race::{OnceBox, OnceRef};
@@ -113,7 +113,7 @@ fn decide(own: Option<Found>) -> bool {
         };
         let outcome = found.map_or_else(|reason| reason, initialize);
         log(&outcome);
-        own_attached = matches!(outcome, ToolStatus::Attached(Source::Program(_)));
+        own_attached = matches!(outcome, ToolStatus::Attached(ToolSource::Program(_)));
         match outcome {
             // This allocates nothing, so a plugin that is loaded and closed leaves nothing behind.
             ToolStatus::NotFound => {}
@@ -179,7 +179,7 @@ pub fn status() -> ToolStatus {
 /// The status, if the environment's tool or an earlier one took precedence, NVTX is disabled, or
 /// this tool refused.
 pub fn attach(name: &'static str, injection: Injection) -> Result<(), ToolStatus> {
-    if cfg!(nvtx_disable) || !decide(Some((injection, Source::Program(name)))) {
+    if cfg!(nvtx_disable) || !decide(Some((injection, ToolSource::Program(name)))) {
         return Err(status());
     }
     if let Some(notify) = ON_ATTACH.get() {

@@ -56,5 +56,6 @@ pub use abi::*;
 pub use functions::*;
 pub use gate::{attach, status};
 pub use handshake::Injection;
+#[doc(hidden)]
 pub use search::PATH_VARIABLE;
-pub use status::{Source, ToolStatus};
+pub use status::{ToolSource, ToolStatus};

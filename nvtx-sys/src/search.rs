@@ -4,7 +4,7 @@
 use crate::abi::*;
 use crate::handshake::Injection;
 use crate::os::{self, Library};
-use crate::status::{Source, ToolStatus};
+use crate::status::{ToolSource, ToolStatus};
 use core::ffi::c_void;
 use core::mem::transmute;
 use std::path::PathBuf;
@@ -16,7 +16,7 @@ pub const PATH_VARIABLE: &str = if size_of::<usize>() == 4 { "NVTX_INJECTION32_P
 pub(crate) static DISABLED: [ToolStatus; 2] =
     [ToolStatus::Disabled("NVTX_DISABLE"), ToolStatus::Disabled("the tool path \"./.\"")];
 
-pub(crate) type Found = (Injection, Source);
+pub(crate) type Found = (Injection, ToolSource);
 
 /// Whether an environment variable is set to anything but nothing or `0`.
 pub(crate) fn switched_on(variable: &str) -> bool {
@@ -38,7 +38,7 @@ pub(crate) fn find(own: Option<Found>) -> Result<Found, ToolStatus> {
         }
         nothing = ToolStatus::Ignored(path);
     }
-    if let Some(found) = own.or_else(|| Some((os::linked_tool()?, Source::Linked))) {
+    if let Some(found) = own.or_else(|| Some((os::linked_tool()?, ToolSource::Linked))) {
         return Ok(found);
     }
     if os::driver_offers_tool() {
@@ -55,7 +55,7 @@ fn from_library(path: PathBuf) -> Result<Found, ToolStatus> {
         Ok(unsafe { injection(core, extensions) })
     });
     match injection {
-        Ok(injection) => Ok((injection, Source::Library(path))),
+        Ok(injection) => Ok((injection, ToolSource::Library(path))),
         Err(message) => Err(ToolStatus::LoadFailed { path, message }),
     }
 }
@@ -74,7 +74,7 @@ fn from_driver() -> Result<Found, ToolStatus> {
     };
     let core = entry(NVTX_INJECTION_INITIALIZER_CORE).ok_or(ToolStatus::NotFound)?;
     // SAFETY: the driver gave these as the entry points of those kinds.
-    Ok((unsafe { injection(core, entry(NVTX_INJECTION_INITIALIZER_EXTENSION)) }, Source::CudaDriver))
+    Ok((unsafe { injection(core, entry(NVTX_INJECTION_INITIALIZER_EXTENSION)) }, ToolSource::CudaDriver))
 }
 
 /// # Safety

@@ -8,7 +8,7 @@ use std::path::PathBuf;
 #[non_exhaustive]
 pub enum ToolStatus {
     /// A tool receives the program's events.
-    Attached(Source),
+    Attached(ToolSource),
     /// The search found nothing. A tool in the program may still attach.
     NotFound,
     /// The environment names this tool, but the process is privileged and so did not load it.
@@ -25,7 +25,7 @@ pub enum ToolStatus {
         message: String,
     },
     /// The tool's initialisation returned failure.
-    Refused(Source),
+    Refused(ToolSource),
     /// The tool's initialisation has not returned yet.
     Initializing,
     /// This process was forked while another thread was initialising the tool.
@@ -35,7 +35,7 @@ pub enum ToolStatus {
 /// Where a tool came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum Source {
+pub enum ToolSource {
     /// The library that `NVTX_INJECTION64_PATH` (`32` in a 32-bit process) names.
     Library(PathBuf),
     /// The program attached it from Rust, under this name.
@@ -46,7 +46,7 @@ pub enum Source {
     CudaDriver,
 }
 
-impl fmt::Display for Source {
+impl fmt::Display for ToolSource {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Library(path) => write!(f, "{}", path.display()),

@@ -90,7 +90,7 @@ pub fn install<T: Tool>(name: &'static str, tool: T) -> Result<&'static T, ToolS
         unsafe { serve_extension(module) }
     }
     let status = nvtx_sys::status();
-    if !matches!(status, ToolStatus::NotFound | ToolStatus::Ignored(_) | ToolStatus::Attached(Source::Program(_))) {
+    if !matches!(status, ToolStatus::NotFound | ToolStatus::Ignored(_) | ToolStatus::Attached(ToolSource::Program(_))) {
         return Err(status);
     }
     let tool = &*Box::leak(Box::new(tool));

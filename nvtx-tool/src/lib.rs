@@ -49,12 +49,12 @@ mod host;
 mod registry;
 mod tool;
 
-pub use capture::{Capture, CaptureHandle, Captured, Joined, Kind, Record, capture};
+pub use capture::{Capture, CaptureHandle, Captured, Entered, Kind, Record, capture};
 pub use clock::now;
 pub use event::{Category, Deferred, Domain, Event, Field, Sample, Value};
 pub use fault::Fault;
 pub use host::install;
-pub use nvtx_sys::ToolStatus;
+pub use nvtx_sys::{ToolSource, ToolStatus};
 pub use tool::Tool;
 
 /// The calling thread's native id, as [`Tool::name_thread`] gets it.

@@ -25,11 +25,10 @@ pub enum Spans {
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub enum Domains {
-    /// This one; the default is one called `tracing`. Spans share its push/pop stack with any
+    /// This one, which may be `Domain::global()`; the default is one called `tracing`.
+    /// Spans share its push/pop stack with any
     /// `nvtx::scope!` in it, so the two must nest.
     One(&'static Domain),
-    /// The global domain, with the same proviso.
-    Global,
     /// A domain for each crate, named after it.
     PerCrate,
 }
@@ -120,8 +119,8 @@ impl<F> Builder<F> {
 }
 
 impl Builder {
-    /// Makes a layer that can be put in through `tracing_subscriber::reload`, where one from
-    /// [`build`](Self::build) would panic.
+    /// Makes a layer that can be put in through `tracing_subscriber::reload`, which panics on
+    /// the filtered layer that [`build`](Self::build) makes when there is no tool.
     ///
     /// It cannot stand idle: like any unfiltered layer, it switches on every call site. So load it
     /// only if [`nvtx::is_attached`], and put any filter around the `reload` layer.

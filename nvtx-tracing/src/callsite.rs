@@ -113,7 +113,7 @@ fn color_of(metadata: &Metadata<'_>) -> Color {
             // Not std's hasher, whose results may change with the compiler.
             let text = metadata.target().bytes().chain(metadata.name().bytes());
             let hash = text.fold(0_u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
-            Color::from(0xFF00_0000 | PALETTE[hash as usize % PALETTE.len()])
+            Color::from(PALETTE[hash as usize % PALETTE.len()])
         }
     }
 }

@@ -152,8 +152,6 @@ impl Collector<'_> {
         match (self.role(field), small) {
             (Role::Payload, _) => self.values.scalar = Some(scalar),
             (Role::Category, Some(id)) => self.values.category = Some(id),
-            // Nobody means a fully transparent colour.
-            (Role::Color, Some(rgb @ ..=0xFF_FFFF)) => self.values.color = Some((0xFF00_0000 | rgb).into()),
             (Role::Color, Some(argb)) => self.values.color = Some(argb.into()),
             (role @ (Role::Name | Role::Message), _) => self.name(role, Source::Format(format_args!("{value}"))),
             (Role::LogOther, _) => {}

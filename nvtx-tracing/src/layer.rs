@@ -54,7 +54,6 @@ impl NvtxLayer {
     fn domain(&self, site: &Site) -> &'static Domain {
         match self.options.domains {
             Domains::One(domain) => domain,
-            Domains::Global => Domain::global(),
             Domains::PerCrate => site.crate_domain(),
         }
     }
@@ -107,7 +106,7 @@ impl NvtxLayer {
             if has_lifetime {
                 name_thread_by_default(tool);
                 made.begin();
-                lifetime = made.values().with_event(site, self.domain(site), |event| nvtx::range(event));
+                lifetime = made.values().with_event(site, self.domain(site), |event| nvtx::plain::range(event));
             }
             self.insert(&mut span.extensions_mut(), Some(made.clone()), lifetime);
             snapshot = Some(made);
@@ -185,7 +184,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for NvtxLayer {
         drop(extensions);
         stack::for_entries(id.into_u64(), |entry| entry.look.snapshot = Some(whole.clone()));
         if whole.has_begun() {
-            newer.values().with_event(site, self.domain(site), |event| nvtx::mark(event));
+            newer.values().with_event(site, self.domain(site), |event| nvtx::plain::mark(event));
         }
     }
 
@@ -195,7 +194,8 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for NvtxLayer {
         let site = Site::of(event.metadata());
         let snapshot = Snapshot::new(|values| event.record(&mut self.collector(site, values)));
         let values = snapshot.values();
-        values.with_event(site, values.log_domain.unwrap_or_else(|| self.domain(site)), |event| nvtx::mark(event));
+        values
+            .with_event(site, values.log_domain.unwrap_or_else(|| self.domain(site)), |event| nvtx::plain::mark(event));
     }
 
     fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {

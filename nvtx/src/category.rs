@@ -66,6 +66,7 @@ impl From<&'static Category> for CategoryRef {
 }
 
 // The macros borrow what follows `category:`, since a static cannot be moved.
+#[doc(hidden)]
 impl From<&u32> for CategoryRef {
     #[inline(always)]
     fn from(id: &u32) -> Self {
@@ -73,6 +74,7 @@ impl From<&u32> for CategoryRef {
     }
 }
 
+#[doc(hidden)]
 impl From<&&'static Category> for CategoryRef {
     #[inline(always)]
     fn from(category: &&'static Category) -> Self {

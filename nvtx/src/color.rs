@@ -1,6 +1,7 @@
 //! Colours.
 
-/// The colour of an event in the timeline. It converts to and from a `u32` as `0xAARRGGBB`.
+/// The colour of an event in the timeline. It converts to and from a `u32` as `0xAARRGGBB`,
+/// where a bare `0xRRGGBB` is opaque.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Color(pub(crate) u32);
 
@@ -51,7 +52,8 @@ impl Color {
 impl From<u32> for Color {
     #[inline(always)]
     fn from(argb: u32) -> Self {
-        Self(argb)
+        // Nobody who writes `0x008080` means a fully transparent colour.
+        Self(if argb >> 24 == 0 { 0xFF00_0000 | argb } else { argb })
     }
 }
 

@@ -1,12 +1,12 @@
-//! An event as a value, and the plain functions for code that cannot use the macros.
+//! An event as a value.
 
-use crate::call::{Action, Mark, Push, Start};
+use crate::call::{Action, Push};
 use crate::category::CategoryRef;
 use crate::domain::{Domain, Target};
 use crate::payload::IntoPayload;
 use crate::registry::{PerDomain, to_bits, to_handle};
 use crate::text::Source;
-use crate::{Color, RangeGuard, ScopeGuard};
+use crate::{Color, ScopeGuard};
 use core::ffi::CStr;
 use core::fmt::Arguments;
 use nvtx_sys::{Attached, nvtxStringHandle_t};
@@ -79,11 +79,11 @@ names! {
 /// use nvtx::{Color, Domain, Event};
 /// static IO: Domain = Domain::new("io");
 ///
-/// nvtx::mark(c"opened");
-/// let _guard = nvtx::range(Event::new("read").domain(&IO).color(Color::TEAL).payload(4096));
+/// nvtx::plain::mark(c"opened");
+/// let _guard = nvtx::plain::range(Event::new("read").domain(&IO).color(Color::TEAL).payload(4096));
 /// ```
 #[derive(Clone, Copy, Debug)]
-#[must_use = "an event does nothing until it is given to a function such as `nvtx::mark`"]
+#[must_use = "an event does nothing until it is given to a function such as `nvtx::plain::mark`"]
 pub struct Event<'a, P = ()> {
     pub(crate) name: Name<'a>,
     pub(crate) domain: &'static Domain,
@@ -104,6 +104,24 @@ impl<'a, N: Into<Name<'a>>> From<N> for Event<'a> {
     #[inline(always)]
     fn from(name: N) -> Self {
         Self::new(name)
+    }
+}
+
+/// An event that is built only if a tool is attached. Every function that takes an event takes this.
+///
+/// ```
+/// use nvtx::{Event, Lazy, deferred};
+/// # let checksum = || 7_u64;
+///
+/// deferred::mark(Lazy(|| Event::new("written").payload(checksum())), std::time::Instant::now());
+/// ```
+#[derive(Clone, Copy, Debug)]
+pub struct Lazy<F>(pub F);
+
+impl<'a, P, F: FnOnce() -> Event<'a, P>> From<Lazy<F>> for Event<'a, P> {
+    #[inline(always)]
+    fn from(lazy: Lazy<F>) -> Self {
+        lazy.0()
     }
 }
 
@@ -161,37 +179,7 @@ pub(crate) fn send<'a, A: Action<Output: Default>, P: IntoPayload>(
     }
 }
 
-/// Marks a moment: the function form of [`mark!`](crate::mark!).
-#[inline(always)]
-pub fn mark<'a, P: IntoPayload>(event: impl Into<Event<'a, P>>) {
-    send(Mark, event);
-}
-
-/// Starts a range that ends with its guard: the function form of [`range!`](crate::range!).
-#[inline(always)]
-pub fn range<'a, P: IntoPayload>(event: impl Into<Event<'a, P>>) -> RangeGuard {
-    send(Start, event)
-}
-
-/// Runs `work` inside a push/pop range: the function form of [`scope!`](crate::scope!).
-///
-/// ```
-/// let sum = nvtx::scope("sum", || (1..=4).sum::<u32>());
-/// assert_eq!(sum, 10);
-/// ```
-#[inline(always)]
-pub fn scope<'a, P: IntoPayload, R>(event: impl Into<Event<'a, P>>, work: impl FnOnce() -> R) -> R {
-    let _guard = push(event);
-    work()
-}
-
-/// Opens a push/pop range until its guard is dropped, where neither a block nor a closure fits.
-#[inline(always)]
-pub fn push<'a, P: IntoPayload>(event: impl Into<Event<'a, P>>) -> ScopeGuard {
-    send(Push, event)
-}
-
-/// [`push`] for a caller that is already out of line and has seen the tool.
+/// `plain::push` for a caller that is already out of line and has seen the tool.
 #[doc(hidden)]
 #[inline(always)]
 pub fn push_inline<P: IntoPayload>(tool: Attached, event: Event<'_, P>) -> ScopeGuard {

@@ -75,7 +75,7 @@ impl<F: Future> Future for Polls<F> {
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
         #[cold]
         fn push(event: &OwnedEvent) -> ScopeGuard {
-            crate::push(event.event())
+            crate::plain::push(event.event())
         }
         let this = self.project();
         let _guard = this.event.as_ref().filter(|_| !cfg!(nvtx_disable)).map_or_else(ScopeGuard::default, push);
@@ -90,7 +90,7 @@ impl<F: Future> Future for Ranged<F> {
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
         #[cold]
         fn start(event: &mut Option<OwnedEvent>) -> RangeGuard {
-            event.take().map(|event| crate::range(event.event())).unwrap_or_default()
+            event.take().map(|event| crate::plain::range(event.event())).unwrap_or_default()
         }
         let this = self.project();
         if this.event.is_some() && !cfg!(nvtx_disable) {

@@ -18,7 +18,7 @@ pub struct RangeGuard {
 /// Pops a push/pop range when dropped. The default pops nothing.
 ///
 /// A pop closes the thread's innermost range in the domain, so drop these in the reverse order of
-/// their making. [`scope!`](crate::scope!) and [`scope`](fn@crate::scope) see to that.
+/// their making. [`scope!`](crate::scope!) and [`scope`](crate::plain::scope) see to that.
 #[must_use = "the range ends when this guard is dropped: bind it with `let _guard = ...`, or use `nvtx::scope!`"]
 #[derive(Debug, Default)]
 pub struct ScopeGuard {

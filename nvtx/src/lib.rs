@@ -22,11 +22,15 @@
 //!
 //! | To show | Use |
 //! |---|---|
-//! | A block, a stretch of time or a moment | [`scope!`], [`range!`], [`mark!`], or the functions with an [`Event`] |
+//! | A block, a stretch of time or a moment | [`scope!`], [`range!`], [`mark!`], or [`plain`] functions with an [`Event`] |
 //! | A function or future | `#[annotate]`, [`FutureExt`] |
 //! | Values | [`Payload`](trait@Payload), [`Counter`] |
 //! | Work timed elsewhere | [`deferred`], and `cuda` for CUDA streams |
 //! | Locks, objects and memory pools | [`sync`], [`resource`], [`memory`] |
+//!
+//! The macros evaluate their arguments only under a tool. A function's arguments are always
+//! evaluated, though `format_args!` formats nothing till it is needed. For costly ones there are
+//! [`Lazy`], [`Counter::sample_with`] and [`Domain::is_enabled`].
 //!
 //! # Features
 //!
@@ -70,6 +74,7 @@ pub mod cuda;
 pub mod deferred;
 pub mod future;
 pub mod memory;
+pub mod plain;
 pub mod resource;
 pub mod sync;
 
@@ -77,19 +82,18 @@ pub use category::{Category, CategoryRef};
 pub use color::Color;
 pub use counter::Counter;
 pub use domain::Domain;
-pub use event::{Event, Name, mark, push, range, scope};
+pub use event::{Event, Lazy, Name};
 pub use future::FutureExt;
 pub use guard::{RangeGuard, ScopeGuard};
 #[cfg(feature = "macros")]
 pub use nvtx_macros::{Payload, annotate};
 /// The raw functions and types under their C names.
 pub use nvtx_sys as sys;
-pub use nvtx_sys::ToolStatus;
+pub use nvtx_sys::{ToolSource, ToolStatus};
 pub use payload::{IntoPayload, Payload};
 pub use status::{Status, is_attached, status};
 pub use string::RegisteredString;
 pub use text::{MAX_FIELD_LEN, MAX_NAME_LEN};
-pub use thread::name_thread;
 
 use nvtx_sys::sync as sync_primitives;
 

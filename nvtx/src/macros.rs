@@ -18,7 +18,7 @@
 /// |---|---|
 /// | `domain:` | a static [`Domain`](crate::Domain), or a `&'static Domain` |
 /// | `category:` | a static [`Category`](crate::Category), or a `u32` |
-/// | `color:` | a [`Color`](crate::Color), or a `u32` as `0xAARRGGBB` |
+/// | `color:` | a [`Color`](crate::Color), or a `u32` as `0xRRGGBB` or `0xAARRGGBB` |
 /// | `payload:` | a number, or a reference to a struct that derives [`Payload`](trait@crate::Payload) |
 ///
 /// With no tool attached, neither keys nor format arguments are evaluated.
@@ -74,7 +74,7 @@ macro_rules! mark {
 macro_rules! name_thread {
     ($($name:tt)*) => {
         if $crate::is_attached() {
-            $crate::name_thread(::core::format_args!($($name)*))
+            $crate::plain::name_thread(::core::format_args!($($name)*))
         }
     };
 }

@@ -25,12 +25,12 @@ use std::sync::Arc;
 
 /// Memory that an allocator hands out in regions. It stays registered until it and all its regions
 /// are dropped.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 #[must_use = "the heap is unregistered when this guard is dropped"]
 pub struct Heap(Option<Arc<Registration>>);
 
 /// One allocation in a [`Heap`], until this is dropped.
-#[derive(Debug, Default)]
+#[derive(Debug)]
 #[must_use = "the region is unregistered when this guard is dropped"]
 pub struct Region(Option<(Arc<Registration>, u64)>);
 

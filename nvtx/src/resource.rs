@@ -15,7 +15,7 @@ use nvtx_sys::*;
 /// let weights = vec![0.0_f32; 1024];
 /// let _name = Resource::pointer(Domain::global(), weights.as_ptr(), "weights");
 /// ```
-#[derive(Debug, Default)]
+#[derive(Debug)]
 #[must_use = "the name ends when this guard is dropped"]
 pub struct Resource(Option<(Attached, u64)>);
 

@@ -10,10 +10,10 @@ use crate::registry::{Interned, PerDomain};
 ///
 /// ```
 /// static STEP: nvtx::RegisteredString = nvtx::RegisteredString::new("step");
-/// let _guard = nvtx::range(&STEP);
+/// let _guard = nvtx::plain::range(&STEP);
 ///
 /// let layer = nvtx::RegisteredString::named(&format!("layer {}", 12));
-/// nvtx::mark(layer);
+/// nvtx::plain::mark(layer);
 /// ```
 #[derive(Debug)]
 pub struct RegisteredString {

@@ -1,7 +1,6 @@
 //! Thread names.
 #![allow(unsafe_code)]
 
-use crate::event::Name;
 use crate::text::{Source, contain};
 use core::cell::Cell;
 use nvtx_sys::Attached;
@@ -9,14 +8,6 @@ use nvtx_sys::Attached;
 thread_local! {
     /// The epoch in which this thread was last named. A forked child's thread has a new id.
     static NAMED: Cell<u32> = const { Cell::new(0) };
-}
-
-/// Names the current thread: the function form of [`name_thread!`](crate::name_thread!).
-#[inline(always)]
-pub fn name_thread<'a>(name: impl Into<Name<'a>>) {
-    if let Some(tool) = Attached::get() {
-        send(tool, name.into().source());
-    }
 }
 
 /// Whether the thread has been named in this epoch.
@@ -44,7 +35,7 @@ pub fn name_thread_by_default(tool: Attached) {
 }
 
 #[inline(never)]
-fn send(tool: Attached, name: Source<'_>) {
+pub(crate) fn send(tool: Attached, name: Source<'_>) {
     NAMED.set(tool.epoch());
     if let Some(send) = tool.nvtxNameOsThreadA() {
         // SAFETY: the name is a C string that lives through the call.

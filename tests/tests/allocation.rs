@@ -45,7 +45,7 @@ fn core_events(name: &str) {
         nvtx::scope!("literal");
         let _range = nvtx::range!(domain: domain, category: CATEGORY, color: 1, payload: 2, "keyed");
         nvtx::mark!("{name} {}", 1.5);
-        nvtx::mark(name);
+        nvtx::plain::mark(name);
         nvtx::name_thread!("{name}");
         nvtx::range_end!(nvtx::range_start!("old"));
     }

@@ -49,8 +49,8 @@ fn the_summary_has_exact_statistics_and_self_time() {
             (1..=count).for_each(|length| nvtx::deferred::range(name, start, start + Duration::from_millis(length)));
         }
         let before = nvtx_tool::now();
-        nvtx::scope("outer", || {
-            (0..2).for_each(|_| nvtx::scope("inner", || std::thread::sleep(Duration::from_millis(20))))
+        nvtx::plain::scope("outer", || {
+            (0..2).for_each(|_| nvtx::plain::scope("inner", || std::thread::sleep(Duration::from_millis(20))))
         });
         let elapsed = nvtx_tool::now() - before;
         let report = recording.finish().unwrap();
@@ -63,8 +63,8 @@ fn the_summary_has_exact_statistics_and_self_time() {
         );
         assert!(many.p50.abs_diff(5_000_000_000) < 50_000_000 && many.p99.abs_diff(9_900_000_000) < 99_000_000);
         assert!(
-            outer.own + inner.total == outer.total
-                && inner.own == inner.total
+            outer.self_time + inner.total == outer.total
+                && inner.self_time == inner.total
                 && (39_900_000..elapsed + 100_000).contains(&outer.total)
         );
         assert!(matches!(nvtx_record::start("again"), Err(Error::Unavailable(_))));
@@ -94,7 +94,7 @@ fn ranges_that_cross_threads_and_names_past_the_bound_are_all_counted() {
 #[test]
 fn short_lived_threads_leak_neither_mappings_nor_disk() {
     let program = program(|| {
-        (0..10_000).for_each(|_| std::thread::spawn(|| nvtx::scope("thread", || ())).join().unwrap());
+        (0..10_000).for_each(|_| std::thread::spawn(|| nvtx::plain::scope("thread", || ())).join().unwrap());
         #[cfg(target_os = "linux")]
         assert!(std::fs::read_to_string("/proc/self/maps").unwrap().matches(".log").count() <= 3);
     });

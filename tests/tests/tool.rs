@@ -119,7 +119,7 @@ fn many_domains_and_many_open_ranges_stay_balanced() {
     program(|| {
         let seen = capture(|| {
             let scopes: Vec<_> = (0..300)
-                .map(|number| nvtx::push(nvtx::Event::new("s").domain(nvtx::Domain::named(&number.to_string()))))
+                .map(|number| nvtx::plain::push(nvtx::Event::new("s").domain(nvtx::Domain::named(&number.to_string()))))
                 .collect();
             drop(((0..66_000).map(|_| nvtx::range!("r")).collect::<Vec<_>>(), scopes));
         });

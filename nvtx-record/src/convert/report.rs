@@ -69,7 +69,7 @@ pub struct Times {
     /// The sum.
     pub total: u64,
     /// Self time: the sum less the push/pop ranges of the same domain that were nested directly inside.
-    pub own: u64,
+    pub self_time: u64,
     /// The mean.
     pub mean: u64,
     /// The median.
@@ -130,7 +130,7 @@ impl Times {
     fn columns(&self) -> [(&'static str, u64); 6] {
         [
             ("total", self.total),
-            ("self", self.own),
+            ("self", self.self_time),
             ("mean", self.mean),
             ("p50", self.p50),
             ("p99", self.p99),

@@ -86,7 +86,7 @@ impl Summary {
             let is_timed = histogram.is_some() || !first.is_empty();
             let times = is_timed.then(|| Times {
                 total,
-                own,
+                self_time: own,
                 mean: total / count,
                 p50: percentile(50),
                 p99: percentile(99),

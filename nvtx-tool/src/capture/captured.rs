@@ -15,7 +15,7 @@ pub enum Kind {
     /// A range or mark with times of its own.
     Deferred,
     /// A counter's sample, with its values as fields.
-    Sample,
+    Counter,
 }
 
 /// One event of a capture.

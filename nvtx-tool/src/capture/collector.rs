@@ -154,7 +154,7 @@ impl Tool for Collector {
     fn sample(&self, sample: &Sample<'_>) {
         let &Sample { domain, name, values: fields, time, .. } = sample;
         let event = Event { domain, name, registered: false, category: None, color: None, payload: None, fields };
-        each(&sinks(), |state| state.add(Kind::Sample, &event).1.start = time.unwrap_or_else(now));
+        each(&sinks(), |state| state.add(Kind::Counter, &event).1.start = time.unwrap_or_else(now));
     }
 
     fn name_thread(&self, thread: u32, name: &str) {

@@ -33,7 +33,7 @@ pub fn capture(work: impl FnOnce()) -> Captured {
 /// let capture = nvtx_tool::Capture::start()?;
 /// let handle = capture.handle();
 /// std::thread::spawn(move || {
-///     let _joined = handle.join();
+///     let _entered = handle.enter();
 ///     nvtx::mark!("from a worker");
 /// })
 /// .join()
@@ -42,23 +42,23 @@ pub fn capture(work: impl FnOnce()) -> Captured {
 /// # Ok::<(), nvtx_tool::ToolStatus>(())
 /// ```
 #[derive(Debug)]
-pub struct Capture(Joined);
+pub struct Capture(Entered);
 
-/// Lets other threads join a [`Capture`].
+/// Lets other threads enter a [`Capture`].
 #[derive(Clone, Debug)]
 pub struct CaptureHandle(Arc<Sink>);
 
 /// Keeps this thread in a capture until dropped.
 #[derive(Debug)]
 #[must_use = "the thread leaves the capture when this is dropped"]
-pub struct Joined {
+pub struct Entered {
     sink: Arc<Sink>,
     everywhere: bool,
     on_one_thread: PhantomData<*const ()>,
 }
 
 impl Capture {
-    /// Captures this thread, and those that join through [`handle`](Self::handle). A start/end
+    /// Captures this thread, and those that enter through [`handle`](Self::handle). A start/end
     /// range is followed to whichever thread ends it.
     ///
     /// # Errors
@@ -83,7 +83,7 @@ impl Capture {
                     .map(|_| nvtx_sys::os::on_fork(None, None, collector::note_fork))
             })
             .clone()?;
-        Ok(Self(Joined::new(Arc::default(), everywhere)))
+        Ok(Self(Entered::new(Arc::default(), everywhere)))
     }
 
     /// A handle to send to other threads.
@@ -101,19 +101,19 @@ impl Capture {
 
 impl CaptureHandle {
     /// Adds this thread to the capture.
-    pub fn join(&self) -> Joined {
-        Joined::new(Arc::clone(&self.0), false)
+    pub fn enter(&self) -> Entered {
+        Entered::new(Arc::clone(&self.0), false)
     }
 }
 
-impl Joined {
+impl Entered {
     fn new(sink: Arc<Sink>, everywhere: bool) -> Self {
         unobserved(|| collector::with_list(everywhere, |sinks| sinks.push(Arc::clone(&sink))));
         Self { sink, everywhere, on_one_thread: PhantomData }
     }
 }
 
-impl Drop for Joined {
+impl Drop for Entered {
     fn drop(&mut self) {
         collector::with_list(self.everywhere, |sinks| {
             if let Some(index) = sinks.iter().position(|sink| Arc::ptr_eq(sink, &self.sink)) {

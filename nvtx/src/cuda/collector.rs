@@ -54,7 +54,7 @@ struct Queue {
 
 impl Collector {
     fn run(mut self) {
-        crate::name_thread("CUDA device ranges");
+        crate::plain::name_thread("CUDA device ranges");
         let (shared, process) = (self.shared, os::process_id());
         let mut relaxed = false;
         loop {

@@ -13,18 +13,19 @@ use core::marker::PhantomData;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use nvtx_sys::Attached;
 
-/// Closes a device range when dropped. It borrows the stream and stays on its thread.
+/// Closes a device range when dropped. It borrows the stream and stays on its thread. The default
+/// closes nothing.
 ///
 /// Its launch range is a push/pop range, so drop these in the reverse order of their making.
 #[must_use = "the range ends when this guard is dropped: bind it with `let _range = ...`"]
 #[derive(Debug, Default)]
-pub struct DeviceRange<'a> {
+pub struct DeviceGuard<'a> {
     _open: Option<Box<Open>>,
     stream: PhantomData<Stream<'a>>,
 }
 
 /// With this, the borrow of the stream lasts until the guard is dropped and not just its last use.
-impl Drop for DeviceRange<'_> {
+impl Drop for DeviceGuard<'_> {
     #[inline(always)]
     fn drop(&mut self) {}
 }
@@ -38,15 +39,15 @@ struct Open {
 pub struct Device<'a>(pub Stream<'a>);
 
 impl<'s> Action for Device<'s> {
-    type Output = DeviceRange<'s>;
+    type Output = DeviceGuard<'s>;
 
-    fn perform<P: IntoPayload>(self, tool: Attached, event: Event<'_, P>) -> DeviceRange<'s> {
+    fn perform<P: IntoPayload>(self, tool: Attached, event: Event<'_, P>) -> DeviceGuard<'s> {
         let open = |event: Event<'_, P>| {
             let _launch = Launch(self.0).perform(tool, event);
             Open { _timing: Timing::begin(tool, self.0, event), _launch }
         };
         // The name is used twice, and the user's `Display` is to run once.
-        DeviceRange { _open: Some(Box::new(event.with_name_formatted(open))), stream: PhantomData }
+        DeviceGuard { _open: Some(Box::new(event.with_name_formatted(open))), stream: PhantomData }
     }
 }
 

@@ -45,7 +45,7 @@ mod stream;
 #[cfg(feature = "cudarc")]
 pub(crate) mod with_cudarc;
 
-pub use device::DeviceRange;
+pub use device::DeviceGuard;
 pub use shared::{FlushError, Stats, flush, stats};
 pub use stream::{SetName, Stream};
 
@@ -61,6 +61,7 @@ pub const MAX_ROWS: usize = 1024;
 /// Opens a [launch range](crate::cuda) until the returned guard is dropped.
 ///
 /// It takes a stream, then what [`range!`](crate::range!) takes. With no tool, none of that is evaluated.
+/// It is a push/pop range, so drop such guards in reverse order and hold none across an `.await`.
 #[macro_export]
 macro_rules! launch_range {
     ($stream:expr, $($event:tt)*) => {
@@ -74,6 +75,7 @@ macro_rules! launch_range {
 /// Opens a [device range](crate::cuda) until the returned guard is dropped.
 ///
 /// It takes a stream, then what [`range!`](crate::range!) takes. With no tool, none of that is evaluated.
+/// It is a push/pop range, so drop such guards in reverse order and hold none across an `.await`.
 #[macro_export]
 macro_rules! device_range {
     ($stream:expr, $($event:tt)*) => {
@@ -109,8 +111,8 @@ pub fn launch_scope<'s, 'a, P: IntoPayload, R>(
 pub fn device_range<'s, 'a, P: IntoPayload>(
     stream: impl Into<Stream<'s>>,
     event: impl Into<Event<'a, P>>,
-) -> DeviceRange<'s> {
-    if crate::is_attached() { send(device::Device(stream.into()), event) } else { DeviceRange::default() }
+) -> DeviceGuard<'s> {
+    if crate::is_attached() { send(device::Device(stream.into()), event) } else { DeviceGuard::default() }
 }
 
 /// Runs `work` inside a device range.

@@ -211,8 +211,6 @@ pub struct Stats {
     pub overflowed: u64,
     /// Only launch ranges, because the driver failed or could not be used.
     pub failed: u64,
-    /// [`deferred::unnamed_count`](crate::deferred::unnamed_count): given a fixed name, past the bound on names.
-    pub unnamed: u64,
 }
 
 /// Counts what became of the device ranges so far.
@@ -223,6 +221,5 @@ pub fn stats() -> Stats {
         captured: CAPTURED.load(Relaxed),
         overflowed: OVERFLOWED.load(Relaxed),
         failed: FAILED.load(Relaxed),
-        unnamed: crate::deferred::unnamed_count(),
     }
 }

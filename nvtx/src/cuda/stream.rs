@@ -61,7 +61,7 @@ impl core::fmt::Debug for Stream<'_> {
 }
 
 /// Names a CUDA object in the profiler: a [`Stream`], and with the `cudarc` feature its streams,
-/// events and contexts. [`Object`] names any raw handle.
+/// events and contexts. [`Object`] names any raw handle, but labels no row.
 pub trait SetName {
     /// A stream's name also labels the row of its device ranges, and a context's is also its device's.
     fn set_nvtx_name<'a>(&self, name: impl Into<Name<'a>>);

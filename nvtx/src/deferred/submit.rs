@@ -63,8 +63,10 @@ fn deliver(
         if single.is_some() || batch.is_some() { Record::new(target, track, event, &fields, times) } else { None };
     let Some(record) = record else {
         return match times.end {
-            Some(end) => crate::mark(event.payload(end.saturating_duration_since(times.start).as_nanos() as u64)),
-            None => crate::mark(event.payload(SetPayload(&fields, None))),
+            Some(end) => {
+                crate::plain::mark(event.payload(end.saturating_duration_since(times.start).as_nanos() as u64))
+            }
+            None => crate::plain::mark(event.payload(SetPayload(&fields, None))),
         };
     };
     match single {

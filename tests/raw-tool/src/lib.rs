@@ -19,13 +19,14 @@ use nvtx_sys::*;
 use show::{Answer, Show};
 use std::ffi::{c_char, c_int, c_void};
 use std::io::Write;
-use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::*};
+use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering::*};
 use std::sync::{Mutex, OnceLock};
 
 /// In the tool's own process, a test can watch or disturb every call with this.
 pub static HOOK: OnceLock<fn(&str)> = OnceLock::new();
 /// If not `u64::MAX`, the answer to every call.
 pub static ANSWER: AtomicU64 = AtomicU64::new(u64::MAX);
+static IS_SILENT: AtomicBool = AtomicBool::new(false);
 /// Every slot that a client has offered, with its function's name.
 static SLOTS: Mutex<Vec<(&str, &AtomicPtr<()>)>> = Mutex::new(Vec::new());
 
@@ -63,12 +64,12 @@ macro_rules! callbacks {
         fn callback(name: &str) -> *mut () {
             $($(unsafe extern $abi fn $name($($arg: $type),*) $(-> $result)? {
                 let mut _label = None;
-                if option("silent").is_none() {
+                if !IS_SILENT.load(Relaxed) {
                     let arguments: &[String] = &[$($arg.show()),*];
                     log(format!("{}({})", &stringify!($name)[4..], arguments.join(", ")));
                     _label = arguments.last().cloned();
+                    dawdle(&stringify!($name)[4..]);
                 }
-                dawdle(&stringify!($name)[4..]);
                 $(<$result>::answer(_label))?
             })*)*
             match name {
@@ -114,6 +115,7 @@ pub unsafe extern "system" fn InitializeInjectionNvtx2(tables: NvtxGetExportTabl
         take(module, |slot| table.add(slot).read().cast());
         size
     });
+    IS_SILENT.store(option("silent").is_some(), Relaxed);
     if let Some(answer) = option("answer") {
         ANSWER.store(answer.parse().unwrap(), Relaxed);
     }

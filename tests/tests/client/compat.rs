@@ -18,6 +18,15 @@ fn old_code() -> [i32; 2] {
 }
 
 #[test]
+fn importing_a_macro_brings_no_function_along() {
+    use nvtx::mark;
+    fn mark() {
+        mark!("own");
+    }
+    assert_eq!(nvtx_tool::capture(mark).names(), ["own"]);
+}
+
+#[test]
 fn it_compiles_and_gets_the_tools_depths() {
     let program = program(|| eprint!("{:?}", old_code()));
     assert_eq!(program.run().stderr, "[-2, -2]");

@@ -36,7 +36,7 @@ fn times_tracks_and_attributes_arrive_singly_and_in_batches() {
     let backwards = seen.one("backwards");
     assert_eq!(
         (backwards.color, backwards.category.unwrap().id, backwards.field("nvtx.payload")),
-        (Some(9), 2, Some(&1.5.into()))
+        (Some(0xFF00_0009), 2, Some(&1.5.into()))
     );
 }
 

@@ -34,10 +34,10 @@ fn macros_and_functions_carry_the_same_attributes() {
         let event = |name: nvtx::Name<'static>| {
             Event::new(name).domain(Domain::named("io")).category(&DECODE).color(Color::rgb(0, 128, 128)).payload(7_u8)
         };
-        nvtx::mark(event("event".into()));
-        drop(nvtx::range(event(c"event".into())));
-        nvtx::scope(event((&NAME).into()), || ());
-        drop(nvtx::push(event(RegisteredString::named("event").into())));
+        nvtx::plain::mark(nvtx::Lazy(|| event("event".into())));
+        drop(nvtx::plain::range(event(c"event".into())));
+        nvtx::plain::scope(event((&NAME).into()), || ());
+        drop(nvtx::plain::push(event(RegisteredString::named("event").into())));
     });
     assert!(seen.is_balanced());
     assert_eq!(

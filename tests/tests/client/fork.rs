@@ -22,7 +22,7 @@ fn fork_beside_a_busy_thread(child: impl FnOnce()) {
 fn a_child_registers_again_and_closes_what_it_inherited() {
     let outcome = program(|| {
         sites();
-        let mut open = Some((nvtx::push("open"), nvtx::range("open")));
+        let mut open = Some((nvtx::plain::push("open"), nvtx::plain::range("open")));
         in_fork(|| {
             sites();
             sites();
@@ -73,7 +73,7 @@ fn children_forked_amid_constant_registration_are_each_recorded() {
         std::thread::spawn(|| {
             for number in 0..30_000 {
                 let name = format!("parent {}", number % 5000);
-                nvtx::mark(
+                nvtx::plain::mark(
                     nvtx::Event::new(nvtx::RegisteredString::named(&name)).domain(nvtx::Domain::named(&name[..8])),
                 );
             }

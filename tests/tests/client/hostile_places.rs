@@ -154,7 +154,7 @@ fn a_backtrace_from_inside_anything_reaches_the_threads_start() {
     #[inline(never)]
     fn outermost_frame() {
         let _range = nvtx::range!("{:?}", Tracing);
-        nvtx::scope("closure", trace);
+        nvtx::plain::scope("closure", trace);
         annotated();
         block_on(polled().nvtx_range("future"));
         tracing::info_span!("span", field = ?Tracing).in_scope(trace);

@@ -24,7 +24,7 @@ fn the_plainest_function_that_the_tool_has_is_used() {
     );
     assert_eq!(
         calls("MarkEx,RangePushEx,RangePop,DomainRangePushEx"),
-        r#"RangePushEx("s" color=1) MarkEx("m") RangePop()"#
+        r#"RangePushEx("s" color=ff000001) MarkEx("m") RangePop()"#
     );
     assert_eq!(calls("DomainRangeStartEx,DomainRangeEnd"), r#"DomainRangeStartEx(0x0, "r") DomainRangeEnd(0x0, 0x5)"#);
     assert_eq!(calls("RangePop,RangeEnd,DomainRangePop"), "");
@@ -33,8 +33,12 @@ fn the_plainest_function_that_the_tool_has_is_used() {
 #[test]
 fn null_handles_and_zero_ids_are_ordinary() {
     let outcome = program(|| (0..2).for_each(|_| three_events())).raw_tool("answer=0").run();
-    let events =
-        [r#"DomainRangePushEx(0x0, "s" color=1)"#, r#"RangeStartEx("r")"#, "RangeEnd(0x0)", "DomainRangePop(0x0)"];
+    let events = [
+        r#"DomainRangePushEx(0x0, "s" color=ff000001)"#,
+        r#"RangeStartEx("r")"#,
+        "RangeEnd(0x0)",
+        "DomainRangePop(0x0)",
+    ];
     assert_eq!(events.map(|call| outcome.count(call)), [2; 4]);
     assert_eq!((outcome.count("DomainCreateA"), outcome.count("DomainRegisterStringA")), (1, 3));
 }
@@ -66,7 +70,7 @@ thread_local! {
     static CALLS: RefCell<Vec<String>> = const { RefCell::new(Vec::new()) };
     /// After how many more calls the tool calls back, and after how many it changes its slots.
     static PLAN: Cell<(usize, usize, u128)> = const { Cell::new((0, 0, 0)) };
-    static DOMAIN: Cell<&'static Domain> = const { Cell::new(Domain::global()) };
+    static DOMAIN: Cell<&'static Domain> = Cell::new(Domain::named("none yet"));
 }
 
 fn has(slots: u128, name: &str) -> bool {

@@ -49,7 +49,7 @@ fn a_mutex_reports_each_step_in_order_and_locks_with_or_without_a_tool() {
 #[test]
 fn a_heap_outlasts_its_regions_and_only_its_use_offers_the_extension() {
     let outcome = program(|| {
-        nvtx::mark("before");
+        nvtx::plain::mark("before");
         let heap = Heap::new(Domain::global(), 0x1000, 4096, "pool");
         let mut region = heap.region(0x1100, 16);
         drop(heap);

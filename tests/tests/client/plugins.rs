@@ -46,7 +46,7 @@ fn two_copies_and_a_client_of_the_c_library_share_one_recorder() {
     program.tool(library("nvtx_record_inject")).env("NVTX_RECORD_LOG", "log").run();
     let report = nvtx_record::convert(program.path("log"), program.path("trace"), |_, _| ()).unwrap();
     let [plugin, host] = [0, 1].map(|row| report.rows[row].times.unwrap());
-    assert_eq!((&*report.rows[0].name, plugin.own + host.total), ("plugin", plugin.total));
+    assert_eq!((&*report.rows[0].name, plugin.self_time + host.total), ("plugin", plugin.total));
     assert!(report.notes[0].ends_with("pop with no push (1 times)"), "{report}");
 }
 

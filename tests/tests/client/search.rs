@@ -1,7 +1,7 @@
 //! Finding and initialising the tool.
 
 use nvtx::ToolStatus;
-use nvtx::sys::Source;
+use nvtx::sys::ToolSource;
 use nvtx_tests::{library, program};
 
 fn report() {
@@ -17,6 +17,9 @@ fn with_no_tool_nothing_is_evaluated_or_printed() {
         nvtx::scope!("{}", never());
         nvtx::name_thread!("{}", never());
         nvtx::Counter::<i64>::new("c").sample_with(|| never().into());
+        let lazy = nvtx::Lazy(|| nvtx::Event::new("lazy").payload(never()));
+        nvtx::deferred::mark(lazy, std::time::Instant::now());
+        nvtx_tests::block_on(nvtx::FutureExt::nvtx_range(async {}, lazy));
         assert!(!nvtx::Domain::global().is_enabled());
         assert_eq!(nvtx::status().tool, ToolStatus::NotFound);
     })
@@ -111,7 +114,7 @@ fn calls_from_inside_the_tools_initialisation_return_at_once() {
         };
         raw_tool::HOOK.set(hook).unwrap();
         raw_tool::attach().unwrap();
-        nvtx::mark("after");
+        nvtx::plain::mark("after");
     })
     .run();
     assert_eq!(outcome.calls(), [r#"MarkEx("after")"#]);
@@ -122,11 +125,11 @@ fn a_tool_from_rust_attaches_late_and_once() {
     let outcome = program(|| {
         static DOMAIN: nvtx::Domain = nvtx::Domain::new("d");
         let site = || nvtx::range!(domain: DOMAIN, "site");
-        let (range, scope) = (site(), nvtx::push("before"));
+        let (range, scope) = (site(), nvtx::plain::push("before"));
         raw_tool::attach().unwrap();
         drop((range, scope));
         drop(site());
-        assert_eq!(raw_tool::attach(), Err(ToolStatus::Attached(Source::Program("raw tool"))));
+        assert_eq!(raw_tool::attach(), Err(ToolStatus::Attached(ToolSource::Program("raw tool"))));
     })
     .run();
     assert_eq!(
@@ -137,7 +140,7 @@ fn a_tool_from_rust_attaches_late_and_once() {
 
 #[test]
 fn the_environments_tool_comes_before_the_programs() {
-    let outcome = program(|| assert!(matches!(raw_tool::attach(), Err(ToolStatus::Attached(Source::Library(_))))))
+    let outcome = program(|| assert!(matches!(raw_tool::attach(), Err(ToolStatus::Attached(ToolSource::Library(_))))))
         .raw_tool("")
         .run();
     assert_eq!(outcome.count("init version"), 1);

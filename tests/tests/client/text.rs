@@ -32,9 +32,9 @@ proptest! {
         let padding = "x".repeat(padding);
         let whole = padding.clone() + &pieces.concat();
         let seen = capture(|| {
-            nvtx::mark(&whole);
+            nvtx::plain::mark(&whole);
             nvtx::mark!("{padding}{}{}{}", pieces[0], pieces[1], pieces[2]);
-            nvtx::mark(nvtx::RegisteredString::named(&whole));
+            nvtx::plain::mark(nvtx::RegisteredString::named(&whole));
         });
         prop_assert!(seen.faults.is_empty());
         prop_assert_eq!(seen.names(), vec![expected(&whole); 3]);
@@ -42,7 +42,7 @@ proptest! {
 
     #[test]
     fn any_c_string_arrives_as_utf8(bytes in prop::collection::vec(1..=255_u8, 0..24)) {
-        let seen = capture(|| nvtx::mark(&std::ffi::CString::new(bytes.clone()).unwrap()));
+        let seen = capture(|| nvtx::plain::mark(&std::ffi::CString::new(bytes.clone()).unwrap()));
         prop_assert!(seen.faults.is_empty());
         prop_assert_eq!(seen.names(), [String::from_utf8_lossy(&bytes)]);
     }

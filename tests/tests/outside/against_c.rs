@@ -40,7 +40,7 @@ fn the_safe_api_sends_what_c_sends() {
         static DECODE: nvtx::Category = nvtx::Category::new(2, "décode");
         nvtx::scope!("outer");
         let range = nvtx::range!(domain: IO, category: DECODE, color: nvtx::Color::TEAL, payload: -5_i64, "read");
-        nvtx::scope("inner ü", || nvtx::mark!(domain: IO, payload: &Batch { rows: 512, loss: 0.25 }, "batch"));
+        nvtx::plain::scope("inner ü", || nvtx::mark!(domain: IO, payload: &Batch { rows: 512, loss: 0.25 }, "batch"));
         drop(range);
         unsafe { (nvtxMarkW(wide("wide 😀").as_ptr()), nvtxDomainDestroy(null_mut())) };
     });
@@ -98,7 +98,7 @@ fn a_c_program_loads_our_library_and_initialises_it_with_null() {
 #[ignore = "needs the C fixtures"]
 fn a_tool_linked_into_the_process_is_found_by_its_weak_symbol() {
     let program = program(|| {
-        assert_eq!(nvtx::status().tool, ToolStatus::Attached(Source::Linked));
+        assert_eq!(nvtx::status().tool, ToolStatus::Attached(ToolSource::Linked));
         nvtx::scope!("linked");
     });
     let preload = if nvtx_tests::launcher().is_some() { ("QEMU_SET_ENV", "LD_PRELOAD=") } else { ("LD_PRELOAD", "") };

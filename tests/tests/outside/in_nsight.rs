@@ -59,8 +59,8 @@ fn a_literal_or_a_span_starts_a_capture() {
 fn a_filtered_out_domain_and_a_huge_name_disturb_nothing() {
     let program = program(|| {
         nvtx::scope!("parent");
-        nvtx::scope(nvtx::Event::new("filtered").domain(nvtx::Domain::named("off")), || {
-            nvtx::scope(&"é".repeat(40_000), || ())
+        nvtx::plain::scope(nvtx::Event::new("filtered").domain(nvtx::Domain::named("off")), || {
+            nvtx::plain::scope(&"é".repeat(40_000), || ())
         });
         nvtx::mark!("wanted {}", nvtx::Domain::named("off").is_enabled());
     });

@@ -19,7 +19,7 @@ fn nsight_shows_short_launches_and_the_kernels_of_two_overlapping_streams() {
         flush();
         // Nsight stamps this mark between the two readings, which ties its timeline to the double's.
         let before = nvtx_tool::now();
-        nvtx::mark("origin");
+        nvtx::plain::mark("origin");
         eprintln!("TIMES {:?}", [[before, nvtx_tool::now()], double::kernel(1), double::kernel(3)]);
     });
     let profile = nsight::profile(&program.with_cuda_double(), &[]);

@@ -31,7 +31,7 @@ fn stream_ranges_nest_and_show_when_the_gpu_ran_them() {
         );
         assert_eq!(
             (outer.color, outer.field("nvtx.payload"), outer.category.unwrap().name),
-            (Some(5), Some(&9.into()), outer.track)
+            (Some(0xFF00_0005), Some(&9.into()), outer.track)
         );
         assert!(seen.outline().starts_with("outer 0(inner beside)") && seen.is_balanced());
     })
@@ -134,7 +134,10 @@ fn past_the_bounds_a_stream_range_falls_back_and_is_counted() {
         (0..cuda::MAX_PENDING + 3).for_each(|_| drop(nvtx::device_range!(&stuck, "stuck")));
         assert_eq!(cuda::flush(std::time::Duration::from_millis(20)), Err(cuda::FlushError::TimedOut));
         let (stats, seen) = (cuda::stats(), capture.finish());
-        assert_eq!((stats.unnamed, stats.overflowed, stats.pending), (2, 3, cuda::MAX_PENDING as u64));
+        assert_eq!(
+            (nvtx::deferred::unnamed_count(), stats.overflowed, stats.pending),
+            (2, 3, cuda::MAX_PENDING as u64)
+        );
         assert_eq!((timed(&seen, "(too many names)").len(), seen.all("stuck").len()), (2, cuda::MAX_PENDING + 3));
     })
     .run();

@@ -43,7 +43,7 @@ proptest! {
             let workers = [(); THREADS].map(|()| {
                 let ((jobs, inbox), done, handle) = (channel::<Job>(), done.clone(), capture.handle());
                 scope.spawn(move || {
-                    let _joined = handle.join();
+                    let _entered = handle.enter();
                     tracing::dispatcher::with_default(dispatch, || {
                         let mut entered = Vec::new();
                         for job in inbox {

@@ -85,8 +85,8 @@ fn threads_get_their_rust_names_unless_the_user_named_them() {
         for (rust, own) in [("rust name", None), ("overridden", Some("own name"))] {
             let (handle, dispatch) = (capture.handle(), dispatch.clone());
             let work = move || {
-                let _joined = handle.join();
-                own.inspect(|own| nvtx::name_thread(*own));
+                let _entered = handle.enter();
+                own.inspect(|own| nvtx::plain::name_thread(*own));
                 tracing::dispatcher::with_default(&dispatch, || info_span!("span").in_scope(|| ()));
             };
             std::thread::Builder::new().name(rust.into()).spawn(work).unwrap().join().unwrap();
@@ -125,9 +125,11 @@ fn tasks_that_move_between_tokio_workers_stay_balanced() {
 #[test]
 fn the_domain_can_be_chosen() {
     static OWN: nvtx::Domain = nvtx::Domain::new("own");
-    for (domains, expected) in
-        [(Domains::Global, ""), (Domains::One(&OWN), "own"), (Domains::PerCrate, env!("CARGO_CRATE_NAME"))]
-    {
+    for (domains, expected) in [
+        (Domains::One(nvtx::Domain::global()), ""),
+        (Domains::One(&OWN), "own"),
+        (Domains::PerCrate, env!("CARGO_CRATE_NAME")),
+    ] {
         let seen = traced(builder().domains(domains), |_, _| {
             info_span!(target: "elsewhere", "span").in_scope(|| info!("event"))
         });
@@ -159,7 +161,8 @@ fn a_layer_added_by_reload_ignores_the_exits_it_missed_the_entries_of() {
 #[test]
 fn two_layers_in_one_subscriber_keep_their_own_state() {
     let seen = capture(|| {
-        let second = builder().domains(Domains::Global).fields(nvtx_tracing::Fields::InName).build();
+        let second =
+            builder().domains(Domains::One(nvtx::Domain::global())).fields(nvtx_tracing::Fields::InName).build();
         let dispatch = dispatch(tracing_subscriber::registry().with(nvtx_tracing::layer()).with(second));
         tracing::dispatcher::with_default(&dispatch, || info_span!("span", n = 1).in_scope(|| ()));
     });

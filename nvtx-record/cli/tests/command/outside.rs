@@ -28,7 +28,7 @@ fn perfetto_shows_threads_nesting_tracks_fields_and_counters() {
         static DEPTH: nvtx::Counter<i64> = nvtx::Counter::new("depth").unit("jobs");
         let (gpu, now) = (nvtx::deferred::Track::named("stream 7"), Instant::now());
         nvtx::scope!("outer");
-        nvtx::scope("inner", || nvtx::mark!(payload: &Batch("text", [7], true), "mark"));
+        nvtx::plain::scope("inner", || nvtx::mark!(payload: &Batch("text", [7], true), "mark"));
         nvtx::mark!(domain: nvtx::Domain::named("io"), payload: 0.5, "in domain");
         let (first, second) = (nvtx::range!("first"), nvtx::range!("second"));
         std::thread::spawn(|| drop((first, second))).join().unwrap();

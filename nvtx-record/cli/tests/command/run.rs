@@ -60,7 +60,7 @@ fn a_crash_loses_nothing_and_the_open_ranges_are_named() {
         wait.recv().unwrap();
         nvtx::name_thread!("victim");
         nvtx::scope!("outer");
-        (0..50_000).for_each(|_| nvtx::scope("done", || ()));
+        (0..50_000).for_each(|_| nvtx::plain::scope("done", || ()));
         nvtx::scope!("inner");
         match &*std::env::var("CRASH").unwrap() {
             "abort" => std::process::abort(),
@@ -107,9 +107,9 @@ fn a_signal_is_passed_on_and_ends_the_command_as_it_did_the_program() {
 fn no_name_can_act_on_the_terminal() {
     const NAME: &str = "\x1b[2J\u{9b}1m\r\n\u{202e}\x7f";
     let program = program(|| {
-        nvtx::name_thread(NAME);
-        nvtx::mark(nvtx::Event::new(NAME).domain(nvtx::Domain::named(NAME)));
-        std::mem::forget(nvtx::range(NAME));
+        nvtx::plain::name_thread(NAME);
+        nvtx::plain::mark(nvtx::Event::new(NAME).domain(nvtx::Domain::named(NAME)));
+        std::mem::forget(nvtx::plain::range(NAME));
     });
     let text = recorded(&program, &[]).run().stderr + &std::fs::read_to_string(program.path("summary.json")).unwrap();
     assert!(text.contains(r"\u{1b}[2J") && text.chars().all(|c| c == '\n' || (' '..='~').contains(&c)), "{text}");
