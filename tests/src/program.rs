@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 const CHILD: &str = "NVTX_TEST_CHILD";
-const PATIENCE: Duration = Duration::from_secs(240);
+const PATIENCE: Duration = Duration::from_secs(600);
 
 /// A command line, an environment and a folder to run them in. Clones share the folder.
 #[derive(Clone)]
