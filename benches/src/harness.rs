@@ -10,7 +10,7 @@ pub fn work(turn: u64) {
     black_box(turn);
 }
 
-/// Too much for the optimiser to duplicate, so that a guard must remember whether it opened.
+/// A longer block, for a range to be around.
 #[inline(always)]
 pub fn much_work(turn: u64) {
     (0..8).for_each(|_| work(turn));
