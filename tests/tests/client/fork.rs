@@ -12,8 +12,12 @@ fn sites() {
 
 /// Forks while another thread is held up inside its first calls.
 fn fork_beside_a_busy_thread(child: impl FnOnce()) {
-    let busy = std::thread::spawn(sites);
-    std::thread::sleep(Duration::from_millis(150));
+    let logged = || std::fs::metadata("calls").unwrap().len();
+    let (before, busy) = (logged(), std::thread::spawn(sites));
+    while logged() == before {
+        std::thread::yield_now();
+    }
+    std::thread::sleep(Duration::from_millis(30));
     in_fork(child);
     busy.join().unwrap();
 }
