@@ -2,5 +2,5 @@
 
 fn main() {
     let _range = cudarc::nvtx::scoped_range("cudarc range");
-    cudarc::nvtx::plain::mark("cudarc mark");
+    cudarc::nvtx::mark("cudarc mark");
 }
