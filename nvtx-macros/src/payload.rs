@@ -56,14 +56,14 @@ impl VisitMut for MakeStatic {
 
 fn expand_struct(input: &DeriveInput, fields: &Fields) -> Result<TokenStream> {
     let (mut names, mut shapes, mut visits) = (Vec::new(), Vec::new(), Vec::new());
-    let visitor = quote!(visitor);
+    let (visitor, mut taken) = (quote!(visitor), std::collections::HashSet::new());
     for (field, member) in fields.iter().zip(fields.members()) {
         let default = match &member {
             Member::Named(name) => name.unraw().to_string(),
             Member::Unnamed(index) => index.index.to_string(),
         };
         let Some(name) = name_of(&field.attrs, default)? else { continue };
-        if names.contains(&name) {
+        if !taken.insert(name.clone()) {
             return Err(Error::new_spanned(field, format!("two fields are called `{name}`")));
         }
         names.push(name);

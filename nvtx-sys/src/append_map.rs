@@ -1,30 +1,56 @@
 //! A map that only grows and takes no lock, so it is whole in a forked child.
 
-use once_cell::race::OnceBox;
+use crate::lasting;
+use core::marker::PhantomData;
+use core::ptr::null_mut;
+use core::sync::atomic::{AtomicPtr, Ordering::*};
 
-/// A trie on the bits of a hash that the caller supplies. Entries never move.
+/// A trie on the bits of a hash that the caller supplies. Entries never move and are never dropped.
 #[doc(hidden)]
-pub struct AppendMap<T> {
-    roots: [OnceBox<Node<T>>; 64],
+#[derive(Debug)]
+pub struct AppendMap<T: 'static, const ROOTS: usize = 64> {
+    roots: [Link<T>; ROOTS],
 }
 
-struct Node<T> {
+struct Node<T: 'static> {
     hash: u64,
     value: T,
-    children: [OnceBox<Node<T>>; 4],
+    children: [Link<T>; 4],
 }
 
-impl<T> AppendMap<T> {
-    #[allow(clippy::new_without_default)]
+/// Null, or a node that lasts. It is set once.
+#[derive(Debug)]
+struct Link<T: 'static>(AtomicPtr<Node<T>>, PhantomData<&'static T>);
+
+impl<T> Link<T> {
+    const fn new() -> Self {
+        Self(AtomicPtr::new(null_mut()), PhantomData)
+    }
+
+    #[allow(unsafe_code)]
+    #[inline(always)]
+    fn get(&self) -> Option<&'static Node<T>> {
+        // SAFETY: a node is never freed, and is not written after it has been linked.
+        unsafe { self.0.load(Acquire).as_ref() }
+    }
+}
+
+impl<T, const ROOTS: usize> Default for AppendMap<T, ROOTS> {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl<T, const ROOTS: usize> AppendMap<T, ROOTS> {
     pub const fn new() -> Self {
-        Self { roots: [const { OnceBox::new() }; 64] }
+        Self { roots: [const { Link::new() }; ROOTS] }
     }
 
     /// The entry with this hash that `matches`, or else the empty place where it belongs.
     #[inline(always)]
-    fn locate(&self, hash: u64, matches: impl Fn(&T) -> bool) -> Result<&T, &OnceBox<Node<T>>> {
-        let mut bits = hash.wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(6);
-        let mut place = &self.roots[bits as usize % 64];
+    fn locate(&self, hash: u64, matches: impl Fn(&T) -> bool) -> Result<&'static T, &Link<T>> {
+        let mut bits = hash.wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(ROOTS.ilog2());
+        let mut place = &self.roots[bits as usize % ROOTS];
         while let Some(node) = place.get() {
             if node.hash == hash && matches(&node.value) {
                 return Ok(&node.value);
@@ -36,23 +62,41 @@ impl<T> AppendMap<T> {
     }
 
     #[inline(always)]
-    pub fn get(&self, hash: u64, matches: impl Fn(&T) -> bool) -> Option<&T> {
+    pub fn get(&self, hash: u64, matches: impl Fn(&T) -> bool) -> Option<&'static T> {
         self.locate(hash, matches).ok()
     }
 
     /// Racing threads may each run `make`; all get the one value that went in, which must match.
-    pub fn get_or_insert(&self, hash: u64, matches: impl Fn(&T) -> bool, make: impl Fn() -> T) -> &T {
-        let mut spare = None;
+    /// `None` if `make` gives that, or there is no memory. It never calls the program's allocator.
+    pub fn try_get_or_insert(
+        &self,
+        hash: u64,
+        matches: impl Fn(&T) -> bool,
+        make: impl FnOnce() -> Option<T>,
+    ) -> Option<&'static T> {
+        self.get(hash, &matches).or_else(|| Some(self.insert(lasting::keep(Node::new(hash, make()?))?, matches)))
+    }
+
+    /// The same for a caller that has no way to fail: the global allocator is the last resort.
+    pub fn get_or_insert(&self, hash: u64, matches: impl Fn(&T) -> bool, make: impl Fn() -> T) -> &'static T {
+        self.try_get_or_insert(hash, &matches, || Some(make()))
+            .unwrap_or_else(|| self.insert(Box::leak(Box::new(Node::new(hash, make()))), matches))
+    }
+
+    fn insert(&self, node: &'static Node<T>, matches: impl Fn(&T) -> bool) -> &'static T {
+        let address = core::ptr::from_ref(node).cast_mut();
         loop {
-            match self.locate(hash, &matches) {
+            match self.locate(node.hash, &matches) {
                 Ok(value) => return value,
-                Err(place) => {
-                    let node =
-                        spare.unwrap_or_else(|| Box::new(Node { hash, value: make(), children: Default::default() }));
-                    spare = place.set(node).err();
-                }
+                Err(place) => _ = place.0.compare_exchange(null_mut(), address, Release, Relaxed),
             }
         }
+    }
+}
+
+impl<T> Node<T> {
+    fn new(hash: u64, value: T) -> Self {
+        Self { hash, value, children: [const { Link::new() }; 4] }
     }
 }
 

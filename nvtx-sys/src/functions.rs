@@ -30,9 +30,12 @@ macro_rules! define {
             /// name requires: valid pointers, terminated strings and handles that the tool gave.
             #[inline]
             pub unsafe fn $name($($arg: $type),*) $(-> $result)? {
-                match Attached::get().and_then(Attached::$name) {
+                let in_slot = |_| Module::$module.function($slot).or_else(|| Module::$module.set_aside($slot));
+                match Attached::get().and_then(in_slot) {
                     // SAFETY: the tool put this function in this slot; the caller vouches for the rest.
-                    Some(function) => unsafe { function($($arg),*) },
+                    Some(function) => unsafe {
+                        core::mem::transmute::<*mut c_void, signatures::$name>(function)($($arg),*)
+                    },
                     None => { $($default)? }
                 }
             }

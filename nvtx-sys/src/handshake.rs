@@ -3,8 +3,8 @@
 
 use crate::abi::*;
 use crate::latch::{CLOSED, Latch, OPEN, UNDECIDED};
-use crate::os;
 use crate::slots::{EXTENSION_SLOTS, Module, Slot};
+use crate::{os, plain};
 use core::ffi::*;
 use core::ptr::{from_ref, null, null_mut};
 use core::sync::atomic::{AtomicPtr, Ordering::*};
@@ -96,6 +96,13 @@ fn offer(
     // through a shared reference.
     if unsafe { initialize(&raw mut offer) } == 0 {
         module.slots().iter().for_each(|slot| slot.store(null_mut(), Relaxed));
+    } else if plain::is_wanted() {
+        // An extension's slots are one array, so a function moves to its stand-in afterwards.
+        for (number, slot) in module.slots().iter().enumerate() {
+            if let Some(stand_in) = plain::in_place_of(module, number) {
+                stand_in.store(slot.swap(null_mut(), Relaxed), Relaxed);
+            }
+        }
     }
 }
 
@@ -113,6 +120,7 @@ extern "system" fn export_table(id: u32) -> *const c_void {
     match id {
         NVTX_ETID_CALLBACKS => from_ref(&CALLBACKS).cast(),
         NVTX_ETID_VERSIONINFO => from_ref(&VERSIONS).cast(),
+        crate::offer::OFFER_ID => from_ref(&crate::offer::OFFER).cast(),
         _ => null(),
     }
 }
@@ -137,8 +145,10 @@ unsafe extern "system" fn function_table(id: u32, table: *mut NvtxFunctionTable,
         return 0;
     };
     let slots = &Module::CLASSIC[index].slots()[..SIZES[index]];
-    for (entry, slot) in TABLES[index].iter().zip(slots).skip(1) {
-        entry.store(from_ref(slot).cast_mut(), Relaxed);
+    let is_plain = plain::is_wanted();
+    for (number, (entry, slot)) in TABLES[index].iter().zip(slots).enumerate().skip(1) {
+        let stand_in = is_plain.then(|| plain::in_place_of(Module::CLASSIC[index], number)).flatten();
+        entry.store(from_ref(stand_in.unwrap_or(slot)).cast_mut(), Relaxed);
     }
     // SAFETY: the tool passes each output as null or as a place to write.
     unsafe {

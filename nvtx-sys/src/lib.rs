@@ -21,6 +21,7 @@
 //! 3. The CUDA driver's, if a tool has left an `nvtx-cuda.yaml` file to ask for that.
 //!
 //! `NVTX_DISABLE=1` skips the search, and `NVTX_LOG=1` prints its outcome on standard error.
+//! `NVTX_PLAIN=1` keeps the `nvtx` crate to the plain `A` functions, and changes nothing here.
 //!
 //! # Threads and forks
 //!
@@ -34,14 +35,22 @@ mod functions;
 mod gate;
 mod handshake;
 mod latch;
+mod plain;
 mod search;
 mod slots;
 mod status;
 mod table;
+mod text;
 
 // For the sibling crates, which are released in step. Not part of the API.
 #[doc(hidden)]
+pub mod lasting;
+#[doc(hidden)]
+pub mod offer;
+#[doc(hidden)]
 pub mod os;
+#[doc(hidden)]
+pub mod scratch;
 #[doc(hidden)]
 pub mod sync;
 #[doc(hidden)]
@@ -50,6 +59,7 @@ pub use {
     gate::{Attached, Ready, log, on_attach},
     handshake::C_TYPES,
     slots::Module,
+    text::cut_text,
 };
 
 pub use abi::*;

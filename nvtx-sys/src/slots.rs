@@ -74,4 +74,11 @@ impl Module {
         let function = self.slots()[slot].load(Relaxed);
         (function.addr() > NVTX_EXTENSION_DISABLED).then_some(function)
     }
+
+    /// The function that `NVTX_PLAIN` keeps out of a slot.
+    #[cold]
+    pub(crate) fn set_aside(self, slot: usize) -> Option<*mut c_void> {
+        let function = crate::plain::stand_in(self, slot)?.load(Relaxed);
+        (function.addr() > NVTX_EXTENSION_DISABLED).then_some(function)
+    }
 }

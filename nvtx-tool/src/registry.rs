@@ -9,7 +9,7 @@ use std::ffi::c_void;
 use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::*};
 
 /// Things that a domain knows by number.
-pub(crate) struct Table<T>(AppendMap<(u32, u64, T)>);
+pub(crate) struct Table<T: 'static>(AppendMap<(u32, u64, T)>);
 
 impl<T> Table<T> {
     const fn new() -> Self {

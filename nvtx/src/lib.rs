@@ -41,6 +41,10 @@
 //! | `cuda` | `cuda`: ranges around work on raw CUDA streams |
 //! | `cudarc` | the same, safely, for cudarc's types |
 //!
+//! # Tools that know only names
+//!
+//! With `NVTX_PLAIN=1`, marks and ranges use only NVTX's plain `A` functions, as `nvtx` 1.3 does.
+//!
 //! # Switching it off
 //!
 //! `NVTX_DISABLE=1` keeps any tool from attaching. `RUSTFLAGS="--cfg nvtx_disable"` compiles every

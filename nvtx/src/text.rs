@@ -1,9 +1,10 @@
-//! Turns any text into a C string that every tool can take, on the stack.
+//! Turns any text into a C string that every tool can take. Short text stays on the stack.
 #![allow(unsafe_code)]
 
 use core::ffi::{CStr, c_char};
 use core::fmt::{self, Arguments, Write};
 use core::mem::MaybeUninit;
+use nvtx_sys::scratch::Scratch;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// The most bytes of a name that reach a tool. A longer one is cut on a character boundary.
@@ -30,14 +31,17 @@ pub enum Source<'a> {
     Format(Arguments<'a>),
 }
 
+/// Text up to this many bytes stays on the stack.
+const INLINE: usize = 255;
+
 /// Valid UTF-8 with no NUL, of at most `LIMIT` bytes, with room for a terminator.
-#[repr(C)]
 pub(crate) struct Text<const LIMIT: usize> {
     len: usize,
-    bytes: [MaybeUninit<u8>; LIMIT],
-    terminator: MaybeUninit<u8>,
     /// Roughly how many bytes have been cut. Once any have, nothing more is appended.
     cut: usize,
+    /// Holds all of the text once it has outgrown `inline`, which leaves `len` above `INLINE`.
+    long: Option<Scratch>,
+    inline: [MaybeUninit<u8>; INLINE + 1],
 }
 
 impl Source<'_> {
@@ -65,7 +69,8 @@ impl Source<'_> {
 impl<const LIMIT: usize> Text<LIMIT> {
     #[inline(always)]
     pub(crate) const fn new() -> Self {
-        Self { len: 0, bytes: [const { MaybeUninit::uninit() }; LIMIT], terminator: MaybeUninit::uninit(), cut: 0 }
+        const { assert!(LIMIT > INLINE) };
+        Self { len: 0, cut: 0, long: None, inline: [const { MaybeUninit::uninit() }; INLINE + 1] }
     }
 
     /// A `Display` that fails or panics leaves what it wrote before that.
@@ -85,37 +90,55 @@ impl<const LIMIT: usize> Text<LIMIT> {
         }
     }
 
-    pub(crate) fn as_str(&self) -> &str {
+    #[inline(always)]
+    fn start(&mut self) -> *mut u8 {
+        self.long.as_ref().map_or(self.inline.as_mut_ptr().cast(), Scratch::start)
+    }
+
+    pub(crate) fn as_str(&mut self) -> &str {
         // SAFETY: `push` wrote the first `len` bytes, in whole characters.
-        unsafe { core::str::from_utf8_unchecked(core::slice::from_raw_parts(self.bytes.as_ptr().cast(), self.len)) }
+        unsafe { core::str::from_utf8_unchecked(core::slice::from_raw_parts(self.start(), self.len)) }
     }
 
     /// The bytes and a closing NUL.
     #[inline(always)]
     pub(crate) fn terminated(&mut self) -> &[u8] {
-        let len = self.len;
-        // SAFETY: `len <= LIMIT`, and `terminator` follows `bytes` directly. The pointer comes from
-        // the whole struct, so it may reach both.
+        let start = self.start();
+        // SAFETY: `push` wrote the first `len` bytes, and always leaves room for one more.
         unsafe {
-            let bytes = core::ptr::from_mut(self).cast::<u8>().add(core::mem::offset_of!(Self, bytes));
-            bytes.add(len).write(0);
-            core::slice::from_raw_parts(bytes, len + 1)
+            start.add(self.len).write(0);
+            core::slice::from_raw_parts(start, self.len + 1)
         }
     }
 
     /// Appends as many whole characters as fit. `text` has no NUL.
     #[inline]
     fn push(&mut self, text: &str) -> fmt::Result {
-        let room = if self.cut > 0 { 0 } else { LIMIT - self.len };
         let mut len = text.len();
-        if len > room {
-            self.cut = self.cut.saturating_add(len);
-            len = (0..=room).rfind(|&len| text.is_char_boundary(len)).unwrap_or(0);
+        if self.cut > 0 || self.len + len > INLINE {
+            len = self.make_room(text);
         }
         // SAFETY: `len` is within both the text and the room left.
-        unsafe { core::ptr::copy_nonoverlapping(text.as_ptr(), self.bytes.as_mut_ptr().add(self.len).cast(), len) };
+        unsafe { core::ptr::copy_nonoverlapping(text.as_ptr(), self.start().add(self.len), len) };
         self.len += len;
         if self.cut > MAX_CUT { Err(fmt::Error) } else { Ok(()) }
+    }
+
+    /// Moves the text off the stack, if there is memory for that, and says how much more fits.
+    #[cold]
+    fn make_room(&mut self, text: &str) -> usize {
+        if self.cut == 0 && self.long.is_none() {
+            self.long = Scratch::new(LIMIT + 1).inspect(|long| {
+                // SAFETY: both places hold `len` bytes.
+                unsafe { long.start().copy_from_nonoverlapping(self.inline.as_ptr().cast(), self.len) }
+            });
+        }
+        let capacity = if self.long.is_some() { LIMIT } else { INLINE };
+        let fitting = nvtx_sys::cut_text(text, if self.cut > 0 { 0 } else { capacity - self.len }).len();
+        if fitting < text.len() {
+            self.cut = self.cut.saturating_add(text.len());
+        }
+        fitting
     }
 
     #[cold]
@@ -134,7 +157,7 @@ impl<const LIMIT: usize> Write for Text<LIMIT> {
         // Short pieces are the rule, and one pass over them beats a search and a `memcpy`.
         if bytes.len() <= 8
             && self.cut == 0
-            && let Some(room) = self.bytes.get_mut(self.len..self.len + bytes.len())
+            && let Some(room) = self.inline[..INLINE].get_mut(self.len..self.len + bytes.len())
         {
             for (place, &byte) in room.iter_mut().zip(bytes) {
                 if byte == 0 {

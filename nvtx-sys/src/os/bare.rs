@@ -1,6 +1,8 @@
 //! Targets with no loader, such as WebAssembly. The search finds nothing there.
 
 use core::ffi::{CStr, c_void};
+use core::ptr::NonNull;
+use std::alloc::{GlobalAlloc, Layout, System};
 use std::io::Write;
 
 pub type WideChar = i32;
@@ -75,4 +77,27 @@ impl KeptError {
 
 pub(crate) fn with_variable<R>(name: &str, then: impl FnOnce(Option<&std::ffi::OsStr>) -> R) -> R {
     then(std::env::var_os(name).as_deref().filter(|value| !value.is_empty()))
+}
+
+const PAGE: usize = 4096;
+
+/// Zeroed memory from the system's allocator, since there are no pages to ask for.
+pub fn map_pages(size: usize) -> Option<NonNull<u8>> {
+    // SAFETY: no caller asks for zero bytes.
+    NonNull::new(unsafe { System.alloc_zeroed(Layout::from_size_align(size, PAGE).ok()?) })
+}
+
+/// # Safety
+/// The memory must be from one call of [`map_pages`] with this size, and no longer in use.
+pub unsafe fn unmap_pages(start: NonNull<u8>, size: usize) {
+    // SAFETY: the caller's contract, by which this layout was accepted before.
+    unsafe { System.dealloc(start.as_ptr(), Layout::from_size_align_unchecked(size, PAGE)) };
+}
+
+pub(crate) fn may_ask_std_for_thread() -> bool {
+    false
+}
+
+pub fn thread_cpu_time() -> Option<core::time::Duration> {
+    None
 }

@@ -1,6 +1,7 @@
 //! Linux and the other Unix systems.
 
 use super::Library;
+use core::ptr::NonNull;
 use libloading::os::unix as dl;
 use std::ffi::{CStr, OsStr};
 use std::os::unix::ffi::OsStrExt;
@@ -169,5 +170,47 @@ impl Drop for KeptError {
     fn drop(&mut self) {
         // SAFETY: that is the address of this thread's `errno`.
         unsafe { *libc::__errno_location() = self.0 };
+    }
+}
+
+/// Zeroed pages, straight from the system.
+pub fn map_pages(size: usize) -> Option<NonNull<u8>> {
+    let _error = KeptError::new();
+    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    // SAFETY: the system chooses an address that nothing uses.
+    let start = unsafe { libc::mmap(core::ptr::null_mut(), size, access, flags, -1, 0) };
+    NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED)
+}
+
+/// # Safety
+/// The pages must be from one call of [`map_pages`] with this size, and no longer in use.
+pub unsafe fn unmap_pages(start: NonNull<u8>, size: usize) {
+    // SAFETY: the caller's contract.
+    unsafe { libc::munmap(start.as_ptr().cast(), size) };
+}
+
+/// Whether `std::thread::current` is harmless here. On a thread that std did not start it allocates,
+/// and on one that std is still setting up it makes that set-up abort.
+///
+/// A Rust program handles stack overflows, and gives each of its threads a signal stack for that
+/// as the last step before the thread's own code. With no such handler there is no telling, but
+/// then nothing allocates during the set-up, so no event can come from there.
+pub(crate) fn may_ask_std_for_thread() -> bool {
+    // SAFETY: both structs may be zeros, and with no new setting the calls only write to them.
+    unsafe {
+        let (mut stack, mut action): (libc::stack_t, libc::sigaction) = core::mem::zeroed();
+        libc::sigaltstack(core::ptr::null(), &raw mut stack);
+        libc::sigaction(libc::SIGSEGV, core::ptr::null(), &raw mut action);
+        stack.ss_flags & libc::SS_DISABLE == 0 || action.sa_flags & libc::SA_ONSTACK == 0
+    }
+}
+
+/// The CPU time that this thread has used.
+pub fn thread_cpu_time() -> Option<core::time::Duration> {
+    // SAFETY: a `timespec` is numbers, and the call only writes to it.
+    unsafe {
+        let mut used: libc::timespec = core::mem::zeroed();
+        let is_known = libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut used) == 0;
+        is_known.then(|| core::time::Duration::new(used.tv_sec as u64, used.tv_nsec as u32))
     }
 }

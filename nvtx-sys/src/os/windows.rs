@@ -2,6 +2,7 @@
 
 use super::Library;
 use core::ffi::c_void;
+use core::ptr::NonNull;
 use libloading::os::windows as dl;
 use std::io::Write;
 use std::path::Path;
@@ -19,6 +20,8 @@ unsafe extern "system" {
     safe fn SetLastError(code: u32);
     safe fn QueryPerformanceCounter(ticks: &mut i64) -> i32;
     safe fn QueryPerformanceFrequency(ticks: &mut i64) -> i32;
+    fn VirtualAlloc(address: *mut c_void, size: usize, kind: u32, access: u32) -> *mut c_void;
+    fn VirtualFree(address: *mut c_void, size: usize, kind: u32) -> i32;
     fn GetModuleHandleExW(flags: u32, name: *const c_void, module: &mut *mut c_void) -> i32;
 }
 
@@ -112,4 +115,31 @@ impl Drop for KeptError {
 
 pub(crate) fn with_variable<R>(name: &str, then: impl FnOnce(Option<&std::ffi::OsStr>) -> R) -> R {
     then(std::env::var_os(name).as_deref().filter(|value| !value.is_empty()))
+}
+
+/// Zeroed pages, straight from the system.
+pub fn map_pages(size: usize) -> Option<NonNull<u8>> {
+    const RESERVE_AND_COMMIT: u32 = 0x3000;
+    const READ_AND_WRITE: u32 = 4;
+    let _error = KeptError::new();
+    // SAFETY: the system chooses an address that nothing uses.
+    NonNull::new(unsafe { VirtualAlloc(core::ptr::null_mut(), size, RESERVE_AND_COMMIT, READ_AND_WRITE) }.cast())
+}
+
+/// # Safety
+/// The pages must be from one call of [`map_pages`] with this size, and no longer in use.
+pub unsafe fn unmap_pages(start: NonNull<u8>, _size: usize) {
+    const RELEASE: u32 = 0x8000;
+    // SAFETY: the caller's contract.
+    unsafe { VirtualFree(start.as_ptr().cast(), 0, RELEASE) };
+}
+
+/// Windows keeps a thread's whole name, so there is no need to ask std.
+pub(crate) fn may_ask_std_for_thread() -> bool {
+    false
+}
+
+/// Windows counts a thread's CPU time too coarsely to be of use.
+pub fn thread_cpu_time() -> Option<core::time::Duration> {
+    None
 }

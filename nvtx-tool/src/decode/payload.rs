@@ -41,7 +41,7 @@ pub(crate) unsafe fn read_one(
     others: &[nvtxPayloadData_t],
     whole: bool,
 ) -> Option<usize> {
-    let reader = Reader { domain, others, budget: Cell::new(MAX_VALUES) };
+    let reader = Reader { domain, others, budget: Cell::new(MAX_VALUES.saturating_add(bytes.len())) };
     let mut unnamed = |value| parts.fields.push(Field { name: "", value });
     if schema == NVTX_TYPE_PAYLOAD_SCHEMA_RAW {
         unnamed(Value::Bytes(bytes.into()));

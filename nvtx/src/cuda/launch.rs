@@ -6,11 +6,11 @@ use crate::call::{Action, Push};
 use crate::domain::Target;
 use crate::payload::field::FieldType;
 use crate::payload::schema::Field;
-use crate::payload::set::{MAX_FIELDS, OwnedPayload};
+use crate::payload::set::{INLINE_FIELDS, OwnedPayload};
 use crate::payload::{Attach, IntoPayload, point_at, scalar};
 use crate::registry::to_handle;
 use crate::{Event, ScopeGuard};
-use core::mem::MaybeUninit;
+use nvtx_sys::scratch::with_room;
 use nvtx_sys::*;
 
 static STREAM: Field = Field::new("stream", u64::SHAPE);
@@ -52,11 +52,12 @@ impl<P: Attach> Attach for OnStream<P> {
                 },
                 _ => number.as_slice(),
             };
-            let mut list = [const { MaybeUninit::uninit() }; MAX_FIELDS + 1];
-            let count =
-                list.iter_mut().zip(given.iter().chain([&last])).map(|(place, data)| place.write(*data)).count();
-            point_at(attributes, list.as_ptr().cast(), count);
-            send(attributes)
+            with_room::<_, INLINE_FIELDS, R>(given.len() + 1, |list| {
+                let all = given.iter().chain([&last]);
+                let count = list.iter_mut().zip(all).map(|(place, data)| place.write(*data)).count();
+                point_at(attributes, list.as_ptr().cast(), count);
+                send(attributes)
+            })
         })
     }
 

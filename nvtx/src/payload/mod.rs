@@ -29,8 +29,9 @@ use structured::Room;
 /// # }
 /// ```
 ///
-/// Its schema is registered once in each domain, and sending it allocates nothing. Under a tool
-/// without the payload extension the event arrives without it.
+/// Its schema is registered once in each domain, and sending it calls no allocator: one that is
+/// too large for the stack borrows pages from the system. Under a tool without
+/// the payload extension the event arrives without it.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not a payload struct",
     note = "add `#[derive(nvtx::Payload)]` to it"

@@ -7,12 +7,14 @@ use super::schema::Field;
 use super::{Attach, Payload, point_at};
 use crate::domain::Target;
 use crate::text::{MAX_FIELD_LEN, Source, Text};
-use core::mem::MaybeUninit;
 use core::ops::Range;
 use nvtx_sys::nvtxEventAttributes_t;
+use nvtx_sys::scratch::with_room;
 
 /// The most fields of a set that reach a tool.
-pub(crate) const MAX_FIELDS: usize = 128;
+const MAX_FIELDS: usize = 128;
+/// A list of up to this many payloads is put together on the stack.
+pub(crate) const INLINE_FIELDS: usize = 16;
 
 #[derive(Clone, Debug, Default)]
 pub struct OwnedPayload {
@@ -188,25 +190,30 @@ impl Attach for SetPayload<'_> {
         attributes: &mut nvtxEventAttributes_t,
         send: impl FnOnce(&mut nvtxEventAttributes_t) -> R,
     ) -> R {
-        let mut list = [const { MaybeUninit::uninit() }; MAX_FIELDS + 1];
-        let mut count = 0;
-        for (field, bytes) in self.0.iter() {
-            if let Some(data) = field.data(target, bytes) {
-                list[count].write(data);
-                count += 1;
-            }
-        }
-        let number;
-        if let Some(scalar) = self.1 {
-            scalar.attach(target, attributes, |_| ());
-            number = scalar::bits(attributes);
-            if let Some(data) = scalar::as_data(target, attributes, &number).filter(|_| count > 0) {
-                list[count].write(data);
-                count += 1;
-            }
-        }
-        point_at(attributes, list.as_ptr().cast(), count);
-        send(attributes)
+        with_room::<_, INLINE_FIELDS, R>(
+            self.0.entries.len() + 1,
+            #[inline(always)]
+            |list| {
+                let mut count = 0;
+                for (field, bytes) in self.0.iter().take(list.len() - 1) {
+                    if let Some(data) = field.data(target, bytes) {
+                        list[count].write(data);
+                        count += 1;
+                    }
+                }
+                let number;
+                if let Some(scalar) = self.1 {
+                    scalar.attach(target, attributes, |_| ());
+                    number = scalar::bits(attributes);
+                    if let Some(data) = scalar::as_data(target, attributes, &number).filter(|_| count > 0) {
+                        list[count].write(data);
+                        count += 1;
+                    }
+                }
+                point_at(attributes, list.as_ptr().cast(), count);
+                send(attributes)
+            },
+        )
     }
 
     fn keep(self) -> OwnedPayload {

@@ -1,13 +1,19 @@
-//! Encodes a derived struct on the stack.
+//! Encodes a derived struct: on the stack if it is small, and else in scratch memory.
+#![allow(unsafe_code)]
 
 use super::field::{Shape, Visitor};
 use super::set::{FieldSet, OwnedPayload};
 use super::{Attach, Payload, point_at};
 use crate::domain::Target;
 use crate::text::{MAX_FIELD_LEN, Source, Text};
+use nvtx_sys::scratch::with_values;
 use nvtx_sys::{nvtxEventAttributes_t, nvtxPayloadData_t};
 
-/// The stack space that a struct needs: `BYTES` of numbers and `TEXTS` strings.
+/// How many words of numbers, and how many strings, are encoded on the stack.
+const INLINE_WORDS: usize = 32;
+const INLINE_TEXTS: usize = 3;
+
+/// The room that a struct needs: `BYTES` of numbers and `TEXTS` strings.
 pub struct Size<const BYTES: usize, const TEXTS: usize>;
 
 /// Carries a `Size` into generic code. It cannot be named outside the crate.
@@ -26,8 +32,20 @@ pub trait Room {
     fn with_numbers<P: Payload>(value: &P, send: impl FnOnce(&[u8]));
 }
 
-#[repr(align(8))]
-struct Block<const BYTES: usize>([u8; BYTES]);
+/// Passes on `size` zero bytes that start on a multiple of 8, or none if there is no memory.
+#[inline(always)]
+fn with_block<R>(size: usize, then: impl FnOnce(&mut [u8]) -> R) -> R {
+    with_values::<u64, INLINE_WORDS, R>(
+        size.div_ceil(8),
+        || 0,
+        #[inline(always)]
+        |words| {
+            let len = if size <= size_of_val(words) { size } else { 0 };
+            // SAFETY: the same memory, and any eight bytes are a valid `u64`.
+            then(unsafe { core::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), len) })
+        },
+    )
+}
 
 /// The offsets are constants once this is inlined. A hand-written `Payload` whose parts disagree
 /// gets wrong values, but never makes the tool read out of bounds.
@@ -59,11 +77,25 @@ impl Visitor for Encoder<'_> {
     }
 }
 
-/// An array of `TEXTS + 1`, which cannot be spelled with a const parameter.
-#[repr(C)]
-struct List<const TEXTS: usize> {
-    first: nvtxPayloadData_t,
-    rest: [nvtxPayloadData_t; TEXTS],
+/// Lists the encoded parts for the tool, and gives how many there are.
+#[inline(always)]
+fn list_parts<P: Payload>(
+    target: Target,
+    numbers: &[u8],
+    texts: &mut [Text<MAX_FIELD_LEN>],
+    list: &mut [nvtxPayloadData_t],
+) -> usize {
+    let (schema, size) = (P::schema(), numbers.len());
+    let id = if size > 0 && schema.size == size { schema.id(target) } else { 0 };
+    list[0] = nvtxPayloadData_t { schemaId: id, size, payload: numbers.as_ptr().cast() };
+    let mut count = usize::from(id != 0);
+    for (text, field) in texts.iter_mut().zip(schema.fields.iter().filter(|field| field.shape.is_text())) {
+        if let Some((data, place)) = field.data(target, text.terminated()).zip(list.get_mut(count)) {
+            *place = data;
+            count += 1;
+        }
+    }
+    count
 }
 
 impl<const BYTES: usize, const TEXTS: usize> Room for Size<BYTES, TEXTS> {
@@ -77,30 +109,40 @@ impl<const BYTES: usize, const TEXTS: usize> Room for Size<BYTES, TEXTS> {
         attributes: &mut nvtxEventAttributes_t,
         send: impl FnOnce(&mut nvtxEventAttributes_t) -> R,
     ) -> R {
-        let schema = P::schema();
-        let id = if BYTES > 0 && schema.size == BYTES { schema.id(target) } else { 0 };
-        let mut block = Block([0; BYTES]);
-        let mut texts: [_; TEXTS] = core::array::from_fn(|_| Text::new());
-        value.visit(&mut Encoder { numbers: &mut block.0, end: 0, texts: texts.iter_mut() });
-
-        let numbers = nvtxPayloadData_t { schemaId: id, size: BYTES, payload: block.0.as_ptr().cast() };
-        let mut list = List { first: numbers, rest: [nvtxPayloadData_t::ZERO; TEXTS] };
-        let mut count = usize::from(id != 0);
-        for (text, field) in texts.iter_mut().zip(schema.fields.iter().filter(|field| field.shape.is_text())) {
-            if let Some(data) = field.data(target, text.terminated()) {
-                *count.checked_sub(1).map_or(&mut list.first, |index| &mut list.rest[index]) = data;
-                count += 1;
-            }
-        }
-        point_at(attributes, (&raw const list).cast(), count);
-        send(attributes)
+        with_block(
+            BYTES,
+            #[inline(always)]
+            |numbers| {
+                with_values::<_, INLINE_TEXTS, R>(
+                    TEXTS,
+                    Text::new,
+                    #[inline(always)]
+                    |texts| {
+                        value.visit(&mut Encoder { numbers, end: 0, texts: texts.iter_mut() });
+                        with_values::<_, { INLINE_TEXTS + 1 }, R>(
+                            TEXTS + 1,
+                            || nvtxPayloadData_t::ZERO,
+                            #[inline(always)]
+                            |list| {
+                                let count = list_parts::<P>(target, numbers, texts, list);
+                                point_at(attributes, list.as_ptr(), count);
+                                send(attributes)
+                            },
+                        )
+                    },
+                )
+            },
+        )
     }
 
     #[inline(always)]
     fn with_numbers<P: Payload>(value: &P, send: impl FnOnce(&[u8])) {
-        let mut block = Block([0; BYTES]);
-        value.visit(&mut Encoder { numbers: &mut block.0, end: 0, texts: [].iter_mut() });
-        send(&block.0);
+        with_block(BYTES, |numbers| {
+            value.visit(&mut Encoder { numbers, end: 0, texts: [].iter_mut() });
+            if numbers.len() == BYTES {
+                send(numbers);
+            }
+        });
     }
 }
 

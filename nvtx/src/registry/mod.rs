@@ -47,7 +47,7 @@ pub(crate) fn to_handle(bits: u64) -> *mut core::ffi::c_void {
 }
 
 /// Values named at run time: one for each name, kept for the rest of the process.
-pub(crate) struct Interned<T>(AppendMap<(&'static str, T)>);
+pub(crate) struct Interned<T: 'static>(AppendMap<(&'static str, T)>);
 
 impl<T> Interned<T> {
     pub(crate) const fn new() -> Self {

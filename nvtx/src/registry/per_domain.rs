@@ -1,25 +1,25 @@
 //! A registration for each domain, since a handle is good in one domain only.
-#![allow(unsafe_code)]
 
 use super::Cached;
 use crate::domain::{Domain, Target};
 use core::ptr::{from_ref, null_mut};
-use core::sync::atomic::{AtomicPtr, Ordering::*};
-use std::alloc::{GlobalAlloc, Layout, System};
+use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use nvtx_sys::AppendMap;
 
-/// A list that only grows. Its first entry is inline, and that is nearly always the only one.
+/// The first domain's entry is inline, and that is nearly always the only one.
 ///
 /// It is only ever used in statics and leaked values, so it frees nothing.
 #[derive(Debug, Default)]
 pub struct PerDomain {
     domain: AtomicPtr<Domain>,
     value: Cached,
-    next: AtomicPtr<PerDomain>,
+    /// By the domain's address.
+    others: AppendMap<Cached, 1>,
 }
 
 impl PerDomain {
     pub const fn new() -> Self {
-        Self { domain: AtomicPtr::new(null_mut()), value: Cached::new(), next: AtomicPtr::new(null_mut()) }
+        Self { domain: AtomicPtr::new(null_mut()), value: Cached::new(), others: AppendMap::new() }
     }
 
     /// What `register` answered for this domain, or 0 if that cannot be had just now.
@@ -48,31 +48,13 @@ impl PerDomain {
 
     fn entry(&self, domain: &'static Domain) -> Option<&Cached> {
         let domain = from_ref(domain).cast_mut();
-        let mut node = self;
-        loop {
-            let mut owner = node.domain.load(Relaxed);
-            if owner.is_null() {
-                owner = node.domain.compare_exchange(owner, domain, Relaxed, Relaxed).err().unwrap_or(domain);
-            }
-            if owner == domain {
-                return Some(&node.value);
-            }
-            node = node.next()?;
+        let mut first = self.domain.load(Relaxed);
+        if first.is_null() {
+            first = self.domain.compare_exchange(first, domain, Relaxed, Relaxed).err().unwrap_or(domain);
         }
-    }
-
-    /// Grows through the system's allocator, because the global one may be what is calling us.
-    fn next(&self) -> Option<&Self> {
-        let layout = Layout::new::<Self>();
-        // SAFETY: zeroed memory is an empty node. A node is freed only if it was never published.
-        unsafe {
-            if self.next.load(Relaxed).is_null() {
-                let node = System.alloc_zeroed(layout);
-                if !node.is_null() && self.next.compare_exchange(null_mut(), node.cast(), Release, Relaxed).is_err() {
-                    System.dealloc(node, layout);
-                }
-            }
-            self.next.load(Acquire).as_ref()
+        if first == domain {
+            return Some(&self.value);
         }
+        self.others.try_get_or_insert(domain.addr() as u64, |_| true, || Some(Cached::new()))
     }
 }
