@@ -118,6 +118,17 @@ def recorder() -> Rows:
         yield [name, f"{nanos:.0f}" if is_loop else "", f"{size / pairs:.0f}", f"{peak:.1f}", f"{int(converter) * 1024 / 1e6:.1f}", rate]
 
 
+def collector() -> Rows:
+    yield ["200 kernels on the driver double", "% of a core, pending", "% afterwards", "Worst doubt, µs"]
+    for name, case, settings in (
+        ("20 ms each, eight queues", "collector", "queues=8"),
+        ("20 ms each, one queue that is never idle", "collector", "queues=1 backlog=30000 latency=400"),
+        ("0 to 40 ms each, one queue that is never idle", "collector-uneven", "queues=1 backlog=30000 latency=400"),
+    ):
+        output = OURS.idle().under("env", f"CUDA_DOUBLE={settings}").output(case, 200)
+        yield [name, *find(r"collector (\S+) (\S+) (\S+)", output)]
+
+
 def soak() -> Rows:
     yield ["Peak MB", "After 1 million", "After 100 million"]
     for name, case in (
@@ -137,7 +148,7 @@ def soak() -> Rows:
         yield [name, *(f"{OURS.idle().once(case, count)[1]:.1f}" for count in (MILLION, 100 * MILLION))]
 
 
-TABLES: list[Callable[[], Rows]] = [ranges, features, spans, nsight, program, startup, build, recorder, soak]
+TABLES: list[Callable[[], Rows]] = [ranges, features, spans, nsight, program, startup, build, recorder, collector, soak]
 
 
 def main() -> None:

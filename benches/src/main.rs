@@ -1,6 +1,7 @@
 //! Our side of the benchmarks. `benches/run` drives it.
 #![allow(unsafe_code)]
 
+mod collector;
 mod harness;
 mod workload;
 
@@ -79,7 +80,7 @@ fn set_up(case: &str) {
         Some(("empty-layer-", _)) => registry().with(EmptyLayer).init(),
         Some(("filtered-", _)) => registry().with(nvtx_tracing::builder().filter(LevelFilter::INFO).build()).init(),
         Some(_) => registry().with(nvtx_tracing::layer()).init(),
-        None if case == "device" => {
+        None if case == "device" || case.starts_with("collector") => {
             drop(STREAM.set(CudaContext::new(0).and_then(|context| context.new_stream()).expect("a driver")))
         }
         None => {}
@@ -130,6 +131,11 @@ fn run(case: &str, count: u64) {
             let stream = STREAM.get().expect("set up");
             around!(count, |i| nvtx::device_range!(stream, "kernel"));
         }
+        "domains" => repeat(count, |i| nvtx::mark!(domain: Domain::named(&i.to_string()), "kernel")),
+        "collector" | "collector-uneven" if count > 100 => {
+            collector::print_share(STREAM.get().expect("set up"), case, count)
+        }
+        "collector" | "collector-uneven" => {}
         "plain-workload" => workload::count_words::<false>(count),
         "workload" => workload::count_words::<true>(count),
         "sites" => _ = std::hint::black_box([sites::site_empty, sites::site_literal, sites::site_format]),

@@ -27,6 +27,12 @@ pub fn kernel(index: usize) -> [u64; 2] {
     times
 }
 
+/// When the GPU stamped the program's record with this number, on the CPU's monotonic clock.
+pub fn stamp(index: usize) -> u64 {
+    // SAFETY: that is the export's type.
+    unsafe { function::<extern "C" fn(usize) -> u64>(FILE, c"double_stamp")(index) }
+}
+
 /// What the program holds in the driver.
 #[derive(Debug, Default, PartialEq)]
 #[repr(C)]

@@ -28,7 +28,7 @@ pub fn example(name: &str) -> PathBuf {
     binary(&format!("examples/{name}"))
 }
 
-/// A program or library that `scripts/c-fixtures` compiled.
+/// A program or library that `scripts/outside-tests` compiled.
 pub fn c_fixture(file: &str) -> PathBuf {
     let file = Path::new(&outside_tool("NVTX_C_FIXTURES")).join(file);
     existing(
@@ -109,6 +109,11 @@ pub fn in_fork(child: impl FnOnce()) {
 pub fn peak_memory() -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
     status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok()).unwrap()
+}
+
+/// Whether an emulator, Wine or a sanitizer stretches the time of every call.
+pub fn is_slowed() -> bool {
+    launcher().is_some() || cfg!(windows) || std::env::var_os("TEST_SANITIZER").is_some()
 }
 
 /// Compiles and runs the manual's Rust snippets.

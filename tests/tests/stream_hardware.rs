@@ -1,14 +1,25 @@
 //! Stream ranges on whichever driver the machine has. `scripts/gpu-bundle` packs this for a real GPU.
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
+#[path = "stream/assumptions.rs"]
+mod assumptions;
 #[path = "stream/gpu.rs"]
 mod gpu;
 
 use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use gpu::{Gpu, MS, flush};
 use nvtx::cuda::device_scope;
-use nvtx_tests::program;
-use nvtx_tool::{Capture, Captured, Kind};
+use nvtx_tests::{Program, program};
+use nvtx_tool::{Capture, Captured, Kind, now};
+
+/// Runs a program with the driver's usual queues and with a single one, and shows what it printed.
+fn on_both_kinds_of_queue(program: Program) {
+    for connections in ["8", "1"] {
+        let outcome = program.env("CUDA_DEVICE_MAX_CONNECTIONS", connections).run();
+        let figures = outcome.stdout.lines().filter_map(|line| line.strip_prefix("figure: "));
+        figures.for_each(|figure| println!("with {connections} queues, {figure}"));
+    }
+}
 
 /// Each device range's name, start and length in milliseconds.
 fn timed(seen: &Captured) -> Vec<(&str, f64, f64)> {
@@ -23,7 +34,7 @@ fn timed(seen: &Captured) -> Vec<(&str, f64, f64)> {
 #[test]
 #[ignore = "needs a CUDA driver"]
 fn on_the_driver_stream_ranges_match_kernels_of_known_length() {
-    program(|| {
+    on_both_kinds_of_queue(program(|| {
         let (gpu, capture) = (Gpu::new(0), Capture::start_everywhere().unwrap());
         for stream in [gpu.stream(), gpu.context.default_stream(), gpu.context.per_thread_stream()] {
             gpu.spin(&stream, MS);
@@ -45,14 +56,13 @@ fn on_the_driver_stream_ranges_match_kernels_of_known_length() {
                     && start + length - 2.0 < latest.parse().unwrap()
             );
         }
-    })
-    .run();
+    }));
 }
 
 #[test]
 #[ignore = "needs a CUDA driver"]
 fn on_the_driver_a_stream_capture_stays_valid_and_a_dropped_stream_is_still_timed() {
-    program(|| {
+    on_both_kinds_of_queue(program(|| {
         let (gpu, capture) = (Gpu::new(0), Capture::start_everywhere().unwrap());
         let (stream, other) = (gpu.stream(), gpu.stream());
         gpu.spin(&other, 200 * MS);
@@ -71,6 +81,58 @@ fn on_the_driver_a_stream_capture_stays_valid_and_a_dropped_stream_is_still_time
         let seen = capture.finish();
         let [("beside", _, beside), ("replay", _, replay)] = timed(&seen)[..] else { panic!("{:?}", timed(&seen)) };
         assert!((beside - 30.0).abs() < 2.0 && (replay - 20.0).abs() < 2.0);
-    })
-    .run();
+    }));
+}
+
+/// The value that this share of the sorted values does not exceed, in microseconds.
+fn percentile(nanos: &mut [u64], percent: usize) -> f64 {
+    nanos.sort_unstable();
+    nanos[(nanos.len() * percent).div_ceil(100) - 1] as f64 / 1e3
+}
+
+/// The truth comes from events of the test's own, just inside each range, which this thread watches
+/// without a pause. A start's error is how far it lies outside what that watch allows.
+#[test]
+#[ignore = "needs a CUDA driver"]
+fn on_the_driver_stream_ranges_on_a_busy_queue_are_close_to_the_truth() {
+    on_both_kinds_of_queue(program(|| {
+        let (gpu, capture) = (Gpu::new(0), Capture::start_everywhere().unwrap());
+        let (stream, mut truths, mut costs) = (gpu.stream(), Vec::new(), Vec::new());
+        gpu.spin(&stream, MS);
+        stream.synchronize().unwrap();
+        for _step in 0..10 {
+            gpu.spin(&stream, 20 * MS);
+            let launch = |_| {
+                let (before, range, opened) = (now(), nvtx::device_range!(&stream, "kernel"), now());
+                let start = assumptions::record(&stream);
+                gpu.spin(&stream, 10 * MS);
+                let (end, closing) = (assumptions::record(&stream), now());
+                drop(range);
+                costs.push(opened - before + now() - closing);
+                (before, start, end)
+            };
+            for (launched, start, end) in (0..20).map(launch).collect::<Vec<_>>() {
+                let (started, _) = (assumptions::watch(&start, launched), assumptions::watch(&end, launched));
+                truths.push((launched, started, (f64::from(start.elapsed_ms(&end).unwrap()) * 1e6) as u64));
+            }
+        }
+        flush();
+        let seen = capture.finish();
+        let ranges = seen.records.iter().filter(|record| record.kind == Kind::Deferred);
+        let (mut starts, mut lengths) = (Vec::new(), Vec::new());
+        for (range, (launched, [earliest, latest], length)) in ranges.zip(truths) {
+            assert!(range.start >= launched, "{range:?} was launched at {launched}");
+            starts.push(range.start.abs_diff(range.start.clamp(earliest, latest)));
+            lengths.push((range.end.unwrap() - range.start).abs_diff(length));
+        }
+        for (what, nanos) in [("error in start", &mut starts), ("error in length", &mut lengths), ("cost", &mut costs)]
+        {
+            let [median, p99, worst] = [50, 99, 100].map(|percent| percentile(nanos, percent));
+            println!("figure: {what}: median {median:.1} us, p99 {p99:.1} us, worst {worst:.1} us");
+        }
+        let stats = nvtx::cuda::stats();
+        println!("figure: {stats:?}");
+        assert_eq!((starts.len(), stats.doubtful), (200, 0));
+        assert!(percentile(&mut starts, 99) < 100.0, "errors in start: {starts:?}");
+    }));
 }

@@ -2,9 +2,12 @@
 
 use super::driver::GpuEvent;
 use super::launch::{Launch, OnStream};
+use super::pace::now;
 use super::rows::StreamKey;
-use super::shared::{CAPTURED, CollectorIs, FAILED, Lane, OVERFLOWED, Role, Shared};
+use super::shared::{CollectorIs, Lane, Role, Shared};
+use super::stats::{CAPTURED, FAILED, OVERFLOWED};
 use super::stream::{RawStream, Stream};
+use super::timeline::Awaited;
 use super::{MAX_PENDING, collector};
 use crate::call::Action;
 use crate::owned::OwnedEvent;
@@ -87,10 +90,11 @@ impl Timing {
         let [start, end] = reserve(shared, stream)?;
         let recorded = driver.check(driver.unless_capturing(raw, || {
             let key = StreamKey::of(driver, raw)?;
-            driver.record(start, raw.handle).map(|()| key)
+            let awaited = Awaited::new(start, now());
+            driver.record(start, raw.handle).map(|()| (key, awaited))
         }));
-        let Some(Some(key)) = recorded else {
-            shared.lock().give_back(raw.context, [start, end], 1);
+        let Some(Some((key, start))) = recorded else {
+            shared.cancel(raw.context, [start, end]);
             return Err(why_not(recorded.is_some()));
         };
         let lane = Lane { stream: key, thread: THREAD.with(|place| core::ptr::from_ref(place).addr()) };
@@ -114,11 +118,8 @@ fn reserve(shared: &'static Shared, stream: Stream<'_>) -> Result<[GpuEvent; 2],
         collector::spawn(shared).ok_or(&FAILED)?;
         state.collector = CollectorIs::Polling;
     }
-    // Even if this range falls back, the collector has to watch the context that we are to share.
-    shared.wake(&mut state);
     let pool = state.contexts.entry(context).or_default();
     pool.pending += 1;
-    pool.borrowed |= stream.owner.is_none();
     pool.owner = pool.owner.take().or_else(|| Some(stream.owner?.share()));
     let mut events = [pool.events.pop(), pool.events.pop()];
     drop(state);
@@ -130,7 +131,7 @@ fn reserve(shared: &'static Shared, stream: Stream<'_>) -> Result<[GpuEvent; 2],
         }));
     }
     let [Some(start), Some(end)] = events else {
-        shared.lock().give_back(context, events.into_iter().flatten(), 1);
+        shared.cancel(context, events.into_iter().flatten());
         return Err(&FAILED);
     };
     Ok([start, end])
@@ -143,7 +144,7 @@ impl Drop for Timing {
             return;
         }
         // A capture may have begun since the start.
-        let driver = self.shared.driver;
+        let (driver, end) = (self.shared.driver, Awaited::new(self.end, now()));
         let recorded =
             driver.check(driver.unless_capturing(self.stream, || driver.record(self.end, self.stream.handle)));
         let role = match (recorded, self.event.take()) {
@@ -153,6 +154,6 @@ impl Drop for Timing {
                 Role::Abandon(self.start)
             }
         };
-        self.shared.post(self.lane, self.end, role);
+        self.shared.post(self.lane, end, role);
     }
 }

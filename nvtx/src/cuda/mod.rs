@@ -32,21 +32,26 @@
 //! replay), while [`MAX_PENDING`] others are unfinished, in a forked child, and if the driver
 //! fails. [`stats`] counts those, and [`status`](crate::status) has the first failure.
 
-mod anchor;
+mod clock;
 mod collector;
 #[doc(hidden)]
 pub(crate) mod device;
 mod driver;
 #[doc(hidden)]
 pub(crate) mod launch;
+mod pace;
+mod placing;
 mod rows;
 mod shared;
+mod stats;
 mod stream;
+mod timeline;
 #[cfg(feature = "cudarc")]
 pub(crate) mod with_cudarc;
 
 pub use device::DeviceGuard;
-pub use shared::{FlushError, Stats, flush, stats};
+pub use shared::{FlushError, flush};
+pub use stats::{Stats, stats};
 pub use stream::{SetName, Stream};
 
 use crate::event::{Event, send};

@@ -2,12 +2,14 @@
 //! the driver or the tool.
 
 use super::driver::{Context, Driver, GpuEvent};
+use super::pace::now;
 use super::rows::{Rows, StreamKey};
 use super::stream::Owner;
+use super::timeline::Awaited;
 use crate::owned::OwnedEvent;
 use crate::status::CUDA_ERROR;
 use core::fmt;
-use core::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+use core::sync::atomic::{AtomicBool, Ordering::*};
 use nvtx_sys::Attached;
 use once_cell::race::OnceBox;
 use std::collections::HashMap;
@@ -17,11 +19,6 @@ use std::time::Duration;
 static SHARED: OnceBox<Shared> = OnceBox::new();
 /// Set by the exit handler, after which we make no driver call.
 pub(super) static EXITING: AtomicBool = AtomicBool::new(false);
-
-pub(super) static COMPLETED: AtomicU64 = AtomicU64::new(0);
-pub(super) static CAPTURED: AtomicU64 = AtomicU64::new(0);
-pub(super) static OVERFLOWED: AtomicU64 = AtomicU64::new(0);
-pub(super) static FAILED: AtomicU64 = AtomicU64::new(0);
 
 pub(super) struct Shared {
     tool: Attached,
@@ -41,7 +38,10 @@ pub(super) struct State {
     pub(super) sequence: u64,
     /// The collector is done with all that is numbered below this.
     pub(super) settled: u64,
-    pub(super) flushing: usize,
+    /// For each flush in progress, by its number, when it wants ranges placed however doubtful they are.
+    flushes: HashMap<u64, f64>,
+    /// Whether the collector is to take a turn at once.
+    pub(super) is_called: bool,
     /// Whether the driver cost us a range since the last flush.
     pub(super) lost: bool,
     pub(super) collector: CollectorIs,
@@ -62,8 +62,6 @@ pub(super) struct Pool {
     /// Ranges that are open or waiting for the GPU.
     pub(super) pending: usize,
     pub(super) owner: Option<Owner>,
-    /// The context came as a raw handle, and may be destroyed after a flush.
-    pub(super) borrowed: bool,
 }
 
 /// Points of one thread on one stream, which the GPU passes in order.
@@ -77,7 +75,7 @@ pub(super) struct Lane {
 pub(super) struct Point {
     pub(super) sequence: u64,
     pub(super) lane: Lane,
-    pub(super) event: GpuEvent,
+    pub(super) awaited: Awaited,
     pub(super) role: Role,
 }
 
@@ -112,19 +110,32 @@ impl Shared {
     }
 
     /// Queues a point for the collector and returns its number.
-    pub(super) fn post(&self, lane: Lane, event: GpuEvent, role: Role) -> u64 {
+    pub(super) fn post(&self, lane: Lane, awaited: Awaited, role: Role) -> u64 {
         let mut state = self.lock();
         let sequence = state.next();
-        state.inbox.push(Point { sequence, lane, event, role });
+        state.inbox.push(Point { sequence, lane, awaited, role });
         self.wake(&mut state);
         sequence
     }
 
-    pub(super) fn wake(&self, state: &mut State) {
+    fn wake(&self, state: &mut State) {
         if state.collector == CollectorIs::Asleep {
-            state.collector = CollectorIs::Polling;
-            self.work.notify_one();
+            self.call(state);
         }
+    }
+
+    /// Makes the collector take a turn, even if it was about to sleep.
+    fn call(&self, state: &mut State) {
+        (state.collector, state.is_called) = (CollectorIs::Polling, true);
+        self.work.notify_one();
+    }
+
+    /// Undoes the reservation for a range that could not begin.
+    pub(super) fn cancel(&self, context: Context, events: impl IntoIterator<Item = GpuEvent>) {
+        let mut state = self.lock();
+        state.give_back(context, events, 1);
+        // Only the collector lets go of a context.
+        self.call(&mut state);
     }
 }
 
@@ -132,6 +143,10 @@ impl State {
     fn next(&mut self) -> u64 {
         self.sequence += 1;
         self.sequence - 1
+    }
+
+    pub(super) fn flush_deadline(&self) -> Option<f64> {
+        self.flushes.values().copied().reduce(f64::min)
     }
 
     pub(super) fn pending(&self) -> usize {
@@ -149,7 +164,10 @@ impl State {
 /// Waits, for at most `timeout`, until every device range that has closed has reached the tool.
 ///
 /// Call it before the program ends: no CUDA call is made at exit, so what is pending then is lost.
-/// With no tool it returns at once.
+/// With no tool it returns at once. Once it has returned `Ok`, this crate holds no event, stream or
+/// share of a context, except for the ranges that are still open or have been opened since.
+///
+/// On a busy GPU it may wait a quarter of a second longer than the work takes, to tie the clocks.
 ///
 /// # Errors
 /// If the time runs out, or a driver failure has cost a pending range since the last flush.
@@ -160,13 +178,13 @@ pub fn flush(timeout: Duration) -> Result<(), FlushError> {
         return Ok(());
     }
     let ticket = state.next();
-    state.flushing += 1;
-    shared.work.notify_one();
+    state.flushes.insert(ticket, now() + timeout.as_nanos() as f64 / 2.0);
+    shared.call(&mut state);
     let (mut state, wait) = shared
         .progress
         .wait_timeout_while(state, timeout, |state| state.settled <= ticket)
         .unwrap_or_else(PoisonError::into_inner);
-    state.flushing -= 1;
+    state.flushes.remove(&ticket);
     if core::mem::take(&mut state.lost) {
         Err(FlushError::Driver(CUDA_ERROR.get().cloned().unwrap_or_default()))
     } else if wait.timed_out() {
@@ -196,30 +214,3 @@ impl fmt::Display for FlushError {
 }
 
 impl std::error::Error for FlushError {}
-
-/// What became of the device ranges so far.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Stats {
-    /// Timed and given to the tool.
-    pub completed: u64,
-    /// Open, or waiting for the GPU.
-    pub pending: u64,
-    /// Only launch ranges, because the stream was being captured into a graph.
-    pub captured: u64,
-    /// Only launch ranges, because [`MAX_PENDING`](super::MAX_PENDING) were pending.
-    pub overflowed: u64,
-    /// Only launch ranges, because the driver failed or could not be used.
-    pub failed: u64,
-}
-
-/// Counts what became of the device ranges so far.
-pub fn stats() -> Stats {
-    Stats {
-        completed: COMPLETED.load(Relaxed),
-        pending: Shared::existing().map_or(0, |shared| shared.lock().pending() as u64),
-        captured: CAPTURED.load(Relaxed),
-        overflowed: OVERFLOWED.load(Relaxed),
-        failed: FAILED.load(Relaxed),
-    }
-}

@@ -41,7 +41,12 @@ pub(super) struct RawStream {
 
 impl Stream<'_> {
     /// Borrows a `CUstream` or `cudaStream_t` of the given `CUcontext`. The default streams' handles
-    /// (null, 1 and 2) are fine.
+    /// are fine: 1 is the legacy stream, and 2 the calling thread's own.
+    ///
+    /// Null always means the legacy stream here. Code that was built with `--default-stream per-thread`
+    /// or `CUDA_API_PER_THREAD_DEFAULT_STREAM` means the thread's own by it, so pass 2
+    /// (`CU_STREAM_PER_THREAD`) for such code's null. Otherwise the events go to the legacy stream,
+    /// where they make all blocking streams wait for one another.
     ///
     /// # Safety
     /// The stream must belong to the context, and live as long as this value and the guards made

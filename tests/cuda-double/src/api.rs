@@ -130,8 +130,12 @@ exports! { gpu;
         gpu.events.remove(&event);
     }
     cuEventRecord(event: usize, stream: usize) {
-        let stream = gpu.stream_for_work(stream)?;
-        let (context, when) = (stream.context, if stream.capture.is_some() { Recorded::InCapture } else { Recorded::At(stream.busy_until.max(now())) });
+        let (context, is_capturing) = gpu.stream_for_work(stream).map(|stream| (stream.context, stream.capture.is_some()))?;
+        let when = if is_capturing { Recorded::InCapture } else { Recorded::At(gpu.enqueue(stream, 0)?) };
+        // Bounded, for the benchmarks. Only the collector relaxes its mode.
+        if let (Recorded::At(time), 0, ..100_000) = (when, MODE.get(), gpu.stamps.len()) {
+            gpu.stamps.push(time);
+        }
         match gpu.event(event)? {
             (own, recorded) if own == context => *recorded = when,
             _ => broken("an event was recorded on a stream of another context"),

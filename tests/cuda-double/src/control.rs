@@ -34,3 +34,8 @@ extern "C" fn double_counts(counts: &mut [u64; 4]) {
         gpu.retained.iter().sum::<u32>().into(),
     ];
 }
+
+#[unsafe(no_mangle)]
+extern "C" fn double_stamp(index: usize) -> u64 {
+    gpu::lock().stamps[index]
+}

@@ -1,5 +1,6 @@
 //! The simulated GPUs.
 
+use crate::settings::{SETTINGS, chance};
 use nvtx_sys::os;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
@@ -12,8 +13,6 @@ pub(crate) const NOT_READY: i32 = 600;
 const CAPTURE_IMPLICIT: i32 = 906;
 const GLOBAL_MODE: u32 = 0;
 const RELAXED_MODE: u32 = 2;
-/// The GPU's clock gains this many nanoseconds in a million: half a millisecond in a second.
-const DRIFT_PPM: u64 = 500;
 
 thread_local! {
     pub(crate) static CURRENT: Cell<usize> = const { Cell::new(0) };
@@ -51,6 +50,10 @@ pub(crate) struct Gpu {
     /// By handle. A default stream's key is made from its context, and its thread if it has one.
     pub(crate) streams: BTreeMap<u64, Stream>,
     pub(crate) events: BTreeMap<usize, (usize, Recorded)>,
+    /// When each hardware queue will have done all that it holds, by its context and number.
+    queues: BTreeMap<(usize, u64), u64>,
+    /// The CPU time of each record by a thread that is not relaxed, as the GPU stamped it.
+    pub(crate) stamps: Vec<u64>,
     pub(crate) graphs: Vec<Vec<Kernel>>,
     /// The start and end of each kernel on the CPU's clock, in the order of launch.
     pub(crate) kernels: Vec<[u64; 2]>,
@@ -66,6 +69,8 @@ pub(crate) fn lock() -> MutexGuard<'static, Gpu> {
         retained: [0; 2],
         streams: BTreeMap::new(),
         events: BTreeMap::new(),
+        queues: BTreeMap::new(),
+        stamps: Vec::new(),
         graphs: Vec::new(),
         kernels: Vec::new(),
         next_id: 10,
@@ -83,7 +88,8 @@ pub(crate) fn now() -> u64 {
 
 /// What the GPU's clock reads at a CPU time, in steps of half a microsecond.
 pub(crate) fn gpu_clock(time: u64) -> u64 {
-    (987_654_321_000 + time + time / 1_000 * DRIFT_PPM / 1_000) / 500 * 500
+    let gain = i128::from(time) * i128::from(SETTINGS.drift_ppm) / 1_000_000;
+    (987_654_321_000 + time).saturating_add_signed(gain as i64) / 500 * 500
 }
 
 pub(crate) fn broken(rule: &str) -> ! {
@@ -136,8 +142,11 @@ impl Gpu {
             return Err(CAPTURE_IMPLICIT);
         }
         let key = (context as u64) << 40 | if handle == 2 { u64::from(os::thread_id()) } else { 0 };
-        let fresh = self.new_stream(context, handle == 2);
-        Ok(self.streams.entry(key).or_insert(fresh))
+        if !self.streams.contains_key(&key) {
+            let fresh = self.new_stream(context, handle == 2);
+            self.streams.insert(key, fresh);
+        }
+        Ok(self.streams.get_mut(&key).unwrap())
     }
 
     /// For calls that would invalidate a capture where `stream` only reports one.
@@ -168,10 +177,25 @@ impl Gpu {
         }
     }
 
+    /// Puts work of this length on a stream, behind all that its queue holds. Gives when it starts.
+    pub(crate) fn enqueue(&mut self, handle: usize, duration: u64) -> Result<u64> {
+        let stream = self.stream_for_work(handle)?;
+        let (queue, stream_is_free) = ((stream.context, stream.id % SETTINGS.queues), stream.busy_until);
+        let arrival = now() + SETTINGS.latency + chance(SETTINGS.jitter);
+        let queue_is_free = self.queues.entry(queue).or_default();
+        // The other work comes in pieces of uneven length.
+        if SETTINGS.backlog > 0 && *queue_is_free < arrival + SETTINGS.backlog / 2 {
+            *queue_is_free = arrival + SETTINGS.backlog / 2 + chance(SETTINGS.backlog);
+        }
+        let start = arrival.max(stream_is_free).max(*queue_is_free);
+        *queue_is_free = start + duration;
+        self.stream_for_work(handle)?.busy_until = start + duration;
+        Ok(start)
+    }
+
     /// A kernel's effect is immediate, which is right for any program whose streams do not race.
     pub(crate) unsafe fn launch(&mut self, stream: usize, kernel: Kernel) -> Result {
-        let stream = self.stream_for_work(stream)?;
-        if let Some((_, kernels)) = &mut stream.capture {
+        if let Some((_, kernels)) = &mut self.stream_for_work(stream)?.capture {
             kernels.push(kernel);
             return Ok(());
         }
@@ -182,8 +206,7 @@ impl Gpu {
                 200_000 + len as u64
             }
         };
-        let start = stream.busy_until.max(now());
-        stream.busy_until = start + duration;
+        let start = self.enqueue(stream, duration)?;
         self.kernels.push([start, start + duration]);
         Ok(())
     }

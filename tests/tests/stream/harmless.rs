@@ -29,10 +29,12 @@ fn a_stream_range_costs_two_records_and_few_other_calls_and_reuses_its_events() 
             double::take_calls();
             drop(nvtx::device_range!(stream, "range"));
             assert_eq!(double::take_calls().join(" ").replace("cu", ""), expected);
-            flush();
         };
-        let stream = gpu.stream();
-        drop(nvtx::device_range!(&stream, "warm"));
+        // An open range keeps the context's pool of events through the flushes.
+        let (stream, other) = (gpu.stream(), gpu.stream());
+        let _open = nvtx::device_range!(&other, "open");
+        gpu.spin(&stream, 50 * MS);
+        (0..2).for_each(|_| drop(nvtx::device_range!(&stream, "warm")));
         flush();
         for _ in 0..50 {
             check(&stream, "StreamIsCapturing StreamGetId EventRecord StreamIsCapturing EventRecord");
@@ -40,8 +42,10 @@ fn a_stream_range_costs_two_records_and_few_other_calls_and_reuses_its_events() 
                 &gpu.context.default_stream(),
                 "CtxGetCurrent StreamIsCapturing EventRecord CtxGetCurrent StreamIsCapturing EventRecord",
             );
+            flush();
         }
-        assert!(double::counts().events_made <= 4);
+        // The others are the collector's probes.
+        assert!(double::counts().events_made <= 7 + 16, "{:?}", double::counts());
     })
     .run();
 }
@@ -93,6 +97,45 @@ fn after_a_flush_nothing_of_ours_is_left_in_a_raw_streams_context() {
         assert_eq!((counts.events, counts.streams, cuda::stats().completed), (0, 1, 1));
         drop((stream, gpu));
         std::thread::sleep(Duration::from_millis(150));
+    })
+    .run();
+}
+
+#[test]
+fn after_a_flush_or_a_short_while_a_streams_context_is_not_retained() {
+    on_double(|first, _| {
+        drop(first);
+        for ends_by_flush in [true, false, true] {
+            let gpu = Gpu::new(0);
+            let stream = gpu.stream();
+            cuda::device_scope(&stream, "range", || gpu.spin(&stream, MS));
+            ends_by_flush.then(flush);
+            drop((stream, gpu));
+            while !ends_by_flush && double::counts().contexts > 0 {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            assert_eq!(double::Counts { events_made: 0, ..double::counts() }, double::Counts::default());
+        }
+    })
+    .run();
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn with_no_stream_range_pending_the_collector_never_wakes() {
+    on_double(|gpu, _| {
+        let stream = gpu.stream();
+        let _open = cuda::device_range(&stream, "open");
+        cuda::device_scope(&stream, "closed", || gpu.spin(&stream, MS));
+        flush();
+        let switches = || {
+            std::thread::sleep(Duration::from_millis(500));
+            let tasks = std::fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path().join("status"));
+            let status =
+                tasks.map(|path| std::fs::read_to_string(path).unwrap()).find(|text| text.contains("nvtx-cuda"));
+            status.unwrap().lines().find(|line| line.starts_with("voluntary_ctxt")).unwrap().to_owned()
+        };
+        assert_eq!(switches(), switches());
     })
     .run();
 }

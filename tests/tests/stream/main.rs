@@ -33,9 +33,5 @@ fn assert_covers(range: &Record, first: usize, last: usize) {
 
 /// The clocks are tied within the time of a driver call, which an emulator or a sanitizer stretches.
 fn tolerance() -> u64 {
-    if nvtx_tests::launcher().is_some() || cfg!(windows) || std::env::var_os("TEST_SANITIZER").is_some() {
-        10 * MS
-    } else {
-        2 * MS
-    }
+    if nvtx_tests::is_slowed() { 10 * MS } else { 2 * MS }
 }

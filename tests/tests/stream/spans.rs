@@ -63,7 +63,7 @@ fn a_span_that_is_a_streams_last_owner_leaves_the_context_alone() {
         drop(span.entered());
         assert_eq!(cudarc::driver::result::ctx::get_current(), Ok(Some(other.context.cu_ctx())));
         flush();
-        assert_eq!((nvtx::cuda::stats().completed, double::counts().streams), (1, 1));
+        assert_eq!((nvtx::cuda::stats().completed, double::counts().streams), (1, 0));
     })
     .run();
 }

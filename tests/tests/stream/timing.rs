@@ -43,7 +43,7 @@ fn stream_times_do_not_drift_over_a_long_range() {
     on_double(|gpu, capture| {
         let stream = gpu.stream();
         gpu.spin(&stream, 300 * MS);
-        // One anchor for all of it would be 3 ms out at the end.
+        // The GPU's timer alone would be 3 ms out at the end.
         cuda::device_scope(&stream, "long", || gpu.spin(&stream, 6000 * MS));
         flush();
         assert_covers(timed(&capture.finish(), "long")[0], 1, 1);
