@@ -35,6 +35,7 @@ mod functions;
 mod gate;
 mod handshake;
 mod latch;
+mod panic;
 mod plain;
 mod search;
 mod slots;
@@ -58,6 +59,7 @@ pub use {
     append_map::{AppendMap, hash_of},
     gate::{Attached, Ready, log, on_attach},
     handshake::C_TYPES,
+    panic::contain,
     slots::Module,
     text::cut_text,
 };

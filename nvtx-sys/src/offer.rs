@@ -22,7 +22,7 @@ pub(crate) static OFFER: Offer = Offer { size: size_of::<Offer>(), thread_name }
 
 unsafe extern "C" fn thread_name(buffer: *mut u8, size: usize) -> usize {
     // `current` panics in the last destructors of a thread.
-    let thread = os::may_ask_std_for_thread().then(|| std::panic::catch_unwind(std::thread::current).ok()).flatten();
+    let thread = os::may_ask_std_for_thread().then(|| crate::contain(std::thread::current)).flatten();
     let name = cut_text(thread.as_ref().and_then(|thread| thread.name()).unwrap_or(""), size);
     // SAFETY: the caller gives a buffer of `size` bytes, and the name is no longer.
     unsafe { buffer.copy_from_nonoverlapping(name.as_ptr(), name.len()) };

@@ -1,6 +1,6 @@
 //! Knows which ranges are open, so that a stray pop or end never reaches the tool. No lock is shared.
 
-use crate::Domain;
+use crate::registry::DomainId;
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -28,19 +28,19 @@ impl Local {
 
     /// The new range's depth, from 0.
     #[inline(always)]
-    pub(crate) fn push(&self, domain: Domain) -> i32 {
+    pub(crate) fn push(&self, domain: DomainId) -> i32 {
         self.change_depth(domain, 1)
     }
 
     /// The closed range's depth, or `None` if none was open.
     #[inline(always)]
-    pub(crate) fn pop(&self, domain: Domain) -> Option<i32> {
+    pub(crate) fn pop(&self, domain: DomainId) -> Option<i32> {
         Some(self.change_depth(domain, -1) - 1).filter(|&depth| depth >= 0)
     }
 
     /// Gives the depth before the change.
     #[inline(always)]
-    fn change_depth(&self, domain: Domain, change: i32) -> i32 {
+    fn change_depth(&self, domain: DomainId, change: i32) -> i32 {
         #[cold]
         fn beyond_inline(index: usize, change: i32) -> i32 {
             thread_local!(static MORE: RefCell<Vec<i32>> = const { RefCell::new(Vec::new()) });
@@ -55,9 +55,9 @@ impl Local {
             // In a thread's last destructors there is no telling, so let the pop through.
             MORE.try_with(change).unwrap_or(1)
         }
-        match self.depths.get(domain.id as usize) {
+        match self.depths.get(domain.0 as usize) {
             Some(depth) => depth.replace(depth.get().saturating_add(change).max(0)),
-            None => beyond_inline(domain.id as usize - INLINE_DOMAINS, change),
+            None => beyond_inline(domain.0 as usize - INLINE_DOMAINS, change),
         }
     }
 

@@ -1,6 +1,7 @@
 //! Mistakes that are survived and counted.
 
 use std::fmt;
+use std::sync::OnceLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 macro_rules! faults {
@@ -58,10 +59,18 @@ impl Fault {
     }
 
     #[cold]
+    #[inline(never)]
     pub(crate) fn report(self) {
         COUNTS[self as usize].fetch_add(1, Relaxed);
-        crate::host::report(self);
+        RECEIVER.get().inspect(|receive| receive(self));
     }
+}
+
+static RECEIVER: OnceLock<fn(Fault)> = OnceLock::new();
+
+/// Sets who is told of each fault.
+pub(crate) fn send_to(receiver: fn(Fault)) {
+    let _ = RECEIVER.set(receiver);
 }
 
 /// Reports a fault in place of a value.

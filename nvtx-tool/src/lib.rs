@@ -38,14 +38,23 @@
 //! A client's mistakes are survived and counted as [`Fault`]s. Union schemas, and the sync and
 //! memory functions, are not decoded.
 
+mod adapter;
 mod balance;
 mod callbacks;
 mod capture;
+#[doc(hidden)]
+mod clients;
 mod clock;
+#[doc(hidden)]
 mod decode;
 mod event;
 mod fault;
+#[doc(hidden)]
+mod handshake;
 mod host;
+#[doc(hidden)]
+mod receiver;
+#[doc(hidden)]
 mod registry;
 mod tool;
 
@@ -62,9 +71,21 @@ pub fn thread_id() -> u32 {
     nvtx_sys::os::thread_id()
 }
 
+/// For `export_tool!`, and for the recorder, which is released in step. No part of the API.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::clients::{offers, rust_thread_name};
     pub use crate::clock::cycles;
+    pub use crate::decode::payload::Payloads;
+    pub use crate::decode::text::Text;
+    pub use crate::decode::visitor::{Item, Visitor};
     pub use crate::host::{serve, serve_extension};
+    pub use crate::receiver::{Call, Name, Number, Receiver, Values, When};
+    pub use crate::registry::{Counter, DomainId, category_changes};
     pub use nvtx_sys::{NvtxGetExportTableFunc_t, nvtxExtModuleInfo_t};
+
+    /// The entry points for a `Receiver`.
+    pub mod handshake {
+        pub use crate::handshake::{injection, serve_core, serve_extension};
+    }
 }

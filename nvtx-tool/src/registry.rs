@@ -1,15 +1,26 @@
-//! What clients have registered. Every table only grows and takes no lock, so it is whole after a
-//! fork, and a handle is looked up before it is trusted.
+//! What clients have registered. Every table only grows, takes no lock and never calls the program's
+//! allocator. So it is whole after a fork, and out of memory a registration merely fails.
+//!
+//! A domain's or string's handle is a small number above a base, and is looked up before it is trusted.
 
 use crate::decode::schema::Type;
 use crate::fault::{Fault, OrFault};
 use crate::{Category, Domain};
-use nvtx_sys::{AppendMap, NVTX_PAYLOAD_SCHEMA_ID_DYNAMIC_START, NVTX_PAYLOAD_SCHEMA_ID_STATIC_START, hash_of};
-use std::ffi::c_void;
-use std::sync::atomic::{AtomicU32, AtomicU64, AtomicUsize, Ordering::*};
+use nvtx_sys::{AppendMap, NVTX_PAYLOAD_SCHEMA_ID_DYNAMIC_START, NVTX_PAYLOAD_SCHEMA_ID_STATIC_START};
+use nvtx_sys::{hash_of, lasting};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
+
+const DOMAIN_HANDLES: usize = 0x1000_0000;
+const STRING_HANDLES: usize = 0x2000_0000;
+/// How many there can be of either.
+const MAX_HANDLES: u32 = 0x1000_0000;
+
+/// A domain's number, as in [`Domain::id`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DomainId(pub u32);
 
 /// Things that a domain knows by number.
-pub(crate) struct Table<T: 'static>(AppendMap<(u32, u64, T)>);
+pub(crate) struct Table<T: 'static>(AppendMap<(DomainId, u64, T)>);
 
 impl<T> Table<T> {
     const fn new() -> Self {
@@ -17,36 +28,34 @@ impl<T> Table<T> {
     }
 
     #[inline]
-    pub(crate) fn get(&self, domain: Domain, id: u64) -> Option<&T> {
-        let entry = self.0.get(id ^ u64::from(domain.id) << 40, |entry| entry.0 == domain.id && entry.1 == id);
-        entry.map(|entry| &entry.2)
+    pub(crate) fn get(&self, domain: DomainId, id: u64) -> Option<&'static T> {
+        self.0.get(key(domain, id), |entry| entry.0 == domain && entry.1 == id).map(|entry| &entry.2)
     }
 
-    fn get_or_insert(&self, domain: Domain, id: u64, make: impl Fn() -> T) -> &T {
-        let matches = |entry: &(u32, u64, T)| entry.0 == domain.id && entry.1 == id;
-        &self.0.get_or_insert(id ^ u64::from(domain.id) << 40, matches, || (domain.id, id, make())).2
+    fn get_or_insert(&self, domain: DomainId, id: u64, value: T) -> Option<&'static T> {
+        let matches = |entry: &(DomainId, u64, T)| entry.0 == domain && entry.1 == id;
+        self.0.try_get_or_insert(key(domain, id), matches, || Some((domain, id, value))).map(|entry| &entry.2)
     }
 
     /// Adds a value under the id that the client chose, or else under a new one. The first value
     /// under an id stays, since each copy of NVTX may register the same.
-    pub(crate) fn add(&self, domain: Domain, chosen: u64, value: T) -> u64
-    where
-        T: Clone,
-    {
+    pub(crate) fn add(&self, domain: DomainId, chosen: u64, value: T) -> Option<u64> {
         // Schemas, scopes, clocks and counters all split their ids at the same two numbers.
         static NEXT: AtomicU64 = AtomicU64::new(NVTX_PAYLOAD_SCHEMA_ID_DYNAMIC_START);
         let is_static = (NVTX_PAYLOAD_SCHEMA_ID_STATIC_START..NVTX_PAYLOAD_SCHEMA_ID_DYNAMIC_START).contains(&chosen);
         let id = if is_static { chosen } else { NEXT.fetch_add(1, Relaxed) };
-        self.get_or_insert(domain, id, || value.clone());
-        id
+        self.get_or_insert(domain, id, value).map(|_| id)
     }
 }
 
-#[derive(Clone)]
-pub(crate) struct Counter {
-    pub(crate) name: &'static str,
+fn key(domain: DomainId, id: u64) -> u64 {
+    id ^ u64::from(domain.0) << 36
+}
+
+pub struct Counter {
+    pub name: &'static str,
+    pub unit: Option<&'static str>,
     pub(crate) schema: u64,
-    pub(crate) unit: Option<&'static str>,
     pub(crate) limits: (Option<f64>, Option<f64>),
     pub(crate) clock: u64,
 }
@@ -58,58 +67,120 @@ pub(crate) static SCOPES: Table<&'static str> = Table::new();
 pub(crate) static CLOCKS: Table<u64> = Table::new();
 pub(crate) static COUNTERS: Table<Counter> = Table::new();
 
-static CATEGORIES: Table<AtomicUsize> = Table::new();
-/// The texts that have been registered in each domain, by handle.
+/// The number of each category's name among the texts.
+static CATEGORIES: Table<AtomicU32> = Table::new();
+static CATEGORY_CHANGES: AtomicU32 = AtomicU32::new(0);
+/// The texts that have been registered in each domain, by their numbers.
 static STRINGS: Table<&'static str> = Table::new();
-/// Every text by its handle, which is its address.
-static TEXTS: AppendMap<&'static str> = AppendMap::new();
-static DOMAINS: AppendMap<Domain> = AppendMap::new();
+static TEXTS: Names = Names::new();
+static DOMAINS: Names = Names::new();
+
+/// Lasting texts, numbered from 1.
+struct Names {
+    by_text: AppendMap<(u32, &'static str)>,
+    by_number: AppendMap<&'static str>,
+    count: AtomicU32,
+}
+
+impl Names {
+    const fn new() -> Self {
+        Self { by_text: AppendMap::new(), by_number: AppendMap::new(), count: AtomicU32::new(0) }
+    }
+
+    fn add(&self, text: &str) -> Option<(u32, &'static str)> {
+        let make = || {
+            let text = str::from_utf8(lasting::keep_slice(text.len(), |index| Some(text.as_bytes()[index]))?).ok()?;
+            let before = self.count.fetch_update(Relaxed, Relaxed, |count| (count < MAX_HANDLES).then_some(count + 1));
+            let number = before.ok()? + 1;
+            self.by_number.try_get_or_insert(number.into(), |_| true, || Some(text)).map(|_| (number, text))
+        };
+        self.by_text.try_get_or_insert(hash_of(text), |known| known.1 == text, make).copied()
+    }
+
+    fn get(&self, number: u32) -> Option<&'static str> {
+        self.by_number.get(number.into(), |_| true).copied()
+    }
+}
 
 /// The one lasting copy of a text.
-pub(crate) fn intern(text: &str) -> &'static str {
-    static BY_TEXT: AppendMap<String> = AppendMap::new();
-    // The capacity gives even the empty text an address of its own.
-    let text =
-        BY_TEXT.get_or_insert(hash_of(text), |known| known == text, || String::with_capacity(text.len().max(1)) + text);
-    TEXTS.get_or_insert(text.as_ptr().addr() as u64, |_| true, || text)
+pub(crate) fn intern(text: &str) -> Option<&'static str> {
+    TEXTS.add(text).map(|(_, text)| text)
 }
 
-fn handle_of(text: &'static str) -> *mut c_void {
-    text.as_ptr().cast_mut().cast()
-}
+impl DomainId {
+    pub const GLOBAL: Self = Self(0);
 
-pub(crate) fn create_domain(name: &str) -> (Domain, *mut c_void) {
-    static NEXT: AtomicU32 = AtomicU32::new(1);
-    let name = intern(name);
-    let make = || Domain { id: NEXT.fetch_add(1, Relaxed), name };
-    (*DOMAINS.get_or_insert(handle_of(name).addr() as u64, |_| true, make), handle_of(name))
-}
-
-#[inline(always)]
-pub(crate) fn domain(handle: *mut c_void) -> Domain {
-    if handle.is_null() {
-        return Domain::GLOBAL;
+    pub(crate) fn create(name: &str) -> Option<Self> {
+        DOMAINS.add(name).map(|(number, _)| Self(number))
     }
-    DOMAINS.get(handle.addr() as u64, |_| true).or_fault(Fault::UnknownHandle).copied().unwrap_or(Domain::GLOBAL)
+
+    pub(crate) fn handle(self) -> usize {
+        DOMAIN_HANDLES + self.0 as usize
+    }
+
+    /// An unknown handle is a fault, and stands for the global domain.
+    #[inline(always)]
+    pub(crate) fn of(handle: *mut std::ffi::c_void) -> Self {
+        match handle.addr().wrapping_sub(DOMAIN_HANDLES) {
+            _ if handle.is_null() => Self::GLOBAL,
+            number if number <= DOMAINS.count.load(Relaxed) as usize => Self(number as u32),
+            _ => Self::of_unknown(handle.addr()),
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn of_unknown(_handle: usize) -> Self {
+        Fault::UnknownHandle.report();
+        Self::GLOBAL
+    }
+
+    /// Empty for the global domain.
+    #[inline]
+    pub fn name(self) -> &'static str {
+        if self == Self::GLOBAL { "" } else { DOMAINS.get(self.0).unwrap_or("") }
+    }
+
+    #[inline]
+    pub(crate) fn decoded(self) -> Domain {
+        Domain { id: self.0, name: self.name() }
+    }
+
+    /// The name that a category has in this domain.
+    pub fn category_name(self, id: u32) -> Option<&'static str> {
+        TEXTS.get(CATEGORIES.get(self, id.into())?.load(Acquire))
+    }
+
+    #[inline(always)]
+    pub(crate) fn category(self, id: u32) -> Option<Category> {
+        (id != 0).then(|| Category { id, name: self.category_name(id) })
+    }
 }
 
-pub(crate) fn register_string(domain: Domain, text: &str) -> *mut c_void {
-    let text = intern(text);
-    handle_of(STRINGS.get_or_insert(domain, handle_of(text).addr() as u64, || text))
+/// Gives the string's handle.
+pub(crate) fn register_string(domain: DomainId, text: &str) -> Option<usize> {
+    let (number, text) = TEXTS.add(text)?;
+    STRINGS.get_or_insert(domain, number.into(), text).map(|_| STRING_HANDLES + number as usize)
 }
 
-/// A string of another domain's is a fault, but its text is still of use.
+/// A string of another domain's is a fault, but its text is still of use. An unknown one is empty.
 #[inline]
-pub(crate) fn string(domain: Domain, handle: u64) -> Option<&'static str> {
-    STRINGS.get(domain, handle).or_fault(Fault::UnknownHandle).or_else(|| TEXTS.get(handle, |_| true)).copied()
+pub(crate) fn string(domain: DomainId, handle: usize) -> &'static str {
+    let number = u32::try_from(handle.wrapping_sub(STRING_HANDLES)).unwrap_or(0);
+    let registered = STRINGS.get(domain, number.into()).copied();
+    registered.or_fault(Fault::UnknownHandle).or_else(|| TEXTS.get(number)).unwrap_or("")
 }
 
-pub(crate) fn name_category(domain: Domain, id: u32, name: &str) {
-    CATEGORIES.get_or_insert(domain, id.into(), AtomicUsize::default).store(handle_of(intern(name)).addr(), Release);
+pub(crate) fn name_category(domain: DomainId, id: u32, name: &str) -> Option<()> {
+    let (number, _) = TEXTS.add(name)?;
+    if CATEGORIES.get_or_insert(domain, id.into(), AtomicU32::new(0))?.swap(number, Release) != number {
+        CATEGORY_CHANGES.fetch_add(1, Release);
+    }
+    Some(())
 }
 
+/// A number that changes whenever a category gets a new name.
 #[inline(always)]
-pub(crate) fn category(domain: Domain, id: u32) -> Option<Category> {
-    let name = || TEXTS.get(CATEGORIES.get(domain, id.into())?.load(Acquire) as u64, |_| true).copied();
-    (id != 0).then(|| Category { id, name: name() })
+pub fn category_changes() -> u32 {
+    CATEGORY_CHANGES.load(Acquire)
 }

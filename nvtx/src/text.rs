@@ -4,8 +4,8 @@
 use core::ffi::{CStr, c_char};
 use core::fmt::{self, Arguments, Write};
 use core::mem::MaybeUninit;
+pub use nvtx_sys::contain;
 use nvtx_sys::scratch::Scratch;
-use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// The most bytes of a name that reach a tool. A longer one is cut on a character boundary.
 ///
@@ -170,15 +170,4 @@ impl<const LIMIT: usize> Write for Text<LIMIT> {
         }
         if bytes[..bytes.len().min(LIMIT)].contains(&0) { self.push_replacing_nuls(text) } else { self.push(text) }
     }
-}
-
-/// Runs the user's code so that a panic in it goes no further.
-#[inline(always)]
-pub fn contain<R>(code: impl FnOnce() -> R) -> Option<R> {
-    #[cold]
-    fn discard(panic: Box<dyn core::any::Any + Send>) {
-        // The value that was thrown may panic again when dropped.
-        let _ = catch_unwind(AssertUnwindSafe(|| drop(panic))).map_err(core::mem::forget);
-    }
-    catch_unwind(AssertUnwindSafe(code)).map_err(discard).ok()
 }

@@ -1,167 +1,202 @@
 //! Marks and ranges, in each of the forms that a client can send them.
 
-use crate::balance::{self, Local};
-use crate::decode::attributes::Parts;
-use crate::decode::payload;
-use crate::decode::text::Unit;
-use crate::fault::{Fault, OrFault};
-use crate::host::with_tool;
-use crate::{Domain, Event, Field, Tool, registry};
+use crate::Fault;
+use crate::decode::payload::Payloads;
+use crate::decode::sized;
+use crate::decode::text::{Text, Unit};
+use crate::receiver::{Call, Name, Number, Receiver, Values};
+use crate::registry::DomainId;
 use nvtx_sys::*;
 use std::ffi::c_int;
 
 /// Marking, pushing or starting.
 pub(super) trait Opening {
     type Answer;
-    /// The answer when the event was dropped.
-    const NONE: Self::Answer;
-
-    /// Keeps our books and sets the answer before it calls the tool, which may panic.
-    fn open(tool: &dyn Tool, local: &Local, event: &Event<'_>, answer: &mut Self::Answer);
+    fn open<R: Receiver>(call: &Call<'_>) -> Self::Answer;
 }
 
-pub(super) struct Mark;
-pub(super) struct Push;
-pub(super) struct Start;
+macro_rules! openings {
+    ($($name:ident: $function:ident -> $answer:ty;)*) => {$(
+        pub(super) struct $name;
 
-impl Opening for Mark {
-    type Answer = ();
-    const NONE: () = ();
+        impl Opening for $name {
+            type Answer = $answer;
 
-    #[inline(always)]
-    fn open(tool: &dyn Tool, _: &Local, event: &Event<'_>, (): &mut ()) {
-        tool.mark(event);
-    }
+            #[inline(always)]
+            fn open<R: Receiver>(call: &Call<'_>) -> $answer {
+                R::$function(call)
+            }
+        }
+    )*};
 }
 
-impl Opening for Push {
-    type Answer = c_int;
-    const NONE: c_int = -1;
-
-    #[inline(always)]
-    fn open(tool: &dyn Tool, local: &Local, event: &Event<'_>, depth: &mut c_int) {
-        *depth = local.push(event.domain);
-        tool.push(event);
-    }
+openings! {
+    Mark: mark -> ();
+    Push: push -> c_int;
+    Start: start -> nvtxRangeId_t;
 }
 
-impl Opening for Start {
-    type Answer = nvtxRangeId_t;
-    const NONE: nvtxRangeId_t = 0;
+/// One copy of the receiver's code for all the rarer forms.
+#[inline(never)]
+fn open_out_of_line<R: Receiver, O: Opening>(call: &Call<'_>) -> O::Answer {
+    O::open::<R>(call)
+}
 
-    #[inline(always)]
-    fn open(tool: &dyn Tool, local: &Local, event: &Event<'_>, id: &mut nvtxRangeId_t) {
-        *id = local.start();
-        tool.start(*id, event);
+pub(super) unsafe extern "system" fn by_name<R: Receiver, O: Opening, U: Unit>(name: *const U) -> O::Answer {
+    U::text(name).with_narrow(
+        #[inline(always)]
+        |name| {
+            let call = Call::new(DomainId::GLOBAL, Name::Text(name));
+            if size_of::<U>() == 1 { O::open::<R>(&call) } else { open_out_of_line::<R, O>(&call) }
+        },
+    )
+}
+
+pub(super) unsafe extern "system" fn global<R: Receiver, O: Opening>(from: *const nvtxEventAttributes_t) -> O::Answer {
+    by_attributes::<R, O>(DomainId::GLOBAL, from)
+}
+
+pub(super) unsafe extern "system" fn in_domain<R: Receiver, O: Opening>(
+    domain: nvtxDomainHandle_t,
+    from: *const nvtxEventAttributes_t,
+) -> O::Answer {
+    by_attributes::<R, O>(DomainId::of(domain), from)
+}
+
+/// A registered name with no value is the commonest event, and has a path to itself.
+#[inline(always)]
+unsafe fn by_attributes<R: Receiver, O: Opening>(domain: DomainId, from: *const nvtxEventAttributes_t) -> O::Answer {
+    // Every version of the struct begins with `version` and `size`.
+    let is_usual = !from.is_null() && from.is_aligned() && (*from).size == NVTX_EVENT_ATTRIB_STRUCT_SIZE;
+    if !is_usual {
+        return by_unusual_attributes::<R, O>(domain, from);
     }
+    let attributes = &*from;
+    if attributes.messageType == NVTX_MESSAGE_TYPE_REGISTERED && attributes.payloadType == NVTX_PAYLOAD_UNKNOWN {
+        return O::open::<R>(&call_of(domain, attributes, Name::Registered(attributes.message.registered.addr())));
+    }
+    by_any_attributes::<R, O>(domain, attributes)
+}
+
+/// A null struct still makes an event, so that its pop has something to close.
+#[cold]
+#[inline(never)]
+unsafe fn by_unusual_attributes<R: Receiver, O: Opening>(
+    domain: DomainId,
+    from: *const nvtxEventAttributes_t,
+) -> O::Answer {
+    let mut attributes = nvtxEventAttributes_t::ZERO;
+    if from.is_null() {
+        Fault::NullPointer.report();
+    } else {
+        attributes = sized(attributes, from, (&raw const (*from).size).read_unaligned().into());
+    }
+    by_any_attributes::<R, O>(domain, &attributes)
 }
 
 #[inline(always)]
-fn open<O: Opening>(domain: nvtxDomainHandle_t, read: impl FnOnce(&mut Parts<'_>, Domain)) -> O::Answer {
-    let mut answer = O::NONE;
-    with_tool(|tool, local| {
-        let (domain, mut parts) = (registry::domain(domain), Parts::default());
-        read(&mut parts, domain);
-        O::open(tool, local, &parts.event(domain), &mut answer);
-    });
-    answer
+fn call_of<'a>(domain: DomainId, attributes: &nvtxEventAttributes_t, name: Name<'a>) -> Call<'a> {
+    let color = (attributes.colorType == NVTX_COLOR_ARGB).then_some(attributes.color);
+    Call { category: attributes.category, color, ..Call::new(domain, name) }
 }
 
-pub(super) unsafe extern "system" fn by_name<O: Opening, U: Unit>(name: *const U) -> O::Answer {
-    let mut answer = O::NONE;
-    with_tool(|tool, local| {
-        let name = U::text(name);
-        let event = Event {
-            domain: Domain::GLOBAL,
-            name: &name,
-            registered: false,
-            category: None,
-            color: None,
-            payload: None,
-            fields: &[],
-        };
-        O::open(tool, local, &event, &mut answer);
-    });
-    answer
-}
-
-pub(super) unsafe extern "system" fn global<O: Opening>(attributes: *const nvtxEventAttributes_t) -> O::Answer {
-    in_domain::<O>(std::ptr::null_mut(), attributes)
-}
-
-pub(super) unsafe extern "system" fn in_domain<O: Opening>(
-    domain: nvtxDomainHandle_t,
-    attributes: *const nvtxEventAttributes_t,
+/// The type codes say which member of each union is set.
+#[inline(never)]
+unsafe fn by_any_attributes<R: Receiver, O: Opening>(
+    domain: DomainId,
+    attributes: &nvtxEventAttributes_t,
 ) -> O::Answer {
-    open::<O>(domain, |parts, domain| parts.read_attributes(domain, attributes))
+    with_message(attributes.messageType, attributes.message, |name| {
+        let (call, value) = (call_of(domain, attributes, name), attributes.payload);
+        let values = match attributes.payloadType {
+            NVTX_PAYLOAD_UNKNOWN => Values::None,
+            NVTX_PAYLOAD_TYPE_UNSIGNED_INT64 => Values::Number(Number::Unsigned(value.ullValue)),
+            NVTX_PAYLOAD_TYPE_INT64 => Values::Number(Number::Signed(value.llValue)),
+            NVTX_PAYLOAD_TYPE_DOUBLE => Values::Number(Number::Float(value.dValue)),
+            NVTX_PAYLOAD_TYPE_UNSIGNED_INT32 => Values::Number(Number::Unsigned(value.uiValue.into())),
+            NVTX_PAYLOAD_TYPE_INT32 => Values::Number(Number::Signed(value.iValue.into())),
+            NVTX_PAYLOAD_TYPE_FLOAT => Values::Number(Number::Float(value.fValue.into())),
+            NVTX_PAYLOAD_TYPE_EXT => {
+                let list = std::ptr::with_exposed_provenance(value.ullValue as usize);
+                return with_payloads::<R, O>(call, list, attributes.reserved0.max(0) as usize);
+            }
+            _ => {
+                Fault::BadPayload.report();
+                Values::None
+            }
+        };
+        open_out_of_line::<R, O>(&Call { values, ..call })
+    })
 }
 
-pub(super) unsafe extern "C" fn by_payloads<O: Opening>(
+/// `kind` says which member of the message is set.
+#[inline(always)]
+pub(super) unsafe fn with_message<T>(kind: i32, message: nvtxMessageValue_t, then: impl FnOnce(Name<'_>) -> T) -> T {
+    let (text, handle) = match kind {
+        NVTX_MESSAGE_TYPE_ASCII => (Unit::text(message.ascii), None),
+        NVTX_MESSAGE_TYPE_UNICODE => (Unit::text(message.unicode), None),
+        NVTX_MESSAGE_TYPE_REGISTERED => (Text::narrow(b""), Some(message.registered.addr())),
+        _ => (Text::narrow(b""), None),
+    };
+    text.with_narrow(
+        #[inline(always)]
+        |text| then(handle.map_or(Name::Text(text), Name::Registered)),
+    )
+}
+
+#[inline(never)]
+unsafe fn with_payloads<R: Receiver, O: Opening>(
+    call: Call<'_>,
+    list: *const nvtxPayloadData_t,
+    count: usize,
+) -> O::Answer {
+    let payloads = Payloads::list(call.domain, list, count);
+    payloads.roles().over(Call { values: Values::Payloads(&payloads), ..call }, open_out_of_line::<R, O>)
+}
+
+pub(super) unsafe extern "C" fn by_payloads<R: Receiver, O: Opening>(
     domain: nvtxDomainHandle_t,
     list: *const nvtxPayloadData_t,
     count: usize,
 ) -> O::Answer {
-    open::<O>(domain, |parts, domain| payload::read_all(parts, domain, list, count))
+    with_payloads::<R, O>(Call::new(DomainId::of(domain), Name::Text(b"")), list, count)
 }
 
-unsafe fn fields(domain: Domain, list: *const nvtxPayloadData_t, count: usize) -> Vec<Field> {
-    let mut parts = Parts::default();
-    payload::read_all(&mut parts, domain, list, count);
-    parts.fields
+pub(super) unsafe extern "system" fn pop<R: Receiver>() -> c_int {
+    R::pop(DomainId::GLOBAL, Values::None)
 }
 
-#[inline(always)]
-fn pop_with(domain: nvtxDomainHandle_t, fields: impl FnOnce(Domain) -> Vec<Field>) -> c_int {
-    let mut answer = Push::NONE;
-    with_tool(|tool, local| {
-        let domain = registry::domain(domain);
-        if let Some(depth) = local.pop(domain).or_fault(Fault::UnbalancedPop) {
-            answer = depth;
-            tool.pop(domain, &fields(domain));
-        }
-    });
-    answer
+pub(super) unsafe extern "system" fn pop_in_domain<R: Receiver>(domain: nvtxDomainHandle_t) -> c_int {
+    R::pop(DomainId::of(domain), Values::None)
 }
 
-pub(super) unsafe extern "system" fn pop() -> c_int {
-    pop_with(std::ptr::null_mut(), |_| Vec::new())
-}
-
-pub(super) unsafe extern "system" fn pop_in_domain(domain: nvtxDomainHandle_t) -> c_int {
-    pop_with(domain, |_| Vec::new())
-}
-
-pub(super) unsafe extern "C" fn pop_with_payloads(
+pub(super) unsafe extern "C" fn pop_with_payloads<R: Receiver>(
     domain: nvtxDomainHandle_t,
     list: *const nvtxPayloadData_t,
     count: usize,
 ) -> c_int {
-    pop_with(domain, |domain| fields(domain, list, count))
+    let domain = DomainId::of(domain);
+    R::pop(domain, Values::Payloads(&Payloads::list(domain, list, count)))
 }
 
 /// Id 0 stands for no range, and ending it is no mistake.
-#[inline(always)]
-fn end_with(id: nvtxRangeId_t, fields: impl FnOnce() -> Vec<Field>) {
-    with_tool(|tool, _| match id {
-        0 => {}
-        _ if balance::end(id) => tool.end(id, &fields()),
-        _ => Fault::UnknownEnd.report(),
-    });
+pub(super) unsafe extern "system" fn end<R: Receiver>(id: nvtxRangeId_t) {
+    if id != 0 {
+        R::end(id, Values::None);
+    }
 }
 
-pub(super) unsafe extern "system" fn end(id: nvtxRangeId_t) {
-    end_with(id, Vec::new);
+pub(super) unsafe extern "system" fn end_in_domain<R: Receiver>(_: nvtxDomainHandle_t, id: nvtxRangeId_t) {
+    end::<R>(id);
 }
 
-pub(super) unsafe extern "system" fn end_in_domain(_: nvtxDomainHandle_t, id: nvtxRangeId_t) {
-    end(id);
-}
-
-pub(super) unsafe extern "C" fn end_with_payloads(
+pub(super) unsafe extern "C" fn end_with_payloads<R: Receiver>(
     domain: nvtxDomainHandle_t,
     id: nvtxRangeId_t,
     list: *const nvtxPayloadData_t,
     count: usize,
 ) {
-    end_with(id, || fields(registry::domain(domain), list, count));
+    if id != 0 {
+        R::end(id, Values::Payloads(&Payloads::list(DomainId::of(domain), list, count)));
+    }
 }

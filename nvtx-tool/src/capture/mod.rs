@@ -6,7 +6,7 @@ mod collector;
 pub use captured::{Captured, Kind, Record};
 
 use crate::ToolStatus;
-use crate::host::unobserved;
+use crate::adapter::unobserved;
 use collector::{Collector, Sink};
 use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};

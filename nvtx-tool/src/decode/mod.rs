@@ -4,10 +4,14 @@
 //! not null is valid for the length claimed: that is the contract of every `unsafe fn` here.
 #![allow(unsafe_code)]
 
-pub(crate) mod attributes;
+pub(crate) mod enums;
 pub(crate) mod payload;
+mod reader;
+pub(crate) mod roles;
 pub(crate) mod schema;
+pub(crate) mod semantics;
 pub(crate) mod text;
+pub(crate) mod visitor;
 
 use crate::fault::{Fault, OrFault};
 
@@ -29,6 +33,12 @@ pub(crate) unsafe fn sized<T: Copy>(zero: T, from: *const T, size: usize) -> T {
 pub(crate) unsafe fn read<T>(from: *const T) -> Option<T> {
     // SAFETY: the module's contract.
     (!from.is_null()).then(|| unsafe { from.read_unaligned() }).or_fault(Fault::NullPointer)
+}
+
+/// Copies a struct that begins with its size.
+pub(crate) unsafe fn read_sized<T: Copy>(zero: T, from: *const T) -> Option<T> {
+    // SAFETY: the module's contract.
+    unsafe { Some(sized(zero, from, read(from.cast::<usize>())?)) }
 }
 
 /// An array, or nothing if it cannot be one.

@@ -1,8 +1,9 @@
-//! Copies the schemas, enums and semantics that a client registers.
+//! Copies the schemas that a client registers.
 
+use super::enums::Enum;
+use super::semantics::Semantics;
 use super::{array, read, text};
-use crate::registry::TYPES;
-use crate::{Domain, Fault};
+use crate::registry::{DomainId, TYPES};
 use nvtx_sys::*;
 
 /// Schemas refer only to earlier ones, but a chain of them could still overflow the stack.
@@ -16,18 +17,16 @@ pub(crate) enum Type {
     Text { unit: usize },
     RegisteredString,
     Opaque { size: usize, align: usize },
-    Enum { size: usize, is_bool: bool, variants: &'static [Variant] },
+    Enum(&'static Enum),
     Struct(&'static Struct),
 }
 
-pub(crate) struct Variant {
-    pub(crate) name: &'static str,
-    pub(crate) value: u64,
-    pub(crate) is_flag: bool,
-}
-
 pub(crate) struct Struct {
-    pub(crate) entries: Vec<Entry>,
+    pub(crate) entries: &'static [Entry],
+    /// How many of the entries give the length of another.
+    pub(crate) lengths: usize,
+    /// Whether any entry sets an attribute of the event.
+    pub(crate) has_roles: bool,
     pub(crate) is_dynamic: bool,
     /// 0 if it is to be worked out.
     pub(crate) size: usize,
@@ -44,10 +43,12 @@ pub(crate) struct Entry {
     pub(crate) detail: usize,
     pub(crate) offset: usize,
     pub(crate) semantics: Semantics,
+    /// If a later entry takes its length from this one, its place among those that give lengths.
+    pub(crate) length_slot: Option<usize>,
 }
 
 impl Type {
-    pub(crate) fn of(domain: Domain, code: u64) -> Option<Self> {
+    pub(crate) fn of(domain: DomainId, code: u64) -> Option<Self> {
         let c_type = |code: u64| (usize::from(C_TYPES[code as usize].size), usize::from(C_TYPES[code as usize].align));
         let int = |like, signed| {
             let (size, align) = c_type(like);
@@ -93,8 +94,19 @@ impl Type {
             Self::Int { align, .. } | Self::Float { align, .. } | Self::Opaque { align, .. } => align,
             Self::Text { unit } => unit,
             Self::RegisteredString => align_of::<usize>(),
-            Self::Enum { size, .. } => size.min(align_of::<u64>()),
+            Self::Enum(variants) => variants.size.min(align_of::<u64>()),
             Self::Struct(fields) => fields.align,
+        }
+    }
+
+    /// The size of a value, if all have the same.
+    pub(crate) fn fixed_size(self) -> Option<usize> {
+        match self {
+            Self::Int { size, .. } | Self::Float { size, .. } | Self::Opaque { size, .. } => Some(size),
+            Self::Text { .. } => None,
+            Self::RegisteredString => Some(size_of::<usize>()),
+            Self::Enum(variants) => Some(variants.size),
+            Self::Struct(fields) => Some(fields.size).filter(|&size| size > 0),
         }
     }
 }
@@ -111,7 +123,7 @@ impl Entry {
 }
 
 /// Gives the schema's id, or `None` if it cannot be used.
-pub(crate) unsafe fn register_schema(domain: Domain, from: *const nvtxPayloadSchemaAttr_t) -> Option<u64> {
+pub(crate) unsafe fn register_schema(domain: DomainId, from: *const nvtxPayloadSchemaAttr_t) -> Option<u64> {
     // SAFETY: the module's contract; a member is used only if the mask says that it is set.
     let schema = unsafe { read(from) }?;
     let has = |bits| schema.fieldMask & bits == bits;
@@ -130,7 +142,7 @@ pub(crate) unsafe fn register_schema(domain: Domain, from: *const nvtxPayloadSch
         return None;
     }
     if !is_dynamic && schema.r#type != NVTX_PAYLOAD_SCHEMA_TYPE_STATIC {
-        return (size > 0).then(|| TYPES.add(domain, id, Type::Opaque { size, align: 1 }));
+        return (size > 0).then(|| TYPES.add(domain, id, Type::Opaque { size, align: 1 }))?;
     }
     let entry = |entry: &nvtxPayloadSchemaEntry_t| {
         Some(Entry {
@@ -143,11 +155,14 @@ pub(crate) unsafe fn register_schema(domain: Domain, from: *const nvtxPayloadSch
             offset: entry.offset.try_into().ok()?,
             // SAFETY: the module's contract.
             semantics: unsafe { Semantics::read(entry.semantics) },
+            length_slot: None,
         })
     };
     // SAFETY: the module's contract.
-    let entries: Vec<_> =
-        unsafe { array(schema.entries, schema.numEntries) }.iter().map(entry).collect::<Option<_>>()?;
+    let given = unsafe { array(schema.entries, schema.numEntries) };
+    let entries = lasting::keep_slice(given.len(), |index| entry(&given[index]))?;
+    let lengths = number_lengths(entries);
+    let has_roles = entries.iter().any(|entry| super::roles::role_of(entry).is_some() || entry.semantics.scope != 0);
     let align = entries
         .iter()
         .map(|entry| if entry.is_pointer(is_dynamic) { align_of::<usize>() } else { entry.kind.align() })
@@ -155,81 +170,22 @@ pub(crate) unsafe fn register_schema(domain: Domain, from: *const nvtxPayloadSch
         .min(pack);
     let nesting =
         entries.iter().map(|entry| if let Type::Struct(inner) = entry.kind { inner.nesting + 1 } else { 0 }).max()?;
-    let fields = Struct { entries, is_dynamic, size: if is_dynamic { 0 } else { size }, pack, align, nesting };
-    (nesting < MAX_NESTING).then(|| TYPES.add(domain, id, Type::Struct(Box::leak(Box::new(fields)))))
+    let size = if is_dynamic { 0 } else { size };
+    let fields = Struct { entries, lengths, has_roles, is_dynamic, size, pack, align, nesting };
+    (nesting < MAX_NESTING).then(|| TYPES.add(domain, id, Type::Struct(lasting::keep(fields)?)))?
 }
 
-pub(crate) unsafe fn register_enum(domain: Domain, from: *const nvtxPayloadEnumAttr_t) -> Option<u64> {
-    // SAFETY: the module's contract; a member is used only if the mask says that it is set.
-    unsafe {
-        let attributes = read(from)?;
-        let has = |bits| attributes.fieldMask & bits == bits;
-        let needed = NVTX_PAYLOAD_ENUM_ATTR_FIELD_ENTRIES
-            | NVTX_PAYLOAD_ENUM_ATTR_FIELD_NUM_ENTRIES
-            | NVTX_PAYLOAD_ENUM_ATTR_FIELD_SIZE;
-        if !has(needed) || ![1, 2, 4, 8].contains(&attributes.sizeOfEnum) {
-            return None;
+/// Gives a slot to each entry that a later one takes its length from, and says how many those are.
+fn number_lengths(entries: &mut [Entry]) -> usize {
+    let mut count = 0;
+    for index in 0..entries.len() {
+        let Entry { flags, detail, .. } = entries[index];
+        if flags & NVTX_PAYLOAD_ENTRY_FLAG_IS_ARRAY == NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_INDEX
+            && let Some(source) = entries[..index].get_mut(detail).filter(|source| source.length_slot.is_none())
+        {
+            source.length_slot = Some(count);
+            count += 1;
         }
-        let variant = |from: &nvtxPayloadEnum_t| Variant {
-            name: text::optional(from.name).unwrap_or(""),
-            value: from.value,
-            is_flag: from.isFlag != 0,
-        };
-        let variants = array(attributes.entries, attributes.numEntries).iter().map(variant).collect::<Vec<_>>().leak();
-        let is_bool = has(NVTX_PAYLOAD_ENUM_ATTR_FIELD_NAME) && text::optional(attributes.name) == Some("bool");
-        let id = if has(NVTX_PAYLOAD_ENUM_ATTR_FIELD_SCHEMA_ID) { attributes.schemaId } else { 0 };
-        Some(TYPES.add(domain, id, Type::Enum { size: attributes.sizeOfEnum, is_bool, variants }))
     }
-}
-
-#[derive(Clone, Copy, Default)]
-pub(crate) struct Semantics {
-    pub(crate) clock: u64,
-    pub(crate) scope: u64,
-    pub(crate) unit: Option<&'static str>,
-    pub(crate) limits: (Option<f64>, Option<f64>),
-}
-
-impl Semantics {
-    pub(crate) unsafe fn read(mut next: *const nvtxSemanticsHeader_t) -> Self {
-        let mut found = Self::default();
-        // The bound ends a list that runs in a circle.
-        for _ in 0..16 {
-            if next.is_null() {
-                return found;
-            }
-            // SAFETY: the module's contract; the header gives the struct's type and size.
-            unsafe {
-                let header = next.read_unaligned();
-                let size = header.structSize as usize;
-                match (header.semanticId, header.version) {
-                    (NVTX_SEMANTIC_ID_TIME_V1, _) => {
-                        found.clock = super::sized(nvtxSemanticsTime_t::ZERO, next.cast(), size).timeDomainId
-                    }
-                    (NVTX_SEMANTIC_ID_SCOPE_V1, _) => {
-                        found.scope = super::sized(nvtxSemanticsScope_t::ZERO, next.cast(), size).scopeId
-                    }
-                    (NVTX_SEMANTIC_ID_COUNTERS_V1, NVTX_COUNTER_SEMANTIC_VERSION) => {
-                        let counter = super::sized(nvtxSemanticsCounter_t::ZERO, next.cast(), size);
-                        let limit = |flag: u64, limit: nvtxCounterLimit_t| match counter.limitType {
-                            _ if counter.flags & flag == 0 => None,
-                            NVTX_COUNTER_LIMIT_I64 => Some(limit.i64 as f64),
-                            NVTX_COUNTER_LIMIT_U64 => Some(limit.u64 as f64),
-                            NVTX_COUNTER_LIMIT_F64 => Some(limit.f64),
-                            _ => None,
-                        };
-                        found.unit = text::optional(counter.unit);
-                        found.limits = (
-                            limit(NVTX_COUNTER_FLAG_LIMIT_MIN, counter.min),
-                            limit(NVTX_COUNTER_FLAG_LIMIT_MAX, counter.max),
-                        );
-                    }
-                    _ => {}
-                }
-                next = header.next;
-            }
-        }
-        Fault::BadPayload.report();
-        found
-    }
+    count
 }

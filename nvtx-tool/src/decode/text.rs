@@ -1,39 +1,46 @@
 //! Narrow and wide strings.
 
 use crate::Fault;
-use nvtx_sys::wchar_t;
-use std::borrow::Cow;
+use nvtx_sys::scratch::with_values;
+use nvtx_sys::{cut_text, wchar_t};
 use std::ffi::{CStr, c_char};
 
 /// Longer text is cut, on a character boundary.
 const MAX_LEN: usize = 16 << 10;
 
+/// Text that ought to be UTF-8, UTF-16 or UTF-32, by the size of a unit. It has no terminator.
+#[derive(Clone, Copy, Debug)]
+pub struct Text<'a> {
+    bytes: &'a [u8],
+    unit: usize,
+}
+
 /// A unit of a C string.
 pub(crate) trait Unit: Sized {
     /// The text, or nothing for null.
-    unsafe fn text<'a>(from: *const Self) -> Cow<'a, str>;
+    unsafe fn text<'a>(from: *const Self) -> Text<'a>;
 }
 
 impl Unit for c_char {
     #[inline(always)]
-    unsafe fn text<'a>(from: *const Self) -> Cow<'a, str> {
+    unsafe fn text<'a>(from: *const Self) -> Text<'a> {
         if from.is_null() {
             Fault::NullPointer.report();
-            return Cow::Borrowed("");
+            return Text::narrow(b"");
         }
         // SAFETY: the module's contract.
-        utf8(unsafe { CStr::from_ptr(from) }.to_bytes())
+        Text::narrow(unsafe { CStr::from_ptr(from) }.to_bytes())
     }
 }
 
 impl Unit for wchar_t {
-    unsafe fn text<'a>(from: *const Self) -> Cow<'a, str> {
+    unsafe fn text<'a>(from: *const Self) -> Text<'a> {
         if from.is_null() {
             Fault::NullPointer.report();
-            return Cow::Borrowed("");
+            return Text::narrow(b"");
         }
         // SAFETY: the module's contract.
-        from_units(unsafe { terminated(from.cast(), size_of::<Self>()) }, size_of::<Self>())
+        Text { bytes: unsafe { terminated(from.cast(), size_of::<Self>()) }, unit: size_of::<Self>() }
     }
 }
 
@@ -41,60 +48,84 @@ impl Unit for wchar_t {
 pub(crate) unsafe fn terminated<'a>(from: *const u8, unit: usize) -> &'a [u8] {
     // SAFETY: the module's contract: all units up to the terminator are readable.
     unsafe {
-        let is_end =
-            |&index: &usize| std::slice::from_raw_parts(from.add(index * unit), unit).iter().all(|&byte| byte == 0);
+        let is_end = |&index: &usize| is_zero(std::slice::from_raw_parts(from.add(index * unit), unit));
         std::slice::from_raw_parts(from, (0..).find(is_end).unwrap_or(0) * unit)
     }
 }
 
-/// For a string that a client may leave out.
+pub(crate) fn is_zero(bytes: &[u8]) -> bool {
+    bytes.iter().all(|&byte| byte == 0)
+}
+
+/// A lasting copy of a string that a client may leave out.
 pub(crate) unsafe fn optional(from: *const c_char) -> Option<&'static str> {
     // SAFETY: the module's contract.
-    (!from.is_null()).then(|| crate::registry::intern(&unsafe { Unit::text(from) }))
+    (!from.is_null()).then(|| unsafe { Unit::text(from) }.with_str(crate::registry::intern)).flatten()
 }
 
-#[inline(always)]
-fn utf8(bytes: &[u8]) -> Cow<'_, str> {
+impl<'a> Text<'a> {
+    #[inline(always)]
+    pub fn narrow(bytes: &'a [u8]) -> Self {
+        Self { bytes, unit: 1 }
+    }
+
+    /// The units up to any terminator.
+    pub(crate) fn until_terminator(bytes: &'a [u8], unit: usize) -> Self {
+        let units = bytes.chunks_exact(unit).take_while(|unit| !is_zero(unit)).count();
+        Self { bytes: &bytes[..units * unit], unit }
+    }
+
+    /// Passes on narrow text as it is, and wide text as UTF-8.
+    #[inline(always)]
+    pub(crate) fn with_narrow<R>(self, then: impl FnOnce(&[u8]) -> R) -> R {
+        if self.unit == 1 { then(self.bytes) } else { self.with_str(|text| then(text.as_bytes())) }
+    }
+
+    /// Passes on valid text. Whatever is invalid becomes U+FFFD, and is a fault.
+    #[inline(always)]
+    pub fn with_str<R>(self, then: impl FnOnce(&str) -> R) -> R {
+        match (self.unit == 1).then(|| str::from_utf8(self.bytes).ok()).flatten() {
+            Some(text) => then(cut_text(text, MAX_LEN)),
+            None => self.with_converted(then),
+        }
+    }
+
     #[cold]
-    fn with_care(bytes: &[u8]) -> Cow<'_, str> {
-        match String::from_utf8_lossy(bytes) {
-            Cow::Borrowed(text) => Cow::Borrowed(cut(text)),
-            Cow::Owned(text) => {
-                Fault::InvalidText.report();
-                Cow::Owned(cut(&text).into())
+    #[inline(never)]
+    fn with_converted<R>(self, then: impl FnOnce(&str) -> R) -> R {
+        // No unit gives more than three bytes for each of its own.
+        let most = self.bytes.len().saturating_mul(3).min(MAX_LEN);
+        with_values::<u8, 128, R>(most, u8::default, |buffer| {
+            let len = self.convert(buffer);
+            then(str::from_utf8(&buffer[..len]).unwrap_or(""))
+        })
+    }
+
+    /// Writes as many whole characters as fit, and gives their length.
+    fn convert(self, buffer: &mut [u8]) -> usize {
+        let (mut len, mut is_full, mut is_valid) = (0, false, true);
+        let mut add = |character: Option<char>| {
+            is_valid &= character.is_some();
+            let character = character.unwrap_or(char::REPLACEMENT_CHARACTER);
+            is_full |= len + character.len_utf8() > buffer.len();
+            if !is_full {
+                len += character.encode_utf8(&mut buffer[len..]).len();
             }
+        };
+        match self.unit {
+            1 => self.bytes.utf8_chunks().for_each(|chunk| {
+                let invalid = (!chunk.invalid().is_empty()).then_some(None);
+                chunk.valid().chars().map(Some).chain(invalid).for_each(&mut add);
+            }),
+            2 => {
+                let units = self.bytes.as_chunks().0.iter().map(|&unit| u16::from_ne_bytes(unit));
+                char::decode_utf16(units).map(Result::ok).for_each(add);
+            }
+            _ => self.bytes.as_chunks().0.iter().for_each(|&unit| add(char::from_u32(u32::from_ne_bytes(unit)))),
         }
-    }
-    // Two overlapping words cover a short name, which std would check byte by byte.
-    let is_ascii = match (bytes.first_chunk(), bytes.last_chunk()) {
-        (Some(&first), Some(&last)) if bytes.len() <= 8 => {
-            (u32::from_ne_bytes(first) | u32::from_ne_bytes(last)) & 0x8080_8080 == 0
+        if !is_valid {
+            Fault::InvalidText.report();
         }
-        _ => bytes.len() <= MAX_LEN && bytes.is_ascii(),
-    };
-    if is_ascii {
-        // SAFETY: ASCII is UTF-8.
-        Cow::Borrowed(unsafe { str::from_utf8_unchecked(bytes) })
-    } else {
-        with_care(bytes)
+        len
     }
-}
-
-fn cut(text: &str) -> &str {
-    &text[..(0..=text.len().min(MAX_LEN)).rfind(|&len| text.is_char_boundary(len)).unwrap_or(0)]
-}
-
-/// UTF-8, UTF-16 or UTF-32 by the size of a unit, up to any terminator.
-pub(crate) fn from_units(bytes: &[u8], unit: usize) -> Cow<'_, str> {
-    let units = bytes.chunks_exact(unit).take_while(|unit| unit.iter().any(|&byte| byte != 0));
-    let characters: Vec<_> = match unit {
-        1 => return utf8(&bytes[..units.count()]),
-        2 => char::decode_utf16(units.map(|unit| u16::from_ne_bytes([unit[0], unit[1]]))).map(Result::ok).collect(),
-        _ => units.map(|unit| char::from_u32(u32::from_ne_bytes([unit[0], unit[1], unit[2], unit[3]]))).collect(),
-    };
-    if characters.contains(&None) {
-        Fault::InvalidText.report();
-    }
-    let text: String = characters.iter().map(|c| c.unwrap_or(char::REPLACEMENT_CHARACTER)).collect();
-    Cow::Owned(cut(&text).into())
 }

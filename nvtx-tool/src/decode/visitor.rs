@@ -1,0 +1,69 @@
+//! How decoded values are handed on, one at a time, so that decoding needs no memory.
+
+use super::enums::Flags;
+use super::text::Text;
+
+/// One value, or the beginning or end of several.
+#[derive(Clone, Copy, Debug)]
+pub enum Item<'a> {
+    Int(i128),
+    /// Above `i128::MAX`.
+    Huge(u128),
+    Float(f64),
+    Bool(bool),
+    Text(Text<'a>),
+    /// A string's handle, which has not been looked up.
+    Registered(usize),
+    /// It displays as the names of the flags.
+    Flags(Flags),
+    /// Bytes with no known meaning.
+    Bytes(&'a [u8]),
+    /// Items with no names follow, and then `End`.
+    Array,
+    /// Named items follow, and then `End`.
+    Struct,
+    End,
+}
+
+pub trait Visitor<'a> {
+    /// The name is empty if there is none.
+    fn item(&mut self, name: &'static str, item: Item<'a>);
+
+    /// Whether the rest of the current array is of any use.
+    fn wants_elements(&mut self) -> bool {
+        true
+    }
+}
+
+/// Keeps the first item alone.
+#[derive(Default)]
+pub(super) struct First<'a>(pub(super) Option<Item<'a>>);
+
+impl<'a> Visitor<'a> for First<'a> {
+    fn item(&mut self, _: &'static str, item: Item<'a>) {
+        self.0.get_or_insert(item);
+    }
+
+    fn wants_elements(&mut self) -> bool {
+        false
+    }
+}
+
+/// Reads a number as an array's length, and several as its dimensions.
+pub(super) struct Length(pub(super) Option<usize>);
+
+impl Length {
+    pub(super) fn new() -> Self {
+        Self(Some(1))
+    }
+}
+
+impl Visitor<'_> for Length {
+    fn item(&mut self, _: &'static str, item: Item<'_>) {
+        self.0 = match item {
+            Item::Int(dimension) => self.0.zip(dimension.max(0).try_into().ok()).and_then(|(a, b)| a.checked_mul(b)),
+            Item::Array | Item::Struct | Item::End => self.0,
+            _ => None,
+        };
+    }
+}

@@ -1,0 +1,68 @@
+//! The tool's side of the handshake: puts a receiver's callbacks in a client's slots.
+#![allow(unsafe_code)]
+
+use crate::callbacks::for_each_callback;
+use crate::receiver::Receiver;
+use nvtx_sys::*;
+use std::ffi::{c_int, c_uint};
+
+/// The entry points that attach `R` to the copy of `nvtx-sys` in this program.
+pub fn injection<R: Receiver>() -> Injection {
+    // SAFETY: our callbacks have their slots' signatures, and `attach` pins this library.
+    unsafe { Injection::new(serve_core::<R>, Some(serve_extension::<R>)) }
+}
+
+/// A tool's `InitializeInjectionNvtx2`.
+///
+/// # Safety
+/// `tables` must be a client's, by the injection protocol.
+pub unsafe extern "system" fn serve_core<R: Receiver>(tables: NvtxGetExportTableFunc_t) -> c_int {
+    crate::clock::start();
+    crate::fault::send_to(R::fault);
+    // SAFETY: by the protocol, the table is null or begins with its size, and a module's table has
+    // `size` entries, each null or a slot. A client's older tables are simply shorter.
+    unsafe {
+        let callbacks = tables(NVTX_ETID_CALLBACKS).cast::<NvtxExportTableCallbacks>();
+        if callbacks.is_null() || (*callbacks).struct_size < size_of::<NvtxExportTableCallbacks>() {
+            return 0;
+        }
+        let Some(get_table) = (*callbacks).GetModuleFunctionTable else { return 0 };
+        crate::clients::add(tables(offer::OFFER_ID).cast());
+        for module in Module::CLASSIC {
+            let (mut table, mut size): (NvtxFunctionTable, c_uint) = (std::ptr::null_mut(), 0);
+            if get_table(module.id(), &raw mut table, &raw mut size) != 0 && !table.is_null() {
+                for_each_callback::<R>(module, |slot, function| {
+                    if slot < size as usize && !table.add(slot).read().is_null() {
+                        table.add(slot).read().cast::<*const ()>().write(function);
+                    }
+                });
+            }
+        }
+    }
+    1
+}
+
+/// A tool's `InitializeInjectionNvtxExtension`.
+///
+/// # Safety
+/// `module` must be a client's, by the injection protocol.
+pub unsafe extern "system" fn serve_extension<R: Receiver>(module: *mut nvtxExtModuleInfo_t) -> c_int {
+    // SAFETY: by the protocol, the pointers are null or valid, and a segment has `slotCount` slots.
+    unsafe {
+        let Some(info) = module.as_ref() else { return 0 };
+        // Earlier revisions lay their structs out differently.
+        let module = match (info.moduleId, info.compatId) {
+            (NVTX_EXT_PAYLOAD_MODULEID, 0x103 | NVTX_EXT_PAYLOAD_COMPATID) => Module::Payload,
+            (NVTX_EXT_COUNTERS_MODULEID, NVTX_EXT_COUNTERS_COMPATID) => Module::Counters,
+            _ => return 0,
+        };
+        let has_slots = |segment: &&nvtxExtModuleSegment_t| info.segmentsCount > 0 && !segment.functionSlots.is_null();
+        let Some(segment) = info.segments.as_ref().filter(has_slots) else { return 0 };
+        for_each_callback::<R>(module, |slot, function| {
+            if slot < segment.slotCount {
+                segment.functionSlots.add(slot).cast::<*const ()>().write(function);
+            }
+        });
+    }
+    1
+}

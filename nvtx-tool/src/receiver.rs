@@ -1,0 +1,89 @@
+//! What the callbacks deliver to: events that are checked, but not yet copied or decoded.
+//!
+//! Nothing on the way here allocates, takes a lock or uses a thread-local. [`Tool`](crate::Tool) is
+//! served by one receiver, which decodes everything. The recorder is another.
+
+use crate::Fault;
+use crate::decode::payload::Payloads;
+use crate::registry::{self, Counter, DomainId};
+use std::ffi::c_int;
+
+/// A mark, or the opening of a range.
+#[derive(Clone, Copy)]
+pub struct Call<'a> {
+    pub domain: DomainId,
+    pub name: Name<'a>,
+    /// 0 for none.
+    pub category: u32,
+    pub color: Option<u32>,
+    pub values: Values<'a>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Name<'a> {
+    /// A string's handle, which has not been looked up.
+    Registered(usize),
+    /// Text that ought to be UTF-8, of any length.
+    Text(&'a [u8]),
+}
+
+/// What an event carries beside its attributes.
+#[derive(Clone, Copy)]
+pub enum Values<'a> {
+    None,
+    Number(Number),
+    Payloads(&'a Payloads<'a>),
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Number {
+    Signed(i64),
+    Unsigned(u64),
+    Float(f64),
+}
+
+impl<'a> Call<'a> {
+    #[inline(always)]
+    pub fn new(domain: DomainId, name: Name<'a>) -> Self {
+        Self { domain, name, category: 0, color: None, values: Values::None }
+    }
+
+    /// Passes on the name as valid text. A name that is not counts as a fault.
+    pub fn with_name<R>(&self, then: impl FnOnce(&str) -> R) -> R {
+        match self.name {
+            Name::Registered(handle) => then(registry::string(self.domain, handle)),
+            Name::Text(bytes) => crate::decode::text::Text::narrow(bytes).with_str(then),
+        }
+    }
+}
+
+/// The times and place of a deferred event, on the clock of [`now`](crate::now).
+#[derive(Clone, Copy)]
+pub struct When {
+    pub start: u64,
+    /// `None` for a mark.
+    pub end: Option<u64>,
+    pub track: Option<&'static str>,
+}
+
+/// Each function runs on the thread that made the NVTX call, and none may unwind.
+pub trait Receiver: 'static {
+    fn mark(call: &Call<'_>);
+    /// Gives the range's depth in its domain, from 0, or -1.
+    fn push(call: &Call<'_>) -> c_int;
+    /// Gives the closed range's depth, or -1. The receiver must notice a pop with no push.
+    fn pop(domain: DomainId, values: Values<'_>) -> c_int;
+    /// Gives the range's id, or 0.
+    fn start(call: &Call<'_>) -> u64;
+    /// The id is not 0. The receiver must notice one that it did not give.
+    fn end(id: u64, values: Values<'_>);
+    fn deferred(call: &Call<'_>, when: When);
+    fn sample(domain: DomainId, counter: &'static Counter, time: Option<u64>, values: Values<'_>);
+    fn name_thread(thread: u32, name: &str);
+    fn wants(domain: DomainId) -> bool;
+    fn fault(fault: Fault);
+
+    fn create_domain(_domain: DomainId) {}
+    fn name_category(_domain: DomainId, _id: u32, _name: &str) {}
+    fn name_object(_kind: &'static str, _handle: u64, _name: &str) {}
+}
