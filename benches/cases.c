@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <time.h>
+#include <x86intrin.h>
 
 __attribute__((noipa)) static void work(long i) { __asm__ volatile("" : : "r"(i)); }
 
@@ -19,6 +20,15 @@ long site_format(long i) { FORMATTED; RANGE(name); return i; }
 
 static void *short_life(void *i_) { long i = (long)i_; SCOPE("kernel"); return NULL; }
 
+static char names[1000][24];
+static nvtxStringHandle_t handles[1000];
+
+static void push(nvtxStringHandle_t name, int payload_type, long payload) {
+  nvtxEventAttributes_t event = {NVTX_VERSION, sizeof event, .payloadType = payload_type, .payload.llValue = payload,
+                                 .messageType = NVTX_MESSAGE_TYPE_REGISTERED, .message.registered = name};
+  nvtxRangePushEx(&event);
+}
+
 __attribute__((noipa)) static void run(const char *which, long count) {
   pthread_t thread;
   CASE("empty", work(i))
@@ -26,6 +36,10 @@ __attribute__((noipa)) static void run(const char *which, long count) {
   CASE("range-format", FORMATTED; RANGE(name))
   CASE("scope-literal", SCOPE("kernel"))
   CASE("scope-format", FORMATTED; SCOPE(name))
+  CASE("clock", work(__rdtsc()); work(__rdtsc()))
+  CASE("scope-number", push(handles[0], NVTX_PAYLOAD_TYPE_INT64, i); work(i); nvtxRangePop())
+  CASE("scope-names", SCOPE(names[i % 1000]))
+  CASE("scope-registered-names", push(handles[i % 1000], 0, 0); work(i); nvtxRangePop())
   CASE("threads", pthread_create(&thread, NULL, short_life, NULL); pthread_join(thread, NULL))
   abort();
 }
@@ -39,6 +53,10 @@ int main(int argc, char **argv) {
   pthread_t second;
   int two = argc > 3 && atoi(argv[3]) == 2;
   arguments = argv;
+  for (int i = 0; count > 1 && i < 1000; i++) {
+    snprintf(names[i], sizeof names[i], "layer %d forward", i);
+    handles[i] = nvtxDomainRegisterStringA(NULL, names[i]);
+  }
   if (count > 1) run(argv[1], 100);
   clock_gettime(CLOCK_MONOTONIC, &start);
   if (two) pthread_create(&second, NULL, run_thread, (void *)count);

@@ -7,7 +7,7 @@ mod workload;
 
 use cudarc::driver::{CudaContext, CudaStream};
 use harness::{bare_span, much_work, repeat, span_with_fields, work};
-use nvtx::{Color, Counter, Domain, FutureExt};
+use nvtx::{Color, Counter, Domain, FutureExt, RegisteredString};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
@@ -75,6 +75,26 @@ mod sites {
     }
 }
 
+/// Times each push and each pop, and prints the slowest and the hundredth slowest in microseconds.
+fn print_slowest(events: u64) {
+    let mut slow = Vec::with_capacity(1 << 20);
+    let mut before = Instant::now();
+    let mut lap = || {
+        let now = Instant::now();
+        slow.extend(Some(now - std::mem::replace(&mut before, now)).filter(|took| took.as_nanos() > 1000));
+    };
+    for _ in 0..events / 2 {
+        {
+            nvtx::scope!("kernel");
+            lap();
+        }
+        lap();
+    }
+    slow.sort_unstable_by(|a, b| b.cmp(a));
+    let micros = |rank: usize| slow.get(rank).map_or(0, Duration::as_micros);
+    println!("slowest of {events}: {} {}", micros(0), micros(99));
+}
+
 fn set_up(case: &str) {
     match case.rsplit_once("span") {
         Some(("empty-layer-", _)) => registry().with(EmptyLayer).init(),
@@ -120,6 +140,16 @@ fn run(case: &str, count: u64) {
             nvtx::scope!("batch {i}");
             work(i);
         }),
+        "scope-number" => repeat(count, |i| {
+            nvtx::scope!(payload: i, "kernel");
+            work(i);
+        }),
+        "scope-names" | "scope-registered-names" => {
+            let name = |number| RegisteredString::named(&format!("layer {number} forward"));
+            let names: [_; 1000] = std::array::from_fn(name);
+            around!(count, |i| nvtx::plain::push(names[i as usize % 1000]));
+        }
+        "slowest" => print_slowest(count),
         "function" => around!(count, |i| nvtx::plain::range("kernel")),
         "unguarded" => repeat(count, |i| _ = (nvtx::range_push!("kernel"), work(i), nvtx::range_pop!())),
         "annotate" => repeat(count, annotated),

@@ -20,17 +20,30 @@ mod convert;
 mod error;
 #[cfg_attr(not(feature = "convert"), allow(dead_code))]
 mod format;
+#[doc(hidden)]
 mod recorder;
 #[cfg(feature = "convert")]
 mod recording;
 
-pub use nvtx_sys::{ToolSource, ToolStatus};
-// For the command and its library.
 #[doc(hidden)]
-pub use recorder::{LOG_VARIABLE, MAX_BYTES_VARIABLE, Recorder};
+mod settings;
+
+pub use nvtx_sys::{ToolSource, ToolStatus};
 #[cfg(feature = "convert")]
 pub use {
     convert::{Kind, OpenRange, Report, Row, Times, convert},
     error::Error,
-    recording::{Recording, prepare, start},
+    recording::{Recording, start},
 };
+
+/// For the command and its library, which are released in step. No part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::recorder::{Recorder, start_from_env};
+    pub use crate::settings::*;
+    #[cfg(feature = "convert")]
+    pub use crate::{
+        convert::read::{Drain, LiveLog, copy_log},
+        recording::prepare,
+    };
+}

@@ -1,6 +1,8 @@
 //! A program recording itself.
 
-use crate::{Error, Recorder, Report, convert};
+use crate::recorder::{self, Recorder};
+use crate::settings::Settings;
+use crate::{Error, Report, convert};
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
@@ -22,11 +24,18 @@ pub fn start(trace: impl AsRef<Path>) -> Result<Recording, Error> {
     }
     let trace = std::path::absolute(&trace).map_err(Error::io("write", trace.as_ref()))?;
     let log = prepare(&trace)?;
-    let recorder = Recorder::new(&log).map_err(Error::io("record in", &log));
-    match recorder.and_then(|recorder| nvtx_tool::install("nvtx-record", recorder).map_err(Error::Unavailable)) {
-        Ok(recorder) => Ok(Recording(Some(Running { recorder, process: std::process::id(), log, trace }))),
+    let settings =
+        Settings::from_env().map_err(std::io::Error::other).map(|settings| Settings { is_late: true, ..settings });
+    let begun = settings.and_then(|settings| {
+        let (file, path) = recorder::create_file(&log)?;
+        recorder::start_in(&file, Some(&path), settings)
+    });
+    let attach = |()| nvtx_sys::attach("nvtx-record", nvtx_tool::__private::handshake::injection::<Recorder>());
+    match begun.map_err(Error::io("record in", &log)).and_then(|()| attach(()).map_err(Error::Unavailable)) {
+        Ok(()) => Ok(Recording(Some(Running { process: std::process::id(), log, trace }))),
         Err(error) => {
-            let _ = std::fs::remove_dir(log);
+            recorder::current::stop();
+            let _ = std::fs::remove_dir_all(log);
             Err(error)
         }
     }
@@ -61,7 +70,6 @@ pub struct Recording(Option<Running>);
 
 #[derive(Debug)]
 struct Running {
-    recorder: &'static Recorder,
     process: u32,
     log: PathBuf,
     trace: PathBuf,
@@ -82,7 +90,7 @@ impl Recording {
         let Some(running) = self.0.take().filter(|running| running.process == std::process::id()) else {
             return Ok(Report::default());
         };
-        running.recorder.close();
+        recorder::current::stop();
         let report = convert(&running.log, &running.trace, |_, _| ())?;
         let _ = std::fs::remove_dir_all(running.log);
         Ok(report)

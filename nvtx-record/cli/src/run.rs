@@ -2,7 +2,7 @@
 
 use crate::output::{self, say};
 use crate::{FAILED, Result, Run, library, system};
-use nvtx_record::{LOG_VARIABLE, MAX_BYTES_VARIABLE};
+use nvtx_record::__private::{LOG_VARIABLE, MAX_BYTES_VARIABLE, prepare};
 use std::io::ErrorKind;
 use std::path::Path;
 use std::process::{Command, ExitStatus};
@@ -10,7 +10,7 @@ use std::process::{Command, ExitStatus};
 /// Returns only if the program was not started. Otherwise this process ends as the program did.
 pub(crate) fn run(run: &Run) -> Result<()> {
     output::check_json(&run.outputs)?;
-    let log = nvtx_record::prepare(&run.outputs.output)?;
+    let log = prepare(&run.outputs.output)?;
     let ended = record(run, &log);
     if !matches!(ended, Ok(Ok(_))) {
         let _ = std::fs::remove_dir_all(&log);

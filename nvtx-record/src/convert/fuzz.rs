@@ -1,6 +1,7 @@
 //! Fuzzes the reader. Set `PROPTEST_CASES` for a longer run.
 
-use crate::format::{self, Head, UNIT, chunk, kind, tag};
+use crate::format;
+use crate::format::v1::{UNIT, chunk, kind, tag};
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
 
@@ -13,7 +14,7 @@ pub(super) fn seeded(cases: u32) -> Config {
 fn log_of(records: &[u64]) -> Vec<u8> {
     let first = u64::from(chunk::MAGIC) | UNIT << 32;
     let sum = records.iter().copied().fold(chunk::checksum(0, first), chunk::checksum);
-    let mut log = [&format::MAGIC[..], &format::VERSION.to_le_bytes()].concat();
+    let mut log = [&format::MAGIC[..], &1_u32.to_le_bytes()].concat();
     log.resize(UNIT as usize, 0);
     let commit = chunk::commit(chunk::HEADER_BYTES + 8 * records.len(), sum);
     log.extend([first, commit].iter().chain(records).flat_map(|word| word.to_le_bytes()));
@@ -27,7 +28,7 @@ fn convert(log: &[u8]) -> Result<crate::Report, crate::Error> {
 }
 
 fn record(kind: u8, slot: u8, number: u32, body: &[u64]) -> Vec<u64> {
-    [&[Head { kind, slot, words: body.len() as u16, number }.pack()], body].concat()
+    [&[u64::from(kind) | u64::from(slot) << 8 | (body.len() as u64) << 16 | u64::from(number) << 32], body].concat()
 }
 
 /// Mostly small numbers, which make sense as lengths, tags and ids, and the extremes.

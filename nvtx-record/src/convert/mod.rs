@@ -1,89 +1,93 @@
-//! Turns a log into a trace and a report, a chunk at a time.
+//! Turns a log into a trace and a report, a chunk at a time, in three stages that know nothing of
+//! the next: a reader for each format (`read`), a replay that pairs ranges up (`replay`), and the
+//! sinks that make something of them (`sink`).
 
-mod file;
 #[cfg(test)]
 mod fuzz;
-mod lanes;
-mod perfetto;
-mod process;
-mod records;
+mod model;
+#[doc(hidden)]
+pub(crate) mod read;
+mod replay;
 mod report;
-mod summary;
+mod sink;
 
 pub use report::{Kind, OpenRange, Report, Row, Times};
 
-use crate::{Error, format};
-use file::LogFile;
-use perfetto::Trace;
-use process::Process;
+use crate::Error;
+use read::LogFile;
+use replay::Replay;
+use sink::{StillOpen, Summary, Timeline};
 use std::fs::File;
-use std::path::{Path, PathBuf};
-use summary::Summary;
+use std::path::Path;
 
 /// Converts a log, which is a folder or one of its files, to a Perfetto trace. The log is left as it is.
 ///
-/// `progress` is told how many of how many bytes have been read. A log that was cut off gives what
-/// is whole, and the report says what is missing.
+/// `progress` is told how many of how many bytes have been read. A log that is still growing is read
+/// as it stood at the start. One that was cut off or damaged gives what is whole, and the report says
+/// what is missing.
 ///
 /// # Errors
-/// If the log is unreadable, damaged or of a newer format, or the trace cannot be written.
+/// If none of the log's files can be used, or the trace cannot be written.
 pub fn convert(
     log: impl AsRef<Path>,
     trace: impl AsRef<Path>,
     progress: impl FnMut(u64, u64),
 ) -> Result<Report, Error> {
-    let (files, trace) = (files_of(log.as_ref())?, trace.as_ref());
+    let ((paths, notes), trace) = (read::files_of(log.as_ref())?, trace.as_ref());
     // Nothing is overwritten for a log that is plainly unusable, least of all the log itself.
-    let mut total = 0;
-    for path in &files {
-        total += LogFile::open(path)?.len;
-        if trace.canonicalize().is_ok_and(|trace| path.canonicalize().is_ok_and(|path| path == trace)) {
-            return Err(Error::io("write", trace)(std::io::Error::other("that is the log itself")));
-        }
+    if trace
+        .canonicalize()
+        .is_ok_and(|trace| paths.iter().any(|path| path.canonicalize().is_ok_and(|path| path == trace)))
+    {
+        return Err(Error::io("write", trace)(std::io::Error::other("that is the log itself")));
     }
+    let (mut files, mut errors) = (Vec::new(), Vec::new());
+    for path in &paths {
+        LogFile::open(path).map_or_else(|error| errors.push(error), |file| files.push(file));
+    }
+    if files.is_empty() && !errors.is_empty() {
+        return Err(errors.swap_remove(0));
+    }
+    let mut report = Report { notes, ..Report::default() };
+    report.notes.extend(errors.iter().map(unusable_file));
     let output = File::create(trace).map_err(Error::io("write", trace))?;
-    let report = convert_files(&files, output, trace, total, progress);
-    if report.is_err() && trace.symlink_metadata().is_ok_and(|metadata| metadata.is_file()) {
+    let converted = convert_files(files, output, trace, &mut report, progress);
+    if converted.is_err() && trace.symlink_metadata().is_ok_and(|metadata| metadata.is_file()) {
         let _ = std::fs::remove_file(trace);
     }
-    report
+    converted.map(|()| report)
 }
 
-fn files_of(log: &Path) -> Result<Vec<PathBuf>, Error> {
-    if !log.is_dir() {
-        return Ok(vec![log.into()]);
-    }
-    let entries =
-        log.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect::<Result<Vec<_>, _>>());
-    let mut files = entries.map_err(Error::io("read", log))?;
-    let was_empty = files.is_empty();
-    files.retain(|path| path.extension().is_some_and(|extension| extension == format::EXTENSION));
-    files.sort();
-    if files.is_empty() && !was_empty { Err(Error::NotALog(log.into())) } else { Ok(files) }
+fn unusable_file(error: &Error) -> String {
+    format!("a file's events are missing: {error}")
 }
 
 fn convert_files(
-    files: &[PathBuf],
+    files: Vec<LogFile>,
     output: File,
-    path: &Path,
-    total: u64,
+    trace: &Path,
+    report: &mut Report,
     mut progress: impl FnMut(u64, u64),
-) -> Result<Report, Error> {
-    let (mut trace, mut summary, mut report) = (Trace::new(output), Summary::default(), Report::default());
-    let (mut done, mut chunk) = (0, Vec::new());
+) -> Result<(), Error> {
+    let mut replay = Replay::new((Timeline::new(output), (Summary::default(), StillOpen::default())));
+    let (total, mut done) = (files.iter().map(LogFile::size).sum(), 0);
     for file in files {
-        let mut file = LogFile::open(file)?;
-        let mut process = Process::new(&mut trace, &mut summary, &file);
-        while file.read_chunk(&mut chunk)? {
-            process.add_chunk(&chunk).ok_or_else(|| file.damaged("a record makes no sense"))?;
-            process.flush().map_err(Error::io("write", path))?;
-            progress(done + file.position(), total);
+        let size = file.size();
+        replay.program = file.program();
+        let read = file.read(&mut replay, report, &mut |replay, position| {
+            progress(done + position, total);
+            replay.sink.0.flush().map_err(Error::io("write", trace))
+        });
+        match read {
+            Err(error @ Error::Io { action: "read", .. }) => {
+                model::Events::end_of_file(&mut replay, &|_, _, _| false);
+                report.notes.push(unusable_file(&error));
+            }
+            read => read?,
         }
-        process.finish(&mut report);
-        file.finish(&mut report)?;
-        done += file.len;
+        done += size;
     }
-    trace.flush().map_err(Error::io("write", path))?;
-    report.rows = summary.into_rows();
-    Ok(report)
+    let (mut timeline, (summary, still_open)) = replay.sink;
+    (report.rows, report.open) = (summary.into_rows(), still_open.into_ranges());
+    timeline.flush().map_err(Error::io("write", trace))
 }

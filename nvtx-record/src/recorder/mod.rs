@@ -1,150 +1,154 @@
 //! The tool that writes the log.
+//!
+//! # The protocol
+//!
+//! The log is one file, mapped once when the recording begins. Its descriptor is closed at once, and
+//! forked children share the mapping. So an event only ever stores into memory.
+//!
+//! **Chunks.** A thread claims a chunk with an atomic operation on the file's header, and has the
+//! kernel back it with disk first, so that a full disk is an error and not a signal (`space`). Nobody
+//! else writes to that chunk. A record becomes part of the log with one store of the chunk's commit
+//! word, so a crash at any moment leaves whole records. A chunk begins by saying whose it is and
+//! which ranges are open, and defines each name that it uses, so it can be read alone (`prologue`).
+//!
+//! **Desks.** A thread keeps its place in a desk. It marks the desk busy, compares the desk's stamp
+//! with the process's, writes, and marks it idle (`record`). Whatever makes desks out of date changes
+//! the process's stamp: a recording that begins or ends, the size limit, and a fork, after which the
+//! kernel has zeroed it (`protocol`). A thread whose stamp differs takes the slow path (`slow`).
+//!
+//! **Interruptions.** A call that finds its desk busy is in a signal handler, or follows a jump out of
+//! one. It cannot tell which, and never waits. It fixes the old chunk's length at the last commit, and
+//! goes on at another desk in a new chunk. If the interrupted call resumes, it finds its desk taken,
+//! and writes its event again unless that had been committed (`seat`). Changing chunks takes many
+//! steps, so signals are blocked for that.
+//!
+//! **Threads that end** leave their desks, and a new thread takes those over once the system says
+//! that the owner is gone. There is no destructor, because registering one allocates.
+//!
+//! **The end.** The log is unmapped only when no busy desk refers to it (`current`).
+#![allow(unsafe_code)]
 
-mod body;
-mod chunk;
 mod clock;
-mod label;
+mod create;
+pub(crate) mod current;
+mod desk;
+mod draft;
+mod events;
+mod labels;
 mod log;
+mod process;
+mod prologue;
+mod protocol;
+mod ranges;
+mod scopes;
+mod seat;
+mod slow;
+mod space;
 mod system;
-mod writer;
+mod values;
 
-use crate::format::{NO_TIME, WIDE_DOMAIN, kind};
-use label::Label;
-use log::Logs;
-use nvtx_tool::{Deferred, Domain, Event, Fault, Field, Sample, Tool};
-use std::path::{Path, PathBuf};
-use writer::Record;
+pub use create::start_from_env;
+#[cfg_attr(not(feature = "convert"), allow(unused_imports))]
+pub(crate) use create::{create_file, start_in};
 
-/// The environment variable that names the log's folder for [`Recorder::from_env`].
-pub const LOG_VARIABLE: &str = "NVTX_RECORD_LOG";
-/// The environment variable that limits each process's log, in bytes. The default is 8 GiB.
-pub const MAX_BYTES_VARIABLE: &str = "NVTX_RECORD_MAX_BYTES";
+use core::sync::atomic as sync;
+use desk::Desk;
+use nvtx_tool::__private::{Call, Counter, DomainId, Receiver, Values, When};
+use nvtx_tool::Fault;
+use std::ffi::c_int;
 
-/// The [`Tool`] that writes a log: a folder with a file for each process.
-///
-/// At the size limit, or if the disk is full, it stops and counts what it drops. The program runs on.
-#[derive(Debug)]
-pub struct Recorder(Logs);
+/// Something that a client did, which is to go in the log.
+trait Event: Copy {
+    type Answer: Copy;
+    /// The answer when the event is not recorded.
+    const UNRECORDED: Self::Answer;
+    /// Whether it opens a range, which the recorder's own delays are then no part of.
+    const OPENS: bool = false;
 
-impl Recorder {
-    /// Records into the folder in [`LOG_VARIABLE`], or else `nvtx-PID.nvtxlog` in the current one.
+    /// Writes it with this time, which counts from the desk's. `None` if the chunk lacks the room.
     ///
-    /// # Errors
-    /// If the folder cannot be made, or [`MAX_BYTES_VARIABLE`] is not a number.
-    pub fn from_env() -> std::io::Result<Self> {
-        let folder = std::env::var_os(LOG_VARIABLE).filter(|folder| !folder.is_empty());
-        Self::new(&folder.map_or_else(|| format!("nvtx-{}.nvtxlog", std::process::id()).into(), PathBuf::from))
+    /// It may be called again for the same event, so all that matters must hang on its last commit.
+    fn write(self, desk: &Desk, time: u32) -> Option<Self::Answer>;
+
+    /// Keeps the desk's books for an event that there is no room for.
+    fn skip(self, _: &Desk) -> Self::Answer {
+        Self::UNRECORDED
     }
 
-    pub(crate) fn new(folder: &Path) -> std::io::Result<Self> {
-        let limit = match std::env::var_os(MAX_BYTES_VARIABLE).filter(|limit| !limit.is_empty()) {
-            None => 8 << 30,
-            Some(limit) => limit.to_str().and_then(|limit| limit.trim().parse().ok()).ok_or_else(|| {
-                std::io::Error::new(
-                    std::io::ErrorKind::InvalidInput,
-                    format!("{MAX_BYTES_VARIABLE} must be a number of bytes, not {limit:?}"),
-                )
-            })?,
-        };
-        std::fs::create_dir_all(folder)?;
-        // The program may change its folder later.
-        Ok(Self(Logs { folder: std::path::absolute(folder)?, limit }))
-    }
+    /// The domain, for an event that a filter may leave out.
+    fn domain(self) -> Option<DomainId>;
 
-    /// Drops all later events, and lets go of the file as far as this thread can.
-    #[cfg(feature = "convert")]
-    pub(crate) fn close(&self) {
-        self.0.close();
-        writer::release();
-    }
-
-    #[inline(always)]
-    fn write(&self, record: impl Record) {
-        writer::with(self.0.current(), record);
-    }
-
-    #[inline(always)]
-    fn open(&self, kind: u8, id: Option<u64>, event: &Event<'_>) {
-        #[inline(never)]
-        fn with_values(recorder: &Recorder, kind: u8, id: Option<u64>, event: &Event<'_>) {
-            recorder.write(|writer| {
-                writer.timed_with(kind, Some(Label::of(event)), 0, |body| {
-                    body.words(id.as_slice()).values(event.payload, event.fields)
-                })
-            });
-        }
-        if event.payload.is_some() || !event.fields.is_empty() {
-            return with_values(self, kind, id, event);
-        }
-        self.write(
-            #[inline(always)]
-            move |writer| writer.timed(kind, Some(&Label::of(event)), 0, id.as_slice()),
-        );
+    /// For an event about the past, which is still taken while a recording finishes: when it began.
+    fn own_start(self) -> Option<u64> {
+        None
     }
 }
 
-impl Tool for Recorder {
-    fn mark(&self, event: &Event<'_>) {
-        self.open(kind::MARK, None, event);
-    }
-
-    fn push(&self, event: &Event<'_>) {
-        self.open(kind::PUSH, None, event);
-    }
-
-    fn start(&self, id: u64, event: &Event<'_>) {
-        self.open(kind::START, Some(id), event);
-    }
-
-    fn pop(&self, domain: Domain, fields: &[Field]) {
-        #[inline(never)]
-        fn with_body(recorder: &Recorder, domain: u32, fields: &[Field]) {
-            recorder.write(|writer| {
-                writer
-                    .timed_with(kind::POP, None, WIDE_DOMAIN, |body| body.words(&[domain.into()]).values(None, fields))
-            });
-        }
-        match u8::try_from(domain.id) {
-            Ok(slot) if slot != WIDE_DOMAIN && fields.is_empty() => self.write(
-                #[inline(always)]
-                move |writer| writer.timed(kind::POP, None, slot, &[]),
-            ),
-            _ => with_body(self, domain.id, fields),
+/// The short way, for a thread whose desk is up to date and has room.
+#[inline(always)]
+fn record<E: Event>(event: E) -> E::Answer {
+    if let Some(desk) = seat::own_desk().filter(|desk| desk.occupy()) {
+        let time = desk.is_current().then(|| desk.clock.now()).flatten();
+        let answer = time.and_then(
+            #[inline(always)]
+            |time| event.write(desk, time),
+        );
+        if let Some(answer) = desk.leave(answer) {
+            return answer;
         }
     }
+    slow::record(event)
+}
 
-    fn end(&self, id: u64, fields: &[Field]) {
-        self.write(|writer| match fields {
-            [] => writer.timed(kind::END, None, 0, &[id]),
-            _ => writer.timed_with(kind::END, None, 0, |body| body.words(&[id]).values(None, fields)),
-        });
+/// The [`Receiver`] that writes the current log, and does nothing while there is none.
+pub struct Recorder;
+
+impl Receiver for Recorder {
+    #[inline(always)]
+    fn mark(call: &Call<'_>) {
+        record(events::Mark(*call));
     }
 
-    fn deferred(&self, &Deferred { event, start, end, track, .. }: &Deferred<'_>) {
-        self.write(|writer| {
-            writer.timed_with(kind::DEFERRED, Some(Label::of(&event)), 0, |body| {
-                body.words(&[start, end.unwrap_or(NO_TIME)])
-                    .text(track.unwrap_or(""))
-                    .values(event.payload, event.fields)
-            })
-        });
+    #[inline(always)]
+    fn push(call: &Call<'_>) -> c_int {
+        record(scopes::Push(*call))
     }
 
-    fn sample(&self, &Sample { domain, name, unit, time, values, .. }: &Sample<'_>) {
-        self.write(|writer| {
-            writer.timed_with(kind::SAMPLE, Some(Label { domain, name, category: None, color: None }), 0, |body| {
-                body.words(&[time.unwrap_or(NO_TIME)]).text(unit.unwrap_or("")).values(None, values)
-            })
-        });
+    #[inline(always)]
+    fn pop(domain: DomainId, values: Values<'_>) -> c_int {
+        record(scopes::Pop(domain, values))
     }
 
-    fn name_thread(&self, thread: u32, name: &str) {
-        self.write(|writer| {
-            writer.timed_with(kind::THREAD_NAME, None, 0, |body| body.words(&[thread.into()]).text(name))
-        });
+    #[inline(always)]
+    fn start(call: &Call<'_>) -> u64 {
+        record(ranges::Start(*call))
     }
 
-    fn fault(&self, fault: Fault) {
-        self.0.current().count_fault(fault);
+    #[inline(always)]
+    fn end(id: u64, values: Values<'_>) {
+        record(ranges::End(id, values));
+    }
+
+    fn deferred(call: &Call<'_>, when: When) {
+        record(events::Deferred(call, when));
+    }
+
+    fn sample(domain: DomainId, counter: &'static Counter, time: Option<u64>, values: Values<'_>) {
+        record(events::Sample { domain, counter, time, values });
+    }
+
+    fn name_thread(thread: u32, name: &str) {
+        if thread == nvtx_tool::thread_id() {
+            seat::name_own_thread(name);
+        }
+        record(events::ThreadName(thread, name));
+    }
+
+    fn wants(domain: DomainId) -> bool {
+        current::with_log(|log| log.is_taking_events() && log.keeps(domain)).unwrap_or(false)
+    }
+
+    fn fault(fault: Fault) {
+        current::with_log(|log| log.count_fault(fault));
     }
 }

@@ -1,6 +1,8 @@
 //! Writes Perfetto's trace format. The messages have only the fields that we use.
 
+use crate::convert::model::{Field, Label, Opening, Value};
 use prost::Message;
+use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
 
@@ -47,20 +49,33 @@ struct Event {
     counter: Option<f64>,
 }
 
-#[derive(Clone, Message)]
-pub(super) struct Annotation {
+#[derive(Message)]
+struct Annotation {
     #[prost(bool, optional, tag = "2")]
-    pub(super) flag: Option<bool>,
+    flag: Option<bool>,
     #[prost(uint64, optional, tag = "3")]
-    pub(super) uint: Option<u64>,
+    uint: Option<u64>,
     #[prost(int64, optional, tag = "4")]
-    pub(super) int: Option<i64>,
+    int: Option<i64>,
     #[prost(double, optional, tag = "5")]
-    pub(super) double: Option<f64>,
+    double: Option<f64>,
     #[prost(string, optional, tag = "6")]
-    pub(super) text: Option<String>,
+    text: Option<String>,
     #[prost(string, tag = "10")]
-    pub(super) name: String,
+    name: String,
+}
+
+impl Annotation {
+    fn of(Field { name, value }: &Field) -> Self {
+        let named = Self { name: name.clone(), ..Self::default() };
+        match value {
+            &Value::Int(number) => Self { int: Some(number), ..named },
+            &Value::Uint(number) => Self { uint: Some(number), ..named },
+            &Value::Float(number) => Self { double: Some(number), ..named },
+            &Value::Bool(flag) => Self { flag: Some(flag), ..named },
+            Value::Text(text) => Self { text: Some(text.clone()), ..named },
+        }
+    }
 }
 
 #[derive(Message)]
@@ -122,30 +137,26 @@ const STATE_CLEARED: u32 = 1;
 const NEEDS_STATE: u32 = 2;
 
 #[derive(Clone, Copy)]
-pub(super) enum Opening {
+pub(super) enum Shape {
     Slice = 1,
     Instant = 3,
 }
 const END: u32 = 2;
 const COUNTER: u32 = 4;
 
-/// What a slice or instant is called.
-pub(super) struct Title {
-    pub(super) name: String,
-    /// The id that the name was interned under, or 0.
-    pub(super) id: u64,
-    pub(super) category: Option<String>,
-}
+/// Further names are written out with each event.
+const MAX_INTERNED: usize = 10_000;
 
 pub(super) struct Trace {
     file: File,
     buffer: Vec<u8>,
     tracks: u64,
+    name_ids: HashMap<String, u64>,
 }
 
 impl Trace {
     pub(super) fn new(file: File) -> Self {
-        let mut trace = Self { file, buffer: Vec::new(), tracks: 0 };
+        let mut trace = Self { file, buffer: Vec::new(), tracks: 0, name_ids: HashMap::new() };
         trace.write(&Packet { sequence: SEQUENCE, flags: STATE_CLEARED, ..Packet::default() });
         trace
     }
@@ -162,9 +173,24 @@ impl Trace {
         prost::encoding::message::encode(1, packet, &mut self.buffer);
     }
 
-    pub(super) fn intern(&mut self, id: u64, name: &str) {
+    /// The id that the label's name is interned under, or 0.
+    #[inline(always)]
+    fn name_id(&mut self, label: &Label) -> u64 {
+        let id = label.name_id.get().unwrap_or_else(|| self.intern(&label.name));
+        label.name_id.set(Some(id));
+        id
+    }
+
+    fn intern(&mut self, name: &str) -> u64 {
+        let known = self.name_ids.get(name).copied();
+        if known.is_some() || self.name_ids.len() == MAX_INTERNED {
+            return known.unwrap_or(0);
+        }
+        let id = self.name_ids.len() as u64 + 1;
+        self.name_ids.insert(name.into(), id);
         let interned = Some(Interned { event_name: Some(EventName { id, name: name.into() }) });
         self.write(&Packet { sequence: SEQUENCE, flags: NEEDS_STATE, interned, track: None });
+        id
     }
 
     /// Describes a track: a new one if its id is 0.
@@ -178,8 +204,8 @@ impl Trace {
         id
     }
 
-    pub(super) fn process(&mut self, id: u32, name: String) -> u64 {
-        self.describe(Track { process: Some(Process { id: id as i32, name }), ..Track::default() })
+    pub(super) fn process(&mut self, id: u32, name: &str) -> u64 {
+        self.describe(Track { process: Some(Process { id: id as i32, name: name.into() }), ..Track::default() })
     }
 
     /// Makes a thread's track, or renames `track` if that is not 0.
@@ -242,28 +268,21 @@ impl Trace {
         self.write(&EventPacket { time, sequence: SEQUENCE, event, flags });
     }
 
-    pub(super) fn open(
-        &mut self,
-        opening: Opening,
-        track: u64,
-        time: u64,
-        title: &Title,
-        annotations: Vec<Annotation>,
-    ) {
-        if annotations.is_empty() && title.id != 0 && title.category.is_none() {
-            return self.plain_event(time, opening as u32, track, title.id);
+    pub(super) fn open(&mut self, shape: Shape, track: u64, Opening { label, time, fields }: &Opening) {
+        let (kind, name_id) = (shape as u32, self.name_id(label));
+        if fields.is_empty() && name_id != 0 && label.category.is_none() {
+            return self.plain_event(*time, kind, track, name_id);
         }
-        let (name, category) = ((title.id == 0).then(|| title.name.clone()), title.category.clone());
-        self.event(
-            time,
-            Event { annotations, kind: opening as u32, name_id: title.id, track, category, name, counter: None },
-        );
+        let (name, category) = ((name_id == 0).then(|| label.name.clone()), label.category.clone());
+        let annotations = fields.iter().map(Annotation::of).collect();
+        self.event(*time, Event { annotations, kind, name_id, track, category, name, counter: None });
     }
 
-    pub(super) fn close(&mut self, track: u64, time: u64, annotations: Vec<Annotation>) {
-        if annotations.is_empty() {
+    pub(super) fn close(&mut self, track: u64, time: u64, fields: &[Field]) {
+        if fields.is_empty() {
             return self.plain_event(time, END, track, 0);
         }
+        let annotations = fields.iter().map(Annotation::of).collect();
         self.event(time, Event { annotations, kind: END, track, ..Event::default() });
     }
 

@@ -1,10 +1,4 @@
-//! The log's format, shared by the writer and the reader. `docs/log-format.md` describes it.
-//!
-//! Stored logs must open in every later release: change anything here only with a new `VERSION`.
-
-pub(crate) const MAGIC: &[u8; 8] = b"NVTXLOG\0";
-pub(crate) const VERSION: u32 = 1;
-pub(crate) const EXTENSION: &str = "log";
+//! Format 1, which is only read. Nothing here may change.
 
 /// Chunks start on multiples of this, which every system can map at.
 pub(crate) const UNIT: u64 = 64 << 10;
@@ -13,8 +7,6 @@ pub(crate) const MAX_CHUNK: u64 = 1 << 20;
 /// The words of a file's header.
 pub(crate) mod header {
     pub(crate) const BYTES: usize = 512;
-    /// The version, and the process id in the upper half.
-    pub(crate) const IDENTITY: usize = 1;
     pub(crate) const CHUNKS: usize = 2;
     pub(crate) const LENGTH: usize = 3;
     pub(crate) const DROPPED: usize = 4;
@@ -25,7 +17,6 @@ pub(crate) mod header {
     pub(crate) const NAME: std::ops::Range<usize> = 24 * 8..BYTES;
 
     pub(crate) const AT_SIZE_LIMIT: u64 = 1;
-    pub(crate) const COULD_NOT_WRITE: u64 = 2;
 }
 
 pub(crate) mod chunk {
@@ -58,11 +49,6 @@ pub(crate) struct Head {
 }
 
 impl Head {
-    #[inline(always)]
-    pub(crate) fn pack(self) -> u64 {
-        u64::from(self.kind) | u64::from(self.slot) << 8 | u64::from(self.words) << 16 | u64::from(self.number) << 32
-    }
-
     #[inline(always)]
     pub(crate) fn unpack(word: u64) -> Self {
         Self { kind: word as u8, slot: (word >> 8) as u8, words: (word >> 16) as u16, number: (word >> 32) as u32 }

@@ -1,0 +1,112 @@
+//! What the three stages say to one another, in no format's terms.
+
+use super::Kind;
+use std::cell::Cell;
+use std::rc::Rc;
+
+/// What many events have in common.
+#[derive(Debug, Default)]
+pub(super) struct Label {
+    pub(super) name: String,
+    /// 0 for the global domain. It means something only within one process.
+    pub(super) domain_id: u32,
+    pub(super) domain: String,
+    pub(super) category: Option<String>,
+    /// Where the sinks keep what they worked out for the label, so that each event need not look
+    /// its name up: the summary's row for each kind, and the trace's id for the name.
+    pub(super) rows: [Cell<Option<u32>>; Kind::COUNT],
+    pub(super) name_id: Cell<Option<u64>>,
+}
+
+impl Label {
+    pub(super) fn new(name: &str, domain_id: u32, domain: &str, category_id: u32, category: &str) -> Self {
+        let category = match category {
+            "" => (category_id != 0).then(|| category_id.to_string()),
+            named => Some(named.into()),
+        };
+        let name = if name.is_empty() { "(unnamed)" } else { name };
+        Self { name: name.into(), domain_id, domain: domain.into(), category, ..Self::default() }
+    }
+}
+
+/// A value of an event's. Arrays and structs are flattened, as `name[0]` and `name.field`.
+#[derive(Clone, Debug, PartialEq)]
+pub(super) struct Field {
+    pub(super) name: String,
+    pub(super) value: Value,
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Value {
+    Int(i64),
+    Uint(u64),
+    Float(f64),
+    Bool(bool),
+    Text(String),
+}
+
+impl Value {
+    pub(super) fn as_number(&self) -> Option<f64> {
+        match *self {
+            Self::Int(number) => Some(number as f64),
+            Self::Uint(number) => Some(number as f64),
+            Self::Float(number) => Some(number),
+            Self::Bool(flag) => Some(flag.into()),
+            Self::Text(_) => None,
+        }
+    }
+}
+
+/// A mark, a sample, or the opening of a range.
+#[derive(Debug)]
+pub(super) struct Opening {
+    pub(super) label: Rc<Label>,
+    pub(super) time: u64,
+    pub(super) fields: Vec<Field>,
+}
+
+/// How a range ended.
+#[derive(Debug)]
+pub(super) enum Ending {
+    /// At this time, perhaps with more fields.
+    Closed(u64, Vec<Field>),
+    /// Its end is missing from the log, but came after this time.
+    Lost(u64),
+    /// It was open when the log ended.
+    Never,
+}
+
+/// Whose the next events are.
+pub(super) struct Speaker<'a> {
+    /// Tells the processes of one file apart. Unlike an id, it is never reused.
+    pub(super) process_serial: u32,
+    pub(super) process_id: u32,
+    pub(super) thread_serial: u64,
+    pub(super) thread_id: u32,
+    pub(super) name: &'a str,
+    /// Whether the name came through NVTX, and so counts for more than the system's.
+    pub(super) is_name_given: bool,
+}
+
+/// What a reader yields. Each thread's events are in order, but threads are interleaved only chunk by
+/// chunk. So the end of a start/end range may come before its start.
+pub(super) trait Events {
+    /// It comes before any other.
+    fn thread(&mut self, speaker: Speaker<'_>);
+    fn push(&mut self, opening: Opening);
+    fn pop(&mut self, domain_id: u32, time: u64, fields: Vec<Field>);
+    /// The pop of the domain's innermost range is missing, but came after this time.
+    fn lose_pop(&mut self, domain_id: u32, time: u64);
+    fn mark(&mut self, opening: Opening);
+    /// With `is_repeat` the start itself may be missing from the log, or may have been read already.
+    fn start(&mut self, id: u64, opening: Opening, is_repeat: bool);
+    fn end(&mut self, id: u64, time: u64, fields: Vec<Field>);
+    fn deferred(&mut self, opening: Opening, end: Option<u64>, track: &str);
+    fn sample(&mut self, opening: Opening, unit: &str);
+    fn name_thread(&mut self, thread_id: u32, name: &str);
+    /// Something about the recording itself, to show at a time.
+    fn notice(&mut self, time: u64, text: &str);
+    /// The file has ended. `is_open` says of a start that had no end whether its range is truly open,
+    /// given its id, its time and whether it was only repeated.
+    fn end_of_file(&mut self, is_open: &dyn Fn(u64, u64, bool) -> bool);
+}

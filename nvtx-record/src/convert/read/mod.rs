@@ -1,0 +1,97 @@
+//! The first stage: a reader for each format of the log.
+
+mod copy;
+mod notes;
+mod source;
+mod v1;
+mod v2;
+
+pub use copy::{Drain, LiveLog, copy_log};
+
+use super::Report;
+use super::model::Events;
+use crate::{Error, format};
+use source::Source;
+use std::path::{Path, PathBuf};
+
+/// One file of a log, as it stood when it was opened.
+pub(super) enum LogFile {
+    V1(v1::Reader),
+    V2(Box<v2::Reader>),
+    /// It ends inside its header, or its process has not written that yet.
+    Stub(PathBuf),
+}
+
+impl LogFile {
+    /// The file is not kept open, since a log may have thousands.
+    pub(super) fn open(path: &Path) -> Result<Self, Error> {
+        let source = Source::open(path)?;
+        let start = source.read(0, format::v1::header::BYTES)?;
+        if start.len() >= 12 && start.starts_with(format::MAGIC) {
+            return match u32::from_le_bytes([start[8], start[9], start[10], start[11]]) {
+                0 => Err(source.damaged(0, "it has no version")),
+                1 if start.len() == format::v1::header::BYTES => Ok(Self::V1(v1::Reader::new(&source, start))),
+                2 if source.len >= format::v2::header::BYTES as u64 => Ok(Self::V2(v2::Reader::new(&source)?.into())),
+                1 | 2 => Ok(Self::Stub(path.into())),
+                version => Err(Error::Newer { path: path.into(), version }),
+            };
+        }
+        let is_unwritten =
+            path.extension().is_some_and(|extension| extension == format::EXTENSION) && start.starts_with(&[0; 16]);
+        let is_stub = is_unwritten || format::MAGIC.starts_with(&start[..start.len().min(8)]);
+        if is_stub { Ok(Self::Stub(path.into())) } else { Err(Error::NotALog(path.into())) }
+    }
+
+    pub(super) fn program(&self) -> String {
+        match self {
+            Self::V1(reader) => reader.program(),
+            Self::V2(reader) => reader.header.program(),
+            Self::Stub(_) => String::new(),
+        }
+    }
+
+    /// How many bytes there are to read.
+    pub(super) fn size(&self) -> u64 {
+        match self {
+            Self::V1(reader) => reader.len,
+            Self::V2(reader) => reader.size(),
+            Self::Stub(_) => 0,
+        }
+    }
+
+    /// Yields all events that are whole, and says in the report what is missing. After each chunk it
+    /// calls `pause` with the bytes read so far.
+    pub(super) fn read<E: Events>(
+        self,
+        events: &mut E,
+        report: &mut Report,
+        pause: &mut dyn FnMut(&mut E, u64) -> Result<(), Error>,
+    ) -> Result<(), Error> {
+        match self {
+            Self::V1(reader) => reader.read(events, report, pause),
+            Self::V2(reader) => reader.read(events, report, pause),
+            Self::Stub(path) => {
+                report
+                    .notes
+                    .push(format!("{} is cut off inside its header, so all of its events are missing", path.display()));
+                Ok(())
+            }
+        }
+    }
+}
+
+/// The files of a log, which is a folder or one file, and a note for each process that could not record.
+pub(super) fn files_of(log: &Path) -> Result<(Vec<PathBuf>, Vec<String>), Error> {
+    if !log.is_dir() {
+        return Ok((vec![log.into()], Vec::new()));
+    }
+    let entries = log.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let mut entries: Vec<PathBuf> = entries.map_err(Error::io("read", log))?;
+    entries.sort();
+    let with =
+        |wanted: &'static str| entries.iter().filter(move |path| path.extension().is_some_and(|found| found == wanted));
+    let files: Vec<_> = with(format::EXTENSION).cloned().collect();
+    let failures: Vec<_> = with(format::FAILED_EXTENSION).filter_map(|path| notes::failed_process(path)).collect();
+    let is_something_else = files.is_empty() && failures.is_empty() && !entries.is_empty();
+    if is_something_else { Err(Error::NotALog(log.into())) } else { Ok((files, failures)) }
+}

@@ -1,0 +1,292 @@
+//! Format 2.
+
+/// The size of a small chunk. Every chunk, and the header, is a multiple of it.
+pub(crate) const SMALL: u64 = 8 << 10;
+/// The largest chunk. A place in it, counted in 32-bit words, fits 16 bits.
+pub(crate) const LARGEST: u64 = 256 << 10;
+
+/// The 64-bit words of a file's header.
+pub(crate) mod header {
+    use std::ops::Range;
+
+    pub(crate) const BYTES: usize = super::SMALL as usize;
+
+    // These are set once.
+    pub(crate) const IDENTITY: usize = 1;
+    pub(crate) const MODE: usize = 2;
+    pub(crate) const FLAGS: usize = 3;
+    /// The size of a large chunk.
+    pub(crate) const BLOCK: usize = 4;
+    pub(crate) const SMALL_SLOTS: usize = 5;
+    pub(crate) const LARGE_SLOTS: usize = 6;
+    /// How many entries the table of open ranges has in the file.
+    pub(crate) const RANGE_SLOTS: usize = 7;
+    /// One moment on the monotonic clock, and in nanoseconds since 1970.
+    pub(crate) const STARTED: usize = 8;
+    pub(crate) const STARTED_WALL: usize = 9;
+    /// When the recording is to end, or 0.
+    pub(crate) const UNTIL: usize = 10;
+    /// What set the size limit: one of `limit`.
+    pub(crate) const LIMITED_BY: usize = 11;
+
+    // The writers change these.
+    /// In a growing log: the blocks given out, and in the upper half how many the file has room for.
+    pub(crate) const BLOCKS: usize = 16;
+    pub(crate) const SMALL_CURSOR: usize = 17;
+    pub(crate) const LARGE_CURSOR: usize = 18;
+    pub(crate) const LAST_SEQUENCE: usize = 19;
+    /// How many chunks have been set up.
+    pub(crate) const CHUNKS: usize = 20;
+    pub(crate) const LAST_PROCESS: usize = 21;
+    pub(crate) const LAST_THREAD: usize = 22;
+    pub(crate) const LAST_RANGE: usize = 23;
+    /// When the size limit was reached, or 0.
+    pub(crate) const STOPPED: usize = 24;
+    /// The latest time of any event that a ring has overwritten, or 0.
+    pub(crate) const OVERWRITTEN: usize = 25;
+    /// Whether the file has been cut down to its contents: one of `trim`.
+    pub(crate) const TRIM: usize = 26;
+    /// How many device ranges have closed and are yet to be submitted.
+    pub(crate) const PENDING: usize = 27;
+    /// How often a trigger has fired. Then the latest one's duration, times 256, plus its number.
+    pub(crate) const TRIGGERED: usize = 28;
+    pub(crate) const LAST_TRIGGER: usize = 29;
+
+    // Whoever reads the log while it is written changes these.
+    /// One of `phase`.
+    pub(crate) const PHASE: usize = 32;
+    /// In a leased log, it changes for as long as the reader lives.
+    pub(crate) const HEARTBEAT: usize = 33;
+
+    /// Pairs of a `Loss` and how many events it cost.
+    pub(crate) const LOSSES: Range<usize> = 40..64;
+    /// A count for each of `Fault::ALL`, with room for more.
+    pub(crate) const FAULTS: Range<usize> = 64..128;
+    /// Bytes: entries `key=value`, each ended by a zero.
+    pub(crate) const FACTS: Range<usize> = 1024..4096;
+}
+
+/// How chunks are given out.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum Mode {
+    /// Each place is used once.
+    #[default]
+    Grow = 0,
+    /// The oldest chunk is used again.
+    Ring = 1,
+    /// A chunk is used again once a reader has taken it.
+    Pool = 2,
+}
+
+pub(crate) mod flag {
+    /// Ranges may have opened before the recording began.
+    pub(crate) const LATE: u64 = 1;
+    /// The file is on a network file system.
+    pub(crate) const REMOTE: u64 = 2;
+    /// Times were read through the cycle counter.
+    pub(crate) const CYCLES: u64 = 4;
+    /// It is a copy of a ring's or a pool's chunks, one after the other to the file's end.
+    pub(crate) const COPY: u64 = 8;
+}
+
+pub(crate) mod phase {
+    /// Only deferred events are still taken.
+    pub(crate) const FINISHING: u64 = 1;
+    pub(crate) const OVER: u64 = 2;
+}
+
+pub(crate) mod trim {
+    pub(crate) const UNDER_WAY: u64 = 1;
+    pub(crate) const DONE: u64 = 2;
+    /// A forked child may outlive its parent, and lack the right to make the file long again.
+    pub(crate) const FORBIDDEN: u64 = 3;
+}
+
+pub(crate) mod limit {
+    pub(crate) const SETTING: u64 = 0;
+    pub(crate) const FILE_SIZE_LIMIT: u64 = 1;
+    pub(crate) const ADDRESS_SPACE: u64 = 2;
+    pub(crate) const FILE_SYSTEM: u64 = 3;
+}
+
+/// Why events were dropped: a cause in the upper half, and the system's error number or 0.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Loss(pub(crate) u64);
+
+impl Loss {
+    pub(crate) const SIZE_LIMIT: Self = Self(1 << 32);
+    pub(crate) const CANNOT_GROW: Self = Self(2 << 32);
+    pub(crate) const NO_MEMORY: Self = Self(3 << 32);
+    pub(crate) const NO_FREE_CHUNK: Self = Self(4 << 32);
+    pub(crate) const TOO_LARGE: Self = Self(5 << 32);
+
+    pub(crate) fn with_error(self, number: i32) -> Self {
+        Self(self.0 | u64::from(number as u32))
+    }
+
+    pub(crate) fn cause(self) -> Self {
+        Self(self.0 >> 32 << 32)
+    }
+}
+
+/// Where things lie in a file. After the header come a word for each slot of a ring or pool, the
+/// table of open ranges, the small chunks and the large ones.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Layout {
+    pub(crate) mode: Mode,
+    pub(crate) block: u64,
+    pub(crate) small_slots: u64,
+    pub(crate) large_slots: u64,
+    pub(crate) range_slots: u64,
+}
+
+impl Layout {
+    pub(crate) fn slots(self) -> u64 {
+        self.small_slots + self.large_slots
+    }
+
+    /// Where the word is that says who has a slot.
+    pub(crate) fn slot_state(self, slot: u64) -> u64 {
+        SMALL + 8 * slot
+    }
+
+    pub(crate) fn range_table(self) -> u64 {
+        self.slot_state(self.slots())
+    }
+
+    pub(crate) fn first_chunk(self) -> u64 {
+        (self.range_table() + 8 * self.range_slots).next_multiple_of(SMALL)
+    }
+
+    /// Where a slot's chunk begins. Slots count the small chunks, then the large ones.
+    pub(crate) fn chunk(self, slot: u64) -> u64 {
+        self.first_chunk() + SMALL * slot.min(self.small_slots) + self.block * slot.saturating_sub(self.small_slots)
+    }
+
+    /// Where a block of a growing log begins. All but the first, which the header cuts short, are
+    /// aligned to their size.
+    pub(crate) fn block_start(self, block: u64) -> u64 {
+        (block * self.block).max(SMALL)
+    }
+}
+
+/// The state of a slot in a ring or pool. 0 is free.
+pub(crate) mod slot {
+    /// Below it, the writer's process id and a number for its PID namespace.
+    pub(crate) const HELD: u64 = 1 << 63;
+    /// Below it, where the cursor stood when the chunk was let go.
+    pub(crate) const SEALED: u64 = 1 << 62;
+}
+
+/// The 64-bit words of a chunk's header. 32-bit words of records follow.
+pub(crate) mod chunk {
+    /// The lower half of the first word. The upper is the chunk's size.
+    pub(crate) const MAGIC: u32 = u32::from_le_bytes(*b"CHK2");
+    /// Rises through the file's chunks in the order of their setting up, from 1.
+    pub(crate) const SEQUENCE: usize = 1;
+    /// That of the chunk which this one continues, or 0.
+    pub(crate) const PREVIOUS: usize = 2;
+    /// A `Commit`, stored after each record.
+    pub(crate) const COMMIT: usize = 3;
+    /// If not 0, the `Commit` that counts, whatever is stored later.
+    pub(crate) const FINAL: usize = 4;
+    /// When another chunk continued this one, or 0.
+    pub(crate) const CONTINUED: usize = 5;
+    pub(crate) const HEADER_BYTES: usize = 48;
+
+    /// The checksum before any record.
+    pub(crate) fn seed(first: u64, sequence: u64, previous: u64) -> u32 {
+        [first, sequence, previous]
+            .iter()
+            .fold(0, |sum: u32, &word| sum.wrapping_add(word as u32).wrapping_add((word >> 32) as u32))
+    }
+}
+
+/// How far a chunk is written: the 32-bit words in use (bits 0 to 15), the depth of the thread's stack
+/// of ranges (16 to 31), and the sum of the words (32 to 63).
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Commit(pub(crate) u64);
+
+impl Commit {
+    pub(crate) fn first(seed: u32, depth: usize) -> Self {
+        Self(0).with(chunk::HEADER_BYTES / 4, seed, depth as isize)
+    }
+
+    #[inline(always)]
+    pub(crate) fn used(self) -> usize {
+        usize::from(self.0 as u16)
+    }
+
+    #[inline(always)]
+    pub(crate) fn depth(self) -> usize {
+        usize::from((self.0 >> 16) as u16)
+    }
+
+    pub(crate) fn sum(self) -> u32 {
+        (self.0 >> 32) as u32
+    }
+
+    /// After more words with this sum, and a change of depth.
+    #[inline(always)]
+    pub(crate) fn with(self, words: usize, sum: u32, deeper: isize) -> Self {
+        Self(self.0.wrapping_add(words as u64 | u64::from(sum) << 32).wrapping_add_signed((deeper as i64) << 16))
+    }
+}
+
+/// The low two bits of a record's first word. For the first three, the rest is its time.
+pub(crate) mod short {
+    pub(crate) const POP: u32 = 0;
+    pub(crate) const PUSH: u32 = 1;
+    pub(crate) const MARK: u32 = 2;
+    /// Six bits of `kind` follow, and then the length of the body in bytes.
+    pub(crate) const LONG: u32 = 3;
+}
+
+/// A record's time is less than this many nanoseconds after the last `TIME`.
+pub(crate) const TIME_SPAN: u64 = 1 << 30;
+
+pub(crate) mod kind {
+    pub(crate) const THREAD: u32 = 1;
+    pub(crate) const TIME: u32 = 2;
+    pub(crate) const NAME: u32 = 3;
+    pub(crate) const LABEL: u32 = 4;
+    pub(crate) const OPEN_SCOPE: u32 = 5;
+    pub(crate) const OPEN_RANGE: u32 = 6;
+    pub(crate) const DEEP_PUSH: u32 = 7;
+    pub(crate) const POP_AT: u32 = 8;
+    pub(crate) const START: u32 = 9;
+    pub(crate) const END: u32 = 10;
+    pub(crate) const DEFERRED: u32 = 11;
+    pub(crate) const SAMPLE: u32 = 12;
+    pub(crate) const THREAD_NAME: u32 = 13;
+}
+
+#[inline(always)]
+pub(crate) const fn long_head(kind: u32, body_bytes: usize) -> u32 {
+    short::LONG | kind << 2 | (body_bytes as u32) << 8
+}
+
+/// In a label's first word, above the domain's id.
+pub(crate) const HAS_COLOR: u32 = 1 << 31;
+/// In place of a position in the stack, for a range that was pushed when that was full.
+pub(crate) const DEEP: u32 = u32::MAX;
+/// In place of a time that there is none of.
+pub(crate) const NO_TIME: u64 = u64::MAX;
+/// Set in the id of a range that the table of open ranges does not have.
+pub(crate) const UNTRACKED: u64 = 1 << 62;
+
+/// The low byte of a value's first word. The rest is the length of its name.
+pub(crate) mod tag {
+    pub(crate) const INT: u32 = 1;
+    pub(crate) const UINT: u32 = 2;
+    pub(crate) const FLOAT: u32 = 3;
+    pub(crate) const BOOL: u32 = 4;
+    pub(crate) const TEXT: u32 = 5;
+    pub(crate) const ARRAY: u32 = 6;
+    pub(crate) const STRUCT: u32 = 7;
+    pub(crate) const END: u32 = 8;
+    /// Some of the event's values found no room.
+    pub(crate) const TRUNCATED: u32 = 9;
+    /// Added to a number's tag if it is the event's one scalar payload.
+    pub(crate) const SCALAR: u32 = 0x80;
+}

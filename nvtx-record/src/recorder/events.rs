@@ -1,0 +1,140 @@
+//! The events that leave nothing open: marks, deferred events, samples and names.
+
+use super::desk::Desk;
+use super::draft::Draft;
+use super::labels::{self, Found};
+use super::{Event, values};
+use crate::format::v2::{NO_TIME, kind, short};
+use nvtx_sys::cut_text;
+use nvtx_tool::__private::{Call, Counter, DomainId, Name, Values, When};
+
+/// Drafts a push or a mark with its values. Gives its second word: the label, and the values' length.
+#[inline(always)]
+pub(super) fn draft_short(desk: &Desk, draft: &mut Draft<'_>, first: u32, label: u32, values: Values<'_>) -> u32 {
+    values::write(desk, draft.words([first, 0]), values);
+    let second = label | (draft.len().saturating_sub(2) as u32) << 16;
+    draft.set(1, second);
+    second
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Mark<'a>(pub(super) Call<'a>);
+
+impl Event for Mark<'_> {
+    type Answer = ();
+    const UNRECORDED: () = ();
+
+    #[inline(always)]
+    fn write(self, desk: &Desk, time: u32) -> Option<()> {
+        let Found::At(label) = labels::find(desk, &self.0)? else { return Some(()) };
+        match self.0.values {
+            Values::None => desk.append([short::MARK | time << 2, label], 0),
+            values => desk.append_with(0, |draft| _ = draft_short(desk, draft, short::MARK | time << 2, label, values)),
+        }
+    }
+
+    fn domain(self) -> Option<DomainId> {
+        Some(self.0.domain)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Deferred<'a>(pub(super) &'a Call<'a>, pub(super) When);
+
+impl Event for Deferred<'_> {
+    type Answer = ();
+    const UNRECORDED: () = ();
+
+    fn write(self, desk: &Desk, _: u32) -> Option<()> {
+        let Self(call, When { start, end, track }) = self;
+        let Found::At(label) = labels::find(desk, call)? else { return Some(()) };
+        let track = cut_text(track.unwrap_or(""), desk.log().longest_text);
+        desk.append_with(0, |draft| {
+            draft.record(kind::DEFERRED, |body| {
+                values::write(
+                    desk,
+                    body.words([label]).long(start).long(end.unwrap_or(NO_TIME)).text(track),
+                    call.values,
+                );
+            });
+        })?;
+        end.into_iter().for_each(|end| desk.check_triggers(label, call.domain, end - start));
+        Some(())
+    }
+
+    fn domain(self) -> Option<DomainId> {
+        Some(self.0.domain)
+    }
+
+    fn own_start(self) -> Option<u64> {
+        Some(self.1.start)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Sample<'a> {
+    pub(super) domain: DomainId,
+    pub(super) counter: &'static Counter,
+    pub(super) time: Option<u64>,
+    pub(super) values: Values<'a>,
+}
+
+impl Event for Sample<'_> {
+    type Answer = ();
+    const UNRECORDED: () = ();
+
+    fn write(self, desk: &Desk, time: u32) -> Option<()> {
+        let call = Call::new(self.domain, Name::Text(self.counter.name.as_bytes()));
+        let Found::At(label) = labels::find(desk, &call)? else { return Some(()) };
+        let time = self.time.unwrap_or(desk.clock.absolute(time));
+        let unit = cut_text(self.counter.unit.unwrap_or(""), desk.log().longest_text);
+        desk.append_with(0, |draft| {
+            draft.record(kind::SAMPLE, |body| {
+                values::write(desk, body.words([label]).long(time).text(unit), self.values)
+            });
+        })
+    }
+
+    fn domain(self) -> Option<DomainId> {
+        Some(self.domain)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct ThreadName<'a>(pub(super) u32, pub(super) &'a str);
+
+impl Event for ThreadName<'_> {
+    type Answer = ();
+    const UNRECORDED: () = ();
+
+    fn write(self, desk: &Desk, _: u32) -> Option<()> {
+        let name = cut_text(self.1, desk.log().longest_text);
+        desk.append_with(0, |draft| draft.record(kind::THREAD_NAME, |body| _ = body.words([self.0]).text(name)))
+    }
+
+    fn domain(self) -> Option<DomainId> {
+        None
+    }
+}
+
+impl Desk {
+    /// Tells whoever watches the log if a range that has just closed sets off a trigger.
+    #[inline(always)]
+    pub(super) fn check_triggers(&self, label: u32, domain: DomainId, duration: u64) {
+        if duration > self.shortest_trigger.get()
+            && let Some(trigger) = self.trigger_for(label, domain)
+        {
+            self.log().fire_if_longer(trigger, duration);
+        }
+    }
+
+    /// The number of the trigger with the lowest threshold among those that watch a label.
+    #[cold]
+    #[inline(never)]
+    pub(super) fn trigger_for(&self, label: u32, domain: DomainId) -> Option<u8> {
+        let name = labels::name_in(labels::definition(self.written(), label)?)?;
+        let triggers = (0..=u8::MAX).zip(&self.log().settings.triggers);
+        let watching = triggers.filter(|(_, trigger)| trigger.watches(name, domain.name()));
+        watching.min_by_key(|(_, trigger)| trigger.nanos).map(|(number, _)| number)
+    }
+}

@@ -1,0 +1,217 @@
+//! Labels: what many events have in common. A chunk defines one once, and events then give its place.
+//!
+//! A hash table remembers where the definitions are. It is only a hint: each hit is compared with
+//! the definition itself. So the recorder's memory does not grow with the number of names.
+
+use super::desk::Desk;
+use super::draft::as_bytes;
+use crate::format::v2::{HAS_COLOR, kind, long_head};
+use nvtx_sys::cut_text;
+use nvtx_tool::__private::{Call, Name, category_changes};
+use std::cell::Cell;
+
+const MAX_ENTRIES: usize = 4096;
+const MIXER: u64 = 0x9E37_79B9_7F4A_7C15;
+/// The words of a `LABEL` before the length of its name: the head, and four of `Key::attributes`.
+const NAME_LEN_AT: usize = 5;
+
+#[repr(C)]
+pub(super) struct Labels {
+    /// One less than the number of entries in use, which follows the chunk's size.
+    mask: Cell<usize>,
+    count: Cell<usize>,
+    /// 0, or 16 bits of a hash above a definition's place. It is never more than half full.
+    entries: [Cell<u32>; MAX_ENTRIES],
+}
+
+pub(super) enum Found {
+    At(u32),
+    /// The recording leaves the domain out.
+    Unwanted,
+}
+
+#[derive(Clone, Copy)]
+struct Key<'a> {
+    /// The domain, category, colour and string handle.
+    attributes: [u32; 4],
+    /// `None` for a registered name.
+    text: Option<&'a [u8]>,
+}
+
+impl Labels {
+    /// Forgets all labels, for a chunk of this size.
+    pub(super) fn clear(&self, chunk_size: u32) {
+        self.mask.set((chunk_size as usize / 32).clamp(2, MAX_ENTRIES) - 1);
+        self.forget();
+    }
+
+    fn forget(&self) {
+        self.entries[..=self.mask.get()].iter().for_each(|entry| entry.set(0));
+        self.count.set(0);
+    }
+
+    /// The definition's place, or else the index of the entry where it belongs.
+    #[inline(always)]
+    fn look_up(&self, key: Key<'_>, hash: u64, written: &[u32]) -> Result<u32, usize> {
+        let mut index = (hash >> 32) as usize;
+        loop {
+            index &= self.mask.get();
+            let entry = self.entries[index % MAX_ENTRIES].get();
+            if entry == 0 {
+                return Err(index);
+            }
+            let place = entry & 0xFFFF;
+            if entry >> 16 == (hash >> 48) as u32 && written.get(place as usize..).is_some_and(|words| key.is_in(words))
+            {
+                return Ok(place);
+            }
+            index += 1;
+        }
+    }
+
+    fn remember(&self, index: usize, hash: u64, place: u32) {
+        if self.count.replace(self.count.get() + 1) > self.mask.get() / 2 {
+            return self.forget();
+        }
+        self.entries[index % MAX_ENTRIES].set(((hash >> 48) as u32) << 16 | place);
+    }
+}
+
+impl<'a> Key<'a> {
+    #[inline(always)]
+    fn of(call: &Call<'a>) -> Self {
+        let (handle, text) = match call.name {
+            // No handle that we gave is 0 or too large, so all of those may be one label.
+            Name::Registered(handle) => (u32::try_from(handle).ok().filter(|&handle| handle != 0).unwrap_or(1), None),
+            Name::Text(text) => (0, Some(text)),
+        };
+        let domain = call.domain.0 | call.color.map_or(0, |_| HAS_COLOR);
+        Self { attributes: [domain, call.category, call.color.unwrap_or(0), handle], text }
+    }
+
+    /// Whether it is text and nothing else, which has a shorter record.
+    #[inline(always)]
+    fn is_plain(self) -> bool {
+        self.text.is_some() && self.attributes.iter().fold(0, |all, word| all | word) == 0
+    }
+
+    #[inline(always)]
+    fn hash(self) -> u64 {
+        let [domain, category, color, handle] = self.attributes.map(u64::from);
+        // A renamed category then misses, and is defined again.
+        let category = if category == 0 { 0 } else { category ^ u64::from(category_changes()) << 20 };
+        let attributes = (handle | domain << 32) ^ (category | color << 32).rotate_left(13);
+        let Some(text) = self.text else { return attributes.wrapping_mul(MIXER) };
+        let (first, last) = ends(text);
+        let mut hash = fold(attributes ^ first ^ text.len() as u64);
+        if text.len() > 16 {
+            hash = text.as_chunks().0[1..].iter().fold(hash, |hash, &word| fold(hash ^ u64::from_le_bytes(word)));
+        }
+        fold(hash ^ last)
+    }
+
+    /// Whether these words begin with this label's definition.
+    #[inline(always)]
+    fn is_in(self, words: &[u32]) -> bool {
+        let is_named = |text: &[u8], from: usize| {
+            let name = words.get(from..).and_then(|words| as_bytes(words).get(..text.len()));
+            name.is_some_and(|name| ends(name) == ends(text) && (text.len() <= 16 || name == text))
+        };
+        if let Some(text) = self.text.filter(|_| self.is_plain()) {
+            return words.first() == Some(&long_head(kind::NAME, text.len()).to_le()) && is_named(text, 1);
+        }
+        let Some(&[head, domain, category, color, handle, len]) = words.first_chunk() else { return false };
+        let theirs = [domain, category, color, handle].map(u32::from_le);
+        let difference = (0..4).fold(0, |all, index| all | theirs[index] ^ self.attributes[index]);
+        difference == 0
+            && u32::from_le(head) as u8 == long_head(kind::LABEL, 0) as u8
+            && self.text.is_none_or(|text| u32::from_le(len) as usize == text.len() && is_named(text, NAME_LEN_AT + 1))
+    }
+}
+
+#[inline(always)]
+fn fold(word: u64) -> u64 {
+    let product = u128::from(word) * u128::from(MIXER);
+    product as u64 ^ (product >> 64) as u64
+}
+
+/// Two words that hold all of a text of up to 16 bytes, and both ends of a longer one.
+#[inline(always)]
+fn ends(text: &[u8]) -> (u64, u64) {
+    if let (Some(&first), Some(&last)) = (text.first_chunk(), text.last_chunk()) {
+        (u64::from_le_bytes(first), u64::from_le_bytes(last))
+    } else if let (Some(&first), Some(&last)) = (text.first_chunk(), text.last_chunk()) {
+        (u32::from_le_bytes(first).into(), u32::from_le_bytes(last).into())
+    } else {
+        (text.iter().fold(0, |bytes, &byte| bytes << 8 | u64::from(byte)), 0)
+    }
+}
+
+/// The place of the call's label, which is defined now if need be. `None` if there is no room for that.
+#[inline(always)]
+pub(super) fn find(desk: &Desk, call: &Call<'_>) -> Option<Found> {
+    let key = Key::of(call);
+    let hash = key.hash();
+    match desk.labels.look_up(key, hash, desk.written()) {
+        Ok(place) => Some(Found::At(place)),
+        Err(index) => define(desk, *call, hash, index),
+    }
+}
+
+#[inline(never)]
+fn define(desk: &Desk, call: Call<'_>, hash: u64, index: usize) -> Option<Found> {
+    let (log, key) = (desk.log(), Key::of(&call));
+    if !log.keeps(call.domain) {
+        return Some(Found::Unwanted);
+    }
+    // Most names are short and ASCII, and need no further check.
+    let is_short_ascii = |text: &&[u8]| text.len() <= 16 && (ends(text).0 | ends(text).1) & 0x8080_8080_8080_8080 == 0;
+    let place = match key.text.filter(|_| key.is_plain()).filter(is_short_ascii) {
+        Some(text) => write_plain(desk, text)?,
+        None => call.with_name(|name| write(desk, &call, cut_text(name, log.longest_text)))?,
+    };
+    // A name that had to be mended will never match, and would only lengthen the search.
+    if desk.written().get(place as usize..).is_some_and(|words| key.is_in(words)) {
+        desk.labels.remember(index, hash, place);
+    }
+    Some(Found::At(place))
+}
+
+#[inline(always)]
+fn write_plain(desk: &Desk, name: &[u8]) -> Option<u32> {
+    let place = desk.state.get().used() as u32;
+    desk.append_with(0, |draft| _ = draft.words([long_head(kind::NAME, name.len())]).bytes(name)).map(|()| place)
+}
+
+fn write(desk: &Desk, call: &Call<'_>, name: &str) -> Option<u32> {
+    let (key, place) = (Key::of(call), desk.state.get().used() as u32);
+    if key.is_plain() {
+        return write_plain(desk, name.as_bytes());
+    }
+    let category = (call.category != 0).then(|| call.domain.category_name(call.category)).flatten();
+    let others = [call.domain.name(), category.unwrap_or("")].map(|text| cut_text(text, desk.log().longest_text));
+    desk.append_with(0, |draft| {
+        draft.record(kind::LABEL, |body| {
+            body.words(key.attributes).text(name);
+            if others != ["", ""] {
+                body.text(others[0]).text(others[1]);
+            }
+        });
+        place
+    })
+}
+
+/// The words of the definition at a place in a chunk.
+pub(super) fn definition(written: &[u32], place: u32) -> Option<&[u32]> {
+    let words = written.get(place as usize..).filter(|_| place != 0)?;
+    words.get(..1 + (u32::from_le(*words.first()?) >> 8).div_ceil(4) as usize)
+}
+
+/// The name in such a definition.
+pub(super) fn name_in(definition: &[u32]) -> Option<&[u8]> {
+    let head = u32::from_le(*definition.first()?);
+    let is_plain = head as u8 == long_head(kind::NAME, 0) as u8;
+    let (len, from) =
+        if is_plain { (head >> 8, 1) } else { (u32::from_le(*definition.get(NAME_LEN_AT)?), NAME_LEN_AT + 1) };
+    as_bytes(definition.get(from..)?).get(..len as usize)
+}

@@ -1,0 +1,213 @@
+//! Start/end ranges: their ids, and which of them are open.
+//!
+//! A table has the id of each open range, at that id modulo its length. It tells a stray end from a
+//! true one. It also tells the thread that started a range whether to repeat it in its next chunk,
+//! and the reader of a ring whether an end was overwritten or never came.
+
+use super::desk::Desk;
+use super::labels::{self, Found};
+use super::prologue::Kept;
+use super::{Event, values};
+use crate::format::v2::{UNTRACKED, header, kind, long_head};
+use nvtx_tool::__private::{Call, DomainId, Values};
+use nvtx_tool::Fault;
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+
+/// A thread takes ids from the log this many at a time.
+const ID_BLOCK: u64 = 64;
+/// An id's low bits count. Those above tell recordings and processes apart, and are 0 in the first.
+const COUNTING_BITS: u32 = 40;
+const ORIGIN_MASK: u64 = (1 << 20) - 1;
+/// Set in the id of a range that a trigger watches.
+const WATCHED: u64 = 1 << 61;
+/// How many of a thread's open ranges its next chunk can repeat. The oldest are kept.
+const CAPACITY: usize = 1024;
+
+#[repr(C)]
+pub(super) struct Ranges {
+    next_id: Cell<u64>,
+    len: Cell<usize>,
+    /// The starts to let by before the full list is searched again for ranges that have ended.
+    patience: Cell<usize>,
+    /// The ranges that were started at this desk, among them all that are still open.
+    started: [Cell<(u64, Kept)>; CAPACITY],
+}
+
+impl Ranges {
+    pub(super) fn clear(&self) {
+        self.next_id.set(0);
+        self.len.set(0);
+    }
+
+    pub(super) fn copy_from(&self, other: &Self) {
+        self.next_id.set(0);
+        self.len.set(other.len.get());
+        self.started.iter().zip(other.listed()).for_each(|(ours, theirs)| ours.set(theirs.get()));
+    }
+
+    pub(super) fn listed(&self) -> &[Cell<(u64, Kept)>] {
+        &self.started[..self.len.get().min(CAPACITY)]
+    }
+
+    /// Drops the ranges that have ended from the list. Signals must be blocked.
+    pub(super) fn prune(&self, desk: &Desk) {
+        let open = self.listed().iter().map(Cell::get).filter(|&(id, _)| desk.log().range_slot(id).load(Relaxed) == id);
+        self.len.set(self.started.iter().zip(open).map(|(place, range)| place.set(range)).count());
+    }
+
+    #[inline(always)]
+    fn add(&self, desk: &Desk, id: u64, kept: Kept) {
+        if self.len.get() == CAPACITY {
+            self.make_room(desk);
+        }
+        if let Some(place) = self.started.get(self.len.get()) {
+            place.set((id, kept));
+            std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
+            self.len.set(self.len.get() + 1);
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn make_room(&self, desk: &Desk) {
+        if self.patience.replace(self.patience.get().saturating_sub(1)) == 0 {
+            desk.undisturbed(|| self.prune(desk));
+            self.patience.set(if self.len.get() > CAPACITY - 64 { 64 } else { 0 });
+        }
+    }
+
+    /// Most ranges end on their own thread, in the reverse order of their starts.
+    #[inline(always)]
+    fn remove_if_last(&self, id: u64) {
+        if self.started.get(self.len.get().wrapping_sub(1)).is_some_and(|last| last.get().0 == id) {
+            self.len.set(self.len.get() - 1);
+        }
+    }
+}
+
+impl Desk {
+    #[inline(always)]
+    fn id_origin(&self) -> u64 {
+        let stream = self.stream.get();
+        (u64::from(stream.recording - 1) + 1021 * u64::from(stream.process_serial - 1)) & ORIGIN_MASK
+    }
+
+    /// A new id with these flags, entered in the table if that has room.
+    #[inline(always)]
+    fn new_range_id(&self, flags: u64) -> u64 {
+        let mut id = 0;
+        for _ in 0..2 * ID_BLOCK {
+            let mut number = self.ranges.next_id.get();
+            if number.is_multiple_of(ID_BLOCK) {
+                number = (self.log().word(header::LAST_RANGE).add(ID_BLOCK) % (1 << COUNTING_BITS)).max(1);
+            }
+            self.ranges.next_id.set(number + 1);
+            id = number | self.id_origin() << COUNTING_BITS | flags;
+            if self.log().range_slot(id).compare_exchange(0, id, Relaxed, Relaxed).is_ok() {
+                return id;
+            }
+        }
+        id & !WATCHED | UNTRACKED
+    }
+
+    #[inline(always)]
+    fn is_open(&self, id: u64) -> bool {
+        id >> COUNTING_BITS & ORIGIN_MASK == self.id_origin()
+            && (id & UNTRACKED != 0 || self.log().range_slot(id).load(Relaxed) == id)
+    }
+
+    #[inline(always)]
+    fn forget_range(&self, id: u64) {
+        if id & UNTRACKED == 0 {
+            self.log().range_slot(id).store(0, Relaxed);
+        }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Start<'a>(pub(super) Call<'a>);
+
+impl Event for Start<'_> {
+    type Answer = u64;
+    const UNRECORDED: u64 = 0;
+    const OPENS: bool = true;
+
+    #[inline(always)]
+    fn write(self, desk: &Desk, time: u32) -> Option<u64> {
+        let Found::At(label) = labels::find(desk, &self.0)? else { return Some(Self::UNRECORDED) };
+        let has_triggers = desk.shortest_trigger.get() != u64::MAX;
+        let trigger = has_triggers.then(|| desk.trigger_for(label, self.0.domain)).flatten();
+        let (id, values_at) = (desk.new_range_id(trigger.map_or(0, |_| WATCHED)), desk.state.get().used() + 5);
+        let body = [time, label, id as u32, (id >> 32) as u32];
+        let written = match self.0.values {
+            Values::None => desk.append([long_head(kind::START, 16), body[0], body[1], body[2], body[3]], 0),
+            values => desk.append_with(0, |draft| {
+                draft.record(kind::START, |draft| values::write(desk, draft.words(body), values))
+            }),
+        };
+        if written.is_none() || !desk.was_seen() {
+            desk.forget_range(id);
+            return None;
+        }
+        let (time, values_len) = (desk.clock.absolute(time), (desk.state.get().used() - values_at) as u32);
+        if let Some(trigger) = trigger.filter(|_| id & WATCHED != 0) {
+            desk.log().watch_slot(id).store(time << 8 | u64::from(trigger), Relaxed);
+        }
+        desk.ranges.add(desk, id, Kept::new(time, label | values_len << 16, values_at));
+        Some(id)
+    }
+
+    /// With an id, its end comes to us too, and is counted or recorded.
+    fn skip(self, desk: &Desk) -> u64 {
+        UNTRACKED | desk.id_origin() << COUNTING_BITS
+    }
+
+    fn domain(self) -> Option<DomainId> {
+        Some(self.0.domain)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct End<'a>(pub(super) u64, pub(super) Values<'a>);
+
+impl Event for End<'_> {
+    type Answer = ();
+    const UNRECORDED: () = ();
+
+    #[inline(always)]
+    fn write(self, desk: &Desk, time: u32) -> Option<()> {
+        let Self(id, values) = self;
+        if !desk.is_open(id) {
+            desk.count_fault_unless_late(Fault::UnknownEnd);
+            return Some(());
+        }
+        let body = [time, id as u32, (id >> 32) as u32];
+        match values {
+            Values::None => desk.append([long_head(kind::END, 12), body[0], body[1], body[2]], 0)?,
+            _ => desk.append_with(0, |draft| {
+                draft.record(kind::END, |draft| values::write(desk, draft.words(body), values))
+            })?,
+        }
+        // An end that is to be written again must find its range still open.
+        if desk.was_seen() {
+            if id & WATCHED != 0 {
+                let watch = desk.log().watch_slot(id).load(Relaxed);
+                desk.log().fire_if_longer(watch as u8, (desk.clock.absolute(time) << 8).saturating_sub(watch) >> 8);
+            }
+            desk.forget_range(id);
+            desk.ranges.remove_if_last(id);
+        }
+        Some(())
+    }
+
+    fn skip(self, desk: &Desk) {
+        if desk.is_open(self.0) {
+            desk.forget_range(self.0);
+        }
+    }
+
+    fn domain(self) -> Option<DomainId> {
+        None
+    }
+}

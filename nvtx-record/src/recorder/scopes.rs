@@ -1,0 +1,205 @@
+//! Push/pop ranges, and the stack of those that a thread has open.
+//!
+//! One stack serves all domains, so the usual pop need not name its own. The stack's depth is part
+//! of the commit word, so that a record and its effect on the stack happen in one store.
+
+use super::desk::Desk;
+use super::events::draft_short;
+use super::labels::{self, Found};
+use super::prologue::Kept;
+use super::{Event, values};
+use crate::format::v2::{DEEP, kind, short};
+use nvtx_tool::__private::{Call, DomainId, Values};
+use nvtx_tool::Fault;
+use std::cell::Cell;
+use std::ffi::c_int;
+
+/// Deeper ranges are recorded too, but a later chunk does not say that they are open.
+const CAPACITY: usize = 1024;
+
+#[repr(C)]
+pub(super) struct Scopes {
+    /// How many ranges are open beyond the capacity.
+    beyond: Cell<u32>,
+    /// Once any were, the stack may disagree with the client's, and no pop is refused.
+    has_overflowed: Cell<bool>,
+    /// How many of the outermost ranges have stayed open while events were dropped.
+    pub(super) undisturbed: Cell<usize>,
+    pub(super) stack: [Cell<Scope>; CAPACITY],
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Scope {
+    pub(super) kept: Kept,
+    pub(super) domain: DomainId,
+    /// How many ranges of its domain are around it.
+    depth: c_int,
+}
+
+impl Scopes {
+    pub(super) fn clear(&self) {
+        self.beyond.set(0);
+        self.has_overflowed.set(false);
+        self.undisturbed.set(usize::MAX);
+    }
+
+    pub(super) fn copy_from(&self, other: &Self, depth: usize) {
+        self.beyond.set(other.beyond.get());
+        self.has_overflowed.set(other.has_overflowed.get());
+        self.undisturbed.set(other.undisturbed.get());
+        self.stack.iter().zip(&other.stack).take(depth).for_each(|(ours, theirs)| ours.set(theirs.get()));
+    }
+
+    /// The position of the domain's innermost range among the first `depth`.
+    #[inline(always)]
+    fn innermost(&self, domain: DomainId, depth: usize) -> Option<usize> {
+        self.stack.get(..depth)?.iter().rposition(|scope| scope.get().domain == domain)
+    }
+
+    /// The depth in its domain that a new range has.
+    #[inline(always)]
+    fn next_depth(&self, domain: DomainId, depth: usize) -> c_int {
+        self.innermost(domain, depth).map_or(0, |position| self.stack[position].get().depth + 1)
+    }
+
+    /// Counts a range that the stack has no room for, and gives its depth.
+    fn push_beyond(&self, domain: DomainId) -> c_int {
+        self.has_overflowed.set(true);
+        let beyond = self.beyond.replace(self.beyond.get().saturating_add(1));
+        self.next_depth(domain, CAPACITY).saturating_add_unsigned(beyond)
+    }
+
+    fn pop_beyond(&self, domain: DomainId, depth: usize) -> c_int {
+        self.beyond.set(self.beyond.get().saturating_sub(1));
+        self.next_depth(domain, depth).saturating_add_unsigned(self.beyond.get())
+    }
+
+    /// Takes a range out, and moves those above it down.
+    fn remove(&self, position: usize, depth: usize) {
+        self.stack[position..depth].windows(2).for_each(|pair| pair[0].set(pair[1].get()));
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Push<'a>(pub(super) Call<'a>);
+
+impl Event for Push<'_> {
+    type Answer = c_int;
+    const UNRECORDED: c_int = -1;
+    const OPENS: bool = true;
+
+    #[inline(always)]
+    fn write(self, desk: &Desk, time: u32) -> Option<c_int> {
+        let Self(call @ Call { domain, .. }) = self;
+        let Found::At(label) = labels::find(desk, &call)? else { return Some(Self::UNRECORDED) };
+        let state = desk.state.get();
+        let Some(top) = desk.scopes.stack.get(state.depth()) else { return push_deep(desk, call, time, label) };
+        let depth = desk.scopes.next_depth(domain, state.depth());
+        // The entry is above the top until the commit.
+        let keep = |label| {
+            top.set(Scope { kept: Kept::new(desk.clock.absolute(time), label, state.used() + 2), domain, depth })
+        };
+        let first = short::PUSH | time << 2;
+        match call.values {
+            Values::None => {
+                keep(label);
+                desk.append([first, label], 1)?;
+            }
+            values => desk.append_with(1, |draft| keep(draft_short(desk, draft, first, label, values)))?,
+        }
+        Some(depth)
+    }
+
+    fn skip(self, desk: &Desk) -> c_int {
+        let (state, domain) = (desk.state.get(), self.0.domain);
+        let Some(top) = desk.scopes.stack.get(state.depth()) else { return desk.scopes.push_beyond(domain) };
+        let depth = desk.scopes.next_depth(domain, state.depth());
+        desk.scopes.undisturbed.set(desk.scopes.undisturbed.get().min(state.depth()));
+        top.set(Scope { kept: Kept::NOTHING, domain, depth });
+        desk.state.set(state.with(0, 0, 1));
+        depth
+    }
+
+    fn domain(self) -> Option<DomainId> {
+        Some(self.0.domain)
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn push_deep(desk: &Desk, call: Call<'_>, time: u32, label: u32) -> Option<c_int> {
+    desk.append_with(0, |draft| {
+        draft.record(kind::DEEP_PUSH, |body| values::write(desk, body.words([time, label]), call.values))
+    })?;
+    Some(desk.scopes.push_beyond(call.domain))
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Pop<'a>(pub(super) DomainId, pub(super) Values<'a>);
+
+impl Event for Pop<'_> {
+    type Answer = c_int;
+    const UNRECORDED: c_int = -1;
+
+    #[inline(always)]
+    fn write(self, desk: &Desk, time: u32) -> Option<c_int> {
+        let top = desk.scopes.stack.get(desk.state.get().depth().wrapping_sub(1)).map(Cell::get);
+        match (top, self.1) {
+            (Some(scope), Values::None) if scope.domain == self.0 && desk.scopes.beyond.get() == 0 => {
+                desk.append([short::POP | time << 2], -1)?;
+                Some(closed(desk, scope, time))
+            }
+            _ => pop_elsewhere(desk, self, time),
+        }
+    }
+
+    fn skip(self, desk: &Desk) -> c_int {
+        let (state, scopes) = (desk.state.get(), &desk.scopes);
+        if scopes.beyond.get() > 0 {
+            return scopes.pop_beyond(self.0, state.depth());
+        }
+        let Some(position) = scopes.innermost(self.0, state.depth()) else { return Self::UNRECORDED };
+        let depth = scopes.stack[position].get().depth;
+        scopes.undisturbed.set(scopes.undisturbed.get().min(position));
+        scopes.remove(position, state.depth());
+        desk.state.set(state.with(0, 0, -1));
+        depth
+    }
+
+    fn domain(self) -> Option<DomainId> {
+        Some(self.0)
+    }
+}
+
+#[inline(always)]
+fn closed(desk: &Desk, Scope { kept, domain, depth }: Scope, time: u32) -> c_int {
+    desk.check_triggers(kept.label(), domain, desk.clock.absolute(time).saturating_sub(kept.time));
+    depth
+}
+
+/// A pop that has values, or is not for the range at the top of the stack.
+#[inline(never)]
+fn pop_elsewhere(desk: &Desk, Pop(domain, values): Pop<'_>, time: u32) -> Option<c_int> {
+    if !desk.log().keeps(domain) {
+        return Some(Pop::UNRECORDED);
+    }
+    let (scopes, depth) = (&desk.scopes, desk.state.get().depth());
+    let write = |position: u32, deeper| {
+        desk.append_with(deeper, |draft| {
+            draft.record(kind::POP_AT, |body| values::write(desk, body.words([time, domain.0, position]), values));
+        })
+    };
+    let position = (scopes.beyond.get() == 0).then(|| scopes.innermost(domain, depth)).flatten();
+    let Some(position) = position else {
+        if scopes.has_overflowed.get() {
+            return write(DEEP, 0).map(|()| scopes.pop_beyond(domain, depth));
+        }
+        desk.count_fault_unless_late(Fault::UnbalancedPop);
+        return Some(Pop::UNRECORDED);
+    };
+    let scope = scopes.stack[position].get();
+    let remove = || write(position as u32, -1).map(|()| scopes.remove(position, depth));
+    // A signal handler must not see the stack half moved.
+    if position + 1 == depth { remove() } else { desk.undisturbed(remove)? }?;
+    Some(closed(desk, scope, time))
+}

@@ -1,0 +1,129 @@
+//! Writes the values that an event carries.
+
+use super::desk::Desk;
+use super::draft::Draft;
+use crate::format::v2::tag;
+use nvtx_sys::cut_text;
+use nvtx_tool::__private::{Item, Number, Payloads, Values, Visitor};
+use std::fmt;
+
+/// The words that are kept free for the ends of arrays and structs, and for the mark of truncation.
+const CLOSING_WORDS: usize = 48;
+/// The words that a long array leaves for the fields after it.
+const LATER_FIELDS_WORDS: usize = 512;
+
+/// If they do not fit then the draft is spoilt, unless the desk says to leave some out.
+#[inline(always)]
+pub(super) fn write(desk: &Desk, draft: &mut Draft<'_>, values: Values<'_>) {
+    match values {
+        Values::None => {}
+        Values::Number(number) => {
+            let (tag, bits) = encode(number);
+            draft.words([tag | tag::SCALAR, bits as u32, (bits >> 32) as u32]);
+        }
+        Values::Payloads(payloads) => write_fields(desk, draft, payloads),
+    }
+}
+
+#[inline(always)]
+fn encode(number: Number) -> (u32, u64) {
+    match number {
+        Number::Signed(number) => (tag::INT, number as u64),
+        Number::Unsigned(number) => (tag::UINT, number),
+        Number::Float(number) => (tag::FLOAT, number.to_bits()),
+    }
+}
+
+#[inline(never)]
+fn write_fields(desk: &Desk, draft: &mut Draft<'_>, payloads: &Payloads<'_>) {
+    let mut fields =
+        Fields { draft, payloads, longest_text: desk.log().longest_text, left_out: 0, is_truncated: false };
+    payloads.visit(&mut fields);
+    match (fields.is_truncated, desk.must_fit.get()) {
+        (false, _) => {}
+        (true, true) => _ = draft.words([tag::TRUNCATED]),
+        (true, false) => draft.spoil(),
+    }
+}
+
+struct Fields<'a, 'b> {
+    draft: &'a mut Draft<'b>,
+    payloads: &'a Payloads<'a>,
+    longest_text: usize,
+    /// How deep we are inside an array or struct that found no room.
+    left_out: usize,
+    is_truncated: bool,
+}
+
+impl Fields<'_, '_> {
+    /// Writes a value's tag and name, if there is room for `bytes` more.
+    #[inline(always)]
+    fn begin(&mut self, tag: u32, name: &str, bytes: usize) -> bool {
+        let fits = self.left_out == 0 && (name.len() + bytes) / 4 + 4 + CLOSING_WORDS <= self.draft.room();
+        if fits {
+            self.draft.words([tag | (name.len() as u32) << 8]).bytes(name.as_bytes());
+        }
+        self.is_truncated |= !fits;
+        fits
+    }
+
+    fn number(&mut self, name: &str, (tag, bits): (u32, u64)) {
+        if self.begin(tag, name, 8) {
+            self.draft.long(bits);
+        }
+    }
+
+    fn text(&mut self, name: &str, text: &str) {
+        let text = cut_text(text, self.longest_text);
+        if self.begin(tag::TEXT, name, text.len()) {
+            self.draft.text(text);
+        }
+    }
+
+    #[inline(never)]
+    fn displayed(&mut self, name: &str, value: &dyn fmt::Display, most: usize) {
+        let most = most.min(self.longest_text);
+        if self.begin(tag::TEXT, name, most) {
+            self.draft.displayed(value, most);
+        }
+    }
+}
+
+impl Visitor<'_> for Fields<'_, '_> {
+    fn item(&mut self, name: &'static str, item: Item<'_>) {
+        match item {
+            Item::Int(number) => match (i64::try_from(number), u64::try_from(number)) {
+                (Ok(number), _) => self.number(name, (tag::INT, number as u64)),
+                (_, Ok(number)) => self.number(name, (tag::UINT, number)),
+                _ => self.displayed(name, &number, 40),
+            },
+            Item::Huge(number) => self.displayed(name, &number, 40),
+            Item::Float(number) => self.number(name, (tag::FLOAT, number.to_bits())),
+            Item::Bool(flag) => self.number(name, (tag::BOOL, flag.into())),
+            Item::Text(text) => text.with_str(|text| self.text(name, text)),
+            Item::Registered(handle) => self.text(name, self.payloads.string(handle)),
+            Item::Flags(flags) => self.displayed(name, &flags, 2048),
+            Item::Bytes(bytes) => self.displayed(name, &Hexadecimal(bytes), bytes.len().saturating_mul(2)),
+            Item::Array | Item::Struct => {
+                let tag = if matches!(item, Item::Array) { tag::ARRAY } else { tag::STRUCT };
+                self.left_out += usize::from(!self.begin(tag, name, 0));
+            }
+            Item::End if self.left_out > 0 => self.left_out -= 1,
+            Item::End => _ = self.draft.words([tag::END]),
+        }
+    }
+
+    fn wants_elements(&mut self) -> bool {
+        let has_room = self.left_out == 0 && self.draft.room() > LATER_FIELDS_WORDS;
+        self.is_truncated |= !has_room;
+        has_room
+    }
+}
+
+struct Hexadecimal<'a>(&'a [u8]);
+
+impl fmt::Display for Hexadecimal<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.0.iter().try_for_each(|byte| write!(f, "{byte:02x}"))
+    }
+}
