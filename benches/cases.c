@@ -38,7 +38,7 @@ __attribute__((noipa)) static void run(const char *which, long count) {
   CASE("scope-format", FORMATTED; SCOPE(name))
   CASE("clock", work(__rdtsc()); work(__rdtsc()))
   CASE("scope-number", push(handles[0], NVTX_PAYLOAD_TYPE_INT64, i); work(i); nvtxRangePop())
-  CASE("scope-names", SCOPE(names[i % 1000]))
+  CASE("scope-text-names", SCOPE(names[i % 1000]))
   CASE("scope-registered-names", push(handles[i % 1000], 0, 0); work(i); nvtxRangePop())
   CASE("threads", pthread_create(&thread, NULL, short_life, NULL); pthread_join(thread, NULL))
   abort();

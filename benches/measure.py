@@ -35,6 +35,9 @@ class Program:
     def recorded(self) -> "Program":
         return replace(self, tool=run(RECORD, "library", "recorder").strip())
 
+    def in_ring(self) -> "Program":
+        return self.recorded().under("env", f"NVTX_RECORD_SETTINGS=ring={64 << 20}")
+
     def output(self, case: str, count: int, threads: int = 1) -> str:
         shutil.rmtree(scratch("log"), ignore_errors=True)
         tool = {"NVTX_INJECTION64_PATH": self.tool} if self.tool else {}

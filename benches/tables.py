@@ -4,7 +4,9 @@ import re
 import sys
 import time
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
+from typing import TypeVar
 
 from measure import RECORD, TARGET, Program, find, run, scratch
 
@@ -14,7 +16,10 @@ C, OLD, NEW = (Program(TARGET / "peers/release" / name) for name in ("c", "nvtx1
 ALL = {"C": C, "`nvtx` 1.3.0": OLD, "`nvtx` 2.0.0": NEW, "Ours": OURS}
 MILLION = 1_000_000
 
+PROFILERS = Program(TARGET / "peers/release/profilers")
+
 Rows = Iterator[list[str]]
+Key = TypeVar("Key")
 
 
 def ranges() -> Rows:
@@ -98,24 +103,73 @@ def build() -> Rows:
         yield [name, str(output.count("Compiling") - 1), f"{time.monotonic() - start:.1f}"]
 
 
+def best_of(rounds: int, runs: dict[Key, Callable[[], float]]) -> dict[Key, float]:
+    """Takes the runs in turn, so that a slow spell of the machine falls on all alike."""
+    times = [{key: measure() for key, measure in runs.items()} for _ in range(rounds)]
+    return {key: min(turn[key] for turn in times) for key in runs}
+
+
 def recorder() -> Rows:
-    yield ["", "ns a pair", "Bytes a pair", "Program, MB", "Converter, MB", "Million ranges converted a second"]
-    nanos, peak = min(C.in_nsight().once("scope-literal", MILLION) for _ in range(3))
-    yield ["Nsight Systems, 1 million", f"{nanos:.0f}", "", f"{peak:.0f}", "", ""]
-    for name, case, count, threads, runs in (
-        ("ours, 1 million", "scope-literal", MILLION, 1, 5),
-        ("ours, 1 million on each of two threads", "scope-literal", MILLION, 2, 5),
-        ("ours, 10 million", "scope-literal", 10 * MILLION, 1, 3),
-        ("ours, 100 million", "scope-literal", 100 * MILLION, 1, 1),
-        ("ours, one on each of 10,000 threads", "threads", 10_000, 1, 1),
+    yield ["ns a pair, and times two counter reads", "Rust", "Rust, into a ring", "C", "C, into a ring"]
+    cases = {
+        "`scope!`, literal": ("scope-literal", 1),
+        "the same on each of two threads": ("scope-literal", 2),
+        "1,000 registered names in turn": ("scope-registered-names", 1),
+        "1,000 names in turn, as text": ("scope-text-names", 1),
+        "`range!`, literal": ("range-literal", 1),
+        "`scope!` with a number": ("scope-number", 1),
+        '`scope!("batch {i}")`; C has `snprintf` too': ("scope-format", 1),
+    }
+    programs = [(OURS.recorded(), 2), (OURS.in_ring(), 10), (C.recorded(), 2), (C.in_ring(), 10)]
+    runs: dict[tuple[str, int], Callable[[], float]] = {("clock", 0): partial(C.nanos, "clock", 2 * MILLION, runs=1)}
+    for name, (case, threads) in cases.items():
+        for column, (program, millions) in enumerate(programs):
+            runs[name, column] = partial(program.nanos, case, millions * MILLION, threads, runs=1)
+    best = best_of(7, runs)
+    clock = best["clock", 0]
+    yield ["two reads of the cycle counter", f"{clock:.0f}", "", "", ""]
+    for name in cases:
+        yield [name, *(f"{best[name, column]:.0f} ({best[name, column] / clock:.2f})" for column in range(len(programs)))]
+
+
+def profilers() -> Rows:
+    yield ["ns a pair: the annotating thread + other threads", "Tracy", "puffin", "fastrace", "Ours"]
+    def both(program: Program, case: str) -> tuple[float, ...]:
+        return tuple(map(float, find(r"result (\S+) \d+ (\S+)", program.output(case, 2 * MILLION))))
+    for name, case, peers in (
+        ("a literal", "scope-literal", ("tracy", "puffin", "fastrace")),
+        ("a literal and a number", "scope-number", ("tracy", "", "")),
+        ('`"batch {i}"`', "scope-format", ("tracy", "puffin", "fastrace")),
     ):
-        nanos, peak = min(C.recorded().once(case, count, threads) for _ in range(runs))
-        size = sum(file.stat().st_size for file in scratch("log").iterdir())
-        timed = run("/usr/bin/time", "-f", "took %e %M", RECORD, "report", "log")
-        seconds, converter = find(r"took (\S+) (\d+)", timed)
-        pairs, is_loop = count * threads, case != "threads"
-        rate = f"{pairs / float(seconds) / 1e6:.1f}" if is_loop else ""
-        yield [name, f"{nanos:.0f}" if is_loop else "", f"{size / pairs:.0f}", f"{peak:.1f}", f"{int(converter) * 1024 / 1e6:.1f}", rate]
+        runs = [(PROFILERS, f"{peer}-{case}") if peer else None for peer in peers] + [(OURS.recorded(), case)]
+        turns = [[both(*run) if run else () for run in runs] for _ in range(5)]
+        yield [name, *("{:.0f} + {:.0f}".format(*min(column)) if column[0] else "" for column in zip(*turns))]
+
+
+def slowest() -> Rows:
+    yield ["µs, among ten million events", "The slowest", "The hundredth slowest"]
+    for name, program in (("no tool: the machine's own pauses", OURS), ("a growing log", OURS.recorded()), ("a ring", OURS.in_ring())):
+        runs = sorted(tuple(map(int, find(r"slowest of 10000000: (\d+) (\d+)", program.output("slowest", 10 * MILLION)))) for _ in range(5))
+        yield [name, *map(str, runs[2])]
+
+
+def converter() -> Rows:
+    yield ["", "Bytes a pair", "Program, MB", "Converter, MB", "Million ranges converted a second"]
+    yield ["Nsight Systems, 1 million", "", f"{C.in_nsight().once('scope-literal', MILLION)[1]:.0f}", "", ""]
+    for name, program, case, count in (
+        ("10 million", C, "scope-literal", 10 * MILLION),
+        ("100 million", C, "scope-literal", 100 * MILLION),
+        ("10 million, 1,000 names in turn", C, "scope-text-names", 10 * MILLION),
+        ("10 million start/end ranges", C, "range-literal", 10 * MILLION),
+        ("one on each of 10,000 threads", C, "threads", 10_000),
+        ("one in each of 50,000 domains", OURS, "domains", 50_000),
+        ("3 million deferred, of 1 ns to 18 minutes, with 4,000 names", OURS, "spread", 3 * MILLION),
+    ):
+        peak = program.recorded().once(case, count)[1]
+        size = sum(file.stat().st_blocks * 512 for file in scratch("log").iterdir())
+        timed = (find(r"took (\S+) (\d+)", run("/usr/bin/time", "-f", "took %e %M", RECORD, "report", "log")) for _ in range(3))
+        seconds, memory = min((max(float(seconds), 0.01), int(memory)) for seconds, memory in timed)
+        yield [name, f"{size / count:.0f}", f"{peak:.1f}", f"{memory * 1024 / 1e6:.1f}", f"{count / seconds / 1e6:.1f}"]
 
 
 def collector() -> Rows:
@@ -148,7 +202,7 @@ def soak() -> Rows:
         yield [name, *(f"{OURS.idle().once(case, count)[1]:.1f}" for count in (MILLION, 100 * MILLION))]
 
 
-TABLES: list[Callable[[], Rows]] = [ranges, features, spans, nsight, program, startup, build, recorder, collector, soak]
+TABLES: list[Callable[[], Rows]] = [ranges, features, spans, nsight, program, startup, build, recorder, profilers, slowest, converter, collector, soak]
 
 
 def main() -> None:

@@ -1,5 +1,6 @@
 //! The loop that ours and the peers' cases share. `PROGRAM CASE COUNT [THREADS]` runs a case and
-//! prints the nanoseconds for each turn and the peak of resident memory in KiB.
+//! prints the nanoseconds for each turn, the peak of resident memory in KiB, and the CPU time that
+//! other threads took for each turn.
 
 use std::hint::black_box;
 use std::time::Instant;
@@ -36,6 +37,16 @@ pub fn span_with_fields(turn: u64) {
     work(turn);
 }
 
+/// The CPU time of the threads that are running beside this one, in nanoseconds.
+fn time_of_other_threads() -> u64 {
+    let tasks = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
+    let others = tasks.filter(|task| task.file_name().to_string_lossy() != std::process::id().to_string());
+    let time = |task: std::fs::DirEntry| {
+        std::fs::read_to_string(task.path().join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
+    };
+    others.filter_map(time).sum()
+}
+
 pub fn main(set_up: impl Fn(&str), run: impl Fn(&str, u64) + Sync) {
     let arguments: Vec<_> = std::env::args().collect();
     let number = |index: usize| arguments.get(index).map_or(1, |number| number.parse().expect("a number"));
@@ -45,6 +56,7 @@ pub fn main(set_up: impl Fn(&str), run: impl Fn(&str, u64) + Sync) {
     if count > 1 {
         run(case, 100);
     }
+    let others_before = time_of_other_threads();
     let start = Instant::now();
     match number(3) {
         1 => run(case, count),
@@ -53,5 +65,10 @@ pub fn main(set_up: impl Fn(&str), run: impl Fn(&str, u64) + Sync) {
     let nanos = start.elapsed().as_nanos() as f64 / count as f64;
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
     let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or("0 kB");
-    println!("result {nanos} {}", peak.trim_end_matches("kB").trim());
+    // A collector may do its work only when it next wakes.
+    if others_before > 0 {
+        std::thread::sleep(std::time::Duration::from_millis(1100));
+    }
+    let others = time_of_other_threads().saturating_sub(others_before) as f64 / count as f64;
+    println!("result {nanos} {} {others}", peak.trim_end_matches("kB").trim());
 }

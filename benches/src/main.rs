@@ -144,7 +144,19 @@ fn run(case: &str, count: u64) {
             nvtx::scope!(payload: i, "kernel");
             work(i);
         }),
-        "scope-names" | "scope-registered-names" => {
+        "scope-text-names" => {
+            let names: [_; 1000] = std::array::from_fn(|number| format!("layer {number} forward"));
+            around!(count, |i| nvtx::plain::push(&names[i as usize % 1000]));
+        }
+        "spread" => repeat(count, |i| {
+            let length = Duration::from_nanos((nvtx::sys::hash_of(i) % 1000 + 1) << (i / 4000 % 31));
+            nvtx::deferred::range(
+                format_args!("name {}", i % 4000),
+                now + Duration::from_secs(2000 * i),
+                now + Duration::from_secs(2000 * i) + length,
+            );
+        }),
+        "scope-registered-names" => {
             let name = |number| RegisteredString::named(&format!("layer {number} forward"));
             let names: [_; 1000] = std::array::from_fn(name);
             around!(count, |i| nvtx::plain::push(names[i as usize % 1000]));
@@ -161,7 +173,9 @@ fn run(case: &str, count: u64) {
             let stream = STREAM.get().expect("set up");
             around!(count, |i| nvtx::device_range!(stream, "kernel"));
         }
-        "domains" => repeat(count, |i| nvtx::mark!(domain: Domain::named(&i.to_string()), "kernel")),
+        "domains" => repeat(count, |i| {
+            nvtx::scope!(domain: Domain::named(&i.to_string()), "kernel");
+        }),
         "collector" | "collector-uneven" if count > 100 => {
             collector::print_share(STREAM.get().expect("set up"), case, count)
         }

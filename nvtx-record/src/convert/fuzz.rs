@@ -1,4 +1,4 @@
-//! Fuzzes the reader. Set `PROPTEST_CASES` for a longer run.
+//! Fuzzes the reader of format 1. The tests of the recorder do that for format 2. Set `PROPTEST_CASES` for a longer run.
 
 use crate::format;
 use crate::format::v1::{UNIT, chunk, kind, tag};
@@ -14,7 +14,7 @@ pub(super) fn seeded(cases: u32) -> Config {
 fn log_of(records: &[u64]) -> Vec<u8> {
     let first = u64::from(chunk::MAGIC) | UNIT << 32;
     let sum = records.iter().copied().fold(chunk::checksum(0, first), chunk::checksum);
-    let mut log = [&format::MAGIC[..], &1_u32.to_le_bytes()].concat();
+    let mut log = [&format::MAGIC[..], &1_u64.to_le_bytes(), &1_u64.to_le_bytes()].concat();
     log.resize(UNIT as usize, 0);
     let commit = chunk::commit(chunk::HEADER_BYTES + 8 * records.len(), sum);
     log.extend([first, commit].iter().chain(records).flat_map(|word| word.to_le_bytes()));
@@ -68,7 +68,7 @@ proptest! {
     }
 
     #[test]
-    fn any_words_give_a_report_or_a_damage_error(
+    fn any_words_give_a_report(
         records in prop::collection::vec(well_formed(), 1..20),
         changes in prop::collection::vec((any::<prop::sample::Index>(), word()), 1..4),
     ) {
@@ -77,7 +77,7 @@ proptest! {
             *place.get_mut(&mut words) = word;
         }
         let result = convert(&log_of(&words));
-        prop_assert!(matches!(result, Ok(_) | Err(crate::Error::Damaged { .. })), "{result:?}");
+        prop_assert!(result.is_ok(), "{result:?}");
     }
 
     #[test]
@@ -86,8 +86,8 @@ proptest! {
         let chunk_len = log.len() - UNIT as usize;
         log.resize(2 * UNIT as usize, 0);
         log[UNIT as usize + place.index(chunk_len)] ^= 1 << bit;
-        let result = convert(&log);
-        prop_assert!(matches!(result, Err(crate::Error::Damaged { .. })), "{result:?}");
+        let report = convert(&log).unwrap();
+        prop_assert!(report.rows.is_empty() && report.notes[0].contains("is damaged"), "{report}");
     }
 
     #[test]

@@ -190,13 +190,19 @@ impl Desk {
     /// Appends a record of a few words, and moves the top of the stack by `deeper`.
     #[inline(always)]
     pub(super) fn append<const N: usize>(&self, record: [u32; N], deeper: isize) -> Option<()> {
+        self.append_first(N, record, deeper)
+    }
+
+    /// The same for a record of `len` words, which the array has with zeros after them.
+    #[inline(always)]
+    pub(super) fn append_first<const N: usize>(&self, len: usize, record: [u32; N], deeper: isize) -> Option<()> {
         let state = self.state.get();
         if state.used() + N > self.limit.get() {
             return None;
         }
         // SAFETY: the chunk is this thread's, and has the room.
         unsafe { self.words.get().add(state.used()).cast::<[u32; N]>().write(record.map(u32::to_le)) };
-        self.commit(state.with(N, record.into_iter().fold(0, u32::wrapping_add), deeper));
+        self.commit(state.with(len.min(N), record.into_iter().fold(0, u32::wrapping_add), deeper));
         Some(())
     }
 

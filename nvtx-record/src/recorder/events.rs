@@ -1,20 +1,39 @@
 //! The events that leave nothing open: marks, deferred events, samples and names.
 
 use super::desk::Desk;
-use super::draft::Draft;
 use super::labels::{self, Found};
 use super::{Event, values};
 use crate::format::v2::{NO_TIME, kind, short};
 use nvtx_sys::cut_text;
 use nvtx_tool::__private::{Call, Counter, DomainId, Name, Values, When};
 
-/// Drafts a push or a mark with its values. Gives its second word: the label, and the values' length.
+/// Appends a push or a mark, whose first word is given. Just before the commit, `keep` is told the
+/// second word: the label, and the length of the values.
 #[inline(always)]
-pub(super) fn draft_short(desk: &Desk, draft: &mut Draft<'_>, first: u32, label: u32, values: Values<'_>) -> u32 {
-    values::write(desk, draft.words([first, 0]), values);
-    let second = label | (draft.len().saturating_sub(2) as u32) << 16;
-    draft.set(1, second);
-    second
+pub(super) fn append_short(
+    desk: &Desk,
+    [first, label]: [u32; 2],
+    values: Values<'_>,
+    deeper: isize,
+    keep: impl Fn(u32),
+) -> Option<()> {
+    match values {
+        Values::None => {
+            keep(label);
+            desk.append([first, label], deeper)
+        }
+        Values::Number(number) => {
+            let (second, [tag, low, high]) = (label | 3 << 16, values::scalar(number));
+            keep(second);
+            desk.append([first, second, tag, low, high], deeper)
+        }
+        Values::Payloads(_) => desk.append_with(deeper, |draft| {
+            values::write(desk, draft.words([first, 0]), values);
+            let second = label | (draft.len().saturating_sub(2) as u32) << 16;
+            draft.set(1, second);
+            keep(second);
+        }),
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -27,10 +46,7 @@ impl Event for Mark<'_> {
     #[inline(always)]
     fn write(self, desk: &Desk, time: u32) -> Option<()> {
         let Found::At(label) = labels::find(desk, &self.0)? else { return Some(()) };
-        match self.0.values {
-            Values::None => desk.append([short::MARK | time << 2, label], 0),
-            values => desk.append_with(0, |draft| _ = draft_short(desk, draft, short::MARK | time << 2, label, values)),
-        }
+        append_short(desk, [short::MARK | time << 2, label], self.0.values, 0, |_| ())
     }
 
     fn domain(self) -> Option<DomainId> {

@@ -7,7 +7,7 @@ use super::desk::Desk;
 use super::draft::as_bytes;
 use crate::format::v2::{HAS_COLOR, kind, long_head};
 use nvtx_sys::cut_text;
-use nvtx_tool::__private::{Call, Name, category_changes};
+use nvtx_tool::__private::{Call, DomainId, Name, category_changes};
 use std::cell::Cell;
 
 const MAX_ENTRIES: usize = 4096;
@@ -103,11 +103,11 @@ impl<'a> Key<'a> {
         let attributes = (handle | domain << 32) ^ (category | color << 32).rotate_left(13);
         let Some(text) = self.text else { return attributes.wrapping_mul(MIXER) };
         let (first, last) = ends(text);
-        let mut hash = fold(attributes ^ first ^ text.len() as u64);
+        let mut hash = attributes ^ first ^ text.len() as u64;
         if text.len() > 16 {
-            hash = text.as_chunks().0[1..].iter().fold(hash, |hash, &word| fold(hash ^ u64::from_le_bytes(word)));
+            hash = text.as_chunks().0[1..].iter().fold(hash, |hash, &word| fold(hash, u64::from_le_bytes(word)));
         }
-        fold(hash ^ last)
+        fold(hash, last).wrapping_mul(MIXER)
     }
 
     /// Whether these words begin with this label's definition.
@@ -115,7 +115,7 @@ impl<'a> Key<'a> {
     fn is_in(self, words: &[u32]) -> bool {
         let is_named = |text: &[u8], from: usize| {
             let name = words.get(from..).and_then(|words| as_bytes(words).get(..text.len()));
-            name.is_some_and(|name| ends(name) == ends(text) && (text.len() <= 16 || name == text))
+            name.is_some_and(|name| is_same(name, text))
         };
         if let Some(text) = self.text.filter(|_| self.is_plain()) {
             return words.first() == Some(&long_head(kind::NAME, text.len()).to_le()) && is_named(text, 1);
@@ -129,9 +129,19 @@ impl<'a> Key<'a> {
     }
 }
 
+/// Compares two texts of one length, without a call unless they are long.
 #[inline(always)]
-fn fold(word: u64) -> u64 {
-    let product = u128::from(word) * u128::from(MIXER);
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    match b.len() {
+        ..=16 => ends(a) == ends(b),
+        17..=32 => a.first_chunk::<16>() == b.first_chunk() && a.last_chunk::<16>() == b.last_chunk(),
+        _ => a == b,
+    }
+}
+
+#[inline(always)]
+fn fold(hash: u64, word: u64) -> u64 {
+    let product = u128::from(hash ^ MIXER) * u128::from(word ^ MIXER.rotate_left(32));
     product as u64 ^ (product >> 64) as u64
 }
 
@@ -143,7 +153,7 @@ fn ends(text: &[u8]) -> (u64, u64) {
     } else if let (Some(&first), Some(&last)) = (text.first_chunk(), text.last_chunk()) {
         (u32::from_le_bytes(first).into(), u32::from_le_bytes(last).into())
     } else {
-        (text.iter().fold(0, |bytes, &byte| bytes << 8 | u64::from(byte)), 0)
+        (text.iter().rfold(0, |bytes, &byte| bytes << 8 | u64::from(byte)), 0)
     }
 }
 
@@ -154,39 +164,49 @@ pub(super) fn find(desk: &Desk, call: &Call<'_>) -> Option<Found> {
     let hash = key.hash();
     match desk.labels.look_up(key, hash, desk.written()) {
         Ok(place) => Some(Found::At(place)),
-        Err(index) => define(desk, *call, hash, index),
+        Err(index) => match key.text.filter(|text| key.is_plain() && text.len() <= 16) {
+            Some(text) => define_short(desk, text, hash, index),
+            None => define(desk, *call, hash, index),
+        },
     }
+}
+
+/// A computed name is new each time, so the commonest kind is written without a loop or a copy.
+#[inline(never)]
+fn define_short(desk: &Desk, text: &[u8], hash: u64, index: usize) -> Option<Found> {
+    let (len, (first, last)) = (text.len(), ends(text));
+    if (first | last) & 0x8080_8080_8080_8080 != 0 || !desk.log().keeps(DomainId::GLOBAL) {
+        return define(desk, Call::new(DomainId::GLOBAL, Name::Text(text)), hash, index);
+    }
+    // The two ends overlap, and agree where they do.
+    let overlap = if len < 8 { len.saturating_sub(4) } else { len - 8 };
+    let bytes = u128::from(first) | u128::from(last) << (8 * overlap);
+    let record =
+        [long_head(kind::NAME, len), bytes as u32, (bytes >> 32) as u32, (bytes >> 64) as u32, (bytes >> 96) as u32];
+    let place = desk.state.get().used() as u32;
+    desk.append_first(1 + len.div_ceil(4), record, 0)?;
+    desk.labels.remember(index, hash, place);
+    Some(Found::At(place))
 }
 
 #[inline(never)]
 fn define(desk: &Desk, call: Call<'_>, hash: u64, index: usize) -> Option<Found> {
-    let (log, key) = (desk.log(), Key::of(&call));
-    if !log.keeps(call.domain) {
+    if !desk.log().keeps(call.domain) {
         return Some(Found::Unwanted);
     }
-    // Most names are short and ASCII, and need no further check.
-    let is_short_ascii = |text: &&[u8]| text.len() <= 16 && (ends(text).0 | ends(text).1) & 0x8080_8080_8080_8080 == 0;
-    let place = match key.text.filter(|_| key.is_plain()).filter(is_short_ascii) {
-        Some(text) => write_plain(desk, text)?,
-        None => call.with_name(|name| write(desk, &call, cut_text(name, log.longest_text)))?,
-    };
+    let place = call.with_name(|name| write(desk, &call, cut_text(name, desk.log().longest_text)))?;
     // A name that had to be mended will never match, and would only lengthen the search.
-    if desk.written().get(place as usize..).is_some_and(|words| key.is_in(words)) {
+    if desk.written().get(place as usize..).is_some_and(|words| Key::of(&call).is_in(words)) {
         desk.labels.remember(index, hash, place);
     }
     Some(Found::At(place))
 }
 
-#[inline(always)]
-fn write_plain(desk: &Desk, name: &[u8]) -> Option<u32> {
-    let place = desk.state.get().used() as u32;
-    desk.append_with(0, |draft| _ = draft.words([long_head(kind::NAME, name.len())]).bytes(name)).map(|()| place)
-}
-
 fn write(desk: &Desk, call: &Call<'_>, name: &str) -> Option<u32> {
     let (key, place) = (Key::of(call), desk.state.get().used() as u32);
     if key.is_plain() {
-        return write_plain(desk, name.as_bytes());
+        let head = long_head(kind::NAME, name.len());
+        return desk.append_with(0, |draft| _ = draft.words([head]).bytes(name.as_bytes())).map(|()| place);
     }
     let category = (call.category != 0).then(|| call.domain.category_name(call.category)).flatten();
     let others = [call.domain.name(), category.unwrap_or("")].map(|text| cut_text(text, desk.log().longest_text));

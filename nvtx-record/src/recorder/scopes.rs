@@ -4,7 +4,7 @@
 //! of the commit word, so that a record and its effect on the stack happen in one store.
 
 use super::desk::Desk;
-use super::events::draft_short;
+use super::events::append_short;
 use super::labels::{self, Found};
 use super::prologue::Kept;
 use super::{Event, values};
@@ -99,14 +99,7 @@ impl Event for Push<'_> {
         let keep = |label| {
             top.set(Scope { kept: Kept::new(desk.clock.absolute(time), label, state.used() + 2), domain, depth })
         };
-        let first = short::PUSH | time << 2;
-        match call.values {
-            Values::None => {
-                keep(label);
-                desk.append([first, label], 1)?;
-            }
-            values => desk.append_with(1, |draft| keep(draft_short(desk, draft, first, label, values)))?,
-        }
+        append_short(desk, [short::PUSH | time << 2, label], call.values, 1, keep)?;
         Some(depth)
     }
 

@@ -17,12 +17,16 @@ const LATER_FIELDS_WORDS: usize = 512;
 pub(super) fn write(desk: &Desk, draft: &mut Draft<'_>, values: Values<'_>) {
     match values {
         Values::None => {}
-        Values::Number(number) => {
-            let (tag, bits) = encode(number);
-            draft.words([tag | tag::SCALAR, bits as u32, (bits >> 32) as u32]);
-        }
+        Values::Number(number) => _ = draft.words(scalar(number)),
         Values::Payloads(payloads) => write_fields(desk, draft, payloads),
     }
+}
+
+/// The words of an event's one scalar payload.
+#[inline(always)]
+pub(super) fn scalar(number: Number) -> [u32; 3] {
+    let (tag, bits) = encode(number);
+    [tag | tag::SCALAR, bits as u32, (bits >> 32) as u32]
 }
 
 #[inline(always)]

@@ -63,7 +63,7 @@ pub(super) unsafe extern "system" fn in_domain<R: Receiver, O: Opening>(
     by_attributes::<R, O>(DomainId::of(domain), from)
 }
 
-/// A registered name with no value is the commonest event, and has a path to itself.
+/// Each of the commonest forms has a copy of the receiver's code that is made for it alone.
 #[inline(always)]
 unsafe fn by_attributes<R: Receiver, O: Opening>(domain: DomainId, from: *const nvtxEventAttributes_t) -> O::Answer {
     // Every version of the struct begins with `version` and `size`.
@@ -72,10 +72,46 @@ unsafe fn by_attributes<R: Receiver, O: Opening>(domain: DomainId, from: *const 
         return by_unusual_attributes::<R, O>(domain, from);
     }
     let attributes = &*from;
-    if attributes.messageType == NVTX_MESSAGE_TYPE_REGISTERED && attributes.payloadType == NVTX_PAYLOAD_UNKNOWN {
-        return O::open::<R>(&call_of(domain, attributes, Name::Registered(attributes.message.registered.addr())));
+    match (attributes.messageType, attributes.payloadType) {
+        (NVTX_MESSAGE_TYPE_REGISTERED, NVTX_PAYLOAD_UNKNOWN) => {
+            O::open::<R>(&call_of(domain, attributes, Name::Registered(attributes.message.registered.addr())))
+        }
+        (NVTX_MESSAGE_TYPE_ASCII, NVTX_PAYLOAD_UNKNOWN) => by_text_alone::<R, O>(domain, attributes),
+        (NVTX_MESSAGE_TYPE_REGISTERED, _) => by_handle_and_number::<R, O>(domain, attributes),
+        _ => by_any_attributes::<R, O>(domain, attributes),
     }
-    by_any_attributes::<R, O>(domain, attributes)
+}
+
+#[inline(never)]
+unsafe fn by_text_alone<R: Receiver, O: Opening>(domain: DomainId, attributes: &nvtxEventAttributes_t) -> O::Answer {
+    Unit::text(attributes.message.ascii).with_narrow(
+        #[inline(always)]
+        |name| O::open::<R>(&call_of(domain, attributes, Name::Text(name))),
+    )
+}
+
+#[inline(never)]
+unsafe fn by_handle_and_number<R: Receiver, O: Opening>(
+    domain: DomainId,
+    attributes: &nvtxEventAttributes_t,
+) -> O::Answer {
+    let Some(number) = number_of(attributes) else { return by_any_attributes::<R, O>(domain, attributes) };
+    let call = call_of(domain, attributes, Name::Registered(attributes.message.registered.addr()));
+    O::open::<R>(&Call { values: Values::Number(number), ..call })
+}
+
+#[inline(always)]
+unsafe fn number_of(attributes: &nvtxEventAttributes_t) -> Option<Number> {
+    let value = &attributes.payload;
+    Some(match attributes.payloadType {
+        NVTX_PAYLOAD_TYPE_UNSIGNED_INT64 => Number::Unsigned(value.ullValue),
+        NVTX_PAYLOAD_TYPE_INT64 => Number::Signed(value.llValue),
+        NVTX_PAYLOAD_TYPE_DOUBLE => Number::Float(value.dValue),
+        NVTX_PAYLOAD_TYPE_UNSIGNED_INT32 => Number::Unsigned(value.uiValue.into()),
+        NVTX_PAYLOAD_TYPE_INT32 => Number::Signed(value.iValue.into()),
+        NVTX_PAYLOAD_TYPE_FLOAT => Number::Float(value.fValue.into()),
+        _ => return None,
+    })
 }
 
 /// A null struct still makes an event, so that its pop has something to close.
@@ -107,24 +143,16 @@ unsafe fn by_any_attributes<R: Receiver, O: Opening>(
     attributes: &nvtxEventAttributes_t,
 ) -> O::Answer {
     with_message(attributes.messageType, attributes.message, |name| {
-        let (call, value) = (call_of(domain, attributes, name), attributes.payload);
-        let values = match attributes.payloadType {
-            NVTX_PAYLOAD_UNKNOWN => Values::None,
-            NVTX_PAYLOAD_TYPE_UNSIGNED_INT64 => Values::Number(Number::Unsigned(value.ullValue)),
-            NVTX_PAYLOAD_TYPE_INT64 => Values::Number(Number::Signed(value.llValue)),
-            NVTX_PAYLOAD_TYPE_DOUBLE => Values::Number(Number::Float(value.dValue)),
-            NVTX_PAYLOAD_TYPE_UNSIGNED_INT32 => Values::Number(Number::Unsigned(value.uiValue.into())),
-            NVTX_PAYLOAD_TYPE_INT32 => Values::Number(Number::Signed(value.iValue.into())),
-            NVTX_PAYLOAD_TYPE_FLOAT => Values::Number(Number::Float(value.fValue.into())),
-            NVTX_PAYLOAD_TYPE_EXT => {
-                let list = std::ptr::with_exposed_provenance(value.ullValue as usize);
-                return with_payloads::<R, O>(call, list, attributes.reserved0.max(0) as usize);
-            }
-            _ => {
-                Fault::BadPayload.report();
-                Values::None
-            }
-        };
+        let call = call_of(domain, attributes, name);
+        if attributes.payloadType == NVTX_PAYLOAD_TYPE_EXT {
+            let list = std::ptr::with_exposed_provenance(attributes.payload.ullValue as usize);
+            return with_payloads::<R, O>(call, list, attributes.reserved0.max(0) as usize);
+        }
+        let number = number_of(attributes);
+        if number.is_none() && attributes.payloadType != NVTX_PAYLOAD_UNKNOWN {
+            Fault::BadPayload.report();
+        }
+        let values = number.map_or(Values::None, Values::Number);
         open_out_of_line::<R, O>(&Call { values, ..call })
     })
 }

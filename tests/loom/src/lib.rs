@@ -1,4 +1,4 @@
-//! Model-checks initialisation and registration: the product's own files, on loom's atomics.
+//! Model-checks initialisation, registration and the recorder: the product's own files, on loom's atomics.
 #![cfg(all(test, target_os = "linux", target_arch = "x86_64"))]
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
@@ -6,9 +6,12 @@
 mod latch;
 #[path = "../../../nvtx/src/registry/once.rs"]
 mod once;
+#[path = "../../../nvtx-record/src/recorder/protocol.rs"]
+mod protocol;
+mod recorder;
 
 mod sync {
-    pub use loom::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering};
+    pub use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering};
 
     /// loom's macro takes no `const` block.
     macro_rules! local {

@@ -2,6 +2,8 @@
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod harm;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod outside;
 mod run;
 

@@ -1,0 +1,81 @@
+//! The recorder's forks and hand-overs.
+
+use crate::protocol::{Identity, Owner, give_up_slot, take_slot};
+use crate::sync::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::*};
+use crate::{count, race, read};
+use loom::cell::UnsafeCell;
+use loom::sync::Arc;
+use std::ptr::{null_mut, without_provenance_mut};
+
+/// The stamp that the forking thread's desk has from a parent which was the third process.
+const PARENTS_STAMP: u64 = 3 << 32 | 5;
+const PARENT: usize = 8;
+
+/// The two threads' identity, the count of births, and the process that they have agreed on.
+type Child = (Identity<u8>, AtomicU32, AtomicPtr<u8>);
+
+fn child(process: *mut u8, stamp: u64) -> Child {
+    (
+        Identity { process: AtomicPtr::new(process), stamp: AtomicU64::new(stamp) },
+        AtomicU32::new(3),
+        AtomicPtr::new(null_mut()),
+    )
+}
+
+#[test]
+fn the_threads_of_a_forked_child_agree_on_one_new_process_and_no_old_desk_is_current() {
+    let wiped = || child(null_mut(), 0);
+    let not_wiped = || child(without_provenance_mut(PARENT), PARENTS_STAMP);
+    for make in [wiped, not_wiped] {
+        race(make, |(identity, births, agreed), _| {
+            let fresh = || Some(without_provenance_mut(crate::sync::thread_id() as usize));
+            let process = identity.current(births, |process| process.addr() != PARENT, fresh).unwrap();
+            let first = agreed.compare_exchange(null_mut(), process, Relaxed, Relaxed).err().unwrap_or(process);
+            assert!(first == process && process.addr() != PARENT);
+            identity.outdate_desks();
+            assert!(identity.stamp.load(Relaxed) > PARENTS_STAMP);
+        });
+    }
+}
+
+/// Both threads find that thread 1 has ended. One of them gets its seat, with all that it wrote there.
+#[test]
+fn an_ended_threads_seat_goes_to_one_new_thread() {
+    loom::model(|| {
+        let seat = Arc::new((Owner(AtomicU32::new(1)), AtomicBool::new(true), UnsafeCell::new(0)));
+        let newcomer = |id| {
+            let seat = seat.clone();
+            loom::thread::spawn(move || {
+                let (owner, is_busy, desk) = &*seat;
+                // The system knows of the end only after the thread has left its desk.
+                let is_taken = owner.take_over(id, |owner| owner == 1 && !is_busy.load(Relaxed));
+                if is_taken {
+                    assert!(!is_busy.load(Acquire));
+                    count(desk);
+                }
+                u32::from(is_taken)
+            })
+        };
+        let newcomers = [newcomer(2), newcomer(3)];
+        count(&seat.2);
+        seat.1.store(false, Release);
+        let taken: u32 = newcomers.map(|thread| thread.join().unwrap()).iter().sum();
+        assert!(taken <= 1 && read(&seat.2) == 1 + taken);
+    });
+}
+
+#[test]
+fn a_chunk_of_a_ring_has_one_writer_at_a_time() {
+    const HELD: u64 = 1;
+    race(
+        || AtomicU64::new(0),
+        |state, chunk| {
+            for sealed in [2, 3] {
+                if take_slot(state, HELD, |state| state != HELD) {
+                    count(chunk);
+                    give_up_slot(state, sealed);
+                }
+            }
+        },
+    );
+}
