@@ -4,17 +4,19 @@ use proc_macro2::{Delimiter, Group, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::{Parse, ParseStream};
 use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, Error, Expr, Ident, Result, ReturnType, Signature, Token, Type, Visibility};
+use syn::{Attribute, Error, Expr, Ident, LitStr, Result, ReturnType, Signature, Token, Type, Visibility};
 
 /// The keys, each with its comma, and the format string with its arguments.
 struct Arguments {
     keys: TokenStream,
+    /// Those keys that can be evaluated without running any code, as the nested pairs of `nvtx::site::Keys`.
+    inert_keys: TokenStream,
     name: TokenStream,
 }
 
 impl Parse for Arguments {
     fn parse(input: ParseStream<'_>) -> Result<Self> {
-        let mut keys = TokenStream::new();
+        let (mut keys, mut inert_keys) = (TokenStream::new(), quote!(()));
         while input.peek(Ident) && (input.peek2(Token![=]) || input.peek2(Token![:]) && !input.peek2(Token![::])) {
             let key: Ident = input.parse()?;
             if !["domain", "category", "color", "payload"].iter().any(|known| key == known) || input.peek(Token![=]) {
@@ -27,8 +29,19 @@ impl Parse for Arguments {
                 input.parse::<Token![,]>()?;
             }
             keys.extend(quote!(#key: #value,));
+            if is_inert(&value) {
+                let borrow = (key == "domain" || key == "category").then(|| quote!(&));
+                inert_keys = quote!((#inert_keys, ::nvtx::__private::#key(#borrow #value)));
+            }
         }
-        Ok(Self { keys, name: input.parse()? })
+        Ok(Self { keys, inert_keys, name: input.parse()? })
+    }
+}
+
+fn is_inert(value: &Expr) -> bool {
+    match value {
+        Expr::Reference(reference) => is_inert(&reference.expr),
+        _ => matches!(value, Expr::Path(_) | Expr::Lit(_)),
     }
 }
 
@@ -52,7 +65,7 @@ impl Parse for Function {
 }
 
 pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> {
-    let Arguments { keys, name } = syn::parse2(arguments)?;
+    let Arguments { keys, inert_keys, name } = syn::parse2(arguments)?;
     let Function { attributes, visibility, signature, body_span, inner_attributes, statements } =
         syn::parse2(item).map_err(|error| Error::new(error.span(), "`#[annotate]` goes on a function with a body"))?;
     if let Some(constness) = signature.constness {
@@ -63,19 +76,23 @@ pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenS
         group.set_span(body_span);
         group
     };
-    let event = |action: TokenStream| {
-        if name.is_empty() {
-            quote!({
-                fn __nvtx() {}
-                ::nvtx::__event!(::nvtx::__private::#action, ::core::default::Default::default(), (), #keys @function __nvtx)
-            })
-        } else {
-            quote!(::nvtx::__event!(::nvtx::__private::#action, ::core::default::Default::default(), (), #keys #name))
-        }
+    let event = |action: TokenStream, idle: TokenStream| {
+        let name = if name.is_empty() { quote!(@function __nvtx) } else { name.clone() };
+        quote!({
+            fn __nvtx() {}
+            ::nvtx::__event!(::nvtx::__private::#action, #idle, (), #keys #name)
+        })
     };
     let local = Ident::new("_nvtx", Span::mixed_site());
     let body = if signature.asyncness.is_some() {
-        let event = event(quote!(Keep));
+        // With no tool the name's arguments are not evaluated, so its format string stands for it.
+        let format = name.clone().into_iter().next().and_then(|first| syn::parse2::<LitStr>(first.into()).ok());
+        let stand_in =
+            format.map_or_else(|| quote!(::nvtx::__private::function_name(__nvtx)), ToTokens::into_token_stream);
+        let event = event(
+            quote!(Keep),
+            quote!(::nvtx::__private::keep_for_later(#inert_keys, ::nvtx::__handles!(), #stand_in)),
+        );
         let output = pin_output_type(&signature.output);
         let future = braced(quote!(#output #statements));
         // The frame that awaits the body is shown at the function's name.
@@ -84,7 +101,7 @@ pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenS
             ::nvtx::__private::polls(#local, async move #future).await
         }
     } else if name.is_empty() {
-        let event = event(quote!(Push));
+        let event = event(quote!(Push), quote!(::core::default::Default::default()));
         quote!(let #local: ::nvtx::ScopeGuard = #event; #statements)
     } else {
         quote!(::nvtx::scope!(#keys #name); #statements)

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
 pub enum Error {
-    /// Another tool is attached, or NVTX is disabled.
+    /// Another tool or recording has the events, or NVTX is disabled.
     #[error("cannot record: {0}")]
     Unavailable(nvtx_tool::ToolStatus),
     /// A file or folder could not be used.

@@ -11,7 +11,7 @@
 //! ```
 //!
 //! Threads write to a log of file-backed memory, so every completed call is there after a crash.
-//! The `nvtx-record` command (package `nvtx-record-cli`) records any NVTX program this way, and
+//! With [`Options`] it can be a ring that keeps only the newest events. The `nvtx-record` command (package `nvtx-record-cli`) records any NVTX program this way, and
 //! converts a log that was left behind.
 
 #[cfg(feature = "convert")]
@@ -20,6 +20,8 @@ mod convert;
 mod error;
 #[cfg_attr(not(feature = "convert"), allow(dead_code))]
 mod format;
+#[cfg(feature = "convert")]
+mod options;
 #[doc(hidden)]
 mod recorder;
 #[cfg(feature = "convert")]
@@ -33,13 +35,14 @@ pub use nvtx_sys::{ToolSource, ToolStatus};
 pub use {
     convert::{Kind, OpenRange, Report, Row, Times, convert},
     error::Error,
-    recording::{Recording, start},
+    options::Options,
+    recording::{Recording, Snapshots, start},
 };
 
 /// For the command and its library, which are released in step. No part of the API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::recorder::{Recorder, start_from_env};
+    pub use crate::recorder::{DEVICE_PATIENCE_MS, POOL_SIZE, Recorder, serve_client, start_from_env};
     pub use crate::settings::*;
     #[cfg(feature = "convert")]
     pub use crate::{

@@ -1,43 +1,59 @@
 //! A program recording itself.
 
+use crate::convert::read::copy_log;
 use crate::recorder::{self, Recorder};
 use crate::settings::Settings;
-use crate::{Error, Report, convert};
+use crate::{Error, Options, Report, ToolStatus, convert};
+use nvtx_sys::offer::{self, Text};
+use nvtx_sys::{Attached, Injection};
+use nvtx_tool::__private::handshake;
 use std::fs::File;
 use std::path::{Path, PathBuf};
 
-/// Starts to record this process, for a Perfetto trace at `trace`.
+/// Starts to record this process, for a Perfetto trace at `trace`. [`Options`] has more choices.
 ///
 /// It sees the Rust code that shares this copy of `nvtx-sys`, in forked children too. For C
-/// libraries and for programs that this one starts, use `nvtx-record run`. A process can record once.
+/// libraries and for programs that this one starts, use `nvtx-record run`. A process can have any
+/// number of recordings, one after the other. In between, its annotations cost what they do with no tool.
 ///
 /// The log lies beside the trace, as `NAME-PID.nvtxlog`, until it has been converted.
 ///
 /// # Errors
-/// [`Error::Unavailable`] if another tool is attached, as under Nsight: that tool then gets the
-/// events, and no file is touched. [`Error::Io`] if the trace cannot be written.
+/// [`Error::Unavailable`] if another tool or recording has the events, as under Nsight. No file is
+/// touched then. [`Error::Io`] if the trace cannot be written.
 pub fn start(trace: impl AsRef<Path>) -> Result<Recording, Error> {
-    use nvtx_tool::ToolStatus;
-    let status = nvtx_sys::status();
-    if !matches!(status, ToolStatus::NotFound | ToolStatus::Ignored(_)) {
-        return Err(Error::Unavailable(status));
-    }
-    let trace = std::path::absolute(&trace).map_err(Error::io("write", trace.as_ref()))?;
-    let log = prepare(&trace)?;
-    let settings =
-        Settings::from_env().map_err(std::io::Error::other).map(|settings| Settings { is_late: true, ..settings });
-    let begun = settings.and_then(|settings| {
-        let (file, path) = recorder::create_file(&log)?;
-        recorder::start_in(&file, Some(&path), settings)
-    });
-    let attach = |()| nvtx_sys::attach("nvtx-record", nvtx_tool::__private::handshake::injection::<Recorder>());
-    match begun.map_err(Error::io("record in", &log)).and_then(|()| attach(()).map_err(Error::Unavailable)) {
-        Ok(()) => Ok(Recording(Some(Running { process: std::process::id(), log, trace }))),
-        Err(error) => {
-            recorder::current::stop();
-            let _ = std::fs::remove_dir_all(log);
-            Err(error)
-        }
+    Options::new().start(trace)
+}
+
+fn unavailable() -> Error {
+    Error::Unavailable(nvtx_sys::status())
+}
+
+/// The process's recorder, which is attached now if there is no tool. It may be the one that
+/// `nvtx-record attach` left behind.
+#[allow(unsafe_code)]
+fn own_recorder() -> Result<&'static offer::Recorder, Error> {
+    // SAFETY: these are entry points by the protocol, and `attach` pins this library.
+    let injection = unsafe { Injection::new(recorder::serve_client, Some(handshake::serve_extension::<Recorder>)) };
+    let _ = nvtx_sys::attach("nvtx-record", injection);
+    Attached::present().and(offer::recorder()).ok_or_else(unavailable)
+}
+
+#[allow(unsafe_code)]
+fn begin_in(log: &Path, settings: &Settings) -> Result<&'static offer::Recorder, Error> {
+    let (file, path) = recorder::create_file(log).map_err(Error::io("record in", log))?;
+    #[cfg(unix)]
+    let number = std::os::fd::AsRawFd::as_raw_fd(&file) as usize;
+    #[cfg(windows)]
+    let number = std::os::windows::io::AsRawHandle::as_raw_handle(&file).addr();
+    let (recorder, settings) = (own_recorder()?, settings.to_text());
+    // SAFETY: the file is open, and both texts live through the call.
+    match unsafe {
+        (recorder.begin)(number, Text::of(path.as_os_str().as_encoded_bytes()), Text::of(settings.as_bytes()))
+    } {
+        0 => Ok(recorder),
+        offer::BUSY => Err(unavailable()),
+        error => Err(Error::io("record in", log)(std::io::Error::from_raw_os_error(error))),
     }
 }
 
@@ -64,21 +80,51 @@ pub fn prepare(trace: &Path) -> Result<PathBuf, Error> {
 }
 
 /// A recording in progress. Dropping it writes the trace too, but silently.
-#[derive(Debug)]
 #[must_use = "the recording ends when this is dropped"]
-pub struct Recording(Option<Running>);
-
-#[derive(Debug)]
-struct Running {
+pub struct Recording {
+    /// `None` once it has ended.
+    recorder: Option<&'static offer::Recorder>,
     process: u32,
-    log: PathBuf,
+    snapshots: Snapshots,
     trace: PathBuf,
 }
 
+/// Takes snapshots of a [`Recording`] from anywhere, such as a request handler or a panic hook.
+#[derive(Clone, Debug)]
+pub struct Snapshots {
+    log: PathBuf,
+}
+
 impl Recording {
-    /// Stops, writes the trace and removes the log. In a forked child it gives an empty report and
-    /// leaves all that to the parent. On Windows the log stays if another thread that made events is
-    /// still running.
+    pub(crate) fn begin(trace: &Path, settings: &Settings) -> Result<Self, Error> {
+        let is_free = match (nvtx_sys::status(), offer::recorder()) {
+            (_, Some(recorder)) => !(recorder.is_recording)(),
+            (status, None) => matches!(status, ToolStatus::NotFound | ToolStatus::Ignored(_)),
+        };
+        is_free.then_some(()).ok_or_else(unavailable)?;
+        let trace = std::path::absolute(trace).map_err(Error::io("write", trace))?;
+        let log = prepare(&trace)?;
+        let recorder = begin_in(&log, settings).inspect_err(|_| _ = std::fs::remove_dir_all(&log))?;
+        // This opens the gate now, and wakes the `tracing` layer.
+        Attached::get();
+        Ok(Self { recorder: Some(recorder), process: std::process::id(), snapshots: Snapshots { log }, trace })
+    }
+
+    /// Writes what has been recorded so far to another trace: see [`Snapshots::snapshot`].
+    ///
+    /// # Errors
+    /// If that trace cannot be written.
+    pub fn snapshot(&self, trace: impl AsRef<Path>) -> Result<Report, Error> {
+        self.snapshots.snapshot(trace)
+    }
+
+    /// A handle for taking snapshots where this value cannot be borrowed.
+    pub fn snapshots(&self) -> Snapshots {
+        self.snapshots.clone()
+    }
+
+    /// Stops, writes the trace and removes the log. It first waits up to five seconds for device
+    /// ranges that have closed. In a forked child it gives an empty report and leaves all that to the parent.
     ///
     /// # Errors
     /// If the trace cannot be written. The log is then kept, for `nvtx-record report`.
@@ -87,14 +133,38 @@ impl Recording {
     }
 
     fn stop(&mut self) -> Result<Report, Error> {
-        let Some(running) = self.0.take().filter(|running| running.process == std::process::id()) else {
+        let Some(recorder) = self.recorder.take().filter(|_| self.process == std::process::id()) else {
             return Ok(Report::default());
         };
-        recorder::current::stop();
-        let report = convert(&running.log, &running.trace, |_, _| ())?;
-        let _ = std::fs::remove_dir_all(running.log);
+        (recorder.finish)();
+        // This closes the gate now, and puts the `tracing` layer to sleep.
+        Attached::get();
+        let report = convert(&self.snapshots.log, &self.trace, |_, _| ())?;
+        let _ = std::fs::remove_dir_all(&self.snapshots.log);
         Ok(report)
     }
+}
+
+impl Snapshots {
+    /// Writes what has been recorded so far, or what the ring holds, to a trace. The recording goes on.
+    ///
+    /// It pauses no other thread and takes no lock, so any number may run at once, and one may run in a
+    /// panic hook. It does block its own thread while it converts, for about a second with a full ring
+    /// of 64 MB. So async code should call it through `spawn_blocking` or the like.
+    ///
+    /// # Errors
+    /// If the trace cannot be written, or the recording has ended.
+    pub fn snapshot(&self, trace: impl AsRef<Path>) -> Result<Report, Error> {
+        convert_copy(trace.as_ref(), |folder| copy_log(&self.log, folder))
+    }
+}
+
+/// Converts the log that `copy` puts in an empty folder, and removes that again.
+fn convert_copy(trace: &Path, copy: impl FnOnce(&Path) -> Result<(), Error>) -> Result<Report, Error> {
+    let folder = prepare(trace)?;
+    let report = copy(&folder).and_then(|()| convert(&folder, trace, |_, _| ()));
+    let _ = std::fs::remove_dir_all(folder);
+    report
 }
 
 impl Drop for Recording {
@@ -102,5 +172,14 @@ impl Drop for Recording {
         if let Err(error) = self.stop() {
             nvtx_sys::log(&error);
         }
+    }
+}
+
+impl std::fmt::Debug for Recording {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("Recording")
+            .field("log", &self.snapshots.log)
+            .field("trace", &self.trace)
+            .finish_non_exhaustive()
     }
 }

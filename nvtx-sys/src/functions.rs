@@ -18,6 +18,58 @@ pub struct Function {
     pub result: &'static str,
 }
 
+/// When a raw function reaches the tool.
+#[derive(Clone, Copy)]
+enum Reach {
+    /// While events are wanted.
+    WhileOpen,
+    /// The same, but a pop follows its push.
+    Push,
+    Pop,
+    /// Whenever there is a tool, which must know of names and of what closes regardless.
+    Always,
+}
+
+impl Reach {
+    const fn of(module: Module, slot: usize) -> Self {
+        match (module, slot) {
+            (Module::Core, 8..=10) | (Module::Core2, 4) | (Module::Payload, 3) => Self::Push,
+            (Module::Core, 11) | (Module::Core2, 5) | (Module::Payload, 4) => Self::Pop,
+            // Marks, starts, samples, deferred events, and the question whether a domain is wanted.
+            (Module::Core, 1..=6) | (Module::Core2, 1 | 2) | (Module::Counters, 1..) => Self::WhileOpen,
+            (Module::Payload, 2 | 5 | 7 | 16 | 17) => Self::WhileOpen,
+            _ => Self::Always,
+        }
+    }
+
+    #[inline(always)]
+    fn tool(self, pairs_pops: bool) -> Option<Attached> {
+        match self {
+            Self::Push if pairs_pops => Attached::for_push(),
+            Self::Pop if pairs_pops => Attached::for_pop(),
+            Self::Always => Attached::present(),
+            _ => Attached::get(),
+        }
+    }
+}
+
+/// The function in a slot, if it is to be called now.
+#[inline(always)]
+fn to_call(module: Module, slot: usize, pairs_pops: bool) -> Option<*mut c_void> {
+    Reach::of(module, slot).tool(pairs_pops)?;
+    module.function(slot).or_else(|| module.set_aside(slot))
+}
+
+macro_rules! call {
+    ($module:ident $slot:literal $pairs_pops:literal $name:ident($($arg:ident),*) $($default:expr)?) => {
+        match to_call(Module::$module, $slot, $pairs_pops) {
+            // SAFETY: the tool put this function in this slot; the caller vouches for the rest.
+            Some(function) => unsafe { core::mem::transmute::<*mut c_void, signatures::$name>(function)($($arg),*) },
+            None => { $($default)? }
+        }
+    };
+}
+
 macro_rules! define {
     ($($module:ident $abi:literal {
         $($(#[$doc:meta])* $slot:literal $name:ident($($arg:ident: $type:ty),*) $(-> $result:ty = $default:expr)?;)*
@@ -30,16 +82,23 @@ macro_rules! define {
             /// name requires: valid pointers, terminated strings and handles that the tool gave.
             #[inline]
             pub unsafe fn $name($($arg: $type),*) $(-> $result)? {
-                let in_slot = |_| Module::$module.function($slot).or_else(|| Module::$module.set_aside($slot));
-                match Attached::get().and_then(in_slot) {
-                    // SAFETY: the tool put this function in this slot; the caller vouches for the rest.
-                    Some(function) => unsafe {
-                        core::mem::transmute::<*mut c_void, signatures::$name>(function)($($arg),*)
-                    },
-                    None => { $($default)? }
-                }
+                call!($module $slot true $name($($arg),*) $($default)?)
             }
         )*)*
+
+        /// The same functions for the C library. It has no switch, and a recording is one stretch of
+        /// time, so its pops need no pairing and no thread-local.
+        #[doc(hidden)]
+        #[allow(clippy::missing_safety_doc)]
+        pub mod unpaired {
+            use super::*;
+            $($(
+                #[inline]
+                pub unsafe fn $name($($arg: $type),*) $(-> $result)? {
+                    call!($module $slot false $name($($arg),*) $($default)?)
+                }
+            )*)*
+        }
 
         /// The type of the function in each slot.
         #[doc(hidden)]

@@ -1,52 +1,84 @@
-//! The one word that every call site reads, and the attachment that changes it.
+//! The gate: the one word that every call site reads.
+//!
+//! | Its value | A call site |
+//! |---|---|
+//! | `CLOSED` (0) | does nothing |
+//! | `ASK` (1) | calls `look_again`, and goes on by what that leaves in the gate |
+//! | an epoch (2 or more) | sends its event, with handles of that epoch |
+//!
+//! The gate holds no fact of its own. It is worked out from three: whether a tool is present, which
+//! never changes back (`presence`); whether events are wanted; and the epoch, which rises only in a
+//! forked child. Whoever changes one of those calls `refresh` afterwards, and that stores until the
+//! gate agrees with them. So changes that race end in the right value.
+//!
+//! Anyone may store `ASK` at any time, since that only makes the next call site refresh. It is the
+//! first value, it is how the recorder speaks from inside a signal handler, and it is all that
+//! `nvtx-record attach` does to the gate from outside the process.
 
-use crate::handshake::Injection;
-use crate::latch::{CLOSED, Latch, OPEN, UNDECIDED};
-use crate::os;
-use crate::search::{self, Found};
-use crate::status::{ToolSource, ToolStatus};
+use crate::control::CONTROL;
+use crate::latch::{CLOSED, OPEN};
+use crate::{os, pairing, presence, request};
 use core::num::NonZeroU32;
-use core::sync::atomic::{AtomicU32, Ordering::*};
-use once_cell::race::{OnceBox, OnceRef};
+use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::*};
+use once_cell::race::OnceRef;
 
-static LATCH: Latch = Latch::new();
+pub(crate) const ASK: u32 = 1;
 
-/// The outcome that can no longer change. It stays unset while a tool may attach late.
-static SETTLED: OnceRef<'static, ToolStatus> = OnceRef::new();
-/// Why the search passed a tool over, if it did.
-static IGNORED: OnceBox<ToolStatus> = OnceBox::new();
-static ON_ATTACH: OnceRef<'static, fn()> = OnceRef::new();
+static EPOCH: AtomicU32 = AtomicU32::new(OPEN);
+static IS_SWITCHED_OFF: AtomicBool = AtomicBool::new(false);
+/// Set while the tool is our recorder, and has no recording.
+static IS_TOOL_IDLE: AtomicBool = AtomicBool::new(false);
+/// Whether either has ever been set.
+static HAS_PAUSED: AtomicBool = AtomicBool::new(false);
+static RECORDINGS: AtomicU32 = AtomicU32::new(1);
+
+static ON_CHANGE: OnceRef<'static, fn()> = OnceRef::new();
+/// Whether the gate was open when `ON_CHANGE` was last told.
+static WAS_OPEN: AtomicBool = AtomicBool::new(false);
+/// Counts the changes to whether events are wanted.
+static CHANGES: AtomicU32 = AtomicU32::new(0);
+/// A thread that flips the switch without pause must not keep another telling for ever.
+const MAX_TELLINGS: u32 = 16;
 
 /// Proof that a tool's initialisation has returned, and the way to its slots.
 ///
-/// It carries the epoch, which rises in each forked child. A handle is good for one epoch.
+/// It carries the epoch. A handle is good for one epoch.
 #[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Attached(NonZeroU32);
 
 impl Attached {
-    /// With no tool this is one relaxed load and a branch. The first call runs the search.
+    /// The tool, if it wants events. If not, this is one relaxed load and a branch. The first call
+    /// runs the search.
     #[inline(always)]
     pub fn get() -> Option<Self> {
         Self::peek()?;
-        Self::from_gate(LATCH.gate.load(Acquire)).or_else(first_call)
+        Self::from_gate(CONTROL.gate.load(Acquire)).or_else(look_again)
     }
 
-    /// `None` if there is surely no tool, else a value to compare with [`Ready`].
+    /// `None` if the gate is closed, else a value to compare with [`Ready`].
     #[inline(always)]
     pub fn peek() -> Option<NonZeroU32> {
         if cfg!(nvtx_disable) {
             return None;
         }
-        let gate = NonZeroU32::new(LATCH.gate.load(Relaxed))?;
+        let gate = NonZeroU32::new(CONTROL.gate.load(Relaxed))?;
         cold();
         Some(gate)
+    }
+
+    /// The tool, even if it wants no events just now. This is for what it must hear of regardless:
+    /// names, registrations, and the closing of what it saw open.
+    #[inline(always)]
+    pub fn present() -> Option<Self> {
+        (!cfg!(nvtx_disable) && presence::is_tool_present()).then(|| Self::from_gate(EPOCH.load(Relaxed)))?
     }
 
     /// For a guard that knows it opened a range, and so needs no look at the gate to close it.
     ///
     /// # Safety
-    /// A tool must be attached, and `get` must have said so before this call. Its epoch is void.
+    /// `get` must have given a tool before this call. The result may be used only to read slots: its
+    /// epoch is none that a handle was ever made in.
     #[allow(unsafe_code)]
     #[inline(always)]
     pub const unsafe fn assume() -> Self {
@@ -58,14 +90,20 @@ impl Attached {
         self.0.get()
     }
 
+    /// A number that is never 0, and changes when our recorder begins another recording.
+    #[inline]
+    pub fn recording(self) -> u32 {
+        RECORDINGS.load(Relaxed)
+    }
+
     #[inline(always)]
     fn from_gate(gate: u32) -> Option<Self> {
-        NonZeroU32::new(gate).filter(|_| gate > UNDECIDED).map(Self)
+        NonZeroU32::new(gate).filter(|_| gate > ASK).map(Self)
     }
 }
 
 /// Remembers that something was prepared in this epoch. One comparison with the gate then proves
-/// both that and the tool's presence.
+/// both that and that a tool wants events.
 #[doc(hidden)]
 #[derive(Debug, Default)]
 pub struct Ready(AtomicU32);
@@ -88,108 +126,108 @@ impl Ready {
 /// Tells the optimiser to lay the calling branch out of line.
 #[cold]
 #[inline]
-fn cold() {}
+pub(crate) fn cold() {}
 
 #[cold]
 #[inline(never)]
-fn first_call() -> Option<Attached> {
-    decide(None);
-    Attached::from_gate(LATCH.gate.load(Acquire))
+fn look_again() -> Option<Attached> {
+    // A call site may stand between a failed system call and the look at its error.
+    let _error = os::KeptError::new();
+    presence::is_tool_present();
+    // The other threads go on at once, while this one deals with any request.
+    store_gate();
+    request::serve();
+    refresh();
+    Attached::from_gate(true_value())
 }
 
-/// Searches if nobody has, and otherwise attaches `own` if nothing is settled. Says whether this
-/// call attached `own`.
-fn decide(own: Option<Found>) -> bool {
-    // The first NVTX call may stand between a failed system call and the look at its error.
-    let _error = os::KeptError::new();
-    let mut own_attached = false;
-    LATCH.decide(|gate, interrupted| {
-        let found = match own {
-            _ if gate > UNDECIDED || (gate == CLOSED && SETTLED.get().is_some()) => return gate,
-            None if gate == CLOSED => return gate,
-            _ if interrupted => Err(ToolStatus::Interrupted),
-            Some(own) if gate == CLOSED => Ok(own),
-            own => search::find(own),
-        };
-        let outcome = found.map_or_else(|reason| reason, initialize);
-        log(&outcome);
-        own_attached = matches!(outcome, ToolStatus::Attached(ToolSource::Program(_)));
-        match outcome {
-            // This allocates nothing, so a plugin that is loaded and closed leaves nothing behind.
-            ToolStatus::NotFound => {}
-            ToolStatus::Ignored(_) => drop(IGNORED.set(Box::new(outcome))),
-            _ => {
-                _ = SETTLED.set(
-                    search::DISABLED
-                        .iter()
-                        .find(|known| **known == outcome)
-                        .unwrap_or_else(|| Box::leak(Box::new(outcome))),
-                )
+/// What the gate ought to hold.
+fn true_value() -> u32 {
+    match presence::known() {
+        None => ASK,
+        Some(true) if !IS_SWITCHED_OFF.load(SeqCst) && !IS_TOOL_IDLE.load(SeqCst) => EPOCH.load(SeqCst),
+        Some(_) => CLOSED,
+    }
+}
+
+fn store_gate() {
+    loop {
+        let value = true_value();
+        CONTROL.gate.store(value, SeqCst);
+        pairing::follow_gate(value != CLOSED);
+        if true_value() == value {
+            return;
+        }
+    }
+}
+
+/// Brings the gate up to date, and tells the `tracing` layer if it has opened or closed.
+pub(crate) fn refresh() {
+    store_gate();
+    let is_open = || true_value() > ASK;
+    if WAS_OPEN.swap(is_open(), SeqCst) != is_open()
+        && let Some(notify) = ON_CHANGE.get()
+    {
+        // Another thread may change it meanwhile, and finish telling before we do.
+        for _ in 0..MAX_TELLINGS {
+            let changes = CHANGES.load(SeqCst);
+            crate::contain(notify);
+            if CHANGES.load(SeqCst) == changes {
+                return;
             }
         }
-        // In a child forked just before the gate opened, the tool is whole and this opens it.
-        match SETTLED.get() {
-            Some(ToolStatus::Attached(_)) => OPEN,
-            _ => CLOSED,
-        }
-    });
-    own_attached
-}
-
-fn initialize((injection, source): Found) -> ToolStatus {
-    // The tool keeps pointers to our slots, perhaps even if it refuses.
-    os::pin_this_library();
-    if !injection.initialize() {
-        return ToolStatus::Refused(source);
     }
-    os::on_fork(None, None, next_epoch);
-    ToolStatus::Attached(source)
 }
 
-extern "C" fn next_epoch() {
-    let _ = LATCH.gate.fetch_update(Relaxed, Relaxed, |gate| (gate > UNDECIDED).then_some(gate + 1));
-}
-
-/// Prints a line on standard error if `NVTX_LOG` asks for it.
+/// Whether events are wanted, for code that a change of the gate calls. It never calls that code back.
 #[doc(hidden)]
-pub fn log(message: &dyn core::fmt::Display) {
-    if search::switched_on("NVTX_LOG") {
-        os::write_to_stderr(&format!("nvtx: {message}\n"));
-    }
+pub fn wants_events() -> bool {
+    Attached::present().is_some() && true_value() > ASK
 }
 
-/// Says which tool is attached, or why none is. Runs the search if nothing has yet.
-pub fn status() -> ToolStatus {
-    if cfg!(nvtx_disable) {
-        return ToolStatus::Disabled("--cfg nvtx_disable");
-    }
+/// Sets the one function that runs after the gate has opened or closed. The `tracing` layer wakes by it.
+#[doc(hidden)]
+pub fn on_change(notify: &'static fn()) {
     Attached::get();
-    if LATCH.gate.load(Acquire) == UNDECIDED {
-        return ToolStatus::Initializing;
-    }
-    SETTLED.get().or(IGNORED.get()).cloned().unwrap_or(ToolStatus::NotFound)
+    let _ = ON_CHANGE.set(notify);
 }
 
-/// Attaches a tool that lives in this program, for good.
-///
-/// It may come before the first NVTX call or, if the search found nothing, at any time after. It
-/// serves this copy of the crate alone.
-///
-/// # Errors
-/// The status, if the environment's tool or an earlier one took precedence, NVTX is disabled, or
-/// this tool refused.
-pub fn attach(name: &'static str, injection: Injection) -> Result<(), ToolStatus> {
-    if cfg!(nvtx_disable) || !decide(Some((injection, ToolSource::Program(name)))) {
-        return Err(status());
-    }
-    if let Some(notify) = ON_ATTACH.get() {
-        notify();
-    }
-    Ok(())
-}
-
-/// Sets the one function that runs after [`attach`] succeeds; the `tracing` layer wakes by it.
+/// The program's own switch.
 #[doc(hidden)]
-pub fn on_attach(notify: &'static fn()) {
-    let _ = ON_ATTACH.set(notify);
+pub fn set_enabled(is_enabled: bool) {
+    if !cfg!(nvtx_disable) {
+        HAS_PAUSED.fetch_or(!is_enabled, SeqCst);
+        IS_SWITCHED_OFF.store(!is_enabled, SeqCst);
+        CHANGES.fetch_add(1, SeqCst);
+        CONTROL.is_switched_off.store((!is_enabled).into(), Relaxed);
+        presence::is_tool_present();
+        refresh();
+    }
+}
+
+#[doc(hidden)]
+pub fn is_enabled() -> bool {
+    !IS_SWITCHED_OFF.load(SeqCst)
+}
+
+pub(crate) fn has_paused() -> bool {
+    HAS_PAUSED.load(Relaxed)
+}
+
+/// The recorder's word on whether it has a recording. It only stores, so it is safe anywhere.
+pub(crate) extern "C" fn set_recording(is_recording: bool) {
+    HAS_PAUSED.fetch_or(!is_recording, SeqCst);
+    if is_recording && IS_TOOL_IDLE.load(SeqCst) {
+        let _ = RECORDINGS.fetch_update(Relaxed, Relaxed, |count| Some(count.wrapping_add(1).max(1)));
+    }
+    IS_TOOL_IDLE.store(!is_recording, SeqCst);
+    CHANGES.fetch_add(1, SeqCst);
+    CONTROL.gate.store(ASK, SeqCst);
+    pairing::follow_gate(true);
+}
+
+/// Runs in a forked child, where the tool may no longer know the parent's handles.
+pub(crate) extern "C" fn next_epoch() {
+    EPOCH.fetch_add(1, SeqCst);
+    let _ = CONTROL.gate.fetch_update(SeqCst, SeqCst, |gate| (gate > ASK).then(|| EPOCH.load(SeqCst)));
 }

@@ -7,11 +7,11 @@
 use crate::sync::{AtomicBool, AtomicU32, Ordering::*, pause, process_id, thread_local};
 use core::cell::Cell;
 
-/// The gate's value when there is no tool. Call sites test for nothing else.
+/// The latch's value when there is no tool.
 pub(crate) const CLOSED: u32 = 0;
-/// The gate's value until the search ends. Every higher value means that a tool is attached.
+/// Its value until the search ends.
 pub(crate) const UNDECIDED: u32 = 1;
-/// The first such value.
+/// Its value once a tool is attached.
 pub(crate) const OPEN: u32 = 2;
 
 /// How long a thread waits for another's initialisation, which might be waiting for this thread.

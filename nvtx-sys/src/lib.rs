@@ -35,15 +35,25 @@ mod functions;
 mod gate;
 mod handshake;
 mod latch;
+#[doc(hidden)]
+mod pairing;
 mod panic;
 mod plain;
+mod presence;
+#[cfg_attr(not(target_os = "linux"), path = "no_request.rs")]
+mod request;
 mod search;
 mod slots;
 mod status;
 mod table;
 mod text;
+mod texts;
 
 // For the sibling crates, which are released in step. Not part of the API.
+#[doc(hidden)]
+pub mod control;
+#[doc(hidden)]
+pub mod early;
 #[doc(hidden)]
 pub mod lasting;
 #[doc(hidden)]
@@ -57,17 +67,19 @@ pub mod sync;
 #[doc(hidden)]
 pub use {
     append_map::{AppendMap, hash_of},
-    gate::{Attached, Ready, log, on_attach},
+    gate::{Attached, Ready, is_enabled, on_change, set_enabled, wants_events},
     handshake::C_TYPES,
     panic::contain,
+    presence::{log, may_attach_later},
     slots::Module,
     text::cut_text,
+    texts::Texts,
 };
 
 pub use abi::*;
 pub use functions::*;
-pub use gate::{attach, status};
 pub use handshake::Injection;
+pub use presence::{attach, status};
 #[doc(hidden)]
 pub use search::PATH_VARIABLE;
 pub use status::{ToolSource, ToolStatus};

@@ -2,29 +2,126 @@
 //!
 //! Only a tool that asks for it by [`OFFER_ID`] gets it, so no other tool sees a difference, and
 //! NVIDIA's clients answer null. A tool and a client may come from different releases: members are
-//! only ever added at the end.
+//! only ever added at the end of either struct.
 #![allow(unsafe_code)]
 
-use crate::{cut_text, os};
+use crate::{cut_text, early, gate, os};
+use once_cell::race::OnceRef;
 
 /// The export table's id. NVIDIA's are small numbers.
 pub const OFFER_ID: u32 = u32::from_le_bytes(*b"RSNV");
+/// What [`Recorder::begin`] answers while there is a recording.
+pub const BUSY: i32 = -1;
 
+/// Bytes that are borrowed for a call, or as a result, that last.
+#[derive(Clone, Copy)]
+#[repr(C)]
+pub struct Text {
+    start: *const u8,
+    len: usize,
+}
+
+impl Text {
+    pub const NONE: Self = Self { start: core::ptr::null(), len: 0 };
+
+    pub fn of(bytes: &[u8]) -> Self {
+        Self { start: bytes.as_ptr(), len: bytes.len() }
+    }
+
+    fn of_lasting(text: Option<&'static str>) -> Self {
+        text.map_or(Self::NONE, |text| Self::of(text.as_bytes()))
+    }
+
+    /// # Safety
+    /// What it was made of must live for `'a`.
+    pub unsafe fn bytes<'a>(self) -> Option<&'a [u8]> {
+        // SAFETY: the caller's contract.
+        (!self.start.is_null()).then(|| unsafe { core::slice::from_raw_parts(self.start, self.len) })
+    }
+}
+
+/// None of these allocates or takes a lock, except as `rust_thread_name` makes std do.
 #[repr(C)]
 pub struct Offer {
     /// The size of this struct.
     pub size: usize,
-    /// Writes the calling thread's name to a buffer of the given size, and returns its length.
-    pub thread_name: unsafe extern "C" fn(*mut u8, usize) -> usize,
+    /// Each writes a name of the calling thread's to a buffer of the given size, and returns its length:
+    /// the one that std has, and the one that it was given while there was no tool.
+    pub rust_thread_name: unsafe extern "C" fn(*mut u8, usize) -> usize,
+    pub early_thread_name: unsafe extern "C" fn(*mut u8, usize) -> usize,
+    /// The name that a category, by its domain's name and its id, was given while there was no tool.
+    pub early_category_name: unsafe extern "C" fn(Text, u32) -> Text,
+    /// The text behind a handle that the client gave out while there was no tool.
+    pub early_text: extern "C" fn(usize) -> Text,
+    /// The recorder introduces itself with this, during its initialisation.
+    pub adopt: extern "C" fn(&'static Recorder),
+    /// The recorder says whether it has a recording. While it has none, call sites do nothing.
+    pub set_recording: extern "C" fn(bool),
 }
 
-pub(crate) static OFFER: Offer = Offer { size: size_of::<Offer>(), thread_name };
+/// What the recorder offers in return, so that recordings can come and go behind it.
+#[repr(C)]
+pub struct Recorder {
+    /// The size of this struct.
+    pub size: usize,
+    pub is_recording: extern "C" fn() -> bool,
+    /// Begins a recording in an open file, given its descriptor or handle, its path and the settings.
+    /// With no settings, they are in the file. Returns 0, [`BUSY`] or the system's error number.
+    pub begin: unsafe extern "C" fn(usize, Text, Text) -> i32,
+    /// Ends the recording, once the pending device ranges have come.
+    pub finish: extern "C" fn(),
+    /// Says how many device ranges have closed and are yet to be submitted. Returns whether a
+    /// recording is waiting for them.
+    pub set_pending: extern "C" fn(u64) -> bool,
+}
 
-unsafe extern "C" fn thread_name(buffer: *mut u8, size: usize) -> usize {
-    // `current` panics in the last destructors of a thread.
-    let thread = os::may_ask_std_for_thread().then(|| crate::contain(std::thread::current)).flatten();
-    let name = cut_text(thread.as_ref().and_then(|thread| thread.name()).unwrap_or(""), size);
-    // SAFETY: the caller gives a buffer of `size` bytes, and the name is no longer.
+pub(crate) static OFFER: Offer = Offer {
+    size: size_of::<Offer>(),
+    rust_thread_name,
+    early_thread_name,
+    early_category_name,
+    early_text,
+    adopt,
+    set_recording: gate::set_recording,
+};
+
+static RECORDER: OnceRef<'static, Recorder> = OnceRef::new();
+
+/// The tool, if it is our recorder.
+pub fn recorder() -> Option<&'static Recorder> {
+    RECORDER.get()
+}
+
+extern "C" fn adopt(recorder: &'static Recorder) {
+    let _ = RECORDER.set(recorder);
+}
+
+/// # Safety
+/// The buffer must have `size` bytes.
+unsafe fn copy_out(name: &str, buffer: *mut u8, size: usize) -> usize {
+    let name = cut_text(name, size);
+    // SAFETY: the caller's contract, and the name is no longer.
     unsafe { buffer.copy_from_nonoverlapping(name.as_ptr(), name.len()) };
     name.len()
+}
+
+unsafe extern "C" fn rust_thread_name(buffer: *mut u8, size: usize) -> usize {
+    // `current` panics in the last destructors of a thread.
+    let thread = os::may_ask_std_for_thread().then(|| crate::contain(std::thread::current)).flatten();
+    // SAFETY: the tool gives a buffer of that size.
+    unsafe { copy_out(thread.as_ref().and_then(|thread| thread.name()).unwrap_or(""), buffer, size) }
+}
+
+unsafe extern "C" fn early_thread_name(buffer: *mut u8, size: usize) -> usize {
+    // SAFETY: the tool gives a buffer of that size.
+    early::with_own_name(|name| unsafe { copy_out(name, buffer, size) })
+}
+
+unsafe extern "C" fn early_category_name(domain: Text, id: u32) -> Text {
+    // SAFETY: the tool's text lives through the call.
+    Text::of_lasting(early::category_name(unsafe { domain.bytes() }.unwrap_or_default(), id))
+}
+
+extern "C" fn early_text(handle: usize) -> Text {
+    Text::of_lasting(early::text_of(handle))
 }

@@ -7,7 +7,7 @@ use nvtx_sys::*;
 use std::ffi::{c_int, c_uint};
 
 /// The entry points that attach `R` to the copy of `nvtx-sys` in this program.
-pub fn injection<R: Receiver>() -> Injection {
+pub(crate) fn injection<R: Receiver>() -> Injection {
     // SAFETY: our callbacks have their slots' signatures, and `attach` pins this library.
     unsafe { Injection::new(serve_core::<R>, Some(serve_extension::<R>)) }
 }

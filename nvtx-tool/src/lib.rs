@@ -74,7 +74,7 @@ pub fn thread_id() -> u32 {
 /// For `export_tool!`, and for the recorder, which is released in step. No part of the API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::clients::{offers, rust_thread_name};
+    pub use crate::clients::{early_thread_name, offers, rust_thread_name};
     pub use crate::clock::cycles;
     pub use crate::decode::payload::Payloads;
     pub use crate::decode::text::Text;
@@ -86,6 +86,6 @@ pub mod __private {
 
     /// The entry points for a `Receiver`.
     pub mod handshake {
-        pub use crate::handshake::{injection, serve_core, serve_extension};
+        pub use crate::handshake::{serve_core, serve_extension};
     }
 }

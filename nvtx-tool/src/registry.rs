@@ -5,9 +5,8 @@
 
 use crate::decode::schema::Type;
 use crate::fault::{Fault, OrFault};
-use crate::{Category, Domain};
-use nvtx_sys::{AppendMap, NVTX_PAYLOAD_SCHEMA_ID_DYNAMIC_START, NVTX_PAYLOAD_SCHEMA_ID_STATIC_START};
-use nvtx_sys::{hash_of, lasting};
+use crate::{Category, Domain, clients};
+use nvtx_sys::{AppendMap, NVTX_PAYLOAD_SCHEMA_ID_DYNAMIC_START, NVTX_PAYLOAD_SCHEMA_ID_STATIC_START, Texts};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
 
 const DOMAIN_HANDLES: usize = 0x1000_0000;
@@ -72,35 +71,10 @@ static CATEGORIES: Table<AtomicU32> = Table::new();
 static CATEGORY_CHANGES: AtomicU32 = AtomicU32::new(0);
 /// The texts that have been registered in each domain, by their numbers.
 static STRINGS: Table<&'static str> = Table::new();
-static TEXTS: Names = Names::new();
-static DOMAINS: Names = Names::new();
-
-/// Lasting texts, numbered from 1.
-struct Names {
-    by_text: AppendMap<(u32, &'static str)>,
-    by_number: AppendMap<&'static str>,
-    count: AtomicU32,
-}
-
-impl Names {
-    const fn new() -> Self {
-        Self { by_text: AppendMap::new(), by_number: AppendMap::new(), count: AtomicU32::new(0) }
-    }
-
-    fn add(&self, text: &str) -> Option<(u32, &'static str)> {
-        let make = || {
-            let text = str::from_utf8(lasting::keep_slice(text.len(), |index| Some(text.as_bytes()[index]))?).ok()?;
-            let before = self.count.fetch_update(Relaxed, Relaxed, |count| (count < MAX_HANDLES).then_some(count + 1));
-            let number = before.ok()? + 1;
-            self.by_number.try_get_or_insert(number.into(), |_| true, || Some(text)).map(|_| (number, text))
-        };
-        self.by_text.try_get_or_insert(hash_of(text), |known| known.1 == text, make).copied()
-    }
-
-    fn get(&self, number: u32) -> Option<&'static str> {
-        self.by_number.get(number.into(), |_| true).copied()
-    }
-}
+static TEXTS: Texts = Texts::new(MAX_HANDLES);
+static DOMAINS: Texts = Texts::new(MAX_HANDLES);
+/// The domains that a client made before we came, by the handles that it gave out itself.
+static EARLY_DOMAINS: AppendMap<DomainId> = AppendMap::new();
 
 /// The one lasting copy of a text.
 pub(crate) fn intern(text: &str) -> Option<&'static str> {
@@ -123,16 +97,17 @@ impl DomainId {
     pub(crate) fn of(handle: *mut std::ffi::c_void) -> Self {
         match handle.addr().wrapping_sub(DOMAIN_HANDLES) {
             _ if handle.is_null() => Self::GLOBAL,
-            number if number <= DOMAINS.count.load(Relaxed) as usize => Self(number as u32),
+            number if number <= DOMAINS.count() as usize => Self(number as u32),
             _ => Self::of_unknown(handle.addr()),
         }
     }
 
     #[cold]
     #[inline(never)]
-    fn of_unknown(_handle: usize) -> Self {
-        Fault::UnknownHandle.report();
-        Self::GLOBAL
+    fn of_unknown(handle: usize) -> Self {
+        let early =
+            EARLY_DOMAINS.try_get_or_insert(handle as u64, |_| true, || Self::create(clients::early_text(handle)?));
+        early.copied().or_fault(Fault::UnknownHandle).unwrap_or(Self::GLOBAL)
     }
 
     /// Empty for the global domain.
@@ -148,7 +123,8 @@ impl DomainId {
 
     /// The name that a category has in this domain.
     pub fn category_name(self, id: u32) -> Option<&'static str> {
-        TEXTS.get(CATEGORIES.get(self, id.into())?.load(Acquire))
+        let named = CATEGORIES.get(self, id.into()).and_then(|number| TEXTS.get(number.load(Acquire)));
+        named.or_else(|| clients::early_category_name(self.name(), id))
     }
 
     #[inline(always)]
@@ -167,7 +143,7 @@ pub(crate) fn register_string(domain: DomainId, text: &str) -> Option<usize> {
 #[inline]
 pub(crate) fn string(domain: DomainId, handle: usize) -> &'static str {
     let number = u32::try_from(handle.wrapping_sub(STRING_HANDLES)).unwrap_or(0);
-    let registered = STRINGS.get(domain, number.into()).copied();
+    let registered = STRINGS.get(domain, number.into()).copied().or_else(|| clients::early_text(handle));
     registered.or_fault(Fault::UnknownHandle).or_else(|| TEXTS.get(number)).unwrap_or("")
 }
 

@@ -1,6 +1,6 @@
 //! The layer's options, and the choice of the form in which it joins a subscriber.
 
-use crate::idle::WhenAttached;
+use crate::idle::{Unfiltered, WhenAttached};
 use crate::layer::{NvtxLayer, Options};
 use nvtx::Domain;
 use tracing_core::{Interest, Metadata, Subscriber};
@@ -100,27 +100,23 @@ impl<F> Builder<F> {
         Builder { options: self.options, filter: Some(filter) }
     }
 
-    /// Makes the layer. This looks for a tool if nothing has yet.
-    ///
-    /// A tool that attaches later wakes the layer, which is then a little slower than one built after it.
+    /// Makes the layer. This looks for a tool if nothing has yet. The layer wakes whenever a tool wants
+    /// events, and stands idle whenever none does.
     pub fn build<S>(self) -> Box<dyn Layer<S> + Send + Sync>
     where
         S: Subscriber + for<'a> LookupSpan<'a>,
         F: Filter<S> + Send + Sync + 'static,
     {
-        // Before the look at the tool, so that none can attach in between unnoticed.
-        nvtx::sys::on_attach(&(tracing_core::callsite::rebuild_interest_cache as fn()));
-        match self.filter {
-            // A per-layer filter costs hundreds of instructions a span.
-            None if nvtx::is_attached() => NvtxLayer::new(self.options).boxed(),
-            filter => NvtxLayer::new(self.options).with_filter(WhenAttached(filter)).boxed(),
-        }
+        nvtx::sys::on_change(&(tracing_core::callsite::rebuild_interest_cache as fn()));
+        let is_filtered = self.filter.is_some();
+        let layer = NvtxLayer::new(self.options).with_filter(WhenAttached(self.filter));
+        if is_filtered { layer.boxed() } else { Unfiltered(layer).boxed() }
     }
 }
 
 impl Builder {
     /// Makes a layer that can be put in through `tracing_subscriber::reload`, which panics on
-    /// the filtered layer that [`build`](Self::build) makes when there is no tool.
+    /// the filtered layer that [`build`](Self::build) makes.
     ///
     /// It cannot stand idle: like any unfiltered layer, it switches on every call site. So load it
     /// only if [`nvtx::is_attached`], and put any filter around the `reload` layer.

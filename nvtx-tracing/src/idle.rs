@@ -4,8 +4,13 @@
 //! `other.and_then(ours)` that hint stands for both layers and hides all of the other's output. A
 //! user's hint would do the same to a lesser degree, so this filter never gives one.
 
-use tracing_core::{Event, Interest, Metadata, span};
+use crate::layer::NvtxLayer;
+use std::any::TypeId;
+use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber, span};
+use tracing_subscriber::Layer;
+use tracing_subscriber::filter::Filtered;
 use tracing_subscriber::layer::{Context, Filter};
+use tracing_subscriber::registry::LookupSpan;
 
 /// Says never while there is no tool, and otherwise what the user's filter says.
 pub(crate) struct WhenAttached<F>(pub(crate) Option<F>);
@@ -17,7 +22,7 @@ impl<S, F: Filter<S>> Filter<S> for WhenAttached<F> {
 
     fn callsite_enabled(&self, metadata: &'static Metadata<'static>) -> Interest {
         let too_verbose = || self.0.max_level_hint().is_some_and(|hint| *metadata.level() > hint);
-        if !nvtx::is_attached() || too_verbose() { Interest::never() } else { self.0.callsite_enabled(metadata) }
+        if !nvtx::sys::wants_events() || too_verbose() { Interest::never() } else { self.0.callsite_enabled(metadata) }
     }
 
     fn event_enabled(&self, event: &Event<'_>, context: &Context<'_, S>) -> bool {
@@ -42,5 +47,64 @@ impl<S, F: Filter<S>> Filter<S> for WhenAttached<F> {
 
     fn on_close(&self, id: span::Id, context: Context<'_, S>) {
         self.0.on_close(id, context);
+    }
+}
+
+/// The layer behind a filter that lets everything through whenever there is a tool.
+///
+/// A per-layer filter looks each span up in the registry at every entry, exit and close, which takes
+/// hundreds of instructions. This one has nothing to learn there, so those calls go round it.
+pub(crate) struct Unfiltered<F, S>(pub(crate) Filtered<NvtxLayer, WhenAttached<F>, S>);
+
+impl<F: Filter<S> + 'static, S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Unfiltered<F, S> {
+    fn on_layer(&mut self, subscriber: &mut S) {
+        self.0.on_layer(subscriber);
+    }
+
+    fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
+        self.0.register_callsite(metadata)
+    }
+
+    fn enabled(&self, metadata: &Metadata<'_>, context: Context<'_, S>) -> bool {
+        self.0.enabled(metadata, context)
+    }
+
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        self.0.max_level_hint()
+    }
+
+    fn on_new_span(&self, attributes: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
+        self.0.on_new_span(attributes, id, context);
+    }
+
+    fn event_enabled(&self, event: &Event<'_>, context: Context<'_, S>) -> bool {
+        self.0.event_enabled(event, context)
+    }
+
+    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
+        self.0.on_event(event, context);
+    }
+
+    fn on_record(&self, id: &span::Id, values: &span::Record<'_>, context: Context<'_, S>) {
+        self.0.inner().on_record(id, values, context);
+    }
+
+    fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {
+        self.0.inner().on_enter(id, context);
+    }
+
+    fn on_exit(&self, id: &span::Id, context: Context<'_, S>) {
+        self.0.inner().on_exit(id, context);
+    }
+
+    fn on_close(&self, id: span::Id, context: Context<'_, S>) {
+        self.0.inner().on_close(id, context);
+    }
+
+    /// tracing-subscriber learns through this that a layer has a filter of its own.
+    #[allow(unsafe_code)]
+    unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
+        // SAFETY: the answer is the inner layer's, and points into `self`.
+        unsafe { self.0.downcast_raw(id) }
     }
 }

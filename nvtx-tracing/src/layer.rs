@@ -165,7 +165,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for NvtxLayer {
     }
 
     fn on_record(&self, id: &span::Id, record: &span::Record<'_>, context: Context<'_, S>) {
-        let Some(span) = context.span(id).filter(|_| nvtx::is_attached()) else { return };
+        let Some(span) = nvtx::is_attached().then(|| context.span(id)).flatten() else { return };
         let site = Site::of(span.metadata());
         let newer = Snapshot::new(|values| record.record(&mut self.collector(site, values)));
         if newer.values().is_empty() {

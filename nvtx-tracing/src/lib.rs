@@ -27,8 +27,8 @@
 //!
 //! A value that does not fit stays an ordinary field. Without `nvtx.color`, errors are red, warnings
 //! are orange, and each other call site has a cool colour that is the same in every run.
-#![forbid(unsafe_code)]
 
+mod attach;
 mod builder;
 mod callsite;
 mod fields;
@@ -39,6 +39,7 @@ mod stack;
 #[cfg_attr(not(feature = "cudarc"), path = "no_stream.rs")]
 mod stream;
 
+pub use attach::allow_attach;
 pub use builder::{Builder, Domains, Fields, NoFilter, Spans, builder};
 #[cfg(feature = "cudarc")]
 pub use stream::StreamSpan;

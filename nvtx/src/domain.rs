@@ -57,10 +57,16 @@ impl Domain {
     }
 
     /// Names a category of this domain at run time. A static [`Category`](crate::Category) names itself.
+    ///
+    /// With no tool, the name is kept for a recording that begins later.
     #[inline]
     pub fn name_category<'a>(&'static self, id: u32, name: impl Into<Name<'a>>) {
-        if let Some(tool) = Attached::get() {
-            self.target(tool).name_category(id, name.into().source());
+        match Attached::present() {
+            Some(tool) => self.target(tool).name_category(id, name.into().source()),
+            None if nvtx_sys::may_attach_later() => Source::Str(self.name).with_str(|domain| {
+                name.into().source().with_str(|name| nvtx_sys::early::name_category(domain, id, name));
+            }),
+            None => {}
         }
     }
 

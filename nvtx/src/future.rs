@@ -1,17 +1,24 @@
 //! Ranges around futures.
 
-use crate::event::{Event, send};
-use crate::owned::{Keep, OwnedEvent};
+use crate::call::{Action, Start};
+use crate::event::{Event, Name};
+use crate::owned::OwnedEvent;
 use crate::payload::IntoPayload;
-use crate::{RangeGuard, ScopeGuard};
+use crate::{RangeGuard, RegisteredString, ScopeGuard};
+use core::any::type_name;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
+use nvtx_sys::Attached;
 use pin_project_lite::pin_project;
 
 /// Adds ranges to any future. The result is `Send` if the future is.
 ///
 /// The event is copied at the call, so it may borrow what the future outlives. Under a tool, a
 /// struct payload or a name of over 62 bytes is allocated for then; the polls allocate nothing.
+///
+/// A future that is made with no tool still shows in a recording that begins later, with what costs
+/// nothing to keep: 62 bytes of its name, and a payload that is one number. If its name would have
+/// had to be formatted, or its event is [`Lazy`](crate::Lazy), it is named after its type.
 ///
 /// ```
 /// use nvtx::FutureExt;
@@ -25,17 +32,47 @@ pub trait FutureExt: Future + Sized {
     /// A push/pop range around each poll: when, and on which thread, the future really ran.
     #[inline(always)]
     fn nvtx_polls<'a, P: IntoPayload>(self, event: impl Into<Event<'a, P>>) -> Polls<Self> {
-        Polls { future: self, event: send(Keep, event) }
+        Polls { future: self, event: keep::<Self, _, _>(event) }
     }
 
     /// One start/end range from the first poll until the future completes or is dropped.
     #[inline(always)]
     fn nvtx_range<'a, P: IntoPayload>(self, event: impl Into<Event<'a, P>>) -> Ranged<Self> {
-        Ranged { future: self, event: send(Keep, event), range: RangeGuard::default() }
+        Ranged { future: self, event: keep::<Self, _, _>(event), range: RangeGuard::default(), recording: 0 }
     }
 }
 
 impl<F: Future> FutureExt for F {}
+
+#[inline(always)]
+fn keep<'a, F, P: IntoPayload, E: Into<Event<'a, P>>>(event: E) -> OwnedEvent {
+    #[inline(never)]
+    fn under_a_tool<P: IntoPayload>(event: Event<'_, P>) -> OwnedEvent {
+        OwnedEvent::new(event)
+    }
+    match Attached::get() {
+        Some(_) => under_a_tool(event.into()),
+        None if converts_for_free::<P, E>() && !cfg!(nvtx_disable) => {
+            OwnedEvent::for_later(event.into(), type_name::<F>())
+        }
+        None => OwnedEvent::named(type_name::<F>()),
+    }
+}
+
+/// Whether turning an `E` into an event is known to run none of the user's code. Types that borrow
+/// have no `TypeId`, so they are told apart by name. The optimiser folds all this to a constant.
+#[inline(always)]
+fn converts_for_free<P, E>() -> bool {
+    let name = type_name::<E>();
+    name == type_name::<&str>()
+        || name == type_name::<Event<'_, P>>()
+        || name == type_name::<&String>()
+        || name == type_name::<&RegisteredString>()
+        || name == type_name::<core::fmt::Arguments<'_>>()
+        || name == type_name::<Name<'_>>()
+        || name == type_name::<&core::ffi::CStr>()
+        || name == type_name::<&std::ffi::CString>()
+}
 
 pin_project! {
     /// The future of [`FutureExt::nvtx_polls`].
@@ -44,7 +81,7 @@ pin_project! {
     pub struct Polls<F> {
         #[pin]
         future: F,
-        event: Option<OwnedEvent>,
+        event: OwnedEvent,
     }
 }
 
@@ -56,15 +93,17 @@ pin_project! {
         // First, so that a cancelled future is dropped inside its range.
         #[pin]
         future: F,
-        event: Option<OwnedEvent>,
+        event: OwnedEvent,
         range: RangeGuard,
+        // The recording that the range was started in, or 0.
+        recording: u32,
     }
 }
 
 /// What `#[annotate]` wraps the body of an `async fn` in.
 #[inline(always)]
 #[doc(hidden)]
-pub fn polls<F>(event: Option<OwnedEvent>, future: F) -> Polls<F> {
+pub fn polls<F>(event: OwnedEvent, future: F) -> Polls<F> {
     Polls { future, event }
 }
 
@@ -78,7 +117,7 @@ impl<F: Future> Future for Polls<F> {
             crate::plain::push(event.event())
         }
         let this = self.project();
-        let _guard = this.event.as_ref().filter(|_| !cfg!(nvtx_disable)).map_or_else(ScopeGuard::default, push);
+        let _guard = if Attached::peek().is_some() { push(this.event) } else { ScopeGuard::default() };
         this.future.poll(context)
     }
 }
@@ -89,12 +128,16 @@ impl<F: Future> Future for Ranged<F> {
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
         #[cold]
-        fn start(event: &mut Option<OwnedEvent>) -> RangeGuard {
-            event.take().map(|event| crate::plain::range(event.event())).unwrap_or_default()
+        fn start(event: &OwnedEvent, range: &mut RangeGuard, recording: &mut u32) {
+            // A recording knows nothing of a range that was started in an earlier one.
+            if let Some(tool) = Attached::get().filter(|tool| tool.recording() != *recording) {
+                *range = RangeGuard::default();
+                (*range, *recording) = (Start.perform(tool, event.event()), tool.recording());
+            }
         }
         let this = self.project();
-        if this.event.is_some() && !cfg!(nvtx_disable) {
-            *this.range = start(this.event);
+        if Attached::peek().is_some() {
+            start(this.event, this.range, this.recording);
         }
         let output = ready!(this.future.poll(context));
         *this.range = RangeGuard::default();

@@ -47,6 +47,7 @@
 //!
 //! # Switching it off
 //!
+//! [`set_enabled`] switches events off and on while the program runs.
 //! `NVTX_DISABLE=1` keeps any tool from attaching. `RUSTFLAGS="--cfg nvtx_disable"` compiles every
 //! call site to nothing, with the same types. That is not a feature because any one dependency
 //! could then silence the whole program.
@@ -95,7 +96,7 @@ pub use nvtx_macros::{Payload, annotate};
 pub use nvtx_sys as sys;
 pub use nvtx_sys::{ToolSource, ToolStatus};
 pub use payload::{IntoPayload, Payload};
-pub use status::{Status, is_attached, status};
+pub use status::{Status, is_attached, set_enabled, status};
 pub use string::RegisteredString;
 pub use text::{MAX_FIELD_LEN, MAX_NAME_LEN};
 
@@ -113,7 +114,7 @@ pub mod __private {
     pub use crate::cuda::{device::Device, launch::Launch};
     pub use crate::event::push_inline;
     pub use crate::future::polls;
-    pub use crate::owned::Keep;
+    pub use crate::owned::{Keep, OwnedEvent};
     pub use crate::payload::field::{Element, FieldType, Shape, Visitor, visit};
     pub use crate::payload::scalar::Scalar;
     pub use crate::payload::schema::{EnumType, Field, Schema};
@@ -121,9 +122,10 @@ pub mod __private {
     pub use crate::payload::structured::Size;
     pub use crate::registry::PerDomain;
     pub use crate::site::{
-        PlainSite, ReadyPush, category, color, domain, is_plain, payload, send_formatted, send_function,
+        PlainSite, ReadyPush, category, color, domain, function_name, is_plain, keep_for_later, payload,
+        send_formatted, send_function,
     };
     pub use crate::text::{Source, contain};
-    pub use crate::thread::{is_thread_named, name_thread_by_default};
+    pub use crate::thread::{is_thread_named, is_tool_present, name_thread_by_default};
     pub use nvtx_sys::Attached;
 }

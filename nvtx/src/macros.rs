@@ -70,10 +70,17 @@ macro_rules! mark {
 /// # let n = 1;
 /// nvtx::name_thread!("worker {n}");
 /// ```
+///
+/// With no tool the name is kept for a recording that begins later, if its arguments are only
+/// variables and their fields. Any other argument is not evaluated then, so for such a name use
+/// [`plain::name_thread`](crate::plain::name_thread).
 #[macro_export]
 macro_rules! name_thread {
+    ($name:literal $(, $variable:ident $(.$field:tt)*)* $(,)?) => {
+        $crate::plain::name_thread(::core::format_args!($name $(, $variable $(.$field)*)*))
+    };
     ($($name:tt)*) => {
-        if $crate::is_attached() {
+        if $crate::__private::is_tool_present() {
             $crate::plain::name_thread(::core::format_args!($($name)*))
         }
     };
@@ -86,7 +93,12 @@ macro_rules! name_thread {
 #[macro_export]
 macro_rules! range_push {
     ($($name:tt)*) => {
-        $crate::__event!($crate::__private::PushUnguarded, $crate::sys::NVTX_NO_PUSH_POP_TRACKING, (), @name $($name)*)
+        if let ::core::option::Option::Some(tool) = $crate::__private::Attached::for_push() {
+            let action = $crate::__private::PushUnguarded;
+            $crate::__private::send_formatted(action, tool, (), $crate::__handles!(), ::core::format_args!($($name)*))
+        } else {
+            $crate::sys::NVTX_NO_PUSH_POP_TRACKING
+        }
     };
 }
 

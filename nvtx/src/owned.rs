@@ -6,6 +6,7 @@ use crate::event::{Event, Form, Name};
 use crate::payload::IntoPayload;
 use crate::payload::set::{OwnedPayload, SetPayload};
 use crate::registry::PerDomain;
+use crate::text::Source;
 use crate::{Color, Domain};
 use nvtx_sys::Attached;
 
@@ -15,10 +16,12 @@ const INLINE: usize = 62;
 #[derive(Clone, Debug)]
 enum OwnedName {
     Registered(&'static PerDomain, &'static str),
+    Static(&'static str),
     Short(u8, [u8; INLINE]),
     Long(Box<str>),
 }
 
+/// What a future or a device range keeps of its event.
 #[derive(Clone, Debug)]
 pub struct OwnedEvent {
     name: OwnedName,
@@ -42,9 +45,34 @@ impl OwnedEvent {
         Self { name, domain: event.domain, category: event.category, color: event.color, payload: event.payload.keep() }
     }
 
+    #[inline(always)]
+    pub(crate) fn named(name: &'static str) -> Self {
+        Self { name: OwnedName::Static(name), ..Self::for_later(Event::new(""), name) }
+    }
+
+    /// As much of an event as can be kept with no tool, for one that may come: without running the
+    /// user's code or allocating. A name that would have to be formatted becomes `stand_in`.
+    #[inline(always)]
+    pub(crate) fn for_later<P: IntoPayload>(event: Event<'_, P>, stand_in: &'static str) -> Self {
+        let short = |text: &str| {
+            let (text, mut bytes) = (nvtx_sys::cut_text(text, INLINE), [0; INLINE]);
+            bytes[..text.len()].copy_from_slice(text.as_bytes());
+            OwnedName::Short(text.len() as u8, bytes)
+        };
+        let name = match event.name.0 {
+            Form::Registered(handles, text) => OwnedName::Registered(handles, text),
+            Form::Text(Source::Str(text)) => short(text),
+            Form::Text(Source::C(text)) => text.to_str().map_or(OwnedName::Static(stand_in), short),
+            Form::Text(Source::Format(arguments)) => OwnedName::Static(arguments.as_str().unwrap_or(stand_in)),
+        };
+        let payload = if P::IS_NUMBER { event.payload.keep() } else { OwnedPayload::default() };
+        Self { name, domain: event.domain, category: event.category, color: event.color, payload }
+    }
+
     pub(crate) fn event(&self) -> Event<'_, SetPayload<'_>> {
         let name = match &self.name {
             OwnedName::Registered(handles, text) => Name::registered(handles, text),
+            OwnedName::Static(text) => Name::from(*text),
             OwnedName::Short(len, bytes) => str::from_utf8(&bytes[..usize::from(*len)]).unwrap_or_default().into(),
             OwnedName::Long(text) => Name::from(&**text),
         };
@@ -62,9 +90,9 @@ impl OwnedEvent {
 pub struct Keep;
 
 impl Action for Keep {
-    type Output = Option<OwnedEvent>;
+    type Output = OwnedEvent;
 
     fn perform<P: IntoPayload>(self, _: Attached, event: Event<'_, P>) -> Self::Output {
-        Some(OwnedEvent::new(event))
+        OwnedEvent::new(event)
     }
 }

@@ -6,7 +6,6 @@
 use crate::call::{Mark, Push, Start};
 use crate::event::send;
 use crate::{Event, IntoPayload, Name, RangeGuard, ScopeGuard};
-use nvtx_sys::Attached;
 
 /// Marks a moment: the function form of [`mark!`](crate::mark!).
 #[inline(always)]
@@ -39,9 +38,11 @@ pub fn push<'a, P: IntoPayload>(event: impl Into<Event<'a, P>>) -> ScopeGuard {
 }
 
 /// Names the current thread: the function form of [`name_thread!`](crate::name_thread!).
+///
+/// With no tool, the first 128 bytes of the name are kept for a recording that begins later.
 #[inline(always)]
 pub fn name_thread<'a>(name: impl Into<Name<'a>>) {
-    if let Some(tool) = Attached::get() {
-        crate::thread::send(tool, name.into().source());
+    if !cfg!(nvtx_disable) {
+        crate::thread::name(name.into().source());
     }
 }

@@ -132,7 +132,7 @@ impl Object {
     /// The handle must be a live object of that kind, because a tool may pass it to the driver.
     #[inline(always)]
     pub unsafe fn set_name<'a>(self, name: impl Into<Name<'a>>) {
-        if crate::is_attached() {
+        if Attached::present().is_some() {
             // SAFETY: the caller's contract.
             unsafe { send(self, name.into().source()) }
         }

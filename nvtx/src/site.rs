@@ -4,6 +4,7 @@
 use crate::call::{Action, Call, Push, attributes};
 use crate::category::CategoryRef;
 use crate::event::{Event, Name};
+use crate::owned::OwnedEvent;
 use crate::payload::{Attach, IntoPayload};
 use crate::registry::{Cached, PerDomain};
 use crate::text::Source;
@@ -171,14 +172,24 @@ pub fn send_function<A: Action, F>(
     tool: Attached,
     keys: impl Keys,
     handles: &'static PerDomain,
-    _probe: F,
+    probe: F,
 ) -> A::Output {
+    send_literal(action, tool, keys, handles, function_name(probe))
+}
+
+#[inline(always)]
+pub fn function_name<F>(_probe: F) -> &'static str {
     // An `async fn` adds one closure to the path, and other attribute macros may add more. With no
     // loop, all of this folds to a constant.
     let trim = |path: &'static str, suffix| path.strip_suffix(suffix).unwrap_or(path);
     let path = trim(core::any::type_name::<F>(), "::__nvtx");
-    let path = trim(trim(trim(path, "::{{closure}}"), "::{{closure}}"), "::{{closure}}");
-    send_literal(action, tool, keys, handles, path)
+    trim(trim(trim(path, "::{{closure}}"), "::{{closure}}"), "::{{closure}}")
+}
+
+/// What an `#[annotate] async fn` that begins with no tool keeps, for a tool that comes while it runs.
+#[inline(always)]
+pub fn keep_for_later(keys: impl Keys, handles: &'static PerDomain, name: &'static str) -> OwnedEvent {
+    OwnedEvent::for_later(keys.event(Name::registered(handles, name)), name)
 }
 
 #[inline(never)]

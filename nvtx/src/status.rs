@@ -7,10 +7,30 @@ use once_cell::race::OnceBox;
 /// The first failure of a CUDA call of ours.
 pub(crate) static CUDA_ERROR: OnceBox<String> = OnceBox::new();
 
-/// Whether a tool receives this program's events. With none, this is one load and a branch.
+/// Whether a tool receives this program's events now. If none does, this is one load and a branch.
+///
+/// It is false while events are [switched off](set_enabled), and between two recordings.
 #[inline(always)]
 pub fn is_attached() -> bool {
     Attached::get().is_some()
+}
+
+/// Switches all of this program's events off, or on again, under any tool. They begin switched on.
+///
+/// While they are off, a call site costs what it does with no tool. Any thread may call this at any
+/// time: a range that reached the tool is still closed, and one that did not sends no end.
+///
+/// ```
+/// # fn warm_up() {}
+/// nvtx::set_enabled(false);
+/// warm_up();
+/// nvtx::set_enabled(true);
+/// ```
+///
+/// It concerns the Rust code that shares this copy of the crate, and not C libraries. With the
+/// `tracing` layer, each change has `tracing` look at all of its call sites again.
+pub fn set_enabled(is_enabled: bool) {
+    nvtx_sys::set_enabled(is_enabled);
 }
 
 /// Says which tool is attached, or exactly why none is.
@@ -19,7 +39,9 @@ pub fn is_attached() -> bool {
 /// println!("{}", nvtx::status());
 /// ```
 pub fn status() -> Status {
-    Status { tool: nvtx_sys::status(), cuda_error: CUDA_ERROR.get().cloned() }
+    let (tool, is_enabled) = (nvtx_sys::status(), nvtx_sys::is_enabled());
+    let is_idle = nvtx_sys::offer::recorder().is_some_and(|recorder| !(recorder.is_recording)());
+    Status { tool, cuda_error: CUDA_ERROR.get().cloned(), is_enabled, is_idle }
 }
 
 /// The answer of [`status`]. It displays as one line.
@@ -30,11 +52,21 @@ pub struct Status {
     pub tool: ToolStatus,
     /// The first failure of a CUDA call that a device range made, if any.
     pub cuda_error: Option<String>,
+    /// False while [`set_enabled`] has events switched off.
+    pub is_enabled: bool,
+    /// Whether the tool is our recorder, and has no recording just now.
+    pub is_idle: bool,
 }
 
 impl fmt::Display for Status {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}", self.tool)?;
+        if self.is_idle {
+            f.write_str("; it is not recording now")?;
+        }
+        if !self.is_enabled {
+            f.write_str("; events are switched off by nvtx::set_enabled")?;
+        }
         self.cuda_error.iter().try_for_each(|error| write!(f, "; {error}"))
     }
 }

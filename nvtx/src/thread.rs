@@ -5,6 +5,9 @@ use crate::text::{Source, contain};
 use core::cell::Cell;
 use nvtx_sys::Attached;
 
+/// In place of an epoch, for a thread that was named before there was a tool.
+const NAMED_EARLY: u32 = u32::MAX;
+
 thread_local! {
     /// The epoch in which this thread was last named. A forked child's thread has a new id.
     static NAMED: Cell<u32> = const { Cell::new(0) };
@@ -21,9 +24,10 @@ pub fn is_thread_named() -> bool {
 pub fn name_thread_by_default(tool: Attached) {
     #[cold]
     fn name(tool: Attached) {
-        NAMED.set(tool.epoch());
+        let has_name = NAMED.replace(tool.epoch()) == NAMED_EARLY && nvtx_sys::offer::recorder().is_some();
         // `current` panics in the last destructors of a thread.
-        if let Some(thread) = contain(std::thread::current)
+        if !has_name
+            && let Some(thread) = contain(std::thread::current)
             && let Some(name) = thread.name()
         {
             send(tool, Source::Str(name));
@@ -34,8 +38,26 @@ pub fn name_thread_by_default(tool: Attached) {
     }
 }
 
+/// Whether there is a tool to hear of names, even if it wants no events just now.
+#[inline(always)]
+pub fn is_tool_present() -> bool {
+    Attached::present().is_some()
+}
+
 #[inline(never)]
-pub(crate) fn send(tool: Attached, name: Source<'_>) {
+pub(crate) fn name(name: Source<'_>) {
+    match Attached::present() {
+        Some(tool) => send(tool, name),
+        None if nvtx_sys::may_attach_later() => {
+            name.with_str(nvtx_sys::early::name_own_thread);
+            NAMED.set(NAMED_EARLY);
+        }
+        None => {}
+    }
+}
+
+#[inline(never)]
+fn send(tool: Attached, name: Source<'_>) {
     NAMED.set(tool.epoch());
     if let Some(send) = tool.nvtxNameOsThreadA() {
         // SAFETY: the name is a C string that lives through the call.

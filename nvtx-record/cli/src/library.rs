@@ -5,7 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use tempfile::{NamedTempFile, TempDir};
 
-static LIBRARY: &[u8] = include_bytes!(env!("RECORDER_PATH"));
+pub(crate) static LIBRARY: &[u8] = include_bytes!(env!("RECORDER_PATH"));
 
 /// Writes the library into a private folder, where nobody else can swap it for their own code.
 pub(crate) fn unpack(folder: &Path) -> Result<PathBuf> {

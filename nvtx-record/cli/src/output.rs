@@ -1,6 +1,7 @@
 //! Converts a log and tells the user about it.
 
-use crate::{Outputs, Result};
+use crate::Result;
+use crate::arguments::Outputs;
 use std::fmt::Display;
 use std::io::{IsTerminal, Write, stderr, stdout};
 use std::path::Path;
@@ -13,6 +14,21 @@ Check that:
   - it has this command's architecture, and is neither statically linked nor set-user-ID;
   - the disk is not full.
 With NVTX_LOG=1, a Rust program says why it has no tool.";
+
+/// What came before a conversion.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Occasion {
+    Report,
+    /// Standard output is the program's, so the summary goes to standard error.
+    Run {
+        is_narrowed: bool,
+    },
+    /// The recorder is known to have been in the program.
+    #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+    Live,
+}
+
+const NONE_IN_WINDOW: &str = "The program may have made none in the time and the domains that were recorded.";
 
 /// A closed standard error is no reason to panic.
 pub(crate) fn say(message: impl Display) {
@@ -50,15 +66,14 @@ pub(crate) fn check_json(outputs: &Outputs) -> Result<()> {
     Ok(())
 }
 
-/// After a run, standard output is the program's and the summary goes to standard error.
-pub(crate) fn convert(log: &Path, outputs: &Outputs, after_run: bool) -> Result<()> {
+pub(crate) fn convert(log: &Path, outputs: &Outputs, occasion: Occasion) -> Result<()> {
     let mut progress =
         Progress { next: Instant::now() + Duration::from_secs(1), in_place: stderr().is_terminal(), shown: false };
     let report = nvtx_record::convert(log, &outputs.output, |done, total| progress.show(done, total));
     drop(progress);
     let report = report?;
     let json_on_stdout = outputs.json.is_some() && json_file(outputs).is_none();
-    if after_run || json_on_stdout {
+    if matches!(occasion, Occasion::Run { .. }) || json_on_stdout {
         let _ = writeln!(stderr(), "{report}");
     } else {
         print(&format!("{report}\n"))?;
@@ -68,12 +83,27 @@ pub(crate) fn convert(log: &Path, outputs: &Outputs, after_run: bool) -> Result<
         None if json_on_stdout => print(&report.to_json())?,
         None => {}
     }
-    if report.is_empty() {
-        let _ = writeln!(stderr(), "{WHAT_TO_CHECK}");
-    } else {
-        say(format_args!("wrote {}; open it at https://ui.perfetto.dev", outputs.output.display()));
+    match occasion {
+        _ if !report.is_empty() => {
+            say(format_args!("wrote {}; open it at https://ui.perfetto.dev", outputs.output.display()))
+        }
+        Occasion::Live => _ = writeln!(stderr(), "{NONE_IN_WINDOW}"),
+        Occasion::Run { is_narrowed: true } => _ = writeln!(stderr(), "{NONE_IN_WINDOW}\n{WHAT_TO_CHECK}"),
+        _ => _ = writeln!(stderr(), "{WHAT_TO_CHECK}"),
     }
     Ok(())
+}
+
+/// Converts a log that this command made, and removes it unless that fails or it is to be kept.
+/// Says whether the conversion worked.
+pub(crate) fn convert_own(log: &Path, outputs: &Outputs, occasion: Occasion, keeps_log: bool) -> bool {
+    let is_converted = convert(log, outputs, occasion).map_err(say).is_ok();
+    if is_converted && !keeps_log {
+        let _ = std::fs::remove_dir_all(log);
+    } else {
+        say(format_args!("kept the log; convert it with: nvtx-record report {}", log.display()));
+    }
+    is_converted
 }
 
 /// Speaks only once a conversion has taken a second.

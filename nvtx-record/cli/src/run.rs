@@ -1,51 +1,111 @@
 //! `nvtx-record run`.
 
-use crate::output::{self, say};
-use crate::{FAILED, Result, Run, library, system};
-use nvtx_record::__private::{LOG_VARIABLE, MAX_BYTES_VARIABLE, prepare};
+use crate::arguments::Run;
+use crate::output::{self, Occasion, say};
+use crate::watch::{self, Triggers};
+use crate::{FAILED, Result, library, system};
+use nvtx_record::__private::{LOG_VARIABLE, LiveLog, MAX_BYTES_VARIABLE, SETTINGS_VARIABLE, Settings};
+use nvtx_record::__private::{copy_log, prepare};
 use std::io::ErrorKind;
-use std::path::Path;
-use std::process::{Command, ExitStatus};
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError, channel};
+use std::time::Duration;
+
+/// How often the logs are looked at for triggers that have fired.
+const POLL: Duration = Duration::from_millis(20);
 
 /// Returns only if the program was not started. Otherwise this process ends as the program did.
 pub(crate) fn run(run: &Run) -> Result<()> {
+    let mut settings = run.recording.settings()?;
     output::check_json(&run.outputs)?;
     let log = prepare(&run.outputs.output)?;
-    let ended = record(run, &log);
-    if !matches!(ended, Ok(Ok(_))) {
-        let _ = std::fs::remove_dir_all(&log);
+    let (folder, library) = library::unpack_temporarily(&log).inspect_err(|_| _ = std::fs::remove_dir_all(&log))?;
+    let nanos = |duration: Duration| duration.as_nanos() as u64;
+    let from = nvtx_tool::now() + run.recording.delay.map_or(0, nanos);
+    settings.until = run.recording.duration.map(|duration| from + nanos(duration));
+    if run.recording.delay.is_some() {
+        (settings.from, settings.is_late) = (from, true);
     }
-    let status = ended?.unwrap_or_else(|error| {
+
+    let mut command = Command::new(&run.command[0]);
+    command.args(&run.command[1..]).env(nvtx_sys::PATH_VARIABLE, library).env(LOG_VARIABLE, &log);
+    command.env(SETTINGS_VARIABLE, settings.to_text()).env_remove(MAX_BYTES_VARIABLE);
+    let (running, program) = channel::<()>();
+    let (ended, converted) = std::thread::scope(|scope| {
+        let mut watcher = None;
+        let (log, settings) = (&log, &settings);
+        let ended = system::run_to_end(&mut command, || {
+            watcher = Some(scope.spawn(move || watch(run, log, settings, &program)))
+        });
+        drop(running);
+        (ended, watcher.and_then(|watcher| watcher.join().ok()).flatten())
+    });
+    let status = ended.unwrap_or_else(|error| {
+        let _ = (std::fs::remove_dir_all(&log), std::fs::remove_dir_all(folder.path()));
         say(format_args!("cannot run {}: {error}", run.command[0].display()));
         // As a shell has it.
         std::process::exit(if error.kind() == ErrorKind::NotFound { 127 } else { 126 })
     });
+    drop(folder);
     if !status.success() {
         say(format_args!("the program ended with {status}"));
     }
-    let converted = output::convert(&log, &run.outputs, true).map_err(say);
-    if converted.is_err() || run.keep_log {
-        say(format_args!("kept the log; convert it with: nvtx-record report {}", log.display()));
-    } else {
-        let _ = std::fs::remove_dir_all(&log);
-    }
-    if converted.is_err() && status.success() {
+    if !converted.unwrap_or_else(|| convert(run, &log)) && status.success() {
         std::process::exit(FAILED);
     }
     system::exit_as(status)
 }
 
-/// The inner error is the program's failure to start.
-fn record(run: &Run, log: &Path) -> Result<std::io::Result<ExitStatus>> {
-    let (_folder, library) = library::unpack_temporarily(log)?;
-    let mut command = Command::new(&run.command[0]);
-    command.args(&run.command[1..]).env(nvtx_sys::PATH_VARIABLE, library).env(LOG_VARIABLE, log);
-    match (run.max_size, std::env::var(MAX_BYTES_VARIABLE)) {
-        (Some(size), _) => _ = command.env(MAX_BYTES_VARIABLE, size.to_string()),
-        (None, Ok(size)) if !size.is_empty() && size.trim().parse::<u64>().is_err() => {
-            return Err(format!("{MAX_BYTES_VARIABLE} must be a number of bytes, not {size:?}").into());
+/// Opens the logs one at a time, since there may be thousands.
+fn logs_in(folder: &Path) -> impl Iterator<Item = (PathBuf, LiveLog)> {
+    let paths = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    paths.filter_map(|path| LiveLog::open(&path).ok().map(|log| (path, log)))
+}
+
+/// Looks after the triggers until the program or the window ends. In the latter case it converts the
+/// log at once, and says whether that worked.
+fn watch(run: &Run, folder: &Path, settings: &Settings, program: &Receiver<()>) -> Option<bool> {
+    let mut triggers = Triggers::new(&run.recording, &run.outputs);
+    let has_ended = loop {
+        let left = settings.until.map(|until| Duration::from_nanos(until.saturating_sub(nvtx_tool::now())));
+        let pause =
+            left.into_iter().chain((!settings.triggers.is_empty()).then_some(POLL)).min().unwrap_or(Duration::MAX);
+        let has_ended = program.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected);
+        let logs = logs_in(folder).take_while(|_| !settings.triggers.is_empty());
+        if let Some(what) = logs.filter_map(|(path, log)| triggers.look_at(&path, &log)).last() {
+            triggers.save(what, |copy| Ok(copy_log(folder, copy)?));
         }
-        _ => {}
+        if has_ended || left == Some(Duration::ZERO) {
+            break has_ended;
+        }
+    };
+    triggers.finish();
+    (!has_ended).then(|| {
+        let pending: Vec<_> = logs_in(folder).map(|(_, log)| log).filter(LiveLog::has_pending).collect();
+        watch::finish(&pending.iter().collect::<Vec<_>>(), || program.try_recv() == Err(TryRecvError::Empty));
+        convert(run, folder)
+    })
+}
+
+/// Tells any process that is still running to stop, and converts the log.
+fn convert(run: &Run, folder: &Path) -> bool {
+    for (path, log) in logs_in(folder) {
+        log.end();
+        if run.recording.keep_log {
+            let _ = compact(&path, &log);
+        }
     }
-    Ok(system::run_to_end(&mut command))
+    let occasion = Occasion::Run { is_narrowed: run.recording.is_narrowed() };
+    output::convert_own(folder, &run.outputs, occasion, run.recording.keep_log)
+}
+
+/// A program that crashed or forked leaves a file that is mostly a hole, which not every tool copies well.
+fn compact(path: &Path, log: &LiveLog) -> Result<()> {
+    if log.is_mostly_unused() {
+        let copy = path.with_extension("part");
+        log.copy_to(&copy).inspect_err(|_| _ = std::fs::remove_file(&copy))?;
+        std::fs::rename(copy, path)?;
+    }
+    Ok(())
 }

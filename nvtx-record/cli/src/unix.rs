@@ -46,8 +46,8 @@ fn handle_signals(handler: libc::sighandler_t) {
     }
 }
 
-/// Runs the program, and passes on the signals that we get meanwhile.
-pub(crate) fn run_to_end(command: &mut Command) -> io::Result<ExitStatus> {
+/// Runs the program, and passes on the signals that we get meanwhile. `started` is called once it runs.
+pub(crate) fn run_to_end(command: &mut Command, started: impl FnOnce()) -> io::Result<ExitStatus> {
     handle_signals(pass_on as *const () as libc::sighandler_t);
     // If this came to us ignored, the kernel would discard the program's status.
     // SAFETY: the call takes only numbers.
@@ -58,13 +58,18 @@ pub(crate) fn run_to_end(command: &mut Command) -> io::Result<ExitStatus> {
             // SAFETY: the call takes only numbers.
             unsafe { libc::kill(child.id() as i32, signal) };
         }
+        survive_file_size_limit();
+        started();
         child.wait()
     });
     handle_signals(libc::SIG_DFL);
-    // Past a limit on file sizes, writing the trace is then an error and not our death.
+    status
+}
+
+/// Past a limit on file sizes, writing the trace is then an error and not our death.
+pub(crate) fn survive_file_size_limit() {
     // SAFETY: the call takes only numbers.
     unsafe { libc::signal(libc::SIGXFSZ, libc::SIG_IGN) };
-    status
 }
 
 /// Ends this process with the program's exit code, or by the signal that killed it.

@@ -1,7 +1,7 @@
 //! The recorder as a library for `NVTX_INJECTION64_PATH`.
 #![allow(unsafe_code, non_snake_case)]
 
-use nvtx_record::__private::{Recorder, start_from_env};
+use nvtx_record::__private::{Recorder, serve_client, start_from_env};
 use nvtx_sys::{NvtxGetExportTableFunc_t, nvtxExtModuleInfo_t, os};
 use nvtx_tool::__private::handshake;
 use std::ffi::c_int;
@@ -21,7 +21,14 @@ unsafe extern "system" fn InitializeInjectionNvtx2(tables: NvtxGetExportTableFun
     let accepts = is_nested || *HAS_BEGUN.get_or_init(|| nvtx_sys::contain(begin).unwrap_or(false));
     IS_BEGINNING.set(is_nested);
     // SAFETY: whoever calls this export is an NVTX client.
-    if accepts { unsafe { handshake::serve_core::<Recorder>(tables) } } else { 0 }
+    if accepts { unsafe { serve_client(tables) } } else { 0 }
+}
+
+/// What `nvtx-record attach` has a program call in its place. The client then begins the recording.
+#[unsafe(no_mangle)]
+unsafe extern "system" fn InitializeIdleNvtxRecorder(tables: NvtxGetExportTableFunc_t) -> c_int {
+    // SAFETY: whoever calls this export is an NVTX client.
+    unsafe { serve_client(tables) }
 }
 
 #[unsafe(no_mangle)]

@@ -268,6 +268,8 @@ pub(crate) const fn long_head(kind: u32, body_bytes: usize) -> u32 {
 
 /// In a label's first word, above the domain's id.
 pub(crate) const HAS_COLOR: u32 = 1 << 31;
+/// Deeper ranges are recorded too, but a later chunk does not say that they are open.
+pub(crate) const STACK_CAPACITY: usize = 1024;
 /// In place of a position in the stack, for a range that was pushed when that was full.
 pub(crate) const DEEP: u32 = u32::MAX;
 /// In place of a time that there is none of.

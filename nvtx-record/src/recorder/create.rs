@@ -16,7 +16,7 @@ use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::SystemTime;
 
 /// The size of the pool that a reader drains. A third of it is small chunks, for quiet threads.
-pub(crate) const POOL_SIZE: u64 = 24 << 20;
+pub const POOL_SIZE: u64 = 24 << 20;
 const MAX_RANGE_SLOTS: u64 = 1 << 16;
 
 /// The variables in which Open MPI, PMIx, MPICH, torchrun and Slurm give a process its rank. An inner
@@ -29,6 +29,10 @@ const RANK_VARIABLES: [&str; 5] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", 
 /// If the settings make no sense, or the log cannot be made. The folder then gets a note of that.
 pub fn start_from_env() -> io::Result<()> {
     let settings = Settings::from_env().map_err(|message| io::Error::new(ErrorKind::InvalidInput, message))?;
+    // The command may have converted the log and removed it by now.
+    if settings.until.is_some_and(|until| until < nvtx_tool::now()) {
+        return Ok(());
+    }
     let folder = std::env::var_os(LOG_VARIABLE).filter(|folder| !folder.is_empty());
     // The program may change its folder later.
     let folder =
@@ -75,7 +79,7 @@ pub(crate) fn create_file(folder: &Path) -> io::Result<(File, PathBuf)> {
 
 /// Begins to record into an empty file, which may be closed afterwards. One that has a length
 /// already must have the ring's or the pool's.
-pub(crate) fn start_in(file: &File, path: Option<&Path>, settings: Settings) -> io::Result<()> {
+pub(super) fn start_in(file: &File, path: Option<&Path>, settings: Settings) -> io::Result<()> {
     static RECORDINGS: AtomicU32 = AtomicU32::new(0);
     let mode = match settings.ring {
         Some(_) => Mode::Ring,
@@ -95,8 +99,12 @@ pub(crate) fn start_in(file: &File, path: Option<&Path>, settings: Settings) -> 
         |start: *mut u8, len: u64| unsafe { std::slice::from_raw_parts(start.cast::<AtomicU64>(), len as usize) };
     let own = words(tables.as_ptr(), 2 * MAX_RANGE_SLOTS).split_at(MAX_RANGE_SLOTS as usize);
     let in_file = words(region.start().wrapping_add(layout.range_table() as usize), layout.range_slots);
+    let number = RECORDINGS.fetch_add(1, Relaxed) + 1;
+    if number == 1 {
+        os::on_fork(None, None, super::seat::disown_interrupted_events);
+    }
     let log = Log {
-        number: RECORDINGS.fetch_add(1, Relaxed) + 1,
+        number,
         creator: os::process_id(),
         max_blocks: region.len() / layout.block,
         longest_text: layout.block as usize / 8,

@@ -24,8 +24,20 @@ static ENDED: [AtomicPtr<Log>; 16] = [const { AtomicPtr::new(null_mut()) }; 16];
 /// How many of them are still mapped.
 static STILL_MAPPED: AtomicU32 = AtomicU32::new(0);
 
+/// How often later events may still try to unmap them. A call that was jumped out of never lets go.
+static TRIES_LEFT: AtomicU32 = AtomicU32::new(0);
+
+/// An event's try at unmapping the ended logs.
 #[inline]
-pub(crate) fn is_recording() -> bool {
+pub(super) fn tidy_up() {
+    if STILL_MAPPED.load(Relaxed) > 0 && TRIES_LEFT.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {
+        let _error = nvtx_sys::os::KeptError::new();
+        super::system::without_signals(unmap_if_unused);
+    }
+}
+
+#[inline]
+pub(super) fn is_recording() -> bool {
     !CURRENT.load(Acquire).is_null()
 }
 
@@ -44,11 +56,14 @@ pub(super) fn hold(hazard: &AtomicPtr<Log>) -> Option<&Log> {
 /// Uses the current log without a desk.
 pub(super) fn with_log<R>(work: impl FnOnce(&Log) -> R) -> Option<R> {
     let visitors = &is_recording().then(Process::current)??.visitors;
-    visitors.fetch_add(1, SeqCst);
-    // SAFETY: no log is unmapped while there is a visitor, and this one was current after we came.
-    let result = unsafe { CURRENT.load(SeqCst).as_ref() }.map(work);
-    visitors.fetch_sub(1, SeqCst);
-    result
+    // A handler that jumped out of this would leave a visitor for ever.
+    super::system::without_signals(|| {
+        visitors.fetch_add(1, SeqCst);
+        // SAFETY: no log is unmapped while there is a visitor, and this one was current after we came.
+        let result = unsafe { CURRENT.load(SeqCst).as_ref() }.map(work);
+        visitors.fetch_sub(1, SeqCst);
+        result
+    })
 }
 
 /// Makes a log the current one, unless there is one.
@@ -60,10 +75,11 @@ pub(super) fn begin(log: Log) -> Result<(), Box<Log>> {
         return Err(unsafe { Box::from_raw(log) });
     }
     outdate_desks();
+    super::control::tell_clients();
     Ok(())
 }
 
-fn outdate_desks() {
+pub(super) fn outdate_desks() {
     // In a forked child the stamp has to rise above the parent's first.
     Process::current().and(process::identity()).inspect(|identity| identity.outdate_desks());
 }
@@ -75,11 +91,14 @@ pub(super) fn end(log: &Log) {
         return;
     }
     outdate_desks();
+    log.word(header::PHASE).set(phase::OVER);
+    super::control::tell_clients();
     let ended = Instant::now();
     while ended.elapsed() < SETTLING {
         std::hint::spin_loop();
     }
     STILL_MAPPED.fetch_add(1, SeqCst);
+    TRIES_LEFT.store(1000, Relaxed);
     if !put_among_ended(address) {
         STILL_MAPPED.fetch_sub(1, SeqCst);
     }
@@ -99,7 +118,7 @@ fn for_each_ended(deal: impl Fn(*mut Log) -> Option<*mut Log>) {
 /// Unmaps the ended logs that no thread is using. Says whether none is left mapped. It frees
 /// nothing, so an event may call it.
 #[inline]
-pub(crate) fn unmap_if_unused() -> bool {
+pub(super) fn unmap_if_unused() -> bool {
     if STILL_MAPPED.load(SeqCst) > 0
         && let Some(process) = Process::current()
     {
@@ -125,15 +144,4 @@ fn free_ended() {
         drop(Box::from_raw(log));
         None
     });
-}
-
-/// Ends the current recording, for forked children too, and unmaps it unless a thread is stuck in it.
-#[cfg_attr(not(feature = "convert"), allow(dead_code))]
-pub(crate) fn stop() {
-    with_log(|log| {
-        log.word(header::PHASE).set(phase::OVER);
-        end(log);
-    });
-    let mut attempts = 0;
-    while !unmap_if_unused() && nvtx_sys::sync::pause(&mut attempts, 20) {}
 }

@@ -136,6 +136,11 @@ impl Desk {
         self.process_stamp.set(process_stamp);
         self.stamp.set(OUTDATED);
         self.is_taken.store(false, Relaxed);
+        self.vacate();
+    }
+
+    /// Marks it idle, because the call that was here will never go on.
+    pub(super) fn vacate(&self) {
         self.busy.store(false, Release);
     }
 

@@ -43,6 +43,8 @@ pub(super) struct Notes {
     /// The reader's last heartbeat, and when that was first seen.
     heartbeat: AtomicU64,
     heard_at: AtomicU64,
+    /// This process's part of the pending device ranges.
+    pending: AtomicU64,
 }
 
 /// What a recording takes at some moment.
@@ -158,6 +160,15 @@ impl Log {
 
     pub(super) fn is_taking_events(&self) -> bool {
         matches!(self.admission(nvtx_tool::now()), Admission::Open | Admission::Full)
+    }
+
+    /// Says whether the recording is waiting for those ranges.
+    pub(super) fn set_pending(&self, count: u64) -> bool {
+        let before = self.notes.pending.swap(count, Relaxed);
+        if count != before {
+            self.word(header::PENDING).add(count.wrapping_sub(before));
+        }
+        self.admission(nvtx_tool::now()) == Admission::Finishing
     }
 
     /// The reader may be in another time namespace, so it counts, and we time the count.

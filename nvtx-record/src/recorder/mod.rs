@@ -29,8 +29,9 @@
 #![allow(unsafe_code)]
 
 mod clock;
+mod control;
 mod create;
-pub(crate) mod current;
+mod current;
 mod desk;
 mod draft;
 mod events;
@@ -47,9 +48,10 @@ mod space;
 mod system;
 mod values;
 
-pub use create::start_from_env;
-#[cfg_attr(not(feature = "convert"), allow(unused_imports))]
-pub(crate) use create::{create_file, start_in};
+pub use control::{DEVICE_PATIENCE_MS, serve_client};
+#[cfg(feature = "convert")]
+pub(crate) use create::create_file;
+pub use create::{POOL_SIZE, start_from_env};
 
 use core::sync::atomic as sync;
 use desk::Desk;
@@ -145,7 +147,11 @@ impl Receiver for Recorder {
     }
 
     fn wants(domain: DomainId) -> bool {
-        current::with_log(|log| log.is_taking_events() && log.keeps(domain)).unwrap_or(false)
+        let at_desk = |desk: &Desk| {
+            desk.leave((desk.is_current() && desk.clock.now().is_some()).then(|| desk.log().keeps(domain)))
+        };
+        let known = seat::own_desk().filter(|desk| desk.occupy()).and_then(at_desk);
+        known.or_else(|| current::with_log(|log| log.is_taking_events() && log.keeps(domain))).unwrap_or(false)
     }
 
     fn fault(fault: Fault) {

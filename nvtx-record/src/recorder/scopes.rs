@@ -8,14 +8,11 @@ use super::events::append_short;
 use super::labels::{self, Found};
 use super::prologue::Kept;
 use super::{Event, values};
-use crate::format::v2::{DEEP, kind, short};
+use crate::format::v2::{DEEP, STACK_CAPACITY, kind, short};
 use nvtx_tool::__private::{Call, DomainId, Values};
 use nvtx_tool::Fault;
 use std::cell::Cell;
 use std::ffi::c_int;
-
-/// Deeper ranges are recorded too, but a later chunk does not say that they are open.
-const CAPACITY: usize = 1024;
 
 #[repr(C)]
 pub(super) struct Scopes {
@@ -25,7 +22,7 @@ pub(super) struct Scopes {
     has_overflowed: Cell<bool>,
     /// How many of the outermost ranges have stayed open while events were dropped.
     pub(super) undisturbed: Cell<usize>,
-    pub(super) stack: [Cell<Scope>; CAPACITY],
+    pub(super) stack: [Cell<Scope>; STACK_CAPACITY],
 }
 
 #[derive(Clone, Copy)]
@@ -66,7 +63,7 @@ impl Scopes {
     fn push_beyond(&self, domain: DomainId) -> c_int {
         self.has_overflowed.set(true);
         let beyond = self.beyond.replace(self.beyond.get().saturating_add(1));
-        self.next_depth(domain, CAPACITY).saturating_add_unsigned(beyond)
+        self.next_depth(domain, STACK_CAPACITY).saturating_add_unsigned(beyond)
     }
 
     fn pop_beyond(&self, domain: DomainId, depth: usize) -> c_int {

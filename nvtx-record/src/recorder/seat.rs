@@ -4,6 +4,7 @@ use super::desk::{Desk, Stream};
 use super::process::{self, Process};
 use super::protocol::Owner;
 use super::system;
+use crate::format::v2::Mode;
 use nvtx_sys::{cut_text, lasting};
 use std::cell::Cell;
 use std::ptr::from_ref;
@@ -12,6 +13,8 @@ use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::*};
 /// Interrupted calls can nest one less deep than this. Beyond that, the oldest is taken to have
 /// been jumped out of.
 const DESKS: usize = 4;
+/// An owner that the system never reports as ended, since it is no valid id.
+const NEVER_ENDS: u32 = u32::MAX;
 const MAX_NAME_LEN: usize = 256;
 /// How many seats a new thread looks at, from each of two places in the list.
 const SEARCH_LEN: usize = 16;
@@ -22,7 +25,10 @@ pub(super) struct Seat {
     owner: Owner,
     next: AtomicPtr<Seat>,
     process: AtomicPtr<Process>,
+    thread_id: Cell<u32>,
     current: Cell<usize>,
+    /// Counts the moves from desk to desk.
+    moves: Cell<u64>,
     /// Whether the name came through NVTX. Otherwise it is the last one that the system had.
     is_name_given: Cell<bool>,
     name_len: Cell<usize>,
@@ -34,6 +40,8 @@ pub(super) struct Seat {
 #[repr(C)]
 struct SeatedDesk {
     seat: Cell<*const Seat>,
+    /// The seat's count of moves when the thread came to this desk.
+    arrival: Cell<u64>,
     desk: Desk,
 }
 
@@ -93,8 +101,27 @@ fn own_seated_desk() -> Option<&'static SeatedDesk> {
     unsafe { system::thread_pointer().cast::<SeatedDesk>().as_ref() }
 }
 
+/// Runs in a forked child. If a signal handler forked, the child may go on to finish the event that was
+/// interrupted. That must neither reach the parent's chunk nor find the log unmapped.
+pub(super) extern "C" fn disown_interrupted_events() {
+    // SAFETY: `move_to` pointed the desk at its seat.
+    let Some(seat) = own_seated_desk().map(|seated| unsafe { &*seated.seat.get() }) else { return };
+    // In a ring, the child may come to claim the same chunk later, so there the parent's is left exposed.
+    let is_private_for_good =
+        |log: &super::log::Log, stream: Stream| log.number == stream.recording && log.layout.mode == Mode::Grow;
+    for desk in seat.desks().filter(|desk| desk.is_busy() && !desk.log.load(Relaxed).is_null()) {
+        let stream = desk.stream.replace(Stream { holds_chunk: false, ..desk.stream.get() });
+        Process::current().inspect(|process| _ = process.visitors.fetch_add(1, SeqCst));
+        if super::current::with_log(|log| is_private_for_good(log, stream)) == Some(true) && !stream.chunk.is_none() {
+            // SAFETY: the chunk is part of the current log, and no thread of this process has it.
+            unsafe { system::replace_with_zeros(stream.chunk.start, stream.chunk.size as usize) };
+        }
+    }
+}
+
 /// Keeps the name for the beginning of each later chunk, in this recording and any other.
 pub(super) fn name_own_thread(name: &str) {
+    let _error = nvtx_sys::os::KeptError::new();
     if let Some(seat) = Process::current().and_then(Seat::own) {
         system::without_signals(|| seat.set_name(name, true));
     }
@@ -114,12 +141,18 @@ impl Seat {
     #[inline(never)]
     fn claim(process: &'static Process) -> Option<&'static Self> {
         let thread = nvtx_tool::thread_id();
-        let seat = process.seats.take_over(process.id, thread).or_else(|| process.seats.add(process, thread))?;
+        // A child of `vfork` has an id of its own, but its parent thread's thread-local. That seat must
+        // never seem free.
+        let seat = match nvtx_sys::os::process_id() == process.id {
+            true => process.seats.take_over(process.id, thread).or_else(|| process.seats.add(process, thread))?,
+            false => process.seats.add(process, NEVER_ENDS)?,
+        };
+        seat.thread_id.set(thread);
         // The last owner left the desk with a release, which this look at it pairs with.
         let was_abandoned = seat.desks().any(Desk::is_busy);
         seat.set_name("", false);
         if was_abandoned {
-            seat.desks().for_each(|desk| desk.make_ready(stamp()));
+            seat.desks().for_each(Desk::vacate);
             seat.move_on();
         }
         seat.move_to(seat.current.get());
@@ -129,7 +162,7 @@ impl Seat {
     }
 
     pub(super) fn thread_id(&self) -> u32 {
-        self.owner.0.load(Relaxed)
+        self.thread_id.get()
     }
 
     pub(super) fn desk(&self) -> &Desk {
@@ -143,6 +176,7 @@ impl Seat {
     fn move_to(&self, index: usize) {
         let seated = &self.desks[index % DESKS];
         seated.seat.set(self);
+        seated.arrival.set(self.moves.replace(self.moves.get() + 1));
         seated.desk.make_ready(stamp());
         self.current.set(index);
         system::set_thread_pointer(from_ref(seated).cast());
@@ -151,8 +185,9 @@ impl Seat {
     /// Leaves the present desk to the call that was interrupted there. Signals must be blocked.
     pub(super) fn move_on(&self) {
         let (old, current) = (self.desk(), self.current.get());
-        let next = (1..DESKS).map(|step| current + step).find(|index| !self.desks[index % DESKS].desk.is_busy());
-        self.move_to(next.unwrap_or(current + 1) % DESKS);
+        let others = (0..DESKS).filter(|&index| index != current);
+        let idle_or_oldest = |&index: &usize| self.desks[index].desk.is_busy().then(|| self.desks[index].arrival.get());
+        self.move_to(others.min_by_key(idle_or_oldest).unwrap_or(0));
         let displaced = self.desk().stream.get();
         self.desk().take_over(old);
         super::slow::settle_interruption(self.desk(), displaced);
@@ -183,6 +218,9 @@ impl Seat {
     #[inline(never)]
     fn refresh_name(&self) {
         let (mut system_name, mut rust_name) = ([0; MAX_NAME_LEN], [0; MAX_NAME_LEN]);
+        if let len @ 1.. = nvtx_tool::__private::early_thread_name(&mut rust_name) {
+            return self.set_name(str::from_utf8(&rust_name[..len]).unwrap_or(""), true);
+        }
         let (system_name, may_be_cut) = system::thread_name(&mut system_name);
         if may_be_cut && self.name().as_bytes().starts_with(system_name) {
             return;

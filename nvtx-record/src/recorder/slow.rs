@@ -26,6 +26,7 @@ struct Visit<'a> {
 #[inline(never)]
 pub(super) fn record<E: Event>(event: E) -> E::Answer {
     if !current::is_recording() {
+        current::tidy_up();
         return E::UNRECORDED;
     }
     let _error = KeptError::new();
@@ -45,7 +46,7 @@ pub(super) fn record<E: Event>(event: E) -> E::Answer {
             break answer;
         }
     };
-    current::unmap_if_unused();
+    current::tidy_up();
     answer
 }
 

@@ -206,7 +206,9 @@ impl Log {
 
     /// Cuts a growing log's file down to its contents and a little more, for whoever copies it later.
     pub(super) fn trim_file(&self) {
-        if self.layout.mode == Mode::Grow && self.word(header::TRIM).replace_if(0, trim::UNDER_WAY) {
+        // Another process may have wiped the header, and a file that is cut too short would kill this one.
+        let is_intact = self.word(header::BLOCKS).get() >> 32 == self.max_blocks;
+        if self.layout.mode == Mode::Grow && is_intact && self.word(header::TRIM).replace_if(0, trim::UNDER_WAY) {
             let shrink = |blocks: u64| (blocks & 0xFFFF_FFFF) | ((blocks & 0xFFFF_FFFF) + 1).min(self.max_blocks) << 32;
             let room = self.word(header::BLOCKS).update(shrink) >> 32;
             let _ = self.region.set_file_len(self.layout.block_start(room));

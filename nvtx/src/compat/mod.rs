@@ -43,7 +43,7 @@ pub fn _range_push<M: Display>(message: M) -> i32 {
 
 #[inline]
 pub fn _range_pop() -> i32 {
-    Attached::get().map_or(NVTX_NO_PUSH_POP_TRACKING, |tool| guard::pop(tool, Domain::global()))
+    Attached::for_pop().map_or(NVTX_NO_PUSH_POP_TRACKING, |tool| guard::pop(tool, Domain::global()))
 }
 
 #[inline]
@@ -53,7 +53,9 @@ pub fn _range_start<M: Display>(message: M) -> i32 {
 
 #[inline]
 pub fn _range_end(id: i32) -> i32 {
-    if let Some(tool) = Attached::get()
+    // A range that reached the tool is ended even if events have been switched off since.
+    if id != 0
+        && let Some(tool) = Attached::present()
         && let Some(id) = ids::widen(id)
     {
         guard::end(tool, Domain::global(), id);

@@ -194,7 +194,9 @@ fn drain(shared: &Shared, driver: Option<&Driver>, timeline: &mut Timeline, queu
                 let is_timed = stamp.is_some_and(|stamp| queue.placing.end(start, stamp, event));
                 if !is_timed {
                     FAILED.fetch_add(1, Relaxed);
-                    shared.lock().lost = true;
+                    let mut state = shared.lock();
+                    state.lost = true;
+                    state.change_closed(-1);
                 }
                 (!is_timed).then_some(start)
             }
@@ -208,6 +210,8 @@ fn drain(shared: &Shared, driver: Option<&Driver>, timeline: &mut Timeline, queu
 fn deliver(shared: &Shared, context: Context, device: &mut Device, flush_deadline: Option<f64>) {
     let time = now();
     device.last_busy = time;
+    // A recording that is about to end wants its ranges as a flush does.
+    let flush_deadline = flush_deadline.or_else(|| shared.lock().change_closed(0).then_some(f64::INFINITY));
     for (lane, queue) in &mut device.lanes {
         let has_waited = queue.placing.last_finished().is_some_and(|finished| time - finished > FLUSH_PATIENCE);
         let hurry = match flush_deadline {
@@ -220,9 +224,11 @@ fn deliver(shared: &Shared, context: Context, device: &mut Device, flush_deadlin
             let row = shared.lock().rows.get(lane.stream);
             let event = event.event();
             let event = if event.category.is_none() { event.category(&row.category) } else { event };
-            row.track.range(event, pace::to_instant(start), pace::to_instant(end));
+            row.track.finish_range(shared.tool, event, pace::to_instant(start), pace::to_instant(end));
             stats::count_completed(Duration::from_nanos(doubt as u64));
-            shared.lock().give_back(context, [], 1);
+            let mut state = shared.lock();
+            state.give_back(context, [], 1);
+            state.change_closed(-1);
         });
     }
     // A lane is remembered for a while, so that its next range comes after its last.

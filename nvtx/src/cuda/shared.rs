@@ -1,5 +1,5 @@
 //! What the launching threads and the collector share. The lock is never held across a call to
-//! the driver or the tool.
+//! the driver or the tool, except to give our recorder a count.
 
 use super::driver::{Context, Driver, GpuEvent};
 use super::pace::now;
@@ -21,7 +21,7 @@ static SHARED: OnceBox<Shared> = OnceBox::new();
 pub(super) static EXITING: AtomicBool = AtomicBool::new(false);
 
 pub(super) struct Shared {
-    tool: Attached,
+    pub(super) tool: Attached,
     pub(super) driver: &'static Driver,
     state: Mutex<State>,
     pub(super) work: Condvar,
@@ -42,6 +42,8 @@ pub(super) struct State {
     flushes: HashMap<u64, f64>,
     /// Whether the collector is to take a turn at once.
     pub(super) is_called: bool,
+    /// How many ranges have closed, and have been neither submitted nor lost.
+    closed: u64,
     /// Whether the driver cost us a range since the last flush.
     pub(super) lost: bool,
     pub(super) collector: CollectorIs,
@@ -102,7 +104,7 @@ impl Shared {
     }
 
     pub(super) fn is_usable(&self) -> bool {
-        Attached::get() == Some(self.tool) && !EXITING.load(SeqCst)
+        Attached::present() == Some(self.tool) && !EXITING.load(SeqCst)
     }
 
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
@@ -113,6 +115,9 @@ impl Shared {
     pub(super) fn post(&self, lane: Lane, awaited: Awaited, role: Role) -> u64 {
         let mut state = self.lock();
         let sequence = state.next();
+        if matches!(role, Role::End(..)) {
+            state.change_closed(1);
+        }
         state.inbox.push(Point { sequence, lane, awaited, role });
         self.wake(&mut state);
         sequence
@@ -143,6 +148,12 @@ impl State {
     fn next(&mut self) -> u64 {
         self.sequence += 1;
         self.sequence - 1
+    }
+
+    /// Our recorder does not end a recording while any are left. Says whether one is waiting for them.
+    pub(super) fn change_closed(&mut self, change: i64) -> bool {
+        self.closed = self.closed.saturating_add_signed(change);
+        nvtx_sys::offer::recorder().is_some_and(|recorder| (recorder.set_pending)(self.closed))
     }
 
     pub(super) fn flush_deadline(&self) -> Option<f64> {

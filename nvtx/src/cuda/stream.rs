@@ -75,7 +75,7 @@ pub trait SetName {
 impl SetName for Stream<'_> {
     #[inline]
     fn set_nvtx_name<'a>(&self, name: impl Into<Name<'a>>) {
-        if let Some(tool) = nvtx_sys::Attached::get() {
+        if let Some(tool) = nvtx_sys::Attached::present() {
             name.into().source().with_str(|name| {
                 // SAFETY: `from_raw`'s contract.
                 unsafe { Object::CuStream(self.raw.handle.into()).set_name(name) };

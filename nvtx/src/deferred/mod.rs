@@ -97,6 +97,18 @@ impl Track {
         send(None, Some(self), event, start, Some(end));
     }
 
+    /// The same for a range that the tool has seen open, which must arrive even if events are off by now.
+    #[cfg(feature = "cuda")]
+    pub(crate) fn finish_range<P: IntoPayload>(
+        &'static self,
+        tool: Attached,
+        event: Event<'_, P>,
+        start: Instant,
+        end: Instant,
+    ) {
+        submit::submit(tool, None, Some(self), event, Times { start, end: Some(end) });
+    }
+
     /// Like [`mark`], on this track.
     #[inline(always)]
     pub fn mark<'a, P: IntoPayload>(&'static self, event: impl Into<Event<'a, P>>, at: Instant) {

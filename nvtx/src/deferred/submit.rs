@@ -3,6 +3,7 @@
 
 use super::Track;
 use super::record::{Record, Times};
+use crate::call::{Action, Mark};
 use crate::event::Event;
 use crate::payload::IntoPayload;
 use crate::payload::set::{AlignedBytes, OwnedPayload, SetPayload};
@@ -64,9 +65,9 @@ fn deliver(
     let Some(record) = record else {
         return match times.end {
             Some(end) => {
-                crate::plain::mark(event.payload(end.saturating_duration_since(times.start).as_nanos() as u64))
+                Mark.perform(tool, event.payload(end.saturating_duration_since(times.start).as_nanos() as u64))
             }
-            None => crate::plain::mark(event.payload(SetPayload(&fields, None))),
+            None => Mark.perform(tool, event.payload(SetPayload(&fields, None))),
         };
     };
     match single {
@@ -99,7 +100,7 @@ impl Queue {
     #[cold]
     fn flush(&mut self) {
         // In a forked child the run is the parent's to send.
-        if let Some(run) = self.run.take().filter(|run| Attached::get() == Some(run.tool))
+        if let Some(run) = self.run.take().filter(|run| Attached::present() == Some(run.tool))
             && let Some(send) = run.tool.nvtxEventBatchSubmit()
         {
             let batch = nvtxEventBatch_t {

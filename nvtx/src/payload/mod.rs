@@ -74,6 +74,9 @@ pub trait Attach: Copy {
     /// Whether it is a struct of a few numbers.
     #[doc(hidden)]
     const IS_SMALL_STRUCT: bool = false;
+    /// Whether it is one number, which can be kept without allocating.
+    #[doc(hidden)]
+    const IS_NUMBER: bool = false;
 
     /// Points the attributes at the payload, for as long as `send` runs.
     #[doc(hidden)]

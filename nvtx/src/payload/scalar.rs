@@ -70,6 +70,8 @@ macro_rules! scalars {
     (@one $type:ty, |$value:ident| $scalar:expr) => {
         #[allow(clippy::unnecessary_cast)]
         impl Attach for $type {
+            const IS_NUMBER: bool = true;
+
             #[inline(always)]
             fn attach<R>(self, target: Target, attributes: &mut nvtxEventAttributes_t, send: impl FnOnce(&mut nvtxEventAttributes_t) -> R) -> R {
                 let $value = self;

@@ -96,7 +96,7 @@ impl SyncObject {
 impl Drop for SyncObject {
     #[inline]
     fn drop(&mut self) {
-        let handle = Attached::get().and_then(|tool| self.handle.current(tool));
+        let handle = Attached::present().and_then(|tool| self.handle.current(tool));
         Step(handle.map(to_handle), PhantomData).report(nvtxDomainSyncUserDestroy);
     }
 }

@@ -9,12 +9,14 @@ use crate::{Error, format};
 use std::fs::File;
 use std::io::{Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 /// A log of format 2 that a process may still be writing.
 #[derive(Debug)]
 pub struct LiveLog {
     source: Source,
     layout: Layout,
+    holds_lease: AtomicBool,
 }
 
 impl LiveLog {
@@ -32,11 +34,26 @@ impl LiveLog {
         if source.read(0, expected.len())? != expected {
             return Err(Error::NotALog(name.into()));
         }
-        Ok(Self { layout: Header::read(&source)?.layout, source })
+        let layout = Header::read(&source)?.layout;
+        if layout.chunk(layout.slots()) > len {
+            return Err(source.damaged(0, "its header claims more than the log holds"));
+        }
+        Ok(Self { layout, source, holds_lease: false.into() })
     }
 
     pub fn is_ring(&self) -> bool {
         self.layout.mode == Mode::Ring
+    }
+
+    /// Whether it is a growing log whose file is far longer than its contents.
+    pub fn is_mostly_unused(&self) -> bool {
+        let used = self.layout.block_start(self.word(header::BLOCKS) & 0xFFFF_FFFF);
+        self.layout.mode == Mode::Grow && self.source.len > 2 * used + (16 << 20)
+    }
+
+    /// Whether the writers have stopped for good.
+    pub fn is_over(&self) -> bool {
+        self.word(header::PHASE) == phase::OVER
     }
 
     fn word(&self, index: usize) -> u64 {
@@ -50,7 +67,14 @@ impl LiveLog {
 
     /// Shows a leased log's writers that somebody is still reading.
     pub fn renew_lease(&self) {
+        self.holds_lease.store(true, Relaxed);
         self.set(8 * header::HEARTBEAT as u64, self.word(header::HEARTBEAT).wrapping_add(1));
+    }
+
+    fn renew_lease_if_ours(&self) {
+        if self.holds_lease.load(Relaxed) {
+            self.renew_lease();
+        }
     }
 
     /// Asks the writers to take only events about the past, such as pending device ranges.
@@ -84,6 +108,7 @@ impl LiveLog {
 
 /// Copies each of a log's files into a new folder, as it stands now.
 pub fn copy_log(folder: &Path, to: &Path) -> Result<(), Error> {
+    std::fs::metadata(folder).map_err(Error::io("read", folder))?;
     for path in super::files_of(folder)?.0 {
         // A process may be just beginning its file.
         if let Some((log, name)) = LiveLog::open(&path).ok().zip(path.file_name()) {
@@ -119,7 +144,12 @@ impl Copy {
     /// The oldest go first, since a ring is about to overwrite those.
     fn add_all(&mut self, log: &LiveLog) -> Result<(), Error> {
         let header = Header { layout: log.layout, ..Header::read(&log.source)? };
-        index::list(&log.source, &header)?.iter().try_for_each(|chunk| self.add(log, chunk))
+        for chunk in index::list(&log.source, &header)? {
+            self.add(log, &chunk)?;
+            // A large ring takes longer to copy than a lease lasts.
+            log.renew_lease_if_ours();
+        }
+        Ok(())
     }
 
     fn add(&mut self, log: &LiveLog, chunk: &Listed) -> Result<(), Error> {

@@ -121,3 +121,17 @@ pub(crate) fn is_remote(file: &File) -> bool {
     #[cfg(not(target_os = "linux"))]
     false
 }
+
+/// Puts private pages in place of part of a mapping, if that part is whole pages.
+///
+/// # Safety
+/// Nothing that the part holds may be needed.
+pub(crate) unsafe fn replace_with_zeros(start: *mut u8, len: usize) {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
+    // SAFETY: the caller's contract. The call fails for a start inside a page.
+    unsafe {
+        if len.is_multiple_of(libc::sysconf(libc::_SC_PAGESIZE) as usize) {
+            libc::mmap(start.cast(), len, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0);
+        }
+    }
+}

@@ -91,3 +91,6 @@ pub(crate) fn create_empty(path: &Path) -> io::Result<()> {
 pub(crate) fn is_remote(_: &File) -> bool {
     false
 }
+
+/// Only a forked child has a use for it.
+pub(crate) unsafe fn replace_with_zeros(_: *mut u8, _: usize) {}

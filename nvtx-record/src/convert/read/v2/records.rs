@@ -6,7 +6,7 @@
 use super::cursor::Cursor;
 use super::index::Listed;
 use crate::convert::model::{Events, Label, Opening, Speaker};
-use crate::format::v2::{DEEP, HAS_COLOR, NO_TIME, chunk, kind, short};
+use crate::format::v2::{DEEP, HAS_COLOR, NO_TIME, STACK_CAPACITY, chunk, kind, short};
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
@@ -211,12 +211,17 @@ impl<'a, E: Events> Parser<'a, E> {
     fn change_thread(&mut self, mut body: Cursor<'_>) -> Option<()> {
         let (process_serial, process_id, _parent) = (body.word()?, body.word()?, body.word()?);
         let (serial, thread_id) = (body.word()?, body.word()?);
-        let (depth, undisturbed) = (usize::from(body.word()? as u16), body.word()? as usize);
+        let (depth, undisturbed) = (body.word()? as usize, body.word()? as usize);
+        // Each claim of depth takes memory, which a forged log must not multiply.
+        let depth = Some(depth).filter(|&depth| depth <= STACK_CAPACITY)?;
         let (is_name_given, name) = (body.word()? != 0, body.text()?);
         self.last_time = self.last_time.max(self.thread.time);
         if self.thread.serial != Some(serial) {
             let next = self.threads.remove(&serial).unwrap_or_default();
-            let last = std::mem::replace(&mut self.thread, Thread { serial: Some(serial), ..next });
+            let mut last = std::mem::replace(&mut self.thread, Thread { serial: Some(serial), ..next });
+            // The unknown ranges at the top are put back when the thread speaks again.
+            last.stack.truncate(last.stack.iter().rposition(Option::is_some).map_or(0, |top| top + 1));
+            last.stack.shrink_to_fit();
             self.threads.extend(last.serial.map(|serial| (serial, last)));
         }
         let thread_serial = serial.into();

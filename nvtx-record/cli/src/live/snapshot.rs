@@ -1,0 +1,60 @@
+//! `nvtx-record snapshot`. It reads the ring out of the program's memory, wherever its file is.
+
+use super::process::{Mapping, Process};
+use crate::Result;
+use crate::arguments::Outputs;
+use crate::output::{self, Occasion};
+use nvtx_record::__private::{LiveLog, prepare};
+use std::collections::HashSet;
+
+pub(crate) fn snapshot(id: u32, outputs: &Outputs) -> Result<()> {
+    output::check_json(outputs)?;
+    let (mut logs, mut seen) = (Vec::new(), HashSet::new());
+    add_logs(&Process::open(id)?, &mut logs, &mut seen)?;
+    let is_recorded = !logs.is_empty();
+    logs.retain(LiveLog::is_ring);
+    if logs.is_empty() {
+        let state = if is_recorded { "is being recorded, but not into a ring" } else { "is not being recorded" };
+        return Err(
+            format!("process {id} {state}: give --ring to `nvtx-record run` or `nvtx-record attach` first").into()
+        );
+    }
+    let folder = prepare(&outputs.output)?;
+    let copied =
+        logs.iter().enumerate().try_for_each(|(index, log)| log.copy_to(&folder.join(format!("{id}-{index}.log"))));
+    let converted = copied.map_err(Into::into).and_then(|()| output::convert(&folder, outputs, Occasion::Live));
+    let _ = std::fs::remove_dir_all(folder);
+    converted
+}
+
+/// Adds the logs that the process is writing. If it has none it may be a launcher, such as
+/// `nvtx-record run`, and then those of its descendants count. Forked children share their parent's.
+fn add_logs(process: &Process, logs: &mut Vec<LiveLog>, seen: &mut HashSet<u64>) -> Result<()> {
+    let (mappings, mut has_own) = (process.mappings()?, false);
+    let may_be_log = |mapping: &&Mapping| {
+        let name = mapping.name.trim_end_matches(" (deleted)");
+        mapping.permissions == "rw-s"
+            && mapping.offset == 0
+            && (name.ends_with(".log") || name == "/memfd:nvtx-record-log")
+    };
+    for first in mappings.iter().filter(may_be_log) {
+        // The part that has not been used yet is a mapping of its own.
+        let parts = mappings
+            .iter()
+            .filter(|part| part.inode == first.inode && part.start.checked_sub(first.start) == Some(part.offset));
+        let len = parts.map(|part| part.end - first.start).max().unwrap_or(0);
+        let name = format!("the memory of process {}", process.id);
+        if let Some(log) = LiveLog::inside(process.memory.try_clone()?, name.as_ref(), first.start, len)
+            .ok()
+            .filter(|log| !log.is_over())
+        {
+            has_own = true;
+            logs.extend(seen.insert(first.inode).then_some(log));
+        }
+    }
+    for child in if has_own { Vec::new() } else { process.children() } {
+        // One that we may not read, or that has just ended, is passed over.
+        let _ = Process::open(child).and_then(|child| add_logs(&child, logs, seen));
+    }
+    Ok(())
+}

@@ -1,0 +1,126 @@
+//! Sizes, durations and triggers, as people type them.
+
+use nvtx_record::__private::{SMALLEST_SIZE, Trigger};
+use std::time::Duration;
+
+/// Splits off the leading number, which may have a fraction, and gives it times 10⁹.
+fn number(text: &str) -> Option<(u128, &str)> {
+    let (digits, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
+    let is_number = !whole.is_empty() || !fraction.is_empty();
+    let billionths =
+        format!("{whole}{fraction:0<9.9}").parse::<u128>().ok().filter(|_| is_number && !fraction.contains('.'))?;
+    Some((billionths, rest.trim_start()))
+}
+
+const BILLION: u128 = 1_000_000_000;
+
+/// Bytes, or K, M, G or T of 1024 each, with or without `i` and `B`.
+pub(crate) fn size(text: &str) -> Result<u64, String> {
+    let text = text.trim().to_ascii_uppercase();
+    let bytes = number(&text).and_then(|(billionths, unit)| {
+        let unit = unit.strip_suffix('B').unwrap_or(unit);
+        let unit = unit.strip_suffix('I').filter(|unit| !unit.is_empty()).unwrap_or(unit);
+        let power = ["", "K", "M", "G", "T"].iter().position(|&known| known == unit)?;
+        u64::try_from(billionths.checked_mul(1 << (10 * power))? / BILLION).ok()
+    });
+    match bytes {
+        Some(size @ SMALLEST_SIZE..) => Ok(size),
+        Some(_) => Err("the smallest log that holds events is 128K; write a size with its unit, such as 64M".into()),
+        None => Err("expected a number with K, M, G or T, such as 500M or 1.5G".into()),
+    }
+}
+
+fn nanos_in(unit: &str) -> Option<u128> {
+    Some(match unit {
+        "ns" => 1,
+        "us" | "µs" | "μs" => 1_000,
+        "ms" | "msec" => 1_000_000,
+        "s" | "sec" | "secs" | "second" | "seconds" => BILLION,
+        "m" | "min" | "mins" | "minute" | "minutes" => 60 * BILLION,
+        "h" | "hr" | "hour" | "hours" => 3600 * BILLION,
+        "d" | "day" | "days" => 86_400 * BILLION,
+        _ => return None,
+    })
+}
+
+/// One or more numbers, each with its unit, as in `1m30s`. Only 0 needs no unit.
+pub(crate) fn duration(text: &str) -> Result<Duration, String> {
+    /// Ten years. Adding any two to a time cannot overflow.
+    const LONGEST: u128 = 3650 * 86_400 * BILLION;
+    let text = text.trim().to_lowercase();
+    let sum = || {
+        let (mut rest, mut nanos) = (Some(&*text).filter(|text| !text.is_empty())?, 0_u128);
+        while !rest.is_empty() && text != "0" {
+            let (billionths, after) = number(rest)?;
+            let (unit, after) = after.split_at(after.find(|c: char| !c.is_alphabetic()).unwrap_or(after.len()));
+            nanos = nanos.checked_add(billionths.checked_mul(nanos_in(unit)?)? / BILLION)?;
+            rest = after.trim_start();
+        }
+        (nanos <= LONGEST).then_some(Duration::from_nanos(nanos as u64))
+    };
+    sum().ok_or_else(|| "expected a number with a unit, such as 250ms, 1.5s or 2m".into())
+}
+
+pub(crate) fn nonzero_duration(text: &str) -> Result<Duration, String> {
+    duration(text).and_then(|duration| {
+        if duration.is_zero() { Err("it must be longer than 0, such as 5s".into()) } else { Ok(duration) }
+    })
+}
+
+/// `name>duration` or `name@domain>duration`. The name may have any characters.
+pub(crate) fn trigger(text: &str) -> Result<Trigger, String> {
+    const EXAMPLE: &str =
+        "write it like 'request>200ms' or 'request@server>200ms', in quotes so that the shell leaves the > alone";
+    let (range, limit) = text.rsplit_once('>').filter(|(range, _)| !range.trim().is_empty()).ok_or(EXAMPLE)?;
+    let limit = duration(limit.strip_prefix('=').unwrap_or(limit)).map_err(|error| format!("after the >, {error}"))?;
+    Ok(Trigger { range: range.trim().into(), nanos: limit.as_nanos() as u64 })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use proptest::prelude::*;
+
+    #[test]
+    fn sizes_are_read_as_people_write_them() {
+        for text in ["2097152", "2048k", "2M", "2MB", "2 MiB", " 2mb ", "2Mi", "2.0M", "2.M"] {
+            assert_eq!(size(text), Ok(2 << 20), "{text}");
+        }
+        assert_eq!([size("1.5G"), size(".5G"), size("500Mi")], [Ok(3 << 29), Ok(1 << 29), Ok(500 << 20)]);
+        for text in ["", "M", ".M", "1,5G", "1.2.3G", "-1", "2X", "2iB", "99999999999T", "100", "1e9"] {
+            assert!(size(text).unwrap_err().contains("such as"), "{text}");
+        }
+    }
+
+    #[test]
+    fn durations_are_read_as_people_write_them() {
+        for text in ["90s", "1.5m", "1m30s", "1 min 30 sec", "90000ms", "90000000µs", "0.025H", " 90 S "] {
+            assert_eq!(duration(text), Ok(Duration::from_secs(90)), "{text}");
+        }
+        assert_eq!([duration("0"), duration("250ms")], [Ok(Duration::ZERO), Ok(Duration::from_millis(250))]);
+        for text in
+            ["", "5", "s", "1,5s", "-1s", "1m30", "5 parsecs", "1e3s", "99999999999999999999999999999999999999d"]
+        {
+            assert!(duration(text).unwrap_err().contains("such as"), "{text}");
+        }
+    }
+
+    #[test]
+    fn a_trigger_is_split_at_its_last_sign() {
+        let read = trigger("Vec<T>::push@a@b > 1.5s").unwrap();
+        assert_eq!((&*read.range, read.nanos), ("Vec<T>::push@a@b", 1_500_000_000));
+        assert!(["request", ">1s", "request>", "request>200"].iter().all(|text| trigger(text).is_err()));
+    }
+
+    proptest! {
+        #![proptest_config(nvtx_tests::seeded(512))]
+
+        #[test]
+        fn a_written_duration_reads_back_and_no_text_panics(millis in 0..10_000_000_u64, text in "[0-9.a-zA-Zµ >@-]{0,45}") {
+            let written = format!("{}.{:03}s", millis / 1000, millis % 1000);
+            prop_assert_eq!(duration(&written), Ok(Duration::from_millis(millis)));
+            let _ = (size(&text), duration(&text), trigger(&text));
+        }
+    }
+}

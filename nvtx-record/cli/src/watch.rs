@@ -1,0 +1,104 @@
+//! What the command does for logs that are being written: saves them when a trigger fires, and ends them.
+
+use crate::Result;
+use crate::arguments::{Outputs, Recording};
+use crate::output::say;
+use nvtx_record::__private::{DEVICE_PATIENCE_MS, LiveLog, prepare};
+use std::path::{Path, PathBuf};
+use std::thread::JoinHandle;
+use std::time::{Duration, Instant};
+
+/// Every thread looks at the log's header within this time, if it makes an event at all.
+const NOTICE_TIME: Duration = Duration::from_millis(25);
+
+/// Stops the taking of new events, and waits for the device ranges that have closed. `keep_alive` is
+/// called meanwhile, and says whether the program is still there to send them.
+pub(crate) fn finish(logs: &[&LiveLog], mut keep_alive: impl FnMut() -> bool) {
+    logs.iter().for_each(|log| log.begin_finishing());
+    let began = Instant::now();
+    let is_awaited = || began.elapsed() < NOTICE_TIME || logs.iter().any(|log| log.has_pending());
+    while keep_alive() && is_awaited() && began.elapsed().as_millis() < DEVICE_PATIENCE_MS.into() {
+        std::thread::sleep(Duration::from_millis(2));
+    }
+}
+
+/// Saves a trace each time that triggers have fired, up to a limit.
+pub(crate) struct Triggers<'a> {
+    options: &'a Recording,
+    output: &'a Path,
+    /// How often each log had fired when it was last looked at, by its name.
+    seen: std::collections::HashMap<PathBuf, u64>,
+    saved: u32,
+    /// The number in the name of the last trace.
+    number: u32,
+    unsaved: u64,
+    conversions: Vec<JoinHandle<()>>,
+}
+
+impl<'a> Triggers<'a> {
+    pub(crate) fn new(options: &'a Recording, outputs: &'a Outputs) -> Self {
+        let (seen, saved, number, unsaved, conversions) = Default::default();
+        Self { options, output: &outputs.output, seen, saved, number, unsaved, conversions }
+    }
+
+    /// Gives a description of the latest range that fired in this log since the last look, if any.
+    pub(crate) fn look_at(&mut self, name: &Path, log: &LiveLog) -> Option<String> {
+        let (count, number, nanos) = log.triggered();
+        let new = count.saturating_sub(self.seen.insert(name.into(), count).unwrap_or(0));
+        let trigger = self.options.trigger.get(number).filter(|_| new > 0)?;
+        if self.saved >= self.options.max_triggers {
+            self.unsaved = self.unsaved.saturating_add(new);
+            return None;
+        }
+        let others = if new > 1 { format!(" (and {} more fired just before)", new - 1) } else { String::new() };
+        Some(format!("{} took {:.1?}{others}", trigger.range, Duration::from_nanos(nanos)))
+    }
+
+    /// Has `copy` put the logs in a folder now, before a ring moves on, and converts that meanwhile.
+    pub(crate) fn save(&mut self, what: String, copy: impl FnOnce(&Path) -> Result<()>) {
+        let trace = self.next_name();
+        self.saved += 1;
+        let limit = match self.options.max_triggers {
+            most if self.saved == most => format!("; that is the last of {most}, which --max-triggers sets"),
+            _ => String::new(),
+        };
+        let copied = prepare(&trace).map(|folder| (copy(&folder), folder));
+        self.conversions.push(std::thread::spawn(move || {
+            let converted: Result<_> = copied.map_err(Into::into).and_then(|(copied, folder)| {
+                let converted = copied.and_then(|()| Ok(nvtx_record::convert(&folder, &trace, |_, _| ())?));
+                let _ = std::fs::remove_dir_all(folder);
+                converted
+            });
+            match converted {
+                Ok(_) => say(format_args!("{what}: saved {}{limit}", trace.display())),
+                Err(error) => say(format_args!("{what}, but its trace is lost: {error}")),
+            }
+        }));
+    }
+
+    /// `NAME-trigger-N.pftrace` beside the output, with the first number that no file has.
+    fn next_name(&mut self) -> PathBuf {
+        let is_file = self.output.metadata().map_or(true, |metadata| metadata.is_file());
+        let output = if is_file { self.output } else { Path::new("nvtx") };
+        loop {
+            self.number += 1;
+            let mut name = output.file_stem().unwrap_or_default().to_owned();
+            name.push(format!("-trigger-{}.pftrace", self.number));
+            let path = output.with_file_name(name);
+            if path.symlink_metadata().is_err() {
+                return path;
+            }
+        }
+    }
+
+    /// Waits for the traces that are still being written, and says what was not saved.
+    pub(crate) fn finish(self) {
+        self.conversions.into_iter().for_each(|conversion| _ = conversion.join());
+        if self.unsaved > 0 {
+            let (count, most) = (self.unsaved, self.options.max_triggers);
+            say(format_args!("triggers fired {count} more times, but --max-triggers allows only {most} traces"));
+        } else if self.saved == 0 && !self.options.trigger.is_empty() {
+            say("no trigger fired");
+        }
+    }
+}

@@ -1,0 +1,3 @@
+//! Only Linux can be attached to from outside.
+
+pub(crate) fn serve() {}
