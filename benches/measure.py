@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import time
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -22,6 +23,7 @@ class Program:
     path: Path
     tool: str = ""
     wrapper: tuple[str, ...] = ()
+    state: str = ""
 
     def idle(self) -> "Program":
         return replace(self, tool=str(TARGET / "release/libidle_tool.so"))
@@ -38,10 +40,21 @@ class Program:
     def in_ring(self) -> "Program":
         return self.recorded().under("env", f"NVTX_RECORD_SETTINGS=ring={64 << 20}")
 
+    def in_state(self, state: str) -> "Program":
+        return replace(self, state=state)
+
+    def attached(self, case: str, options: tuple[str, ...] | None) -> str:
+        """What the case prints if it is attached to ten times with these options, or with `None` not at all."""
+        with subprocess.Popen([self.path, case, str(1_000_000)], text=True, stdout=subprocess.PIPE) as program:
+            time.sleep(0.1)
+            for _ in range(0 if options is None else 10):
+                run(RECORD, "attach", str(program.pid), "--duration", "30ms", *(options or ()))
+            return program.communicate()[0]
+
     def output(self, case: str, count: int, threads: int = 1) -> str:
         shutil.rmtree(scratch("log"), ignore_errors=True)
         tool = {"NVTX_INJECTION64_PATH": self.tool} if self.tool else {}
-        return run(*self.wrapper, str(self.path), case, str(count), str(threads), **tool)
+        return run(*self.wrapper, str(self.path), case, str(count), str(threads), CASES_STATE=self.state, **tool)
 
     def once(self, case: str, count: int, threads: int = 1) -> tuple[float, float]:
         """Nanoseconds a turn, and peak resident megabytes."""

@@ -63,6 +63,26 @@ def spans() -> Rows:
         yield [f"idle tool, no fields, ns on each of {threads}", *(f"{program.idle().nanos(case, 500_000, threads):.0f}" for program, case in cases)]
 
 
+def idle() -> Rows:
+    yield ["", "No tool", "Switched off, under a tool", "After a recording"]
+    programs = (OURS, OURS.idle().in_state("off"), OURS.in_state("recorded"))
+    for name, case, loop in (
+        ("`range!`, literal", "range-literal", "empty"),
+        ('`scope!("batch {i}")`', "scope-format", "empty"),
+        ("`range_push!` and `range_pop!`", "unguarded", "empty"),
+        ("a poll under `nvtx_polls`", "poll", "empty-poll"),
+        ("a span with three fields", "span-fields", "empty"),
+    ):
+        yield [name, *(program.net(case, loop) for program in programs)]
+
+
+def attach() -> Rows:
+    yield ["µs that an event took, in the middle one of five runs", "The slowest", "The hundredth slowest"]
+    for name, options in (("no command: the machine's own pauses", None), ("ten attachments", ()), ("ten attachments with a ring", ("--ring", "64M"))):
+        runs = sorted(tuple(map(int, find(r"slowest of \d+: (\d+) (\d+)", OURS.attached("slowest-paced", options)))) for _ in range(5))
+        yield [name, *map(str, runs[2])]
+
+
 def nsight() -> Rows:
     yield ["ns", *ALL]
     for case in ("scope", "range"):
@@ -202,7 +222,7 @@ def soak() -> Rows:
         yield [name, *(f"{OURS.idle().once(case, count)[1]:.1f}" for count in (MILLION, 100 * MILLION))]
 
 
-TABLES: list[Callable[[], Rows]] = [ranges, features, spans, nsight, program, startup, build, recorder, profilers, slowest, converter, collector, soak]
+TABLES: list[Callable[[], Rows]] = [ranges, features, spans, idle, attach, nsight, program, startup, build, recorder, profilers, slowest, converter, collector, soak]
 
 
 def main() -> None:

@@ -76,12 +76,16 @@ mod sites {
 }
 
 /// Times each push and each pop, and prints the slowest and the hundredth slowest in microseconds.
-fn print_slowest(events: u64) {
+/// After each it spins for `pace`.
+fn print_slowest(events: u64, pace: Duration) {
     let mut slow = Vec::with_capacity(1 << 20);
     let mut before = Instant::now();
     let mut lap = || {
         let now = Instant::now();
         slow.extend(Some(now - std::mem::replace(&mut before, now)).filter(|took| took.as_nanos() > 1000));
+        while before - now < pace {
+            before = Instant::now();
+        }
     };
     for _ in 0..events / 2 {
         {
@@ -104,6 +108,15 @@ fn set_up(case: &str) {
             drop(STREAM.set(CudaContext::new(0).and_then(|context| context.new_stream()).expect("a driver")))
         }
         None => {}
+    }
+    match std::env::var("CASES_STATE").as_deref() {
+        Ok("off") => nvtx::set_enabled(false),
+        Ok("recorded") => {
+            let recording = nvtx_record::start("trace").expect("no other tool");
+            run(case, 100);
+            recording.finish().expect("a trace");
+        }
+        _ => {}
     }
 }
 
@@ -161,7 +174,8 @@ fn run(case: &str, count: u64) {
             let names: [_; 1000] = std::array::from_fn(name);
             around!(count, |i| nvtx::plain::push(names[i as usize % 1000]));
         }
-        "slowest" => print_slowest(count),
+        "slowest" => print_slowest(count, Duration::ZERO),
+        "slowest-paced" => print_slowest(count, Duration::from_micros(2)),
         "function" => around!(count, |i| nvtx::plain::range("kernel")),
         "unguarded" => repeat(count, |i| _ = (nvtx::range_push!("kernel"), work(i), nvtx::range_pop!())),
         "annotate" => repeat(count, annotated),

@@ -110,13 +110,13 @@ impl<F> Builder<F> {
         nvtx::sys::on_change(&(tracing_core::callsite::rebuild_interest_cache as fn()));
         let is_filtered = self.filter.is_some();
         let layer = NvtxLayer::new(self.options).with_filter(WhenAttached(self.filter));
-        if is_filtered { layer.boxed() } else { Unfiltered(layer).boxed() }
+        if is_filtered { layer.boxed() } else { Unfiltered { layer, has_joined: false }.boxed() }
     }
 }
 
 impl Builder {
     /// Makes a layer that can be put in through `tracing_subscriber::reload`, which panics on
-    /// the filtered layer that [`build`](Self::build) makes.
+    /// a layer that has a filter.
     ///
     /// It cannot stand idle: like any unfiltered layer, it switches on every call site. So load it
     /// only if [`nvtx::is_attached`], and put any filter around the `reload` layer.

@@ -6,7 +6,7 @@
 
 use crate::layer::NvtxLayer;
 use std::any::TypeId;
-use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber, span};
+use tracing_core::{Event, Interest, Metadata, Subscriber, span};
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Filtered;
 use tracing_subscriber::layer::{Context, Filter};
@@ -54,57 +54,64 @@ impl<S, F: Filter<S>> Filter<S> for WhenAttached<F> {
 ///
 /// A per-layer filter looks each span up in the registry at every entry, exit and close, which takes
 /// hundreds of instructions. This one has nothing to learn there, so those calls go round it.
-pub(crate) struct Unfiltered<F, S>(pub(crate) Filtered<NvtxLayer, WhenAttached<F>, S>);
+pub(crate) struct Unfiltered<F, S> {
+    pub(crate) layer: Filtered<NvtxLayer, WhenAttached<F>, S>,
+    /// `reload` puts a layer in without telling it. A filter panics then, so all calls go round it.
+    pub(crate) has_joined: bool,
+}
 
 impl<F: Filter<S> + 'static, S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for Unfiltered<F, S> {
     fn on_layer(&mut self, subscriber: &mut S) {
-        self.0.on_layer(subscriber);
+        self.has_joined = true;
+        self.layer.on_layer(subscriber);
     }
 
     fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
-        self.0.register_callsite(metadata)
+        if self.has_joined { self.layer.register_callsite(metadata) } else { Interest::always() }
     }
 
     fn enabled(&self, metadata: &Metadata<'_>, context: Context<'_, S>) -> bool {
-        self.0.enabled(metadata, context)
-    }
-
-    fn max_level_hint(&self) -> Option<LevelFilter> {
-        self.0.max_level_hint()
+        !self.has_joined || self.layer.enabled(metadata, context)
     }
 
     fn on_new_span(&self, attributes: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
-        self.0.on_new_span(attributes, id, context);
+        match self.has_joined {
+            true => self.layer.on_new_span(attributes, id, context),
+            false => self.layer.inner().on_new_span(attributes, id, context),
+        }
     }
 
     fn event_enabled(&self, event: &Event<'_>, context: Context<'_, S>) -> bool {
-        self.0.event_enabled(event, context)
+        !self.has_joined || self.layer.event_enabled(event, context)
     }
 
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
-        self.0.on_event(event, context);
+        match self.has_joined {
+            true => self.layer.on_event(event, context),
+            false => self.layer.inner().on_event(event, context),
+        }
     }
 
     fn on_record(&self, id: &span::Id, values: &span::Record<'_>, context: Context<'_, S>) {
-        self.0.inner().on_record(id, values, context);
+        self.layer.inner().on_record(id, values, context);
     }
 
     fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {
-        self.0.inner().on_enter(id, context);
+        self.layer.inner().on_enter(id, context);
     }
 
     fn on_exit(&self, id: &span::Id, context: Context<'_, S>) {
-        self.0.inner().on_exit(id, context);
+        self.layer.inner().on_exit(id, context);
     }
 
     fn on_close(&self, id: span::Id, context: Context<'_, S>) {
-        self.0.inner().on_close(id, context);
+        self.layer.inner().on_close(id, context);
     }
 
     /// tracing-subscriber learns through this that a layer has a filter of its own.
     #[allow(unsafe_code)]
     unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
         // SAFETY: the answer is the inner layer's, and points into `self`.
-        unsafe { self.0.downcast_raw(id) }
+        unsafe { self.layer.downcast_raw(id) }
     }
 }

@@ -79,7 +79,6 @@ fn the_summary_has_exact_statistics_and_self_time() {
                 && inner.self_time == inner.total
                 && (39_900_000..elapsed + 100_000).contains(&outer.total)
         );
-        assert!(matches!(nvtx_record::start("again"), Err(Error::Unavailable(_))));
     })
     .run();
 }
