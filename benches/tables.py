@@ -79,7 +79,7 @@ def idle() -> Rows:
 def attach() -> Rows:
     yield ["µs that an event took, in the middle one of five runs", "The slowest", "The hundredth slowest"]
     for name, options in (("no command: the machine's own pauses", None), ("ten attachments", ()), ("ten attachments with a ring", ("--ring", "64M"))):
-        runs = sorted(tuple(map(int, find(r"slowest of \d+: (\d+) (\d+)", OURS.attached("slowest-paced", options)))) for _ in range(5))
+        runs = sorted(tuple(map(int, find(r"slowest of 1000000: (\d+) (\d+)", OURS.attached("slowest-paced", options)))) for _ in range(5))
         yield [name, *map(str, runs[2])]
 
 

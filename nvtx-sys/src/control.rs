@@ -43,7 +43,7 @@ pub struct Control {
     /// The block's own address, which tells it from a stray copy of its bytes.
     pub address: [AtomicPtr<Control>; 8 / size_of::<usize>()],
     pub gate: AtomicU32,
-    /// The gate of pushes and pops that have no guard. The command sets its lowest byte to 1.
+    /// The gate of pushes and pops that have no guard. The command sets it to 1.
     pub pairing_gate: AtomicU32,
     pub obstacle: AtomicU32,
     pub is_switched_off: AtomicU32,

@@ -43,10 +43,10 @@ impl Reach {
     }
 
     #[inline(always)]
-    fn tool(self, pairs_pops: bool) -> Option<Attached> {
+    fn tool(self, pairs_pops: bool, domain: usize) -> Option<Attached> {
         match self {
-            Self::Push if pairs_pops => Attached::for_push(),
-            Self::Pop if pairs_pops => Attached::for_pop(),
+            Self::Push if pairs_pops => Attached::for_push(domain),
+            Self::Pop if pairs_pops => Attached::for_pop(domain),
             Self::Always => Attached::present(),
             _ => Attached::get(),
         }
@@ -55,14 +55,44 @@ impl Reach {
 
 /// The function in a slot, if it is to be called now.
 #[inline(always)]
-fn to_call(module: Module, slot: usize, pairs_pops: bool) -> Option<*mut c_void> {
-    Reach::of(module, slot).tool(pairs_pops)?;
+fn to_call(module: Module, slot: usize, pairs_pops: bool, domain: usize) -> Option<*mut c_void> {
+    Reach::of(module, slot).tool(pairs_pops, domain)?;
     module.function(slot).or_else(|| module.set_aside(slot))
+}
+
+/// The address of the domain among a function's arguments. Those of the core module have none.
+macro_rules! domain_among {
+    (Core2 $domain:ident $($rest:ident)*) => {
+        DomainArgument::address($domain)
+    };
+    (Payload $domain:ident $($rest:ident)*) => {
+        DomainArgument::address($domain)
+    };
+    ($($other:ident)*) => {
+        0
+    };
+}
+
+/// The first argument of a push or pop is its domain. What other functions have there is not used.
+trait DomainArgument {
+    fn address(self) -> usize;
+}
+
+impl<T> DomainArgument for *mut T {
+    fn address(self) -> usize {
+        self.addr()
+    }
+}
+
+impl<T> DomainArgument for *const T {
+    fn address(self) -> usize {
+        self.addr()
+    }
 }
 
 macro_rules! call {
     ($module:ident $slot:literal $pairs_pops:literal $name:ident($($arg:ident),*) $($default:expr)?) => {
-        match to_call(Module::$module, $slot, $pairs_pops) {
+        match to_call(Module::$module, $slot, $pairs_pops, domain_among!($module $($arg)*)) {
             // SAFETY: the tool put this function in this slot; the caller vouches for the rest.
             Some(function) => unsafe { core::mem::transmute::<*mut c_void, signatures::$name>(function)($($arg),*) },
             None => { $($default)? }

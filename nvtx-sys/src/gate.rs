@@ -154,7 +154,11 @@ fn store_gate() {
     loop {
         let value = true_value();
         CONTROL.gate.store(value, SeqCst);
-        pairing::follow_gate(value != CLOSED);
+        if value == CLOSED {
+            pairing::close_if_unused()
+        } else {
+            pairing::open()
+        }
         if true_value() == value {
             return;
         }
@@ -164,19 +168,23 @@ fn store_gate() {
 /// Brings the gate up to date, and tells the `tracing` layer if it has opened or closed.
 pub(crate) fn refresh() {
     store_gate();
-    let is_open = || true_value() > ASK;
-    if WAS_OPEN.swap(is_open(), SeqCst) != is_open()
-        && let Some(notify) = ON_CHANGE.get()
-    {
-        // Another thread may change it meanwhile, and finish telling before we do.
-        for _ in 0..MAX_TELLINGS {
-            let changes = CHANGES.load(SeqCst);
+    // Another thread may change it meanwhile, and finish telling before we do.
+    let mut has_told = false;
+    for _ in 0..MAX_TELLINGS {
+        let changes = CHANGES.load(SeqCst);
+        let is_open = true_value() > ASK;
+        if (WAS_OPEN.swap(is_open, SeqCst) != is_open || has_told)
+            && let Some(notify) = ON_CHANGE.get()
+        {
             crate::contain(notify);
-            if CHANGES.load(SeqCst) == changes {
-                return;
-            }
+            has_told = true;
+        }
+        if CHANGES.load(SeqCst) == changes && (true_value() > ASK) == is_open {
+            return;
         }
     }
+    // The next call site settles it.
+    CONTROL.gate.store(ASK, SeqCst);
 }
 
 /// Whether events are wanted, for code that a change of the gate calls. It never calls that code back.
@@ -222,8 +230,11 @@ pub(crate) extern "C" fn set_recording(is_recording: bool) {
     }
     IS_TOOL_IDLE.store(!is_recording, SeqCst);
     CHANGES.fetch_add(1, SeqCst);
+    // A call site may close both gates between any two of these.
+    pairing::open();
     CONTROL.gate.store(ASK, SeqCst);
-    pairing::follow_gate(true);
+    pairing::open();
+    CONTROL.gate.store(ASK, SeqCst);
 }
 
 /// Runs in a forked child, where the tool may no longer know the parent's handles.

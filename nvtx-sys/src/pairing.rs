@@ -2,33 +2,58 @@
 //!
 //! Each thread remembers which of its open pushes reached the tool. Skipped pushes need counting only
 //! while one that was sent lies below them, since a pop with nothing on record is not sent either.
-//! So these calls have a gate of their own. Its lowest byte is 1 unless the main gate is closed, and
-//! the rest counts the threads that may have a sent push open. While it is 0 they do nothing.
+//! So these calls have a gate of their own, which closes only once the main gate is closed and no
+//! thread has a sent push open. While it is 0 they do nothing.
 
 use crate::control::CONTROL;
 use crate::gate::{self, Attached};
 use core::cell::Cell;
-use core::sync::atomic::Ordering::*;
+use core::sync::atomic::{AtomicU32, Ordering::*, compiler_fence};
 
-const ONE_HOLDER: u32 = 1 << 8;
+const OPEN: u32 = 1;
 /// It is even, so that when there is no room for another run, pushes join a run that is skipped.
 const MAX_RUNS: usize = 16;
+/// With pushes open in more domains than this at once, the last ones share a record.
+const MAX_DOMAINS: usize = 4;
 
-/// A thread's open pushes, from the outermost, as the lengths of runs: sent, skipped, sent and so on.
+/// A thread's open pushes in one domain, from the outermost, as the lengths of runs: sent, skipped,
+/// sent and so on.
 struct Pushes {
-    runs: [Cell<u32>; MAX_RUNS],
+    domain: Cell<usize>,
     len: Cell<usize>,
-    is_holder: Cell<bool>,
+    runs: [Cell<u32>; MAX_RUNS],
 }
 
 thread_local! {
-    static PUSHES: Pushes = const {
-        Pushes { runs: [const { Cell::new(0) }; MAX_RUNS], len: Cell::new(0), is_holder: Cell::new(false) }
+    static PUSHES: [Pushes; MAX_DOMAINS] = const {
+        [const { Pushes { domain: Cell::new(0), len: Cell::new(0), runs: [const { Cell::new(0) }; MAX_RUNS] } };
+            MAX_DOMAINS]
     };
 }
 
-pub(crate) fn follow_gate(is_open: bool) {
-    let _ = CONTROL.pairing_gate.fetch_update(SeqCst, SeqCst, |word| Some(word & !0xFF | u32::from(is_open)));
+#[repr(align(128))]
+struct Count(AtomicU32);
+
+/// How many records have a sent push open. There are many, so that threads seldom share one.
+static HOLDERS: [Count; 32] = [const { Count(AtomicU32::new(0)) }; 32];
+
+pub(crate) fn open() {
+    CONTROL.pairing_gate.store(OPEN, SeqCst);
+}
+
+/// Closes this gate, unless the main one is open or a push is.
+///
+/// It first leaves a token there, and closes only if that is still there after its checks. Whoever
+/// opens the main gate or becomes a holder meanwhile has overwritten it.
+pub(crate) fn close_if_unused() {
+    static TOKENS: AtomicU32 = AtomicU32::new(2);
+    let token = TOKENS.fetch_add(1 << 8, Relaxed);
+    if CONTROL.pairing_gate.fetch_update(SeqCst, SeqCst, |word| (word != 0).then_some(token)).is_ok()
+        && CONTROL.gate.load(SeqCst) == 0
+        && HOLDERS.iter().all(|count| count.0.load(SeqCst) == 0)
+    {
+        let _ = CONTROL.pairing_gate.compare_exchange(token, 0, SeqCst, Relaxed);
+    }
 }
 
 #[inline(always)]
@@ -41,56 +66,81 @@ fn is_idle() -> bool {
 }
 
 impl Attached {
-    /// The tool to send a push to, if any. The push must then be sent.
+    /// The tool to send a push to, if any. The push must then be sent. `domain` is its handle's address.
     #[inline(always)]
-    pub fn for_push() -> Option<Self> {
-        if is_idle() { None } else { note_push() }
+    pub fn for_push(domain: usize) -> Option<Self> {
+        if is_idle() { None } else { note_push(domain) }
     }
 
     /// The tool to send a pop to, if its push went there.
     #[inline(always)]
-    pub fn for_pop() -> Option<Self> {
-        if is_idle() { None } else { note_pop() }
+    pub fn for_pop(domain: usize) -> Option<Self> {
+        if is_idle() { None } else { note_pop(domain) }
     }
 }
 
+/// The domain's record, which may be an empty one.
+#[inline(always)]
+fn record_of(records: &[Pushes; MAX_DOMAINS], domain: usize) -> &Pushes {
+    let own = records.iter().find(|pushes| pushes.domain.get() == domain);
+    own.or_else(|| records.iter().find(|pushes| pushes.len.get() == 0)).unwrap_or(&records[MAX_DOMAINS - 1])
+}
+
 #[inline(never)]
-fn note_push() -> Option<Attached> {
+fn note_push(domain: usize) -> Option<Attached> {
     let tool = Attached::get();
-    PUSHES.with(|pushes| {
+    PUSHES.with(|records| {
+        let pushes = record_of(records, domain);
         let len = pushes.len.get();
         if len == 0 {
-            pushes.set_holder(tool.is_some());
             tool?;
+            pushes.domain.set(domain);
+            pushes.holders().fetch_add(1, SeqCst);
+            if CONTROL.pairing_gate.load(SeqCst) != OPEN {
+                open();
+            }
         }
-        let begins_run = len == 0 || (len % 2 == 1) != tool.is_some() && len < MAX_RUNS;
-        let len = len + usize::from(begins_run);
-        pushes.runs[len - 1].set(if begins_run { 1 } else { pushes.runs[len - 1].get().saturating_add(1) });
-        pushes.len.set(len);
-        tool.filter(|_| len % 2 == 1)
+        if len == 0 || (len % 2 == 1) != tool.is_some() && len < MAX_RUNS {
+            // A signal handler that pushes and pops before the length is stored leaves the run at 0.
+            pushes.runs[len].set(1);
+            compiler_fence(SeqCst);
+            pushes.len.set(len + 1);
+            compiler_fence(SeqCst);
+            pushes.runs[len].set(1);
+        } else {
+            pushes.runs[len - 1].set(pushes.runs[len - 1].get().saturating_add(1));
+        }
+        tool.filter(|_| pushes.len.get() % 2 == 1)
     })
 }
 
 #[inline(never)]
-fn note_pop() -> Option<Attached> {
-    PUSHES.with(|pushes| {
+fn note_pop(domain: usize) -> Option<Attached> {
+    PUSHES.with(|records| {
+        let pushes = record_of(records, domain);
         let len = pushes.len.get();
         let Some(run) = pushes.runs.get(len.wrapping_sub(1)) else {
             // Until events have been off, this pop may be for a push that other code made.
             return Attached::get().filter(|_| !gate::has_paused());
         };
-        run.set(run.get() - 1);
-        pushes.len.set(len - usize::from(run.get() == 0));
+        match run.get() {
+            0 | 1 => pushes.len.set(len - 1),
+            count => run.set(count - 1),
+        }
+        if pushes.len.get() == 0 {
+            pushes.holders().fetch_sub(1, SeqCst);
+            if CONTROL.gate.load(SeqCst) == 0 {
+                close_if_unused();
+            }
+        }
         (len % 2 == 1).then(Attached::present).flatten()
     })
 }
 
 impl Pushes {
-    /// A thread stays a holder between its ranges, so that those touch no shared word.
     #[inline(always)]
-    fn set_holder(&self, is_holder: bool) {
-        if self.is_holder.replace(is_holder) != is_holder {
-            CONTROL.pairing_gate.fetch_add(if is_holder { ONE_HOLDER } else { ONE_HOLDER.wrapping_neg() }, SeqCst);
-        }
+    fn holders(&self) -> &'static AtomicU32 {
+        let page = (core::ptr::from_ref(self).addr() >> 12) as u32;
+        &HOLDERS[(page.wrapping_mul(0x9E37_79B9) >> 27) as usize].0
     }
 }

@@ -26,17 +26,18 @@ type Refusal = (u32, i32);
 pub(crate) fn serve() {
     let request = CONTROL.request.load(Acquire);
     if request != 0 && request != CONTROL.answered.load(Acquire) {
-        serve_alone(request);
+        serve_alone();
     }
 }
 
 #[cold]
 #[inline(never)]
-fn serve_alone(request: u32) {
+fn serve_alone() {
     let process = os::process_id();
     if presence::known().is_none() || SERVER.swap(process, Acquire) == process {
         return;
     }
+    let request = CONTROL.request.load(Acquire);
     if request != CONTROL.answered.load(Acquire) {
         let _uncancellable = Uncancellable::new();
         let is_for_us = CONTROL.process.load(Relaxed) == process;

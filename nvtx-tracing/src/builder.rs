@@ -107,7 +107,7 @@ impl<F> Builder<F> {
         S: Subscriber + for<'a> LookupSpan<'a>,
         F: Filter<S> + Send + Sync + 'static,
     {
-        nvtx::sys::on_change(&(tracing_core::callsite::rebuild_interest_cache as fn()));
+        nvtx::sys::on_change(&(crate::idle::ask_call_sites_again as fn()));
         let is_filtered = self.filter.is_some();
         let layer = NvtxLayer::new(self.options).with_filter(WhenAttached(self.filter));
         if is_filtered { layer.boxed() } else { Unfiltered { layer, has_joined: false }.boxed() }

@@ -6,11 +6,22 @@
 
 use crate::layer::NvtxLayer;
 use std::any::TypeId;
-use tracing_core::{Event, Interest, Metadata, Subscriber, span};
+use tracing_core::subscriber::NoSubscriber;
+use tracing_core::{Dispatch, Event, Interest, Metadata, Subscriber, span};
 use tracing_subscriber::Layer;
 use tracing_subscriber::filter::Filtered;
 use tracing_subscriber::layer::{Context, Filter};
 use tracing_subscriber::registry::LookupSpan;
+
+/// Has every call site ask its subscribers again.
+pub(crate) fn ask_call_sites_again() {
+    // While there has been only one subscriber, `tracing` asks this thread's, and if it has none switches
+    // all call sites off for every layer. Once it has seen a second, it asks all that are alive.
+    if tracing_core::dispatcher::get_default(Dispatch::is::<NoSubscriber>) {
+        drop(Dispatch::new(NoSubscriber::new()));
+    }
+    tracing_core::callsite::rebuild_interest_cache();
+}
 
 /// Says never while there is no tool, and otherwise what the user's filter says.
 pub(crate) struct WhenAttached<F>(pub(crate) Option<F>);

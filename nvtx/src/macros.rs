@@ -93,7 +93,7 @@ macro_rules! name_thread {
 #[macro_export]
 macro_rules! range_push {
     ($($name:tt)*) => {
-        if let ::core::option::Option::Some(tool) = $crate::__private::Attached::for_push() {
+        if let ::core::option::Option::Some(tool) = $crate::__private::Attached::for_push(0) {
             let action = $crate::__private::PushUnguarded;
             $crate::__private::send_formatted(action, tool, (), $crate::__handles!(), ::core::format_args!($($name)*))
         } else {

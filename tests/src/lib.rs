@@ -1,6 +1,7 @@
 //! What the integration tests share.
 #![allow(unsafe_code)]
 
+pub mod busy;
 pub mod double;
 pub mod every_function;
 pub mod nsight;
@@ -122,6 +123,7 @@ mod manual {
     #![doc = include_str!("../../README.md")]
     #![doc = include_str!("../../docs/cuda.md")]
     #![doc = include_str!("../../docs/nsight.md")]
+    #![doc = include_str!("../../docs/production.md")]
     #![doc = include_str!("../../docs/recording.md")]
     #![doc = include_str!("../../docs/tracing.md")]
     #![doc = include_str!("../../docs/troubleshooting.md")]

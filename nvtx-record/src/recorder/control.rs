@@ -43,7 +43,7 @@ pub(super) fn tell_clients() {
 }
 
 /// A program that makes no events has not noticed that its recording is over, so this looks.
-extern "C" fn is_recording() -> bool {
+pub(super) extern "C" fn is_recording() -> bool {
     current::with_log(|log| (log.admission(nvtx_tool::now()) == Admission::Over).then(|| current::end(log)));
     current::unmap_if_unused();
     current::is_recording()

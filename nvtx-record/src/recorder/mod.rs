@@ -151,7 +151,9 @@ impl Receiver for Recorder {
             desk.leave((desk.is_current() && desk.clock.now().is_some()).then(|| desk.log().keeps(domain)))
         };
         let known = seat::own_desk().filter(|desk| desk.occupy()).and_then(at_desk);
-        known.or_else(|| current::with_log(|log| log.is_taking_events() && log.keeps(domain))).unwrap_or(false)
+        // A program that asks before each event makes none that would notice the recording's end.
+        let look = || current::with_log(|log| log.is_taking_events().then(|| log.keeps(domain))).flatten();
+        known.or_else(look).unwrap_or_else(|| (control::is_recording(), false).1)
     }
 
     fn fault(fault: Fault) {

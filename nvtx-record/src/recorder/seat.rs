@@ -104,6 +104,10 @@ fn own_seated_desk() -> Option<&'static SeatedDesk> {
 /// Runs in a forked child. If a signal handler forked, the child may go on to finish the event that was
 /// interrupted. That must neither reach the parent's chunk nor find the log unmapped.
 pub(super) extern "C" fn disown_interrupted_events() {
+    // Another thread may have been ending the recording, and not yet have closed the gates.
+    if !super::current::is_recording() {
+        super::control::tell_clients();
+    }
     // SAFETY: `move_to` pointed the desk at its seat.
     let Some(seat) = own_seated_desk().map(|seated| unsafe { &*seated.seat.get() }) else { return };
     // In a ring, the child may come to claim the same chunk later, so there the parent's is left exposed.

@@ -43,7 +43,7 @@ pub fn _range_push<M: Display>(message: M) -> i32 {
 
 #[inline]
 pub fn _range_pop() -> i32 {
-    Attached::for_pop().map_or(NVTX_NO_PUSH_POP_TRACKING, |tool| guard::pop(tool, Domain::global()))
+    Attached::for_pop(0).map_or(NVTX_NO_PUSH_POP_TRACKING, |tool| guard::pop(tool, Domain::global()))
 }
 
 #[inline]

@@ -16,4 +16,5 @@ mod payloads;
 mod plain;
 mod plugins;
 mod search;
+mod switch;
 mod text;

@@ -142,3 +142,28 @@ fn async_tasks_are_bars_and_slices_with_their_fields() {
     );
     assert_eq!(profile.all("mark", "request 3 was slow")[0].fields["limit"], "5ms");
 }
+
+#[test]
+#[ignore = "needs Nsight Systems"]
+fn the_switch_gives_nsight_whole_ranges_only() {
+    let program = program(|| {
+        nvtx::range_push!("closed while off");
+        let started = nvtx::range_start!("ended while off");
+        nvtx::set_enabled(false);
+        nvtx::mark!("hidden");
+        nvtx::range_pop!();
+        nvtx::range_end!(started);
+        nvtx::set_enabled(true);
+        nvtx::range_push!("outer");
+        nvtx::set_enabled(false);
+        nvtx::range_push!("hidden");
+        nvtx::set_enabled(true);
+        nvtx::range_pop!();
+        nvtx::mark!("inside");
+        nvtx::range_pop!();
+    });
+    let profile = profile(&program, &[]);
+    let names: Vec<_> = profile.events.iter().map(|event| &*event.name).collect();
+    assert_eq!((names, profile.complaints()), (vec!["closed while off", "ended while off", "outer", "inside"], vec![]));
+    assert!(profile.events[2].contains(&profile.events[3]) && profile.events[1].end < profile.events[2].start);
+}

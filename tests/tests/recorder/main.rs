@@ -1,12 +1,15 @@
 //! A program recording itself, and the limits of the log.
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
+mod again;
 mod damage;
 mod formats;
 #[cfg(target_os = "linux")]
 mod harmless;
 mod limits;
 mod nesting;
+mod ring;
+mod stress;
 
 use nvtx_record::{Error, Kind, Report};
 use nvtx_tests::{Program, example, library, program};
@@ -28,6 +31,11 @@ fn log_file(program: &Program) -> std::path::PathBuf {
 /// The count of the row with this name, or 0.
 fn count(report: &Report, name: &str) -> u64 {
     report.rows.iter().filter(|row| row.name == name).map(|row| row.count).sum()
+}
+
+/// Whether a trace has this text anywhere.
+fn has_text(trace: &str, text: &str) -> bool {
+    std::fs::read(trace).unwrap().windows(text.len()).any(|part| part == text.as_bytes())
 }
 
 fn marks(count: u32) {

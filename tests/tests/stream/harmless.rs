@@ -233,3 +233,38 @@ fn the_stream_example_checks_its_result_or_says_that_there_is_no_driver() {
             .starts_with("Both results are right. Device ranges timed: 9.")
     );
 }
+
+#[test]
+fn a_device_range_is_whole_or_absent_whenever_the_switch_is_flipped() {
+    on_double(|gpu, capture| {
+        let stream = gpu.stream();
+        for (name, is_on) in [("opened while on", true), ("opened while off", false)] {
+            nvtx::set_enabled(is_on);
+            let _range = nvtx::device_range!(&stream, "{name}");
+            gpu.spin(&stream, MS);
+            nvtx::set_enabled(!is_on);
+        }
+        nvtx::set_enabled(false);
+        flush();
+        let seen = capture.finish();
+        assert_eq!((timed(&seen, "opened while on").len(), seen.all("opened while off").len()), (1, 0));
+        assert!(seen.is_balanced());
+    })
+    .run();
+}
+
+#[test]
+fn each_recording_waits_for_the_device_ranges_that_are_pending_at_its_end() {
+    nvtx_tests::program(|| {
+        let gpu = Gpu::new(0);
+        let stream = gpu.stream();
+        for _ in 0..2 {
+            let recording = nvtx_record::start("trace").unwrap();
+            (0..3).for_each(|_| nvtx::cuda::device_scope(&stream, "kernel", || gpu.spin(&stream, 30 * MS)));
+            let rows = recording.finish().unwrap().rows;
+            assert_eq!(rows.iter().find(|row| row.kind == nvtx_record::Kind::Deferred).map(|row| row.count), Some(3));
+        }
+    })
+    .with_cuda_double()
+    .run();
+}

@@ -159,6 +159,18 @@ fn a_layer_added_by_reload_ignores_the_exits_it_missed_the_entries_of() {
 }
 
 #[test]
+fn a_layer_with_no_filter_can_be_put_in_by_reload_under_a_tool() {
+    let seen = capture(|| {
+        let (layer, handle) = tracing_subscriber::reload::Layer::new(None::<Box<dyn Layer<_> + Send + Sync>>);
+        tracing::dispatcher::with_default(&dispatch(tracing_subscriber::registry().with(layer)), || {
+            handle.reload(Some(nvtx_tracing::layer())).unwrap();
+            info_span!("span").in_scope(|| tracing::info!("event"));
+        });
+    });
+    assert_eq!(seen.outline(), "span(event)");
+}
+
+#[test]
 fn two_layers_in_one_subscriber_keep_their_own_state() {
     let seen = capture(|| {
         let second =

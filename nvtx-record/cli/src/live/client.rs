@@ -7,13 +7,18 @@ use crate::Result;
 use crate::library::LIBRARY;
 use nvtx_record::__private::{LiveLog, POOL_SIZE, Settings};
 use nvtx_sys::control::{self, Control};
+use std::cell::OnceCell;
+use std::collections::HashSet;
 use std::fs::File;
 use std::io::{self, Write};
 use std::mem::offset_of;
 use std::os::unix::fs::FileExt;
+use std::time::{Duration, Instant};
 
-/// A program's own data is rarely larger. This bounds what a mapped file can make us read.
+/// The data of a program and its libraries is rarely larger. The smallest parts are searched first.
 const MAX_SEARCHED: u64 = 1 << 30;
+/// A little longer than a recording lasts once its command has stopped.
+const LEASE_PATIENCE: Duration = Duration::from_millis(2300);
 
 pub(super) struct Client<'a> {
     process: &'a Process,
@@ -22,6 +27,8 @@ pub(super) struct Client<'a> {
     /// The request that has not been answered yet, or 0.
     request: u32,
     log: Option<File>,
+    /// When it first said that it has a recording.
+    first_refused: OnceCell<Instant>,
 }
 
 /// A client's recording.
@@ -32,19 +39,31 @@ pub(super) struct Begun {
 
 /// Finds the control blocks in the data of the program and its libraries.
 pub(super) fn find(process: &Process) -> Result<Vec<Client<'_>>> {
-    let is_data = |mapping: &Mapping| {
-        mapping.permissions == "rw-p" && mapping.inode != 0 && !mapping.name.starts_with("/dev/nvidia")
-    };
-    let (mut clients, mut buffer) = (Vec::new(), vec![0; 1 << 20]);
-    for mapping in process.mappings()?.into_iter().filter(is_data) {
-        for start in (mapping.start..mapping.end.min(mapping.start + MAX_SEARCHED)).step_by(buffer.len()) {
+    // A file of data, such as a model's weights, has no code. Reading it would load it into the program.
+    let mappings = process.mappings()?;
+    let with_code: HashSet<_> =
+        mappings.iter().filter(|part| part.permissions.contains('x')).map(|part| part.inode).collect();
+    let is_data = |part: &&Mapping| part.permissions == "rw-p" && part.inode != 0 && with_code.contains(&part.inode);
+    let mut data: Vec<_> = mappings.iter().filter(is_data).collect();
+    data.sort_by_key(|mapping| mapping.end.saturating_sub(mapping.start));
+    let (mut clients, mut buffer, mut left) = (Vec::new(), vec![0; 1 << 20], MAX_SEARCHED);
+    for mapping in data {
+        let searched = mapping.end.saturating_sub(mapping.start).min(left);
+        left -= searched;
+        for start in (mapping.start..mapping.start + searched).step_by(buffer.len()) {
             let len = (mapping.end - start).min(buffer.len() as u64) as usize;
             let Ok(len) = process.memory.read_at(&mut buffer[..len], start) else { break };
             let blocks = (start..)
                 .step_by(16)
                 .zip(buffer[..len].as_chunks::<16>().0)
                 .filter(|(_, bytes)| **bytes == control::MAGIC);
-            let found = blocks.map(|(address, _)| Client { process, address, request: 0, log: None });
+            let found = blocks.map(|(address, _)| Client {
+                process,
+                address,
+                request: 0,
+                log: None,
+                first_refused: OnceCell::new(),
+            });
             clients.extend(found.filter(Client::is_genuine).take(64_usize.saturating_sub(clients.len())));
         }
     }
@@ -103,9 +122,9 @@ impl Client<'_> {
     /// Sets both gates to "ask". The program may overwrite that before it has seen the request, so
     /// this is repeated until it answers.
     pub(super) fn knock(&self) -> Result<()> {
-        let lowest_byte = if cfg!(target_endian = "big") { 3 } else { 0 };
-        self.write(offset_of!(Control, gate), &1_u32.to_ne_bytes())?;
-        self.write(offset_of!(Control, pairing_gate) + lowest_byte, &[1])
+        // In this order, because a call site that finds the main gate asking sets both right.
+        self.write(offset_of!(Control, pairing_gate), &1_u32.to_ne_bytes())?;
+        self.write(offset_of!(Control, gate), &1_u32.to_ne_bytes())
     }
 
     /// Takes back a request that is unanswered, so that it has no effect later, and has the program
@@ -128,6 +147,11 @@ impl Client<'_> {
             [offset_of!(Control, answered), offset_of!(Control, request)].map(|member| self.read(member));
         match (answered.filter(|_| self.is_there()), latest) {
             (None, _) => return Err(ENDED.into()),
+            // A program times a lease from when it sees it, so that of a killed command may have just begun.
+            (Some(answered), _) if answered == request && self.may_be_left_over() => {
+                std::thread::sleep(LEASE_PATIENCE / 25);
+                return self.ask(request.wrapping_add(1 << 8)).map(|()| None);
+            }
             (Some(answered), _) if answered == request => self.check(self.read(offset_of!(Control, result)))?,
             (_, Some(latest)) if latest != request => self.check(Some(control::OTHER_COMMAND))?,
             _ => {
@@ -144,6 +168,14 @@ impl Client<'_> {
         };
         let name = format!("the log of process {}", self.process.id);
         Ok(Some(Begun { log: LiveLog::inside(file.try_clone()?, name.as_ref(), 0, file.metadata()?.len())?, file }))
+    }
+
+    fn may_be_left_over(&self) -> bool {
+        let has_leased_log = || self.process.mappings().is_ok_and(|all| all.iter().any(Mapping::is_leased_log));
+        self.log.is_none()
+            && self.read(offset_of!(Control, result)) == Some(control::RECORDING)
+            && self.first_refused.get_or_init(Instant::now).elapsed() < LEASE_PATIENCE
+            && has_leased_log()
     }
 
     fn fill_files(&self, settings: &Settings) -> io::Result<File> {

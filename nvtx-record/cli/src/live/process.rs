@@ -27,6 +27,11 @@ pub(super) struct Mapping {
 }
 
 impl Mapping {
+    /// Whether it is the log of an attachment.
+    pub(super) fn is_leased_log(&self) -> bool {
+        self.name.starts_with("/memfd:nvtx-record-log")
+    }
+
     fn parse(line: &str) -> Option<Self> {
         let mut columns = line.splitn(6, ' ');
         let hexadecimal = |text| u64::from_str_radix(text, 16).ok();

@@ -32,10 +32,8 @@ pub(crate) fn snapshot(id: u32, outputs: &Outputs) -> Result<()> {
 fn add_logs(process: &Process, logs: &mut Vec<LiveLog>, seen: &mut HashSet<u64>) -> Result<()> {
     let (mappings, mut has_own) = (process.mappings()?, false);
     let may_be_log = |mapping: &&Mapping| {
-        let name = mapping.name.trim_end_matches(" (deleted)");
-        mapping.permissions == "rw-s"
-            && mapping.offset == 0
-            && (name.ends_with(".log") || name == "/memfd:nvtx-record-log")
+        let is_file = mapping.name.trim_end_matches(" (deleted)").ends_with(".log");
+        mapping.permissions == "rw-s" && mapping.offset == 0 && (is_file || mapping.is_leased_log())
     };
     for first in mappings.iter().filter(may_be_log) {
         // The part that has not been used yet is a mapping of its own.

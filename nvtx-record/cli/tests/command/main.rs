@@ -1,11 +1,18 @@
 //! The `nvtx-record` command, as a user runs it.
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
+#[cfg(target_os = "linux")]
+mod attach;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod harm;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod outside;
+#[cfg(target_os = "linux")]
+mod refusals;
 mod run;
+#[cfg(target_os = "linux")]
+mod running;
+mod window;
 
 use nvtx_tests::{Program, binary, launcher};
 use serde_json::Value;
@@ -25,6 +32,11 @@ fn command(beside: &Program, arguments: &[&str]) -> Program {
 
 fn summary(program: &Program) -> Value {
     serde_json::from_slice(&std::fs::read(program.path("summary.json")).unwrap()).unwrap()
+}
+
+/// The summary's first row with this name, or null.
+fn row(program: &Program, name: &str) -> Value {
+    summary(program)["rows"].as_array().unwrap().iter().find(|row| row["name"] == name).cloned().unwrap_or_default()
 }
 
 /// Each row as `count name@domain`, sorted.

@@ -88,3 +88,14 @@ fn c_plus_plus_and_python_are_recorded_under_a_shell() {
     assert_eq!(rows(&shell), ["1 function@c++", "1 märk@", "1 scoped@", "1 started@", "1 with@py"]);
     assert_eq!(summary(&shell)["notes"], json!([]));
 }
+
+#[test]
+#[ignore = "needs Python's nvtx package"]
+fn a_window_and_a_domain_apply_to_python() {
+    let script = "import nvtx, os, time\nnvtx.mark('early', domain='kept')\nwhile not os.path.exists('summary.json'):\n \
+        with nvtx.annotate('step', domain='kept'), nvtx.annotate('other'): time.sleep(0.01)";
+    let python = Program::host("python3").args(["-c", script]).env("PYTHONPATH", outside_tool("NVTX_PYTHON"));
+    recorded(&python, &["--delay", "2s", "--duration", "300ms", "--domain", "kept"]).run();
+    assert!(rows(&python).len() == 1 && (5..31).contains(&row(&python, "step")["count"].as_u64().unwrap()));
+    assert_eq!(summary(&python)["notes"], json!([]));
+}

@@ -11,6 +11,9 @@ use std::io::{Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
+/// Enough for a ring of 200 GB. It bounds the memory that a forged header can make us use.
+const MAX_SLOTS: u64 = 1 << 22;
+
 /// A log of format 2 that a process may still be writing.
 #[derive(Debug)]
 pub struct LiveLog {
@@ -35,7 +38,7 @@ impl LiveLog {
             return Err(Error::NotALog(name.into()));
         }
         let layout = Header::read(&source)?.layout;
-        if layout.chunk(layout.slots()) > len {
+        if layout.slots() > MAX_SLOTS || layout.chunk(layout.slots()) > len {
             return Err(source.damaged(0, "its header claims more than the log holds"));
         }
         Ok(Self { layout, source, holds_lease: false.into() })
@@ -144,6 +147,9 @@ impl Copy {
     /// The oldest go first, since a ring is about to overwrite those.
     fn add_all(&mut self, log: &LiveLog) -> Result<(), Error> {
         let header = Header { layout: log.layout, ..Header::read(&log.source)? };
+        if header.has(flag::COPY) {
+            return Err(log.source.damaged(0, "it is being written, yet claims to be a copy"));
+        }
         for chunk in index::list(&log.source, &header)? {
             self.add(log, &chunk)?;
             // A large ring takes longer to copy than a lease lasts.
