@@ -152,7 +152,9 @@ impl Receiver for Recorder {
         };
         let known = seat::own_desk().filter(|desk| desk.occupy()).and_then(at_desk);
         // A program that asks before each event makes none that would notice the recording's end.
-        let look = || current::with_log(|log| log.is_taking_events().then(|| log.keeps(domain))).flatten();
+        // One that is yet to begin says yes, since Python's client asks only once.
+        let will_take = |log: &log::Log| log.is_taking_events() || nvtx_tool::now() < log.settings.from;
+        let look = || current::with_log(|log| will_take(log).then(|| log.keeps(domain))).flatten();
         known.or_else(look).unwrap_or_else(|| (control::is_recording(), false).1)
     }
 

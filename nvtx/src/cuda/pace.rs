@@ -93,6 +93,6 @@ impl Pace {
         };
         let is_worthwhile = self.credit > reserve && self.last_turn < window.until;
         let next_look = window.from.max(self.last_turn) + step * (0.5 + self.phase);
-        is_worthwhile.then(|| next_look - self.last_turn - OVERSLEEP)
+        if is_worthwhile { Some(next_look - self.last_turn - OVERSLEEP) } else { None }
     }
 }
