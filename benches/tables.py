@@ -51,15 +51,16 @@ def features() -> Rows:
 
 
 def spans() -> Rows:
-    yield ["", "NVIDIA's layer", "Ours", "Ours with a filter", "An empty layer"]
+    yield ["", "NVIDIA's layer", "Ours", "Ours with a filter", "An empty layer", "Our subscriber"]
     for name, case, attach in (
         ("no tool", "span", lambda program: program),
         ("idle tool, no fields", "span", Program.idle),
         ("idle tool, three fields", "span-fields", Program.idle),
     ):
-        yield [name, attach(NEW).net(case), *(attach(OURS).net(prefix + case) for prefix in ("", "filtered-", "empty-layer-"))]
+        yield [name, attach(NEW).net(case), *(attach(OURS).net(prefix + case) for prefix in ("", "filtered-", "empty-layer-", "own-"))]
+    yield ["a span that its level disables", "", "", "", "", OURS.net("disabled-span")]
     for threads in (1, 2):
-        cases = ((NEW, "span"), (OURS, "span"), (OURS, "filtered-span"), (OURS, "empty-layer-span"))
+        cases = ((NEW, "span"), (OURS, "span"), (OURS, "filtered-span"), (OURS, "empty-layer-span"), (OURS, "own-span"))
         yield [f"idle tool, no fields, ns on each of {threads}", *(f"{program.idle().nanos(case, 500_000, threads):.0f}" for program, case in cases)]
 
 
@@ -152,10 +153,21 @@ def recorder() -> Rows:
         yield [name, *(f"{best[name, column]:.0f} ({best[name, column] / clock:.2f})" for column in range(len(programs)))]
 
 
+def both(program: Program, case: str, count: int = 2 * MILLION) -> tuple[float, ...]:
+    """The nanoseconds a turn of the annotating thread, and of the others."""
+    return tuple(map(float, find(r"result (\S+) \d+ (\S+)", program.output(case, count))))
+
+
+def recorded_spans() -> Rows:
+    yield ["ns a span: its thread + other threads", "tracing-tracy", "tracing-chrome", "Our layer", "Our subscriber"]
+    for name, case in (("no fields", "span"), ("three fields", "span-fields")):
+        runs = [(PROFILERS, f"tracy-{case}"), (PROFILERS, f"chrome-{case}"), (OURS.recorded(), case), (OURS.recorded(), f"own-{case}")]
+        turns = [[both(*run, 300_000) for run in runs] for _ in range(5)]
+        yield [name, *("{:.0f} + {:.0f}".format(*min(column)) for column in zip(*turns))]
+
+
 def profilers() -> Rows:
     yield ["ns a pair: the annotating thread + other threads", "Tracy", "puffin", "fastrace", "Ours"]
-    def both(program: Program, case: str) -> tuple[float, ...]:
-        return tuple(map(float, find(r"result (\S+) \d+ (\S+)", program.output(case, 2 * MILLION))))
     for name, case, peers in (
         ("a literal", "scope-literal", ("tracy", "puffin", "fastrace")),
         ("a literal and a number", "scope-number", ("tracy", "", "")),
@@ -181,6 +193,8 @@ def converter() -> Rows:
         ("100 million", C, "scope-literal", 100 * MILLION),
         ("10 million, 1,000 names in turn", C, "scope-text-names", 10 * MILLION),
         ("10 million start/end ranges", C, "range-literal", 10 * MILLION),
+        ("1 million spans", OURS, "span", MILLION),
+        ("10 million spans", OURS, "span", 10 * MILLION),
         ("one on each of 10,000 threads", C, "threads", 10_000),
         ("one in each of 50,000 domains", OURS, "domains", 50_000),
         ("3 million deferred, of 1 ns to 18 minutes, with 4,000 names", OURS, "spread", 3 * MILLION),
@@ -222,7 +236,7 @@ def soak() -> Rows:
         yield [name, *(f"{OURS.idle().once(case, count)[1]:.1f}" for count in (MILLION, 100 * MILLION))]
 
 
-TABLES: list[Callable[[], Rows]] = [ranges, features, spans, idle, attach, nsight, program, startup, build, recorder, profilers, slowest, converter, collector, soak]
+TABLES: list[Callable[[], Rows]] = [ranges, features, spans, idle, attach, nsight, program, startup, build, recorder, profilers, recorded_spans, slowest, converter, collector, soak]
 
 
 def main() -> None:

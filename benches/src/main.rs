@@ -103,6 +103,8 @@ fn set_up(case: &str) {
     match case.rsplit_once("span") {
         Some(("empty-layer-", _)) => registry().with(EmptyLayer).init(),
         Some(("filtered-", _)) => registry().with(nvtx_tracing::builder().filter(LevelFilter::INFO).build()).init(),
+        Some(("own-", _)) => nvtx_tracing::init(),
+        Some(("disabled-", _)) => registry().with(LevelFilter::WARN).init(),
         Some(_) => registry().with(nvtx_tracing::layer()).init(),
         None if case == "device" || case.starts_with("collector") => {
             drop(STREAM.set(CudaContext::new(0).and_then(|context| context.new_stream()).expect("a driver")))

@@ -4,11 +4,10 @@
 //! It makes its own load. Give it a number of seconds to run for, or stop it with Ctrl-C.
 //! `docs/production.md` finds the stall.
 
-use nvtx::FutureExt;
 use std::sync::{Arc, Mutex, RwLock, mpsc};
 use std::time::{Duration, Instant};
 use tokio::sync::{mpsc as queue, oneshot};
-use tracing::{Instrument, info_span, instrument};
+use tracing::{Instrument, Span, info_span, instrument};
 use tracing_subscriber::prelude::*;
 
 const CLIENTS: u64 = 8;
@@ -21,6 +20,8 @@ static QUEUED: nvtx::Counter<i64> = nvtx::Counter::new("queued").unit("requests"
 struct Job {
     input: u64,
     reply: oneshot::Sender<u64>,
+    /// The span in which its request waits.
+    waiting: Span,
 }
 
 struct Model {
@@ -28,10 +29,12 @@ struct Model {
     loaded: Instant,
 }
 
+#[instrument(skip(jobs))]
 async fn request(id: u64, jobs: &queue::Sender<Job>) -> Option<u64> {
     let (input, (reply, answer)) = (lookup(id).await, oneshot::channel());
-    jobs.send(Job { input, reply }).await.ok()?;
-    answer.instrument(info_span!("wait_batch")).await.ok()
+    let waiting = info_span!("wait_batch");
+    jobs.send(Job { input, reply, waiting: waiting.clone() }).await.ok()?;
+    answer.instrument(waiting).await.ok()
 }
 
 #[instrument]
@@ -55,7 +58,8 @@ async fn gather_batches(mut jobs: queue::Receiver<Job>, batches: mpsc::Sender<Ve
 fn work(batches: &Mutex<mpsc::Receiver<Vec<Job>>>, model: &RwLock<Model>) -> Option<()> {
     loop {
         let batch = batches.lock().ok()?.recv().ok()?;
-        nvtx::scope!(payload: batch.len(), "batch");
+        let span = info_span!("batch", size = batch.len()).entered();
+        batch.iter().for_each(|job| _ = span.follows_from(&job.waiting));
         if nvtx::plain::scope("wait for model", || model.read()).ok()?.loaded.elapsed() > RELOAD_EVERY {
             reload(&mut *nvtx::plain::scope("wait for model", || model.write()).ok()?);
         }
@@ -80,7 +84,7 @@ async fn client(number: u64, jobs: queue::Sender<Job>, until: Option<Instant>) -
     let mut count = 0;
     while until.is_none_or(|until| Instant::now() < until) {
         let id = count * CLIENTS + number;
-        let answer = request(id, &jobs).nvtx_range(nvtx::Event::new("request").payload(id)).await;
+        let answer = request(id, &jobs).await;
         count += u64::from(answer.is_some());
         tokio::time::sleep(Duration::from_millis(10 + id % 7)).await;
     }

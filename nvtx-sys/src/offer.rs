@@ -13,6 +13,42 @@ pub const OFFER_ID: u32 = u32::from_le_bytes(*b"RSNV");
 /// What [`Recorder::begin`] answers while there is a recording.
 pub const BUSY: i32 = -1;
 
+/// In a string that is registered with the recorder, this ends the name. Its origin follows: `file:line`,
+/// and for a span a tab, its target, a tab and its level. It is a code point that is no character.
+pub const ORIGIN_FOLLOWS: &str = "\u{FFFE}";
+/// A message for the recorder that points to a [`TextAtSite`].
+pub const MESSAGE_TYPE_AT_SITE: i32 = 0x5253_0001;
+/// The payloads of a start that is a span's creation. The value is its parent's range id, or 0. The
+/// second kind counts as a start/end range too.
+pub const PAYLOAD_TYPE_SPAN: i32 = 0x5253_0002;
+pub const PAYLOAD_TYPE_LIFETIME: i32 = 0x5253_0003;
+
+/// A computed name, and the handle of a registered string that has its origin.
+#[repr(C)]
+pub struct TextAtSite {
+    pub text: *const core::ffi::c_char,
+    pub site: usize,
+}
+
+/// What [`Recorder::link`] can say. The log has these numbers too.
+pub mod link {
+    /// The domain's innermost push is an entry of this span.
+    pub const POLL: u32 = 1;
+    /// The same for a span's first entry, on another thread than its parent's.
+    pub const CAUSED_POLL: u32 = 2;
+    /// A span whose entries make no push is entered, or left.
+    pub const ENTER: u32 = 3;
+    pub const EXIT: u32 = 4;
+    /// The span follows from the second one.
+    pub const FOLLOWS: u32 = 5;
+    /// The span has these fields too.
+    pub const FIELDS: u32 = 6;
+    /// The domain's innermost push launches the device range with this number.
+    pub const LAUNCH: u32 = 7;
+    /// The thread's next deferred range is that device range.
+    pub const DEVICE: u32 = 8;
+}
+
 /// Bytes that are borrowed for a call, or as a result, that last.
 #[derive(Clone, Copy)]
 #[repr(C)]
@@ -73,6 +109,9 @@ pub struct Recorder {
     /// Says how many device ranges have closed and are yet to be submitted. Returns whether a
     /// recording is waiting for them.
     pub set_pending: extern "C" fn(u64) -> bool,
+    /// Relates events to one another. It takes one of [`link`], a domain, two ids, and null or
+    /// attributes whose payload is wanted.
+    pub link: unsafe extern "C" fn(u32, crate::nvtxDomainHandle_t, u64, u64, *const crate::nvtxEventAttributes_t),
 }
 
 pub(crate) static OFFER: Offer = Offer {
@@ -88,6 +127,7 @@ pub(crate) static OFFER: Offer = Offer {
 static RECORDER: OnceRef<'static, Recorder> = OnceRef::new();
 
 /// The tool, if it is our recorder.
+#[inline]
 pub fn recorder() -> Option<&'static Recorder> {
     RECORDER.get()
 }

@@ -158,7 +158,7 @@ fn with_event(call: &Call<'_>, then: impl FnOnce(&Event<'_>)) {
 fn value_of(number: Number) -> Value {
     match number {
         Number::Signed(number) => number.into(),
-        Number::Unsigned(number) => number.into(),
+        Number::Unsigned(number) | Number::Span { parent: number, .. } => number.into(),
         Number::Float(number) => number.into(),
     }
 }

@@ -74,6 +74,7 @@ pub fn thread_id() -> u32 {
 /// For `export_tool!`, and for the recorder, which is released in step. No part of the API.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::callbacks::with_values;
     pub use crate::clients::{early_thread_name, offers, rust_thread_name};
     pub use crate::clock::cycles;
     pub use crate::decode::payload::Payloads;

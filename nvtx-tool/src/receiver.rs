@@ -25,6 +25,8 @@ pub enum Name<'a> {
     Registered(usize),
     /// Text that ought to be UTF-8, of any length.
     Text(&'a [u8]),
+    /// The same, and the handle of a string with its origin. Only the recorder is sent these.
+    AtSite(&'a [u8], usize),
 }
 
 /// What an event carries beside its attributes.
@@ -40,6 +42,11 @@ pub enum Number {
     Signed(i64),
     Unsigned(u64),
     Float(f64),
+    /// The range is a span's life, with this parent or 0. Only the recorder is sent these.
+    Span {
+        parent: u64,
+        is_range_too: bool,
+    },
 }
 
 impl<'a> Call<'a> {
@@ -52,7 +59,7 @@ impl<'a> Call<'a> {
     pub fn with_name<R>(&self, then: impl FnOnce(&str) -> R) -> R {
         match self.name {
             Name::Registered(handle) => then(registry::string(self.domain, handle)),
-            Name::Text(bytes) => crate::decode::text::Text::narrow(bytes).with_str(then),
+            Name::Text(bytes) | Name::AtSite(bytes, _) => crate::decode::text::Text::narrow(bytes).with_str(then),
         }
     }
 }

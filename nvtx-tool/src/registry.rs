@@ -94,7 +94,7 @@ impl DomainId {
 
     /// An unknown handle is a fault, and stands for the global domain.
     #[inline(always)]
-    pub(crate) fn of(handle: *mut std::ffi::c_void) -> Self {
+    pub fn of(handle: *mut std::ffi::c_void) -> Self {
         match handle.addr().wrapping_sub(DOMAIN_HANDLES) {
             _ if handle.is_null() => Self::GLOBAL,
             number if number <= DOMAINS.count() as usize => Self(number as u32),

@@ -1,11 +1,13 @@
 //! The layer's options, and the choice of the form in which it joins a subscriber.
 
+use crate::NvtxSubscriber;
 use crate::idle::{Unfiltered, WhenAttached};
-use crate::layer::{NvtxLayer, Options};
+use crate::layer::NvtxLayer;
+use crate::spans::Options;
 use nvtx::Domain;
 use tracing_core::{Interest, Metadata, Subscriber};
 use tracing_subscriber::Layer;
-use tracing_subscriber::layer::{Context, Filter};
+use tracing_subscriber::layer::{Context, Filter, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
 
 /// What a span is shown as.
@@ -50,7 +52,7 @@ pub enum Fields {
 #[derive(Clone, Copy, Debug)]
 pub struct NoFilter(());
 
-/// Options for the layer.
+/// Options for the layer, or for our own subscriber.
 ///
 /// ```standalone_crate
 /// use nvtx_tracing::{Domains, Spans};
@@ -70,7 +72,12 @@ pub struct Builder<F = NoFilter> {
 pub fn builder() -> Builder {
     static TRACING: Domain = Domain::new("tracing");
     Builder {
-        options: Options { spans: Spans::default(), domains: Domains::One(&TRACING), fields: Fields::default() },
+        options: Options {
+            spans: Spans::default(),
+            domains: Domains::One(&TRACING),
+            fields: Fields::default(),
+            has_ids: false,
+        },
         filter: None,
     }
 }
@@ -94,6 +101,13 @@ impl<F> Builder<F> {
         self
     }
 
+    /// Gives each span two more fields: `span_id`, which is unique in the process, and its parent's as
+    /// `parent_id`. With them the rows of Nsight Systems' export can be joined. It is off by default.
+    pub fn ids(mut self, has_ids: bool) -> Self {
+        self.options.has_ids = has_ids;
+        self
+    }
+
     /// Shows only what a per-layer filter lets through. It applies only under a tool, whereas
     /// `with_filter` around the layer would switch call sites on in every run.
     pub fn filter<G>(self, filter: G) -> Builder<G> {
@@ -107,21 +121,50 @@ impl<F> Builder<F> {
         S: Subscriber + for<'a> LookupSpan<'a>,
         F: Filter<S> + Send + Sync + 'static,
     {
-        nvtx::sys::on_change(&(crate::idle::ask_call_sites_again as fn()));
+        crate::idle::follow_the_tool();
         let is_filtered = self.filter.is_some();
-        let layer = NvtxLayer::new(self.options).with_filter(WhenAttached(self.filter));
+        let layer = NvtxLayer::new(self.options, is_filtered).with_filter(WhenAttached(self.filter));
         if is_filtered { layer.boxed() } else { Unfiltered { layer, has_joined: false }.boxed() }
     }
 }
 
+impl<F: Layer<NvtxSubscriber> + Send + Sync> Builder<F> {
+    /// Makes our own subscriber, behind the filter. It can be any that needs no registry, such as
+    /// `LevelFilter`, `Targets` or `EnvFilter`.
+    pub fn subscriber(self) -> impl Subscriber + Send + Sync {
+        NvtxSubscriber::new(self.options).with(self.filter)
+    }
+
+    /// Makes that the program's subscriber, as [`init`](crate::init) does.
+    pub fn init(self) {
+        set_global(self.subscriber());
+    }
+}
+
+fn set_global(subscriber: impl Subscriber + Send + Sync) {
+    if let Err(error) = tracing_core::dispatcher::set_global_default(tracing_core::Dispatch::new(subscriber)) {
+        nvtx::sys::log(&format_args!("spans are not shown: {error}"));
+    }
+}
+
 impl Builder {
+    /// Makes our own subscriber, which needs no registry.
+    pub fn subscriber(self) -> NvtxSubscriber {
+        NvtxSubscriber::new(self.options)
+    }
+
+    /// Makes that the program's subscriber, as [`init`](crate::init) does.
+    pub fn init(self) {
+        set_global(self.subscriber());
+    }
+
     /// Makes a layer that can be put in through `tracing_subscriber::reload`, which panics on
     /// a layer that has a filter.
     ///
     /// It cannot stand idle: like any unfiltered layer, it switches on every call site. So load it
     /// only if [`nvtx::is_attached`], and put any filter around the `reload` layer.
     pub fn build_for_reload<S: Subscriber + for<'a> LookupSpan<'a>>(self) -> Box<dyn Layer<S> + Send + Sync> {
-        NvtxLayer::new(self.options).boxed()
+        NvtxLayer::new(self.options, true).boxed()
     }
 }
 

@@ -1,8 +1,8 @@
 //! What is worked out once for each `tracing` call site.
 
-use nvtx::__private::{Field, FieldType, ReadyPush, Shape};
+use nvtx::__private::{Field, FieldType, NameSite, ReadyPush, Shape};
 use nvtx::sys::AppendMap;
-use nvtx::{Color, Domain, RegisteredString};
+use nvtx::{Color, Domain, Event, RegisteredString};
 use once_cell::race::OnceRef;
 use tracing_core::{Level, Metadata};
 
@@ -18,6 +18,8 @@ static SITES: AppendMap<Site> = AppendMap::new();
 pub(crate) struct Site {
     pub(crate) metadata: &'static Metadata<'static>,
     pub(crate) name: RegisteredString,
+    /// The origin of a name that the fields give.
+    pub(crate) origin: NameSite,
     pub(crate) color: Color,
     pub(crate) push: ReadyPush,
     pub(crate) fields: Box<[Slot]>,
@@ -85,14 +87,24 @@ impl Site {
             as_type: [i64::SHAPE, u64::SHAPE, f64::SHAPE, bool::SHAPE, Shape::TEXT]
                 .map(|shape| Field::new(name, shape)),
         };
+        let place =
+            metadata.file().zip(metadata.line()).map(|(file, line)| format!("{file}:{line}")).unwrap_or_default();
+        let origin = format!("{place}\t{}\t{}", metadata.target(), metadata.level()).leak();
         Self {
             metadata,
-            name: RegisteredString::new(metadata.name()),
+            name: RegisteredString::with_origin(metadata.name(), origin),
+            origin: NameSite::new(origin),
             color: color_of(metadata),
             push: ReadyPush::new(metadata.name(), color_of(metadata)),
             fields: metadata.fields().iter().map(|field| slot(field.name())).collect(),
             crate_domain: OnceRef::new(),
         }
+    }
+
+    /// The event of a span with no fields.
+    #[inline(always)]
+    pub(crate) fn event(&'static self, domain: &'static Domain) -> Event<'static> {
+        Event::new(&self.name).domain(domain).color(self.color)
     }
 
     pub(crate) fn crate_domain(&self) -> &'static Domain {

@@ -38,6 +38,14 @@ impl Values {
             && in_name.is_empty()
     }
 
+    /// Adds the ids of a span and of its parent, if it has one.
+    pub(crate) fn add_ids(&mut self, span: u64, parent: Option<u64>) {
+        static SPAN: nvtx::__private::Field = nvtx::__private::Field::new("span_id", u64::SHAPE);
+        static PARENT: nvtx::__private::Field = nvtx::__private::Field::new("parent_id", u64::SHAPE);
+        self.fields.add(&SPAN, &span);
+        parent.inspect(|parent| self.fields.add(&PARENT, parent));
+    }
+
     /// Empties it and keeps the buffers.
     #[inline]
     pub(crate) fn clear(&mut self) {
@@ -75,9 +83,9 @@ impl Values {
             let name = if self.named_by.is_some() { &self.name } else { site.metadata.name() };
             let fields: Vec<_> = self.in_name.iter().map(|(name, value)| format!("{name}={value}")).collect();
             with_fields = format!("{name}{{{}}}", fields.join(" "));
-            Name::from(&with_fields)
+            Name::from(&with_fields).at(&site.origin)
         } else if self.named_by.is_some() {
-            Name::from(&self.name)
+            Name::from(&self.name).at(&site.origin)
         } else {
             Name::from(&site.name)
         };

@@ -13,8 +13,12 @@ use tracing_subscriber::filter::Filtered;
 use tracing_subscriber::layer::{Context, Filter};
 use tracing_subscriber::registry::LookupSpan;
 
-/// Has every call site ask its subscribers again.
-pub(crate) fn ask_call_sites_again() {
+/// Has every call site ask its subscribers again whenever a tool begins or ceases to want events.
+pub(crate) fn follow_the_tool() {
+    nvtx::sys::on_change(&(ask_call_sites_again as fn()));
+}
+
+fn ask_call_sites_again() {
     // While there has been only one subscriber, `tracing` asks this thread's, and if it has none switches
     // all call sites off for every layer. Once it has seen a second, it asks all that are alive.
     if tracing_core::dispatcher::get_default(Dispatch::is::<NoSubscriber>) {
@@ -105,6 +109,10 @@ impl<F: Filter<S> + 'static, S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> fo
 
     fn on_record(&self, id: &span::Id, values: &span::Record<'_>, context: Context<'_, S>) {
         self.layer.inner().on_record(id, values, context);
+    }
+
+    fn on_follows_from(&self, id: &span::Id, cause: &span::Id, context: Context<'_, S>) {
+        self.layer.inner().on_follows_from(id, cause, context);
     }
 
     fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {

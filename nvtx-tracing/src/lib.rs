@@ -11,7 +11,7 @@
 //!
 //! Each entry of a span is a push/pop range with the span's name, in a domain called `tracing`. Each
 //! event is a mark with its message. Fields travel as typed payloads, and threads get their Rust
-//! names. [`builder`] changes the defaults.
+//! names. [`builder`] changes the defaults. A program that wants only profiling can call [`init`] instead.
 //!
 //! With no tool attached, the layer switches on no call site and hides none from other layers. To
 //! keep it so, give a filter to [`Builder::filter`], not to `with_filter`.
@@ -34,15 +34,19 @@ mod callsite;
 mod fields;
 mod idle;
 mod layer;
+mod slots;
 mod snapshot;
+mod spans;
 mod stack;
 #[cfg_attr(not(feature = "cudarc"), path = "no_stream.rs")]
 mod stream;
+mod subscriber;
 
 pub use attach::allow_attach;
 pub use builder::{Builder, Domains, Fields, NoFilter, Spans, builder};
 #[cfg(feature = "cudarc")]
 pub use stream::StreamSpan;
+pub use subscriber::NvtxSubscriber;
 
 use tracing_core::Subscriber;
 use tracing_subscriber::{Layer, registry::LookupSpan};
@@ -50,4 +54,18 @@ use tracing_subscriber::{Layer, registry::LookupSpan};
 /// The layer with its defaults.
 pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> Box<dyn Layer<S> + Send + Sync> {
     builder().build()
+}
+
+/// Makes our own subscriber the program's, for one that wants only profiling.
+///
+/// It shows the same as the [`layer()`], at a fraction of the cost, and with no tool a span costs no
+/// more than one that its level disables. If the program has a subscriber already, this does nothing
+/// but say so under `NVTX_LOG`.
+///
+/// ```standalone_crate
+/// nvtx_tracing::init();
+/// let _span = tracing::info_span!("step", batch = 7).entered();
+/// ```
+pub fn init() {
+    builder().init();
 }

@@ -1,5 +1,6 @@
 //! Stands in for `stream` without the `cudarc` feature: no span has a stream.
 
+use crate::slots::Slot;
 use crate::stack::Look;
 use tracing_subscriber::registry::Extensions;
 
@@ -14,6 +15,10 @@ pub(crate) fn any_tied() -> bool {
 
 impl Tie {
     pub(crate) fn of(_: &Extensions<'_>) -> Self {
+        Self {}
+    }
+
+    pub(crate) fn of_slot(_: &Slot) -> Self {
         Self {}
     }
 

@@ -22,7 +22,6 @@ struct Shared {
     values: Values,
     /// Whether a range of the span has begun, which later values can no longer join.
     begun: AtomicBool,
-    superseded: AtomicBool,
 }
 
 impl Snapshot {
@@ -30,8 +29,8 @@ impl Snapshot {
     pub(crate) fn new(fill: impl FnOnce(&mut Values)) -> Self {
         let mut shared = POOL.try_with(|pool| pool.try_borrow_mut().ok()?.pop()).ok().flatten().unwrap_or_default();
         // The pool takes only those that nobody else has.
-        if let Some(Shared { values, begun, superseded }) = Arc::get_mut(&mut shared) {
-            (*begun.get_mut(), *superseded.get_mut()) = (false, false);
+        if let Some(Shared { values, begun }) = Arc::get_mut(&mut shared) {
+            *begun.get_mut() = false;
             values.clear();
             fill(values);
         }
@@ -57,14 +56,8 @@ impl Snapshot {
         self.shared().begun.load(Relaxed)
     }
 
-    #[inline(always)]
-    pub(crate) fn is_latest(&self) -> bool {
-        !self.shared().superseded.load(Relaxed)
-    }
-
     /// Replaces this with a snapshot that has the newer values too.
     pub(crate) fn update(&mut self, newer: &Values) -> &Self {
-        self.shared().superseded.store(true, Relaxed);
         let whole = Self::new(|values| *values = self.values().updated(newer));
         whole.shared().begun.store(self.has_begun(), Relaxed);
         *self = whole;

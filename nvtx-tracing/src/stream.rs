@@ -1,6 +1,8 @@
 //! Spans that are tied to a CUDA stream.
 
+use crate::NvtxSubscriber;
 use crate::fields::Values;
+use crate::slots::Slot;
 use crate::stack::{self, Look};
 use cudarc::driver::CudaStream;
 use nvtx::__private::{SharedRange, SharedStream};
@@ -48,11 +50,16 @@ impl StreamSpan for Span {
 #[inline(never)]
 fn tie(span: &Span, stream: &Arc<CudaStream>) {
     span.with_subscriber(|(id, dispatch)| {
-        let Some(span) = dispatch.downcast_ref::<Registry>().and_then(|registry| registry.span(id)) else { return };
-        ANY_TIED.store(true, Relaxed);
         let tie = Tie(Some(SharedStream::new(stream)));
-        let earlier = span.extensions_mut().replace(tie.clone());
-        drop(earlier);
+        // An earlier stream is dropped only once the lock is free.
+        let _earlier = match dispatch.downcast_ref::<Registry>() {
+            Some(registry) => registry.span(id).and_then(|span| span.extensions_mut().replace(tie.clone())),
+            None if dispatch.is::<NvtxSubscriber>() => {
+                Slot::find(id.into_u64()).map(|slot| std::mem::replace(&mut slot.rest().tie, tie.clone()))
+            }
+            None => return,
+        };
+        ANY_TIED.store(true, Relaxed);
         stack::for_entries(id.into_u64(), |entry| {
             entry.device = None;
             entry.device = tie.begin(&entry.look);
@@ -76,8 +83,18 @@ impl Tie {
         if any_tied() { extensions.get().cloned().unwrap_or_default() } else { Self(None) }
     }
 
+    #[inline(always)]
+    pub(crate) fn of_slot(slot: &Slot) -> Self {
+        if any_tied() && slot.has_rest() { slot.rest().tie.clone() } else { Self(None) }
+    }
+
+    #[inline(always)]
     pub(crate) fn begin(&self, look: &Look) -> DeviceRange {
-        let stream = self.0.as_ref()?;
+        Self::time(self.0.as_ref()?, look)
+    }
+
+    #[inline(never)]
+    fn time(stream: &SharedStream, look: &Look) -> DeviceRange {
         let none = Values::default();
         let values = look.snapshot.as_ref().map_or(&none, |snapshot| snapshot.values());
         Some(Box::new(values.with_event(look.site, look.domain, |event| stream.time(event))))

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::domain::{Domain, Target};
-use crate::event::Event;
+use crate::event::{Event, Name};
 use crate::guard::{RangeGuard, ScopeGuard};
 use crate::payload::IntoPayload;
 use crate::text::Source;
@@ -63,7 +63,7 @@ pub trait Call: Sized {
             |attributes| {
                 // Tools discard an event whose string handle is null.
                 if handle.is_null() {
-                    return function.call_with_text(target, attributes, event.name.source());
+                    return function.call_with_text(target, attributes, event.name);
                 }
                 attributes.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
                 attributes.message.registered = handle;
@@ -95,10 +95,14 @@ impl<A> Function<A> {
     }
 
     #[inline(always)]
-    fn call_with_text(self, target: Target, attributes: &mut nvtxEventAttributes_t, name: Source<'_>) -> A {
-        name.with_c_string(move |name| {
-            attributes.messageType = NVTX_MESSAGE_TYPE_ASCII;
-            attributes.message.ascii = name;
+    fn call_with_text(self, target: Target, attributes: &mut nvtxEventAttributes_t, name: Name<'_>) -> A {
+        let origin = name.origin(target);
+        name.source().with_c_string(move |text| {
+            let at_site = origin.map(|site| offer::TextAtSite { text, site });
+            (attributes.messageType, attributes.message.ascii) = match &at_site {
+                Some(message) => (offer::MESSAGE_TYPE_AT_SITE, core::ptr::from_ref(message).cast()),
+                None => (NVTX_MESSAGE_TYPE_ASCII, text),
+            };
             // SAFETY: the name lives through this closure, and `deliver` set up the rest.
             unsafe { self.call(target, attributes) }
         })

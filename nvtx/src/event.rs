@@ -3,8 +3,8 @@
 use crate::call::{Action, Push};
 use crate::category::CategoryRef;
 use crate::domain::{Domain, Target};
+use crate::origin::NameSite;
 use crate::payload::IntoPayload;
-use crate::registry::{PerDomain, to_bits, to_handle};
 use crate::text::Source;
 use crate::{Color, ScopeGuard};
 use core::ffi::CStr;
@@ -22,13 +22,14 @@ pub struct Name<'a>(pub(crate) Form<'a>);
 
 #[derive(Clone, Copy, Debug)]
 pub(crate) enum Form<'a> {
-    Registered(&'static PerDomain, &'static str),
-    Text(Source<'a>),
+    Registered(&'static NameSite, &'static str),
+    /// With the site that has its origin, if any.
+    Text(Source<'a>, Option<&'static NameSite>),
 }
 
 impl<'a> Name<'a> {
     #[inline(always)]
-    pub(crate) fn registered(handles: &'static PerDomain, text: &'static str) -> Self {
+    pub(crate) fn registered(handles: &'static NameSite, text: &'static str) -> Self {
         Self(Form::Registered(handles, text))
     }
 
@@ -36,19 +37,35 @@ impl<'a> Name<'a> {
     pub(crate) fn source(self) -> Source<'a> {
         match self.0 {
             Form::Registered(_, text) => Source::Str(text),
-            Form::Text(source) => source,
+            Form::Text(source, _) => source,
         }
     }
 
     /// Null if the name is to be sent as text.
     #[inline(always)]
     pub(crate) fn handle(self, target: Target) -> nvtxStringHandle_t {
-        to_handle(match self.0 {
-            Form::Registered(handles, text) => {
-                handles.get(target, move |target| to_bits(target.register(Source::Str(text))))
-            }
-            Form::Text(_) => 0,
-        })
+        match self.0 {
+            Form::Registered(site, text) => site.handle(target, text),
+            Form::Text(..) => core::ptr::null_mut(),
+        }
+    }
+
+    /// Gives a computed name an origin. The site must be used for no registered name.
+    #[doc(hidden)]
+    #[inline(always)]
+    pub fn at(self, site: &'static NameSite) -> Self {
+        match self.0 {
+            Form::Text(source, _) => Self(Form::Text(source, Some(site))),
+            Form::Registered(..) => self,
+        }
+    }
+
+    /// The handle of a computed name's origin, if the tool is our recorder.
+    #[inline(always)]
+    pub(crate) fn origin(self, target: Target) -> Option<usize> {
+        let Form::Text(_, site) = self.0 else { return None };
+        let site = site.filter(|_| nvtx_sys::offer::recorder().is_some())?;
+        Some(site.handle(target, "").addr()).filter(|&handle| handle != 0)
     }
 }
 
@@ -57,7 +74,7 @@ macro_rules! names {
         impl<'a> From<$type> for Name<'a> {
             #[inline(always)]
             fn from(text: $type) -> Self {
-                Self(Form::Text(Source::$variant(text)))
+                Self(Form::Text(Source::$variant(text), None))
             }
         }
     )*};
@@ -130,9 +147,9 @@ impl<'a, P> Event<'a, P> {
     #[cfg(feature = "cuda")]
     pub(crate) fn with_name_formatted<R>(self, then: impl FnOnce(Event<'_, P>) -> R) -> R {
         match self.name.0 {
-            Form::Text(source @ Source::Format(_)) => source.with_str(|name| {
+            Form::Text(source @ Source::Format(_), site) => source.with_str(|name| {
                 let Self { domain, category, color, payload, .. } = self;
-                then(Event { name: name.into(), domain, category, color, payload })
+                then(Event { name: Name(Form::Text(Source::Str(name), site)), domain, category, color, payload })
             }),
             _ => then(self),
         }

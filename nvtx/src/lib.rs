@@ -63,10 +63,13 @@ mod domain;
 mod event;
 mod guard;
 mod macros;
+#[doc(hidden)]
+mod origin;
 mod owned;
 mod payload;
 #[doc(hidden)]
 mod registry;
+mod relate;
 #[doc(hidden)]
 mod site;
 mod status;
@@ -95,6 +98,7 @@ pub use nvtx_macros::{Payload, annotate};
 /// The raw functions and types under their C names.
 pub use nvtx_sys as sys;
 pub use nvtx_sys::{ToolSource, ToolStatus};
+pub use payload::correlation::Correlation;
 pub use payload::{IntoPayload, Payload};
 pub use status::{Status, is_attached, set_enabled, status};
 pub use string::RegisteredString;
@@ -114,13 +118,14 @@ pub mod __private {
     pub use crate::cuda::{device::Device, launch::Launch};
     pub use crate::event::push_inline;
     pub use crate::future::polls;
+    pub use crate::origin::NameSite;
     pub use crate::owned::{Keep, OwnedEvent};
     pub use crate::payload::field::{Element, FieldType, Shape, Visitor, visit};
     pub use crate::payload::scalar::Scalar;
     pub use crate::payload::schema::{EnumType, Field, Schema};
     pub use crate::payload::set::{FieldSet, SetPayload};
     pub use crate::payload::structured::Size;
-    pub use crate::registry::PerDomain;
+    pub use crate::relate::{add_fields, begin_span, end_span, link};
     pub use crate::site::{
         PlainSite, ReadyPush, category, color, domain, function_name, is_plain, keep_for_later, payload,
         send_formatted, send_function,

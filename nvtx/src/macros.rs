@@ -134,7 +134,7 @@ macro_rules! range_end {
 macro_rules! __plain_or_event {
     ($action:ident, $name:literal $(,)?) => {
         if const { $crate::__private::is_plain($name) } {
-            static SITE: $crate::__private::PlainSite = $crate::__private::PlainSite::new($name);
+            static SITE: $crate::__private::PlainSite = $crate::__private::PlainSite::new($name, $crate::__origin!());
             SITE.send::<$crate::__private::$action>()
         } else {
             $crate::__event!($crate::__private::$action, ::core::default::Default::default(), (), $name)
@@ -191,7 +191,16 @@ macro_rules! __event {
 #[macro_export]
 macro_rules! __handles {
     () => {{
-        static HANDLES: $crate::__private::PerDomain = $crate::__private::PerDomain::new();
+        static HANDLES: $crate::__private::NameSite = $crate::__private::NameSite::new($crate::__origin!());
         &HANDLES
     }};
+}
+
+/// Where the outermost macro stands.
+#[doc(hidden)]
+#[macro_export]
+macro_rules! __origin {
+    () => {
+        ::core::concat!(::core::file!(), ":", ::core::line!())
+    };
 }

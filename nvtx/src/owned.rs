@@ -3,9 +3,9 @@
 use crate::call::Action;
 use crate::category::CategoryRef;
 use crate::event::{Event, Form, Name};
+use crate::origin::NameSite;
 use crate::payload::IntoPayload;
 use crate::payload::set::{OwnedPayload, SetPayload};
-use crate::registry::PerDomain;
 use crate::text::Source;
 use crate::{Color, Domain};
 use nvtx_sys::Attached;
@@ -15,7 +15,7 @@ const INLINE: usize = 62;
 
 #[derive(Clone, Debug)]
 enum OwnedName {
-    Registered(&'static PerDomain, &'static str),
+    Registered(&'static NameSite, &'static str),
     Static(&'static str),
     Short(u8, [u8; INLINE]),
     Long(Box<str>),
@@ -29,20 +29,27 @@ pub struct OwnedEvent {
     category: CategoryRef,
     color: Option<Color>,
     payload: OwnedPayload,
+    /// The origin of a computed name.
+    site: Option<&'static NameSite>,
+    /// For a device range, the number that ties it to its launch.
+    #[cfg_attr(not(feature = "cuda"), allow(dead_code))]
+    pub(crate) launch: u64,
 }
 
 impl OwnedEvent {
     pub(crate) fn new<P: IntoPayload>(event: Event<'_, P>) -> Self {
         let name = match event.name.0 {
             Form::Registered(handles, text) => OwnedName::Registered(handles, text),
-            Form::Text(source) => source.with_str(|text| {
+            Form::Text(source, _) => source.with_str(|text| {
                 let mut bytes = [0; INLINE];
                 let Some(place) = bytes.get_mut(..text.len()) else { return OwnedName::Long(text.into()) };
                 place.copy_from_slice(text.as_bytes());
                 OwnedName::Short(text.len() as u8, bytes)
             }),
         };
-        Self { name, domain: event.domain, category: event.category, color: event.color, payload: event.payload.keep() }
+        let site = if let Form::Text(_, site) = event.name.0 { site } else { None };
+        let Event { domain, category, color, payload, .. } = event;
+        Self { name, domain, category, color, payload: payload.keep(), site, launch: 0 }
     }
 
     #[inline(always)]
@@ -61,12 +68,20 @@ impl OwnedEvent {
         };
         let name = match event.name.0 {
             Form::Registered(handles, text) => OwnedName::Registered(handles, text),
-            Form::Text(Source::Str(text)) => short(text),
-            Form::Text(Source::C(text)) => text.to_str().map_or(OwnedName::Static(stand_in), short),
-            Form::Text(Source::Format(arguments)) => OwnedName::Static(arguments.as_str().unwrap_or(stand_in)),
+            Form::Text(Source::Str(text), _) => short(text),
+            Form::Text(Source::C(text), _) => text.to_str().map_or(OwnedName::Static(stand_in), short),
+            Form::Text(Source::Format(arguments), _) => OwnedName::Static(arguments.as_str().unwrap_or(stand_in)),
         };
         let payload = if P::IS_NUMBER { event.payload.keep() } else { OwnedPayload::default() };
-        Self { name, domain: event.domain, category: event.category, color: event.color, payload }
+        Self {
+            name,
+            domain: event.domain,
+            category: event.category,
+            color: event.color,
+            payload,
+            site: None,
+            launch: 0,
+        }
     }
 
     pub(crate) fn event(&self) -> Event<'_, SetPayload<'_>> {
@@ -77,7 +92,7 @@ impl OwnedEvent {
             OwnedName::Long(text) => Name::from(&**text),
         };
         Event {
-            name,
+            name: self.site.map_or(name, |site| name.at(site)),
             domain: self.domain,
             category: self.category,
             color: self.color,

@@ -4,10 +4,10 @@
 use crate::call::{Action, Call, Push, attributes};
 use crate::category::CategoryRef;
 use crate::event::{Event, Name};
+use crate::origin::{self, NameSite};
 use crate::owned::OwnedEvent;
 use crate::payload::{Attach, IntoPayload};
-use crate::registry::{Cached, PerDomain};
-use crate::text::Source;
+use crate::registry::Cached;
 use crate::{Color, Domain, ScopeGuard};
 use core::cell::UnsafeCell;
 use core::fmt::Arguments;
@@ -23,6 +23,7 @@ pub struct PlainSite {
     ready: Ready,
     handle: Cached,
     name: &'static str,
+    origin: &'static str,
 }
 
 // SAFETY: `attributes` is written by the one thread that `handle` lets register in an epoch, and
@@ -32,9 +33,9 @@ unsafe impl Sync for PlainSite {}
 unsafe impl Send for PlainSite {}
 
 impl PlainSite {
-    pub const fn new(name: &'static str) -> Self {
+    pub const fn new(name: &'static str, origin: &'static str) -> Self {
         let attributes = nvtxEventAttributes_t { messageType: NVTX_MESSAGE_TYPE_REGISTERED, ..attributes() };
-        Self { attributes: UnsafeCell::new(attributes), ready: Ready::new(), handle: Cached::new(), name }
+        Self { attributes: UnsafeCell::new(attributes), ready: Ready::new(), handle: Cached::new(), name, origin }
     }
 
     #[inline(always)]
@@ -67,7 +68,7 @@ impl PlainSite {
     #[inline(never)]
     fn send_slowly<C: Call>(&'static self) -> Option<C::Answer> {
         let tool = Attached::get()?;
-        self.prepare(tool, || Domain::global().target(tool).register(Source::Str(self.name)));
+        self.prepare(tool, || origin::register(Domain::global().target(tool), self.name, self.origin));
         match Attached::peek().and_then(|gate| self.ready.check(gate)).and_then(C::global) {
             // SAFETY: as in `send`.
             Some(call) => Some(unsafe { call(self.attributes.get()) }),
@@ -152,7 +153,7 @@ pub fn send_formatted<A: Action, K: Keys>(
     action: A,
     tool: Attached,
     keys: K,
-    handles: &'static PerDomain,
+    handles: &'static NameSite,
     name: Arguments<'_>,
 ) -> A::Output {
     match name.as_str() {
@@ -161,7 +162,7 @@ pub fn send_formatted<A: Action, K: Keys>(
             action.perform(tool, keys.event(Name::registered(handles, literal)))
         }
         Some(literal) => send_literal(action, tool, keys, handles, literal),
-        None => send_computed(action, tool, keys, name),
+        None => send_computed(action, tool, keys, handles, name),
     }
 }
 
@@ -171,7 +172,7 @@ pub fn send_function<A: Action, F>(
     action: A,
     tool: Attached,
     keys: impl Keys,
-    handles: &'static PerDomain,
+    handles: &'static NameSite,
     probe: F,
 ) -> A::Output {
     send_literal(action, tool, keys, handles, function_name(probe))
@@ -188,7 +189,7 @@ pub fn function_name<F>(_probe: F) -> &'static str {
 
 /// What an `#[annotate] async fn` that begins with no tool keeps, for a tool that comes while it runs.
 #[inline(always)]
-pub fn keep_for_later(keys: impl Keys, handles: &'static PerDomain, name: &'static str) -> OwnedEvent {
+pub fn keep_for_later(keys: impl Keys, handles: &'static NameSite, name: &'static str) -> OwnedEvent {
     OwnedEvent::for_later(keys.event(Name::registered(handles, name)), name)
 }
 
@@ -197,15 +198,21 @@ fn send_literal<A: Action>(
     action: A,
     tool: Attached,
     keys: impl Keys,
-    handles: &'static PerDomain,
+    handles: &'static NameSite,
     name: &'static str,
 ) -> A::Output {
     action.perform(tool, keys.event(Name::registered(handles, name)))
 }
 
 #[inline(never)]
-fn send_computed<A: Action>(action: A, tool: Attached, keys: impl Keys, name: Arguments<'_>) -> A::Output {
-    action.perform(tool, keys.event(name.into()))
+fn send_computed<A: Action>(
+    action: A,
+    tool: Attached,
+    keys: impl Keys,
+    site: &'static NameSite,
+    name: Arguments<'_>,
+) -> A::Output {
+    action.perform(tool, keys.event(Name::from(name).at(site)))
 }
 
 /// A push with a registered name, a domain and a colour, kept ready to hand over. It serves the
@@ -217,7 +224,7 @@ pub struct ReadyPush {
 
 impl ReadyPush {
     pub const fn new(name: &'static str, color: Color) -> Self {
-        let mut site = PlainSite::new(name);
+        let mut site = PlainSite::new(name, "");
         let attributes = site.attributes.get_mut();
         (attributes.colorType, attributes.color) = (NVTX_COLOR_ARGB, color.0);
         Self { site, domain: AtomicPtr::new(core::ptr::null_mut()) }

@@ -1,7 +1,8 @@
 //! Strings that the tool keeps, so that events need not carry their text.
 
 use crate::event::Name;
-use crate::registry::{Interned, PerDomain};
+use crate::origin::NameSite;
+use crate::registry::Interned;
 
 /// A name that is registered once in each domain that uses it.
 ///
@@ -18,13 +19,18 @@ use crate::registry::{Interned, PerDomain};
 #[derive(Debug)]
 pub struct RegisteredString {
     text: &'static str,
-    handles: PerDomain,
+    handles: NameSite,
 }
 
 impl RegisteredString {
     /// A string to keep in a `static`.
     pub const fn new(text: &'static str) -> Self {
-        Self { text, handles: PerDomain::new() }
+        Self::with_origin(text, "")
+    }
+
+    #[doc(hidden)]
+    pub const fn with_origin(text: &'static str, origin: &'static str) -> Self {
+        Self { text, handles: NameSite::new(origin) }
     }
 
     /// The string with a text known only at run time. Each distinct text is kept for ever, here and

@@ -1,7 +1,7 @@
 //! What the three stages say to one another, in no format's terms.
 
 use super::Kind;
-use std::cell::Cell;
+use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
 /// What many events have in common.
@@ -12,10 +12,24 @@ pub(super) struct Label {
     pub(super) domain_id: u32,
     pub(super) domain: String,
     pub(super) category: Option<String>,
+    pub(super) color: Option<u32>,
+    pub(super) origin: Option<Rc<Origin>>,
     /// Where the sinks keep what they worked out for the label, so that each event need not look
-    /// its name up: the summary's row for each kind, and the trace's id for the name.
+    /// its name up: the summary's row for each kind, the trace's id for the name, and the rest as the trace has it.
     pub(super) rows: [Cell<Option<u32>>; Kind::COUNT],
     pub(super) name_id: Cell<Option<u64>>,
+    pub(super) encoded: OnceCell<Box<[u8]>>,
+}
+
+/// Where in the source an event was made.
+#[derive(Debug, Default)]
+pub(super) struct Origin {
+    /// The file and line.
+    pub(super) place: Option<(String, u32)>,
+    /// For a `tracing` span or event.
+    pub(super) target_and_level: Option<(String, String)>,
+    /// The trace's id for the place.
+    pub(super) place_id: Cell<Option<u64>>,
 }
 
 impl Label {
@@ -43,6 +57,20 @@ pub(super) enum Value {
     Float(f64),
     Bool(bool),
     Text(String),
+    /// Not shown as a value: an arrow joins the events that have this number.
+    Flow(u64),
+    /// Not shown as a value: the range is a span's life. The parent is a range's id, or 0.
+    Span {
+        parent: u64,
+        is_range_too: bool,
+    },
+}
+
+impl Field {
+    /// An end of the arrow that `key` stands for.
+    pub(super) fn flow(key: impl std::hash::Hash) -> Self {
+        Self { name: String::new(), value: Value::Flow(nvtx_sys::hash_of(key)) }
+    }
 }
 
 impl Value {
@@ -52,7 +80,7 @@ impl Value {
             Self::Uint(number) => Some(number as f64),
             Self::Float(number) => Some(number),
             Self::Bool(flag) => Some(flag.into()),
-            Self::Text(_) => None,
+            Self::Text(_) | Self::Flow(_) | Self::Span { .. } => None,
         }
     }
 }
@@ -74,6 +102,30 @@ pub(super) enum Ending {
     Lost(u64),
     /// It was open when the log ended.
     Never,
+}
+
+/// What a client said of how events are related. The numbers are the ids of spans' lives, or of launches.
+#[derive(Debug)]
+pub(super) enum Link {
+    /// The domain's innermost push is an entry of the span, perhaps one that another thread caused.
+    Poll {
+        span: u64,
+        is_caused: bool,
+    },
+    /// A span whose entries have no push is entered or left.
+    Entry {
+        span: u64,
+        is_entered: bool,
+    },
+    Follows {
+        span: u64,
+        cause: u64,
+    },
+    Fields(u64, Vec<Field>),
+    /// The domain's innermost push launches a device range.
+    Launch(u64),
+    /// The thread's next deferred range is that one.
+    Device(u64),
 }
 
 /// Whose the next events are.
@@ -103,6 +155,12 @@ pub(super) trait Events {
     fn end(&mut self, id: u64, time: u64, fields: Vec<Field>);
     fn deferred(&mut self, opening: Opening, end: Option<u64>, track: &str);
     fn sample(&mut self, opening: Opening, unit: &str);
+    fn link(&mut self, domain_id: u32, time: u64, link: Link);
+    /// The event at this time, and each earlier one of any thread, has been given.
+    fn settle(&mut self, time: u64);
+    /// The start and end of a span's life, in place of `start` and `end`.
+    fn open_span(&mut self, id: u64, opening: Opening, is_repeat: bool);
+    fn close_span(&mut self, id: u64, time: u64);
     fn name_thread(&mut self, thread_id: u32, name: &str);
     /// Something about the recording itself, to show at a time.
     fn notice(&mut self, time: u64, text: &str);

@@ -1,6 +1,7 @@
 //! The summary of a recording, as text and as JSON.
 
 use serde_json::json;
+use std::collections::HashMap;
 use std::fmt::{self, Write};
 
 /// The table shows this many rows. The JSON has them all.
@@ -22,13 +23,15 @@ pub enum Kind {
     Mark,
     /// A counter's samples.
     Counter,
+    /// `tracing` spans, from creation to close. Their entries, or polls, are a [`Scope`](Self::Scope) row.
+    Span,
 }
 
 impl Kind {
-    pub(super) const COUNT: usize = 5;
+    pub(super) const COUNT: usize = 6;
 
     fn as_str(self) -> &'static str {
-        ["scope", "range", "deferred", "mark", "counter"][self as usize]
+        ["scope", "range", "deferred", "mark", "counter", "span"][self as usize]
     }
 }
 
@@ -60,6 +63,8 @@ pub struct Row {
     pub count: u64,
     /// `None` for marks and counters.
     pub times: Option<Times>,
+    /// For spans, the nanoseconds that they were entered, in all.
+    pub busy: Option<u64>,
 }
 
 /// Durations in nanoseconds. Percentiles are exact up to 128 ranges, and within 1% beyond.
@@ -69,6 +74,7 @@ pub struct Times {
     /// The sum.
     pub total: u64,
     /// Self time: the sum less the push/pop ranges of the same domain that were nested directly inside.
+    /// For spans, less the time that they had any child.
     pub self_time: u64,
     /// The mean.
     pub mean: u64,
@@ -90,7 +96,7 @@ pub struct OpenRange {
     pub thread: u32,
     /// That thread's name, which may be empty.
     pub thread_name: String,
-    /// [`Kind::Scope`] or [`Kind::Range`].
+    /// [`Kind::Scope`], [`Kind::Range`], or [`Kind::Span`] for one that was not entered.
     pub kind: Kind,
     /// Empty for the global domain.
     pub domain: String,
@@ -106,9 +112,9 @@ impl Report {
 
     /// The report as JSON. Later releases may add keys.
     pub fn to_json(&self) -> String {
-        let row = |Row { kind, domain, name, count, times }: &Row| {
+        let row = |Row { kind, domain, name, count, times, busy }: &Row| {
             let mut row = json!({ "kind": kind.as_str(), "domain": domain, "name": name, "count": count });
-            for (key, nanos) in times.iter().flat_map(|times| times.columns()) {
+            for (key, nanos) in times.iter().flat_map(|times| times.columns()).chain(busy.map(|busy| ("busy", busy))) {
                 row[format!("{key}_ns")] = nanos.into();
             }
             row
@@ -178,37 +184,72 @@ fn duration(nanos: u64) -> String {
     format!("{:.1} {unit}", nanos as f64 / scale)
 }
 
+/// The names of the newest.
+fn list(open: &[&OpenRange], separator: &str) -> String {
+    let hidden = open.len().saturating_sub(SHOWN_OPEN);
+    let names = open[hidden..].iter().map(|range| title(&range.name, &range.domain));
+    (hidden > 0).then(|| format!("({hidden} older)")).into_iter().chain(names).collect::<Vec<_>>().join(separator)
+}
+
+impl Row {
+    /// Whether a span's row says the same as that of its polls: each was entered once, for all of its life.
+    fn is_like_its_polls(&self, polls: &Self) -> bool {
+        /// What a span's creation and close may take, in nanoseconds.
+        const OVERHEAD: u64 = 20_000;
+        let total = self.times.map_or(0, |times| times.total);
+        let idle = total.saturating_sub(self.busy.unwrap_or(0));
+        self.count == polls.count && idle <= (total / 20).max(OVERHEAD.saturating_mul(self.count))
+    }
+}
+
+impl Report {
+    fn write_table(&self, text: &mut String) -> fmt::Result {
+        let all: HashMap<_, _> =
+            self.rows.iter().map(|row| ((row.kind, row.name.clone(), row.domain.clone()), row)).collect();
+        let twin = |row: &Row, kind| all.get(&(kind, row.name.clone(), row.domain.clone())).copied();
+        let is_shown_span = |span: &Row| !twin(span, Kind::Scope).is_some_and(|polls| span.is_like_its_polls(polls));
+        let is_shown = |row: &&Row| match row.kind {
+            Kind::Span => is_shown_span(row),
+            Kind::Range => twin(row, Kind::Span).is_none_or(|span| span.count != row.count),
+            _ => true,
+        };
+        let rows: Vec<_> = self.rows.iter().filter(is_shown).collect();
+        let has_spans = rows.iter().take(SHOWN_ROWS).any(|row| row.busy.is_some());
+        // The name goes last, where its width on screen does not matter.
+        let line = |kind: &str, count: &dyn fmt::Display, times: [String; 6], busy: &str, name: &str| {
+            let times = times.iter().map(String::as_str).chain(has_spans.then_some(busy));
+            format!("{kind:<8}{count:>10}{}  {name}\n", times.map(|time| format!("{time:>10}")).collect::<String>())
+        };
+        *text +=
+            &line("kind", &"count", ["total", "self", "mean", "p50", "p99", "max"].map(String::from), "busy", "name");
+        for row in rows.iter().take(SHOWN_ROWS) {
+            let times = row.times.map(|times| times.columns().map(|(_, nanos)| duration(nanos))).unwrap_or_default();
+            let is_polls = row.kind == Kind::Scope && twin(row, Kind::Span).is_some_and(is_shown_span);
+            let name = title(&row.name, &row.domain) + if is_polls { " (polls)" } else { "" };
+            *text += &line(row.kind.as_str(), &row.count, times, &row.busy.map(duration).unwrap_or_default(), &name);
+        }
+        if rows.len() > SHOWN_ROWS {
+            writeln!(text, "... and {} more names", rows.len() - SHOWN_ROWS)?;
+        }
+        Ok(())
+    }
+}
+
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut text = String::new();
         if self.is_empty() {
             text.push_str("No NVTX events were recorded.\n");
         } else if !self.rows.is_empty() {
-            // The name goes last, where its width on screen does not matter.
-            let line = |kind: &str, count: &dyn fmt::Display, times: [String; 6], name: &str| {
-                format!("{kind:<8}{count:>10}{}  {name}\n", times.map(|time| format!("{time:>10}")).concat())
-            };
-            text += &line("kind", &"count", ["total", "self", "mean", "p50", "p99", "max"].map(String::from), "name");
-            for row in self.rows.iter().take(SHOWN_ROWS) {
-                let times =
-                    row.times.map(|times| times.columns().map(|(_, nanos)| duration(nanos))).unwrap_or_default();
-                text += &line(row.kind.as_str(), &row.count, times, &title(&row.name, &row.domain));
-            }
-            if self.rows.len() > SHOWN_ROWS {
-                writeln!(text, "... and {} more names", self.rows.len() - SHOWN_ROWS)?;
-            }
+            self.write_table(&mut text)?;
         }
         for open in self.open.chunk_by(|a, b| (a.process, a.thread) == (b.process, b.thread)) {
             let OpenRange { process, thread, thread_name, .. } = &open[0];
-            let hidden = open.len().saturating_sub(SHOWN_OPEN);
-            let names: Vec<_> = open[hidden..].iter().map(|range| title(&range.name, &range.domain)).collect();
-            let older = if hidden > 0 { format!("({hidden} older) > ") } else { String::new() };
-            writeln!(
-                text,
-                "Still open in process {process}, thread {thread} \"{}\": {older}{}",
-                printable(thread_name),
-                names.join(" > ")
-            )?;
+            // Only the scopes are nested.
+            let (scopes, others): (Vec<_>, Vec<_>) = open.iter().partition(|range| range.kind == Kind::Scope);
+            let lists = [list(&scopes, " > "), list(&others, ", ")].into_iter().filter(|list| !list.is_empty());
+            let lists = lists.collect::<Vec<_>>().join("; also ");
+            writeln!(text, "Still open in process {process}, thread {thread} \"{}\": {lists}", printable(thread_name))?;
         }
         self.notes.iter().try_for_each(|note| writeln!(text, "Note: {}.", printable(note)))?;
         f.write_str(text.trim_end())

@@ -259,6 +259,8 @@ pub(crate) mod kind {
     pub(crate) const DEFERRED: u32 = 11;
     pub(crate) const SAMPLE: u32 = 12;
     pub(crate) const THREAD_NAME: u32 = 13;
+    /// Its first word is one of `nvtx_sys::offer::link`.
+    pub(crate) const LINK: u32 = 14;
 }
 
 #[inline(always)]
@@ -268,6 +270,10 @@ pub(crate) const fn long_head(kind: u32, body_bytes: usize) -> u32 {
 
 /// In a label's first word, above the domain's id.
 pub(crate) const HAS_COLOR: u32 = 1 << 31;
+/// Set in a label's handle if its name is computed, and the label with that handle has its origin.
+pub(crate) const AT_SITE: u32 = 1 << 31;
+/// Set in the id of a range that is a span's life.
+pub(crate) const SPAN: u64 = 1 << 60;
 /// Deeper ranges are recorded too, but a later chunk does not say that they are open.
 pub(crate) const STACK_CAPACITY: usize = 1024;
 /// In place of a position in the stack, for a range that was pushed when that was full.
@@ -289,6 +295,11 @@ pub(crate) mod tag {
     pub(crate) const END: u32 = 8;
     /// Some of the event's values found no room.
     pub(crate) const TRUNCATED: u32 = 9;
+    /// The parent of the span whose life this range is. The second counts as a range too.
+    pub(crate) const SPAN: u32 = 10;
+    pub(crate) const LIFETIME: u32 = 11;
+    /// A hash of a correlation domain and of the value before this.
+    pub(crate) const FLOW: u32 = 12;
     /// Added to a number's tag if it is the event's one scalar payload.
     pub(crate) const SCALAR: u32 = 0x80;
 }

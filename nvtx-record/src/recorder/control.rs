@@ -1,12 +1,13 @@
 //! How recordings come and go behind the one attachment: what the recorder offers its clients.
 
+use super::events::{Link, PollLink};
 use super::log::Admission;
-use super::{Recorder, create, current};
+use super::{Recorder, create, current, record};
 use crate::format::v2::{header, phase};
 use crate::settings::Settings;
 use nvtx_sys::offer::{self, Text};
-use nvtx_sys::{NvtxGetExportTableFunc_t, control};
-use nvtx_tool::__private::{handshake, offers};
+use nvtx_sys::{NvtxGetExportTableFunc_t, control, nvtxDomainHandle_t, nvtxEventAttributes_t};
+use nvtx_tool::__private::{DomainId, Values, handshake, offers, with_values};
 use std::ffi::{OsStr, c_int};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
@@ -17,7 +18,7 @@ use std::path::Path;
 pub const DEVICE_PATIENCE_MS: u32 = 5000;
 
 static OFFER: offer::Recorder =
-    offer::Recorder { size: size_of::<offer::Recorder>(), is_recording, begin, finish, set_pending };
+    offer::Recorder { size: size_of::<offer::Recorder>(), is_recording, begin, finish, set_pending, link };
 
 /// The recorder's `InitializeInjectionNvtx2`, which begins no recording by itself.
 ///
@@ -106,4 +107,31 @@ extern "C" fn finish() {
 
 extern "C" fn set_pending(count: u64) -> bool {
     current::with_log(|log| log.set_pending(count)).unwrap_or(false)
+}
+
+unsafe extern "C" fn link(
+    kind: u32,
+    domain: nvtxDomainHandle_t,
+    id: u64,
+    other: u64,
+    fields: *const nvtxEventAttributes_t,
+) {
+    let link = Link { kind, domain: DomainId::of(domain), ids: [id, other], values: Values::None };
+    // SAFETY: the client passes null, or attributes that are valid for the call.
+    unsafe {
+        match fields.as_ref() {
+            None if kind <= offer::link::CAUSED_POLL => record(PollLink(link)),
+            _ => record_any_link(link, fields.as_ref()),
+        }
+    }
+}
+
+#[inline(never)]
+unsafe fn record_any_link(link: Link<'_>, fields: Option<&nvtxEventAttributes_t>) {
+    // SAFETY: the caller's contract.
+    unsafe {
+        with_values(link.domain, fields.unwrap_or(&nvtxEventAttributes_t::ZERO), |values| {
+            record(Link { values, ..link })
+        })
+    }
 }

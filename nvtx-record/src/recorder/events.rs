@@ -1,9 +1,9 @@
-//! The events that leave nothing open: marks, deferred events, samples and names.
+//! The events that leave nothing open: marks, deferred events, samples, links and names.
 
 use super::desk::Desk;
 use super::labels::{self, Found};
 use super::{Event, values};
-use crate::format::v2::{NO_TIME, kind, short};
+use crate::format::v2::{NO_TIME, kind, long_head, short};
 use nvtx_sys::cut_text;
 use nvtx_tool::__private::{Call, Counter, DomainId, Name, Values, When};
 
@@ -113,6 +113,62 @@ impl Event for Sample<'_> {
 
     fn domain(self) -> Option<DomainId> {
         Some(self.domain)
+    }
+}
+
+/// One of `nvtx_sys::offer::link`, with its two ids.
+#[derive(Clone, Copy)]
+pub(super) struct Link<'a> {
+    pub(super) kind: u32,
+    pub(super) domain: DomainId,
+    pub(super) ids: [u64; 2],
+    pub(super) values: Values<'a>,
+}
+
+/// The link of each entry of a span, which takes its time from the push before it.
+#[derive(Clone, Copy)]
+pub(super) struct PollLink<'a>(pub(super) Link<'a>);
+
+impl Event for PollLink<'_> {
+    type Answer = ();
+    const UNRECORDED: () = ();
+    const IS_TIMED: bool = false;
+
+    #[inline(always)]
+    fn write(self, desk: &Desk, _: u32) -> Option<()> {
+        let Link { kind, domain, ids: [id, _], .. } = self.0;
+        // If the push was left out, its domain has no open range for the reader to tie this to.
+        desk.append([long_head(kind::LINK, 16), kind, domain.0, id as u32, (id >> 32) as u32], 0)
+    }
+
+    fn domain(self) -> Option<DomainId> {
+        Some(self.0.domain)
+    }
+}
+
+impl Event for Link<'_> {
+    type Answer = ();
+    const UNRECORDED: () = ();
+
+    fn write(self, desk: &Desk, time: u32) -> Option<()> {
+        if !desk.log().keeps(self.domain) {
+            return Some(());
+        }
+        desk.append_with(0, |draft| {
+            draft.record(kind::LINK, |body| {
+                body.words([self.kind, self.domain.0]).long(self.ids[0]).long(self.ids[1]).words([time]);
+                values::write(desk, body, self.values);
+            });
+        })
+    }
+
+    fn domain(self) -> Option<DomainId> {
+        Some(self.domain)
+    }
+
+    /// A device range that is awaited at the end of a recording still gets its arrow.
+    fn own_start(self) -> Option<u64> {
+        (self.kind == nvtx_sys::offer::link::DEVICE).then_some(0)
     }
 }
 

@@ -5,8 +5,9 @@
 
 use super::desk::Desk;
 use super::draft::as_bytes;
-use crate::format::v2::{HAS_COLOR, kind, long_head};
+use crate::format::v2::{AT_SITE, HAS_COLOR, kind, long_head};
 use nvtx_sys::cut_text;
+use nvtx_sys::offer::ORIGIN_FOLLOWS;
 use nvtx_tool::__private::{Call, DomainId, Name, category_changes};
 use std::cell::Cell;
 
@@ -84,6 +85,7 @@ impl<'a> Key<'a> {
             // No handle that we gave is 0 or too large, so all of those may be one label.
             Name::Registered(handle) => (u32::try_from(handle).ok().filter(|&handle| handle != 0).unwrap_or(1), None),
             Name::Text(text) => (0, Some(text)),
+            Name::AtSite(text, site) => (site as u32 | AT_SITE, Some(text)),
         };
         let domain = call.domain.0 | call.color.map_or(0, |_| HAS_COLOR);
         Self { attributes: [domain, call.category, call.color.unwrap_or(0), handle], text }
@@ -194,6 +196,9 @@ fn define(desk: &Desk, call: Call<'_>, hash: u64, index: usize) -> Option<Found>
     if !desk.log().keeps(call.domain) {
         return Some(Found::Unwanted);
     }
+    if let Name::AtSite(_, site) = call.name {
+        find(desk, &Call::new(call.domain, Name::Registered(site)))?;
+    }
     let place = call.with_name(|name| write(desk, &call, cut_text(name, desk.log().longest_text)))?;
     // A name that had to be mended will never match, and would only lengthen the search.
     if desk.written().get(place as usize..).is_some_and(|words| Key::of(&call).is_in(words)) {
@@ -233,5 +238,7 @@ pub(super) fn name_in(definition: &[u32]) -> Option<&[u8]> {
     let is_plain = head as u8 == long_head(kind::NAME, 0) as u8;
     let (len, from) =
         if is_plain { (head >> 8, 1) } else { (u32::from_le(*definition.get(NAME_LEN_AT)?), NAME_LEN_AT + 1) };
-    as_bytes(definition.get(from..)?).get(..len as usize)
+    let text = as_bytes(definition.get(from..)?).get(..len as usize)?;
+    let origin = text.windows(ORIGIN_FOLLOWS.len()).position(|part| part == ORIGIN_FOLLOWS.as_bytes());
+    Some(&text[..origin.unwrap_or(text.len())])
 }

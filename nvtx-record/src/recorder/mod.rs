@@ -66,6 +66,8 @@ trait Event: Copy {
     const UNRECORDED: Self::Answer;
     /// Whether it opens a range, which the recorder's own delays are then no part of.
     const OPENS: bool = false;
+    /// Whether it needs the clock read.
+    const IS_TIMED: bool = true;
 
     /// Writes it with this time, which counts from the desk's. `None` if the chunk lacks the room.
     ///
@@ -90,7 +92,7 @@ trait Event: Copy {
 #[inline(always)]
 fn record<E: Event>(event: E) -> E::Answer {
     if let Some(desk) = seat::own_desk().filter(|desk| desk.occupy()) {
-        let time = desk.is_current().then(|| desk.clock.now()).flatten();
+        let time = desk.is_current().then(|| if E::IS_TIMED { desk.clock.now() } else { Some(0) }).flatten();
         let answer = time.and_then(
             #[inline(always)]
             |time| event.write(desk, time),

@@ -8,8 +8,8 @@ use super::desk::Desk;
 use super::labels::{self, Found};
 use super::prologue::Kept;
 use super::{Event, values};
-use crate::format::v2::{UNTRACKED, header, kind, long_head};
-use nvtx_tool::__private::{Call, DomainId, Values};
+use crate::format::v2::{SPAN, UNTRACKED, header, kind, long_head};
+use nvtx_tool::__private::{Call, DomainId, Number, Values};
 use nvtx_tool::Fault;
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
@@ -138,10 +138,16 @@ impl Event for Start<'_> {
         let Found::At(label) = labels::find(desk, &self.0)? else { return Some(Self::UNRECORDED) };
         let has_triggers = desk.shortest_trigger.get() != u64::MAX;
         let trigger = has_triggers.then(|| desk.trigger_for(label, self.0.domain)).flatten();
-        let (id, values_at) = (desk.new_range_id(trigger.map_or(0, |_| WATCHED)), desk.state.get().used() + 5);
+        let span = if matches!(self.0.values, Values::Number(Number::Span { .. })) { SPAN } else { 0 };
+        let (id, values_at) =
+            (desk.new_range_id(trigger.map_or(span, |_| WATCHED | span)), desk.state.get().used() + 5);
         let body = [time, label, id as u32, (id >> 32) as u32];
         let written = match self.0.values {
             Values::None => desk.append([long_head(kind::START, 16), body[0], body[1], body[2], body[3]], 0),
+            Values::Number(number) => {
+                let [tag, low, high] = values::scalar(number);
+                desk.append([long_head(kind::START, 28), body[0], body[1], body[2], body[3], tag, low, high], 0)
+            }
             values => desk.append_with(0, |draft| {
                 draft.record(kind::START, |draft| values::write(desk, draft.words(body), values))
             }),

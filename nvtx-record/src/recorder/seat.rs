@@ -151,9 +151,9 @@ impl Seat {
             true => process.seats.take_over(process.id, thread).or_else(|| process.seats.add(process, thread))?,
             false => process.seats.add(process, NEVER_ENDS)?,
         };
-        seat.thread_id.set(thread);
         // The last owner left the desk with a release, which this look at it pairs with.
         let was_abandoned = seat.desks().any(Desk::is_busy);
+        seat.thread_id.set(thread);
         seat.set_name("", false);
         if was_abandoned {
             seat.desks().for_each(Desk::vacate);

@@ -35,13 +35,20 @@ fn encode(number: Number) -> (u32, u64) {
         Number::Signed(number) => (tag::INT, number as u64),
         Number::Unsigned(number) => (tag::UINT, number),
         Number::Float(number) => (tag::FLOAT, number.to_bits()),
+        Number::Span { parent, is_range_too } => (if is_range_too { tag::LIFETIME } else { tag::SPAN }, parent),
     }
 }
 
 #[inline(never)]
 fn write_fields(desk: &Desk, draft: &mut Draft<'_>, payloads: &Payloads<'_>) {
-    let mut fields =
-        Fields { draft, payloads, longest_text: desk.log().longest_text, left_out: 0, is_truncated: false };
+    let mut fields = Fields {
+        draft,
+        payloads,
+        longest_text: desk.log().longest_text,
+        left_out: 0,
+        is_truncated: false,
+        correlation: 0,
+    };
     payloads.visit(&mut fields);
     match (fields.is_truncated, desk.must_fit.get()) {
         (false, _) => {}
@@ -57,6 +64,8 @@ struct Fields<'a, 'b> {
     /// How deep we are inside an array or struct that found no room.
     left_out: usize,
     is_truncated: bool,
+    /// The correlation domain of the next values, or 0.
+    correlation: u64,
 }
 
 impl Fields<'_, '_> {
@@ -75,12 +84,25 @@ impl Fields<'_, '_> {
         if self.begin(tag, name, 8) {
             self.draft.long(bits);
         }
+        if self.correlation != 0 && bits != nvtx_sys::NVTX_CORRELATION_VALUE_NONE {
+            self.flow(bits);
+        }
+    }
+
+    #[cold]
+    fn flow(&mut self, value: impl std::hash::Hash) {
+        if self.begin(tag::FLOW, "", 8) {
+            self.draft.long(nvtx_sys::hash_of((self.correlation, value)));
+        }
     }
 
     fn text(&mut self, name: &str, text: &str) {
         let text = cut_text(text, self.longest_text);
         if self.begin(tag::TEXT, name, text.len()) {
             self.draft.text(text);
+        }
+        if self.correlation != 0 && !text.is_empty() {
+            self.flow(text);
         }
     }
 
@@ -115,6 +137,10 @@ impl Visitor<'_> for Fields<'_, '_> {
             Item::End if self.left_out > 0 => self.left_out -= 1,
             Item::End => _ = self.draft.words([tag::END]),
         }
+    }
+
+    fn correlate(&mut self, domain: u64) {
+        self.correlation = domain;
     }
 
     fn wants_elements(&mut self) -> bool {

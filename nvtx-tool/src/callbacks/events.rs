@@ -77,6 +77,7 @@ unsafe fn by_attributes<R: Receiver, O: Opening>(domain: DomainId, from: *const 
             O::open::<R>(&call_of(domain, attributes, Name::Registered(attributes.message.registered.addr())))
         }
         (NVTX_MESSAGE_TYPE_ASCII, NVTX_PAYLOAD_UNKNOWN) => by_text_alone::<R, O>(domain, attributes),
+        (offer::MESSAGE_TYPE_AT_SITE, _) => by_text_at_site::<R, O>(domain, attributes),
         (NVTX_MESSAGE_TYPE_REGISTERED, _) => by_handle_and_number::<R, O>(domain, attributes),
         _ => by_any_attributes::<R, O>(domain, attributes),
     }
@@ -87,6 +88,18 @@ unsafe fn by_text_alone<R: Receiver, O: Opening>(domain: DomainId, attributes: &
     Unit::text(attributes.message.ascii).with_narrow(
         #[inline(always)]
         |name| O::open::<R>(&call_of(domain, attributes, Name::Text(name))),
+    )
+}
+
+#[inline(never)]
+unsafe fn by_text_at_site<R: Receiver, O: Opening>(domain: DomainId, attributes: &nvtxEventAttributes_t) -> O::Answer {
+    let message = &*attributes.message.ascii.cast::<offer::TextAtSite>();
+    Unit::text(message.text).with_narrow(
+        #[inline(always)]
+        |text| match attributes.payloadType {
+            NVTX_PAYLOAD_UNKNOWN => O::open::<R>(&call_of(domain, attributes, Name::AtSite(text, message.site))),
+            _ => by_any_payload::<R, O>(call_of(domain, attributes, Name::AtSite(text, message.site)), attributes),
+        },
     )
 }
 
@@ -110,6 +123,8 @@ unsafe fn number_of(attributes: &nvtxEventAttributes_t) -> Option<Number> {
         NVTX_PAYLOAD_TYPE_UNSIGNED_INT32 => Number::Unsigned(value.uiValue.into()),
         NVTX_PAYLOAD_TYPE_INT32 => Number::Signed(value.iValue.into()),
         NVTX_PAYLOAD_TYPE_FLOAT => Number::Float(value.fValue.into()),
+        offer::PAYLOAD_TYPE_SPAN => Number::Span { parent: value.ullValue, is_range_too: false },
+        offer::PAYLOAD_TYPE_LIFETIME => Number::Span { parent: value.ullValue, is_range_too: true },
         _ => return None,
     })
 }
@@ -143,18 +158,37 @@ unsafe fn by_any_attributes<R: Receiver, O: Opening>(
     attributes: &nvtxEventAttributes_t,
 ) -> O::Answer {
     with_message(attributes.messageType, attributes.message, |name| {
-        let call = call_of(domain, attributes, name);
-        if attributes.payloadType == NVTX_PAYLOAD_TYPE_EXT {
-            let list = std::ptr::with_exposed_provenance(attributes.payload.ullValue as usize);
-            return with_payloads::<R, O>(call, list, attributes.reserved0.max(0) as usize);
-        }
-        let number = number_of(attributes);
-        if number.is_none() && attributes.payloadType != NVTX_PAYLOAD_UNKNOWN {
-            Fault::BadPayload.report();
-        }
-        let values = number.map_or(Values::None, Values::Number);
-        open_out_of_line::<R, O>(&Call { values, ..call })
+        by_any_payload::<R, O>(call_of(domain, attributes, name), attributes)
     })
+}
+
+#[inline(always)]
+unsafe fn by_any_payload<R: Receiver, O: Opening>(call: Call<'_>, attributes: &nvtxEventAttributes_t) -> O::Answer {
+    with_values(call.domain, attributes, |values| match values {
+        Values::Payloads(payloads) => payloads.roles().over(Call { values, ..call }, open_out_of_line::<R, O>),
+        _ => open_out_of_line::<R, O>(&Call { values, ..call }),
+    })
+}
+
+/// Passes on the payload of these attributes.
+///
+/// # Safety
+/// The attributes must be what NVTX requires.
+#[inline(always)]
+pub unsafe fn with_values<T>(
+    domain: DomainId,
+    attributes: &nvtxEventAttributes_t,
+    then: impl FnOnce(Values<'_>) -> T,
+) -> T {
+    if attributes.payloadType == NVTX_PAYLOAD_TYPE_EXT {
+        let list = std::ptr::with_exposed_provenance(attributes.payload.ullValue as usize);
+        return then(Values::Payloads(&Payloads::list(domain, list, attributes.reserved0.max(0) as usize)));
+    }
+    let number = number_of(attributes);
+    if number.is_none() && attributes.payloadType != NVTX_PAYLOAD_UNKNOWN {
+        Fault::BadPayload.report();
+    }
+    then(number.map_or(Values::None, Values::Number))
 }
 
 /// `kind` says which member of the message is set.

@@ -8,6 +8,8 @@ mod events;
 mod extensions;
 mod names;
 
+pub use events::with_values;
+
 use crate::receiver::Receiver;
 use nvtx_sys::{FUNCTIONS, Module, signatures, wchar_t};
 use std::ffi::c_char;

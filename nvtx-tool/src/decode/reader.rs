@@ -83,7 +83,15 @@ impl<'a> Reader<'a> {
     }
 
     pub(super) fn entry(&self, entry: &Entry, place: Place<'a>, visitor: &mut dyn Visitor<'a>) -> Option<usize> {
-        if place.is_pointer { self.pointed_to(entry, place, visitor) } else { self.embedded(entry, place, visitor) }
+        let correlation = Some(entry.semantics.correlation).filter(|&domain| domain != 0);
+        correlation.inspect(|&domain| visitor.correlate(domain));
+        let size = if place.is_pointer {
+            self.pointed_to(entry, place, visitor)
+        } else {
+            self.embedded(entry, place, visitor)
+        };
+        correlation.inspect(|_| visitor.correlate(0));
+        size
     }
 
     fn embedded(

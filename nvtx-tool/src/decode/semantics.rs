@@ -8,6 +8,8 @@ use nvtx_sys::*;
 pub(crate) struct Semantics {
     pub(crate) clock: u64,
     pub(crate) scope: u64,
+    /// A hash of the correlation domain, which is the same in every process; or 0.
+    pub(crate) correlation: u64,
     pub(crate) unit: Option<&'static str>,
     pub(crate) limits: (Option<f64>, Option<f64>),
 }
@@ -30,6 +32,11 @@ impl Semantics {
                     }
                     (NVTX_SEMANTIC_ID_SCOPE_V1, _) => {
                         found.scope = super::sized(nvtxSemanticsScope_t::ZERO, next.cast(), size).scopeId
+                    }
+                    (NVTX_SEMANTIC_ID_CORRELATION_V1, _) => {
+                        let domain =
+                            super::sized(nvtxSemanticsCorrelation_t::ZERO, next.cast(), size).correlationDomainUuid;
+                        found.correlation = hash_of(domain) | 1;
                     }
                     (NVTX_SEMANTIC_ID_COUNTERS_V1, NVTX_COUNTER_SEMANTIC_VERSION) => {
                         let counter = super::sized(nvtxSemanticsCounter_t::ZERO, next.cast(), size);

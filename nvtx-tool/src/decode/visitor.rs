@@ -29,6 +29,9 @@ pub trait Visitor<'a> {
     /// The name is empty if there is none.
     fn item(&mut self, name: &'static str, item: Item<'a>);
 
+    /// The next items are values in this correlation domain, or with 0, in none.
+    fn correlate(&mut self, _domain: u64) {}
+
     /// Whether the rest of the current array is of any use.
     fn wants_elements(&mut self) -> bool {
         true

@@ -222,7 +222,8 @@ fn deliver(shared: &Shared, context: Context, device: &mut Device, flush_deadlin
         };
         queue.placing.deliver(&device.timeline.clock, time, hurry, |Placed { event, start, end, doubt }| {
             let row = shared.lock().rows.get(lane.stream);
-            let event = event.event();
+            let (launch, event) = (event.launch, event.event());
+            crate::relate::link(shared.tool, nvtx_sys::offer::link::DEVICE, event.domain, launch, 0);
             let event = if event.category.is_none() { event.category(&row.category) } else { event };
             row.track.finish_range(shared.tool, event, pace::to_instant(start), pace::to_instant(end));
             stats::count_completed(Duration::from_nanos(doubt as u64));

@@ -14,7 +14,7 @@ use crate::owned::OwnedEvent;
 use crate::{Event, IntoPayload, ScopeGuard};
 use core::marker::PhantomData;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use nvtx_sys::Attached;
+use nvtx_sys::{Attached, offer};
 
 /// Closes a device range when dropped. It borrows the stream and stays on its thread. The default
 /// closes nothing.
@@ -79,8 +79,13 @@ impl Timing {
         if !event.domain.is_enabled() {
             return None;
         }
-        let event = OwnedEvent::new(event.payload(OnStream(event.payload, stream.raw)));
-        Self::try_begin(tool, stream, event).map_err(|count| count.fetch_add(1, Relaxed)).ok()
+        static LAUNCHES: AtomicU64 = AtomicU64::new(1);
+        let mut kept = OwnedEvent::new(event.payload(OnStream(event.payload, stream.raw)));
+        if offer::recorder().is_some() {
+            kept.launch = LAUNCHES.fetch_add(1, Relaxed);
+            crate::relate::link(tool, offer::link::LAUNCH, event.domain, kept.launch, 0);
+        }
+        Self::try_begin(tool, stream, kept).map_err(|count| count.fetch_add(1, Relaxed)).ok()
     }
 
     fn try_begin(tool: Attached, stream: Stream<'_>, event: OwnedEvent) -> Result<Self, Fallback> {

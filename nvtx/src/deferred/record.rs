@@ -123,7 +123,7 @@ fn registered(name: Name<'_>) -> Name<'_> {
     static NAMES: Interned<RegisteredString> = Interned::new();
     static COUNT: AtomicUsize = AtomicUsize::new(0);
     static TOO_MANY: RegisteredString = RegisteredString::new("(too many names)");
-    let Form::Text(source) = name.0 else { return name };
+    let Form::Text(source, _) = name.0 else { return name };
     Name::from(source.with_str(|text| {
         NAMES.get(text).unwrap_or_else(|| {
             if take_one(&COUNT, MAX_NAMES) {

@@ -13,13 +13,15 @@ pub struct Shape {
     pub(crate) element: usize,
     pub(crate) array: Option<usize>,
     pub(crate) variants: Option<fn() -> &'static EnumType>,
+    /// The UUID of the correlation domain that its values are in.
+    pub(crate) correlation: Option<&'static [u8; 16]>,
 }
 
 impl Shape {
     pub const TEXT: Self = Self::of(NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF8, 0);
 
     const fn of(code: u64, element: usize) -> Self {
-        Self { code, element, array: None, variants: None }
+        Self { code, element, array: None, variants: None, correlation: None }
     }
 
     /// An enum travels as the `u32` position of its variant.

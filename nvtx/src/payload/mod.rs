@@ -1,5 +1,6 @@
 //! Values attached to events: numbers, derived structs, and sets of fields made at run time.
 
+pub(crate) mod correlation;
 #[doc(hidden)]
 pub(crate) mod field;
 #[doc(hidden)]
@@ -59,7 +60,7 @@ impl<T: Payload> Payload for &T {
     }
 }
 
-/// What `payload:` takes: an integer of up to 64 bits, a float, a `bool`, a reference to a
+/// What `payload:` takes: an integer of up to 64 bits, a float, a `bool`, a [`Correlation`](crate::Correlation), a reference to a
 /// [`Payload`](trait@Payload) struct, or `()` for none. It is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be an event's payload",

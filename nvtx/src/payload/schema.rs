@@ -129,6 +129,8 @@ impl EnumType {
 pub(crate) struct Entries {
     entries: Vec<nvtxPayloadSchemaEntry_t>,
     names: Vec<CString>,
+    /// Each with its entry's index.
+    correlations: Vec<(usize, nvtxSemanticsCorrelation_t)>,
 }
 
 impl Entries {
@@ -147,6 +149,7 @@ impl Entries {
     pub(crate) fn add_field(&mut self, target: Target, field: &Field, offset: usize, text_len: usize) {
         let shape = field.shape;
         let as_enum = shape.variants.map(|variants| variants().id(target, shape.element)).filter(|&id| id != 0);
+        self.correlations.extend(shape.correlation.map(|domain| (self.entries.len(), correlation_in(*domain))));
         let entry = self.add(Source::Str(field.name), as_enum.unwrap_or(shape.code), offset);
         (entry.flags, entry.arrayOrUnionDetail) = match shape.array {
             _ if shape.is_text() && text_len == 0 => (NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED, 0),
@@ -162,6 +165,9 @@ impl Entries {
             return 0;
         };
         self.entries.iter_mut().zip(&self.names).for_each(|(entry, name)| entry.name = name.as_ptr());
+        for (index, semantics) in &self.correlations {
+            self.entries[*index].semantics = core::ptr::from_ref(semantics).cast();
+        }
         // With no name, Nsight's export has the fields at the top level of the JSON.
         let name = name.map(|name| Source::Str(name).to_c_string());
         let attributes = nvtxPayloadSchemaAttr_t {
@@ -182,4 +188,14 @@ impl Entries {
         // SAFETY: all that the attributes point to lives through the call.
         unsafe { register(target.handle, &raw const attributes) }
     }
+}
+
+fn correlation_in(domain: [u8; 16]) -> nvtxSemanticsCorrelation_t {
+    let header = nvtxSemanticsHeader_t {
+        structSize: size_of::<nvtxSemanticsCorrelation_t>() as u32,
+        semanticId: NVTX_SEMANTIC_ID_CORRELATION_V1,
+        version: NVTX_CORRELATION_SEMANTIC_VERSION,
+        next: core::ptr::null(),
+    };
+    nvtxSemanticsCorrelation_t { header, correlationDomainUuid: domain, ..nvtxSemanticsCorrelation_t::ZERO }
 }

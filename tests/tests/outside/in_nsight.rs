@@ -167,3 +167,18 @@ fn the_switch_gives_nsight_whole_ranges_only() {
     assert_eq!((names, profile.complaints()), (vec!["closed while off", "ended while off", "outer", "inside"], vec![]));
     assert!(profile.events[2].contains(&profile.events[3]) && profile.events[1].end < profile.events[2].start);
 }
+
+#[test]
+#[ignore = "needs Nsight Systems"]
+fn ids_and_correlations_arrive_as_fields() {
+    let program = program(|| {
+        nvtx_tracing::builder().ids(true).init();
+        let id: nvtx::Correlation = nvtx::Correlation(7);
+        tracing::info_span!("parent")
+            .in_scope(|| tracing::info_span!("child").in_scope(|| nvtx::mark!(payload: id, "mark")));
+    });
+    let profile = profile(&program, &[]);
+    let fields: Vec<_> = profile.events.iter().map(|event| Value::from(event.fields.clone())).collect();
+    assert_eq!(fields, [json!({"span_id": 1}), json!({"span_id": 2, "parent_id": 1}), json!({"correlation": 7})]);
+    assert_eq!((&*profile.events[2].name, profile.complaints()), ("mark", vec![]));
+}

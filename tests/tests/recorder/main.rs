@@ -9,6 +9,7 @@ mod harmless;
 mod limits;
 mod nesting;
 mod ring;
+mod spans;
 mod stress;
 
 use nvtx_record::{Error, Kind, Report};

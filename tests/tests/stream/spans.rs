@@ -67,3 +67,19 @@ fn a_span_that_is_a_streams_last_owner_leaves_the_context_alone() {
     })
     .run();
 }
+
+#[test]
+fn our_own_subscriber_ties_spans_to_streams_too() {
+    on_double(|gpu, capture| {
+        nvtx_tracing::init();
+        let stream = gpu.stream();
+        info_span!("before").on_stream(&stream).in_scope(|| gpu.spin(&stream, 10 * MS));
+        info_span!("inside")
+            .in_scope(|| drop((tracing::Span::current().on_stream(&stream), gpu.spin(&stream, 5 * MS))));
+        flush();
+        let seen = capture.finish();
+        assert_covers(timed(&seen, "before")[0], 0, 0);
+        assert_covers(timed(&seen, "inside")[0], 1, 1);
+    })
+    .run();
+}

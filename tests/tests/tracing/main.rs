@@ -4,6 +4,7 @@ mod composition;
 mod fields;
 mod model;
 mod spans;
+mod subscriber;
 
 use nvtx_tool::{Capture, Captured};
 use nvtx_tracing::Builder;

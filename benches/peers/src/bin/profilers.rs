@@ -6,7 +6,8 @@ mod harness;
 
 use fastrace::collector::{Config, Reporter, SpanContext, SpanRecord};
 use fastrace::local::LocalSpan;
-use harness::{repeat, work};
+use harness::{bare_span, repeat, span_with_fields, work};
+use tracing_subscriber::{prelude::*, registry};
 
 /// puffin and fastrace hand their ranges over in frames and traces. Each has this many.
 const BATCH: u64 = 1000;
@@ -19,6 +20,12 @@ impl Reporter for Discard {
 
 fn set_up(case: &str) {
     match case.split('-').next() {
+        Some("tracy") if case.contains("span") => registry().with(tracing_tracy::TracyLayer::default()).init(),
+        Some("chrome") => {
+            let (layer, guard) = tracing_chrome::ChromeLayerBuilder::new().file("chrome.json").include_args(true).build();
+            std::mem::forget(guard);
+            registry().with(layer).init();
+        }
         Some("tracy") => std::mem::forget(tracy_client::Client::start()),
         Some("puffin") => puffin::set_scopes_on(true),
         _ => fastrace::set_reporter(Discard, Config::default()),
@@ -75,6 +82,8 @@ fn run(case: &str, count: u64) {
             let _span = LocalSpan::enter_with_local_parent(format!("batch {i}"));
             work(i);
         }),
+        _ if case.ends_with("span") => repeat(count, bare_span),
+        _ if case.ends_with("span-fields") => repeat(count, span_with_fields),
         _ => panic!("there is no case {case}"),
     }
 }

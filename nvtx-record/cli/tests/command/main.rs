@@ -7,6 +7,8 @@ mod attach;
 mod harm;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod outside;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod picture;
 #[cfg(target_os = "linux")]
 mod refusals;
 mod run;

@@ -5,8 +5,11 @@ use nvtx_tests::{c_fixture, nsight, outside_tool, program};
 use serde_json::json;
 use std::time::{Duration, Instant};
 
+/// Perfetto's counters of any severity, less those that only say how long the import took and how it ran.
+const PROBLEMS: &str = "SELECT name FROM stats WHERE value > 0 AND name NOT GLOB '*_duration_ns'";
+
 /// Decodes the trace with Perfetto's protos, then runs the query in its trace processor.
-fn query(program: &Program, sql: &str) -> Value {
+pub fn query(program: &Program, sql: &str) -> Value {
     let script = concat!(env!("CARGO_MANIFEST_DIR"), "/../../scripts/perfetto_query.py");
     let run = |sql| {
         program
@@ -15,7 +18,7 @@ fn query(program: &Program, sql: &str) -> Value {
             .run()
             .stdout
     };
-    assert_eq!(run("SELECT name FROM stats WHERE severity IN ('error', 'data_loss') AND value > 0").trim(), "[]");
+    assert_eq!(run(PROBLEMS).trim(), "[]");
     serde_json::from_str(&run(sql)).unwrap()
 }
 
@@ -31,7 +34,7 @@ fn perfetto_shows_threads_nesting_tracks_fields_and_counters() {
         nvtx::plain::scope("inner", || nvtx::mark!(payload: &Batch("text", [7], true), "mark"));
         nvtx::mark!(domain: nvtx::Domain::named("io"), payload: 0.5, "in domain");
         let (first, second) = (nvtx::range!("first"), nvtx::range!("second"));
-        std::thread::spawn(|| drop((first, second))).join().unwrap();
+        std::thread::Builder::new().name("closer".into()).spawn(|| drop((first, second))).unwrap().join().unwrap();
         gpu.range("kernel", now + Duration::from_secs(2), now + Duration::from_secs(3));
         gpu.range("graph", now + Duration::from_secs(1), now + Duration::from_secs(4));
         DEPTH.sample(3);
@@ -44,9 +47,11 @@ fn perfetto_shows_threads_nesting_tracks_fields_and_counters() {
         ["outer", 0, "named last"],
         ["inner", 1, "named last"],
         ["mark", 2, "named last"],
-        ["in domain", 0, "io"],
-        ["first", 0, "ranges"],
-        ["second", 0, "ranges"],
+        ["in domain", 0, "named last: io"],
+        ["first", 0, "named last: ranges #01"],
+        ["second", 0, "named last: ranges #02"],
+        ["end of first", 0, "closer: ranges that end here"],
+        ["end of second", 0, "closer: ranges that end here"],
         ["graph", 0, "stream 7"],
         ["kernel", 1, "stream 7"]
     ]);
@@ -70,7 +75,7 @@ fn a_c_program_gives_us_the_events_that_it_gives_nsight() {
     };
     assert_eq!((ours, events.len()), (events.iter().map(row).collect(), 5));
     assert_eq!(
-        query(&client, "SELECT display_value FROM args WHERE key LIKE 'debug.%' ORDER BY key"),
+        query(&client, "SELECT display_value FROM args WHERE key LIKE 'debug.%' AND key != 'debug.color' ORDER BY key"),
         json!([["0.25"], ["-5"], ["512"]])
     );
     assert_eq!(

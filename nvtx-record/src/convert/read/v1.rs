@@ -114,8 +114,9 @@ impl<E: Events> Parser<'_, E> {
                     }
                     kind::TIME => time = body.word()?,
                     kind::LABEL => {
-                        let (_color, category) = (body.word()?, body.word()? as u32);
-                        let label = Label::new(body.text()?, head.number, body.text()?, category, body.text()?);
+                        let (color, category) = (body.word()?, body.word()? as u32);
+                        let mut label = Label::new(body.text()?, head.number, body.text()?, category, body.text()?);
+                        label.color = (color >> 32 & 1 == 1).then_some(color as u32);
                         labels[usize::from(head.slot)] = Some(label.into());
                     }
                     _ => {

@@ -18,10 +18,15 @@ pub(super) struct Lanes {
 }
 
 impl Lanes {
-    pub(super) fn place(&mut self, start: u64, end: u64, mut new_track: impl FnMut() -> u64) -> u64 {
+    pub(super) fn place(&mut self, start: u64, end: u64, new_track: impl FnMut() -> u64) -> u64 {
         if self.nest(start, end) {
             return *self.main.get_or_insert_with(new_track);
         }
+        self.place_apart(start, end, new_track)
+    }
+
+    /// Finds a lane in which the range neither encloses another nor lies in one.
+    pub(super) fn place_apart(&mut self, start: u64, end: u64, mut new_track: impl FnMut() -> u64) -> u64 {
         let free = self.others.range(..=(start, u64::MAX)).next_back().copied();
         let track = free.and_then(|lane| self.others.take(&lane)).map_or_else(&mut new_track, |(_, track)| track);
         self.others.insert((end, track));

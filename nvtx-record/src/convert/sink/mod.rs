@@ -4,6 +4,8 @@ mod histogram;
 mod lanes;
 mod open;
 mod perfetto;
+mod rows;
+mod span_lanes;
 mod summary;
 mod timeline;
 
@@ -11,7 +13,7 @@ pub(super) use open::StillOpen;
 pub(super) use summary::Summary;
 pub(super) use timeline::Timeline;
 
-use super::model::{Ending, Opening};
+use super::model::{Ending, Field, Opening};
 use std::cell::Cell;
 
 /// Where an event happened. Each number counts from 0, in the order of first appearance.
@@ -38,6 +40,31 @@ pub(super) struct Scope {
     pub(super) nested: u64,
     /// Whether the trace has its beginning yet.
     pub(super) is_shown: Cell<bool>,
+    /// How many of its thread's ranges are around it, in any domain.
+    pub(super) depth: usize,
+    /// For a poll, its span's id and whether another thread caused it.
+    pub(super) span: Option<(u64, bool)>,
+}
+
+/// A `tracing` span, from its creation to its close.
+pub(super) struct Span {
+    /// No two open spans have the same, but it is used again.
+    pub(super) number: usize,
+    pub(super) parent: Option<usize>,
+    /// Where it was created.
+    pub(super) place: Place,
+    /// With the latest value of each field.
+    pub(super) opening: Opening,
+    /// Whether the program asked for its life as a start/end range.
+    pub(super) is_range_too: bool,
+    /// Whether its one poll shows all there is to know of it.
+    pub(super) is_plain: bool,
+    /// The time that it was entered, and the time that it had any child.
+    pub(super) busy: u64,
+    pub(super) covered: u64,
+    /// Whether it was entered when the log ended.
+    pub(super) is_entered: bool,
+    pub(super) fields_at_end: Vec<Field>,
 }
 
 #[allow(unused_variables)]
@@ -49,8 +76,13 @@ pub(super) trait Sink {
     /// The last of the stack has ended.
     fn scope(&mut self, place: Place, stack: &[Scope], ending: &Ending) {}
     fn mark(&mut self, place: Place, stack: &[Scope], mark: &Opening) {}
-    /// A start/end range, with the place of its start.
-    fn range(&mut self, place: Place, opening: &Opening, ending: &Ending) {}
+    /// A start/end range, with the place of its start and the thread of its end.
+    fn range(&mut self, place: Place, opening: &Opening, ending: &Ending, ended_on: usize) {}
+    /// Spans come in the order of time, and each ends after its children.
+    fn span_opened(&mut self, span: &Span) {}
+    fn span_ended(&mut self, span: &Span, ending: &Ending) {}
+    /// No more will be said of the threads so far.
+    fn end_of_file(&mut self) {}
     /// Without an end it is a mark.
     fn deferred(&mut self, process: usize, opening: &Opening, end: Option<u64>, track: &str) {}
     fn sample(&mut self, process: usize, sample: &Opening, unit: &str) {}
@@ -73,7 +105,10 @@ impl<A: Sink, B: Sink> Sink for (A, B) {
         thread(thread: &ThreadInfo);
         scope(place: Place, stack: &[Scope], ending: &Ending);
         mark(place: Place, stack: &[Scope], mark: &Opening);
-        range(place: Place, opening: &Opening, ending: &Ending);
+        range(place: Place, opening: &Opening, ending: &Ending, ended_on: usize);
+        span_opened(span: &Span);
+        span_ended(span: &Span, ending: &Ending);
+        end_of_file();
         deferred(process: usize, opening: &Opening, end: Option<u64>, track: &str);
         sample(process: usize, sample: &Opening, unit: &str);
         notice(process: usize, time: u64, text: &str);

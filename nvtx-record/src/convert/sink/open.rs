@@ -1,8 +1,9 @@
 //! Lists the ranges that never closed.
 
-use super::{Place, Scope, Sink, ThreadInfo};
+use super::{Place, Scope, Sink, Span, ThreadInfo};
 use crate::convert::model::{Ending, Opening};
 use crate::{Kind, OpenRange};
+use std::collections::HashSet;
 
 #[derive(Default)]
 pub(in crate::convert) struct StillOpen {
@@ -28,6 +29,10 @@ impl StillOpen {
 
     /// Thread by thread, and oldest first.
     pub(in crate::convert) fn into_ranges(mut self) -> Vec<OpenRange> {
+        // A ring may have lost the record that tied a span to its open poll.
+        let key = |(thread, _, range): &(usize, u64, OpenRange)| (*thread, range.domain.clone(), range.name.clone());
+        let scopes: HashSet<_> = self.ranges.iter().filter(|open| open.2.kind == Kind::Scope).map(key).collect();
+        self.ranges.retain(|open| open.2.kind != Kind::Span || !scopes.contains(&key(open)));
         self.ranges.sort_by_key(|&(thread, time, _)| (thread, time));
         self.ranges.into_iter().map(|(.., range)| range).collect()
     }
@@ -52,7 +57,14 @@ impl Sink for StillOpen {
         }
     }
 
-    fn range(&mut self, place: Place, opening: &Opening, ending: &Ending) {
+    /// One that is entered is listed as its poll.
+    fn span_ended(&mut self, span: &Span, ending: &Ending) {
+        if matches!(ending, Ending::Never) && (span.is_range_too || !span.is_entered) {
+            self.add(span.place, if span.is_range_too { Kind::Range } else { Kind::Span }, &span.opening);
+        }
+    }
+
+    fn range(&mut self, place: Place, opening: &Opening, ending: &Ending, _: usize) {
         if let Ending::Never = ending {
             self.add(place, Kind::Range, opening);
         }

@@ -1,6 +1,6 @@
 //! Writes Perfetto's trace format. The messages have only the fields that we use.
 
-use crate::convert::model::{Field, Label, Opening, Value};
+use crate::convert::model::{Ending, Field, Label, Opening, Origin, Value};
 use prost::Message;
 use std::collections::HashMap;
 use std::fs::File;
@@ -18,35 +18,21 @@ struct Packet {
     track: Option<Track>,
 }
 
-/// The same message as `Packet`, with an event's fields.
-#[derive(Message)]
-struct EventPacket {
-    #[prost(uint64, required, tag = "8")]
-    time: u64,
-    #[prost(uint32, tag = "10")]
-    sequence: u32,
-    #[prost(message, required, tag = "11")]
-    event: Event,
-    #[prost(uint32, tag = "13")]
-    flags: u32,
-}
-
+/// What an event has beyond its time, kind, track and interned name, which `Trace::event` writes.
 #[derive(Message)]
 struct Event {
     #[prost(message, repeated, tag = "4")]
     annotations: Vec<Annotation>,
-    #[prost(uint32, tag = "9")]
-    kind: u32,
-    #[prost(uint64, tag = "10")]
-    name_id: u64,
-    #[prost(uint64, tag = "11")]
-    track: u64,
     #[prost(string, optional, tag = "22")]
     category: Option<String>,
     #[prost(string, optional, tag = "23")]
     name: Option<String>,
+    #[prost(uint64, tag = "34")]
+    place_id: u64,
     #[prost(double, optional, tag = "44")]
     counter: Option<f64>,
+    #[prost(fixed64, repeated, packed = "false", tag = "47")]
+    flows: Vec<u64>,
 }
 
 #[derive(Message)]
@@ -66,15 +52,34 @@ struct Annotation {
 }
 
 impl Annotation {
-    fn of(Field { name, value }: &Field) -> Self {
-        let named = Self { name: name.clone(), ..Self::default() };
-        match value {
-            &Value::Int(number) => Self { int: Some(number), ..named },
-            &Value::Uint(number) => Self { uint: Some(number), ..named },
-            &Value::Float(number) => Self { double: Some(number), ..named },
-            &Value::Bool(flag) => Self { flag: Some(flag), ..named },
-            Value::Text(text) => Self { text: Some(text.clone()), ..named },
+    fn of_text(name: &str, text: String) -> Self {
+        Self { name: name.into(), text: Some(text), ..Self::default() }
+    }
+}
+
+impl Event {
+    fn of<'a>(fields: impl IntoIterator<Item = &'a Field>) -> Self {
+        let mut event = Self::default();
+        for Field { name, value } in fields {
+            // Perfetto drops a value that has no name.
+            let named =
+                || Annotation { name: if name.is_empty() { "payload" } else { name }.into(), ..Annotation::default() };
+            event.annotations.push(match *value {
+                Value::Int(number) => Annotation { int: Some(number), ..named() },
+                Value::Uint(number) => Annotation { uint: Some(number), ..named() },
+                Value::Float(number) => Annotation { double: Some(number), ..named() },
+                Value::Bool(flag) => Annotation { flag: Some(flag), ..named() },
+                Value::Text(ref text) => Annotation { text: Some(text.clone()), ..named() },
+                Value::Flow(flow) => {
+                    event.flows.push(flow);
+                    continue;
+                }
+                Value::Span { .. } => continue,
+            });
         }
+        event.flows.sort_unstable();
+        event.flows.dedup();
+        event
     }
 }
 
@@ -82,6 +87,18 @@ impl Annotation {
 struct Interned {
     #[prost(message, optional, tag = "2")]
     event_name: Option<EventName>,
+    #[prost(message, optional, tag = "4")]
+    place: Option<SourcePlace>,
+}
+
+#[derive(Message)]
+struct SourcePlace {
+    #[prost(uint64, tag = "1")]
+    id: u64,
+    #[prost(string, tag = "2")]
+    file: String,
+    #[prost(uint32, tag = "4")]
+    line: u32,
 }
 
 #[derive(Message)]
@@ -151,12 +168,13 @@ pub(super) struct Trace {
     file: File,
     buffer: Vec<u8>,
     tracks: u64,
+    places: u64,
     name_ids: HashMap<String, u64>,
 }
 
 impl Trace {
     pub(super) fn new(file: File) -> Self {
-        let mut trace = Self { file, buffer: Vec::new(), tracks: 0, name_ids: HashMap::new() };
+        let mut trace = Self { file, buffer: Vec::new(), tracks: 0, places: 0, name_ids: HashMap::new() };
         trace.write(&Packet { sequence: SEQUENCE, flags: STATE_CLEARED, ..Packet::default() });
         trace
     }
@@ -188,16 +206,54 @@ impl Trace {
         }
         let id = self.name_ids.len() as u64 + 1;
         self.name_ids.insert(name.into(), id);
-        let interned = Some(Interned { event_name: Some(EventName { id, name: name.into() }) });
+        let interned = Some(Interned { event_name: Some(EventName { id, name: name.into() }), place: None });
         self.write(&Packet { sequence: SEQUENCE, flags: NEEDS_STATE, interned, track: None });
         id
+    }
+
+    /// The id that an origin's file and line are interned under, or 0.
+    fn place_id(&mut self, origin: &Origin) -> u64 {
+        if let (None, Some((file, line))) = (origin.place_id.get(), &origin.place) {
+            self.places += 1;
+            origin.place_id.set(Some(self.places));
+            let place = Some(SourcePlace { id: self.places, file: file.clone(), line: *line });
+            let interned = Some(Interned { event_name: None, place });
+            self.write(&Packet { sequence: SEQUENCE, flags: NEEDS_STATE, interned, track: None });
+        }
+        origin.place_id.get().unwrap_or(0)
+    }
+
+    /// What each event with this label has. Of two values with one name Perfetto keeps the last, so a
+    /// field of the program's wins over these.
+    fn encode(&mut self, label: &Label) -> Box<[u8]> {
+        let color = label.color.map(|color| Annotation::of_text("color", format!("#{:06x}", color & 0xFF_FFFF)));
+        let span = label.origin.iter().flat_map(|origin| origin.target_and_level.clone());
+        let span = span
+            .flat_map(|(target, level)| [Annotation::of_text("target", target), Annotation::of_text("level", level)]);
+        let event = Event {
+            annotations: span.chain(color).collect(),
+            category: label.category.clone(),
+            name: (self.name_id(label) == 0).then(|| label.name.clone()),
+            place_id: label.origin.as_ref().map_or(0, |origin| self.place_id(origin)),
+            ..Event::default()
+        };
+        event.encode_to_vec().into()
+    }
+
+    /// An id for a track that is described later.
+    pub(super) fn new_track(&mut self) -> u64 {
+        self.tracks += 1;
+        self.tracks
+    }
+
+    pub(super) fn name_track(&mut self, id: u64, parent: u64, name: &str) {
+        self.describe(Track { id, parent, name: name.into(), ..Track::default() });
     }
 
     /// Describes a track: a new one if its id is 0.
     fn describe(&mut self, mut track: Track) -> u64 {
         if track.id == 0 {
-            self.tracks += 1;
-            track.id = self.tracks;
+            track.id = self.new_track();
         }
         let id = track.id;
         self.write(&Packet { sequence: SEQUENCE, track: Some(track), ..Packet::default() });
@@ -208,7 +264,7 @@ impl Trace {
         self.describe(Track { process: Some(Process { id: id as i32, name: name.into() }), ..Track::default() })
     }
 
-    /// Makes a thread's track, or renames `track` if that is not 0.
+    /// Describes `track` as a thread's, or a new one if that is 0.
     pub(super) fn thread(&mut self, track: u64, process: u32, id: u32, name: &str) -> u64 {
         self.describe(Track {
             id: track,
@@ -230,63 +286,92 @@ impl Trace {
         })
     }
 
-    /// Encodes the common event, which has only numbers, in one pass. prost would take two for each
-    /// level of nesting. It is so short that each length fits one byte.
+    /// Encodes an event's packet in one pass. prost would take two for each level of nesting. The parts
+    /// of a message may simply follow one another, so `shared` and `own` are more of the event.
     #[inline(always)]
-    fn plain_event(&mut self, time: u64, kind: u32, track: u64, name_id: u64) {
-        let (mut bytes, mut len) = ([0; 64], 0);
-        let mut put = |tag: u8, mut number: u64| {
-            bytes[len] = tag;
-            len += 1;
-            while number >= 0x80 {
-                (bytes[len], number) = (number as u8 | 0x80, number >> 7);
-                len += 1;
-            }
-            bytes[len] = number as u8;
-            len += 1;
-            len
-        };
+    fn event(&mut self, time: u64, kind: u32, track: u64, name_id: u64, shared: &[u8], own: Option<Event>) {
+        let more = shared.len() + own.as_ref().map_or(0, Event::encoded_len);
         // A tag is the field's number times 8, plus 2 for a message.
-        put(8 + 2, 0);
-        put(8 * 8, time);
-        put(10 * 8, SEQUENCE.into());
+        let (mut event, mut packet) = (Numbers::new(), Numbers::new());
+        event.put(9 * 8, kind.into()).put(11 * 8, track);
+        packet.put(8 * 8, time).put(10 * 8, SEQUENCE.into());
         if name_id != 0 {
-            put(13 * 8, NEEDS_STATE.into());
+            event.put(10 * 8, name_id);
         }
-        let event = put(11 * 8 + 2, 0);
-        put(9 * 8, kind.into());
-        if name_id != 0 {
-            put(10 * 8, name_id);
+        if name_id != 0 || !shared.is_empty() {
+            packet.put(13 * 8, NEEDS_STATE.into());
         }
-        let end = put(11 * 8, track);
-        (bytes[1], bytes[event - 1]) = ((end - 2) as u8, (end - event) as u8);
-        self.buffer.extend_from_slice(&bytes[..end]);
+        packet.put(11 * 8 + 2, (event.len + more) as u64);
+        for numbers in [Numbers::new().put(8 + 2, (packet.len + event.len + more) as u64), &mut packet, &mut event] {
+            // A copy of a fixed size needs no call.
+            self.buffer.extend_from_slice(&numbers.bytes);
+            self.buffer.truncate(self.buffer.len() - numbers.bytes.len() + numbers.len);
+        }
+        if more > 0 {
+            self.buffer.extend_from_slice(shared);
+            own.inspect(|own| own.encode_raw(&mut self.buffer));
+        }
     }
 
-    fn event(&mut self, time: u64, event: Event) {
-        let flags = if event.name_id == 0 { 0 } else { NEEDS_STATE };
-        self.write(&EventPacket { time, sequence: SEQUENCE, event, flags });
-    }
-
-    pub(super) fn open(&mut self, shape: Shape, track: u64, Opening { label, time, fields }: &Opening) {
-        let (kind, name_id) = (shape as u32, self.name_id(label));
-        if fields.is_empty() && name_id != 0 && label.category.is_none() {
-            return self.plain_event(*time, kind, track, name_id);
-        }
-        let (name, category) = ((name_id == 0).then(|| label.name.clone()), label.category.clone());
-        let annotations = fields.iter().map(Annotation::of).collect();
-        self.event(*time, Event { annotations, kind, name_id, track, category, name, counter: None });
+    /// `extra` is one more field.
+    pub(super) fn open(
+        &mut self,
+        shape: Shape,
+        track: u64,
+        Opening { label, time, fields }: &Opening,
+        extra: Option<&Field>,
+    ) {
+        let (name_id, shared) = (self.name_id(label), label.encoded.get_or_init(|| self.encode(label)));
+        let own = (!fields.is_empty() || extra.is_some()).then(|| Event::of(fields.iter().chain(extra)));
+        self.event(*time, shape as u32, track, name_id, shared, own);
     }
 
     pub(super) fn close(&mut self, track: u64, time: u64, fields: &[Field]) {
-        if fields.is_empty() {
-            return self.plain_event(time, END, track, 0);
+        self.event(time, END, track, 0, &[], (!fields.is_empty()).then(|| Event::of(fields)));
+    }
+
+    /// Closes the slice that began at `start`, unless it never ended.
+    #[inline(always)]
+    pub(super) fn end(&mut self, track: u64, start: u64, ending: &Ending) {
+        match ending {
+            Ending::Closed(time, fields) => self.close(track, start.max(*time), fields),
+            Ending::Lost(time) => {
+                let lost = Field { name: "nvtx.end_is_missing".into(), value: Value::Bool(true) };
+                self.close(track, start.max(*time), &[lost]);
+            }
+            Ending::Never => {}
         }
-        let annotations = fields.iter().map(Annotation::of).collect();
-        self.event(time, Event { annotations, kind: END, track, ..Event::default() });
     }
 
     pub(super) fn sample(&mut self, track: u64, time: u64, value: f64) {
-        self.event(time, Event { kind: COUNTER, track, counter: Some(value), ..Event::default() });
+        self.event(time, COUNTER, track, 0, &[], Some(Event { counter: Some(value), ..Event::default() }));
+    }
+}
+
+/// A few encoded fields that are all numbers.
+struct Numbers {
+    bytes: [u8; 32],
+    len: usize,
+}
+
+impl Numbers {
+    #[inline(always)]
+    fn new() -> Self {
+        Self { bytes: [0; 32], len: 0 }
+    }
+
+    #[inline(always)]
+    fn put(&mut self, tag: u8, mut number: u64) -> &mut Self {
+        let mut push = |byte: u8| {
+            self.bytes[self.len % 32] = byte;
+            self.len += 1;
+        };
+        push(tag);
+        while number >= 0x80 {
+            push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        push(number as u8);
+        self
     }
 }

@@ -1,7 +1,7 @@
 //! Statistics for each name, in bounded memory.
 
 use super::histogram::Durations;
-use super::{Place, Scope, Sink};
+use super::{Place, Scope, Sink, Span};
 use crate::convert::model::{Ending, Label, Opening};
 use crate::{Kind, Row, Times};
 use std::collections::HashMap;
@@ -21,6 +21,7 @@ struct Tally {
     total: u64,
     own: u64,
     max: u64,
+    busy: u64,
     durations: Durations,
 }
 
@@ -59,7 +60,14 @@ impl Summary {
     pub(in crate::convert) fn into_rows(mut self) -> Vec<Row> {
         let row = |((kind, domain, name), row): ((Kind, String, String), u32)| {
             let tally = &mut self.tallies[row as usize];
-            Row { kind, domain, name, count: tally.count, times: tally.times() }
+            Row {
+                kind,
+                domain,
+                name,
+                count: tally.count,
+                times: tally.times(),
+                busy: (kind == Kind::Span).then_some(tally.busy),
+            }
         };
         let mut rows: Vec<_> = self.index.into_iter().map(row).collect();
         let order = |row: &Row| (std::cmp::Reverse((row.times.map(|times| times.total), row.count)), row.kind);
@@ -88,7 +96,17 @@ impl Sink for Summary {
         self.tally(Kind::Mark, &mark.label).count += 1;
     }
 
-    fn range(&mut self, _: Place, opening: &Opening, ending: &Ending) {
+    fn span_ended(&mut self, span: &Span, ending: &Ending) {
+        let &Ending::Closed(end, _) = ending else { return };
+        self.add(Kind::Span, &span.opening, end, span.covered);
+        let tally = self.tally(Kind::Span, &span.opening.label);
+        tally.busy = tally.busy.saturating_add(span.busy);
+        if span.is_range_too {
+            self.add(Kind::Range, &span.opening, end, 0);
+        }
+    }
+
+    fn range(&mut self, _: Place, opening: &Opening, ending: &Ending, _: usize) {
         if let &Ending::Closed(end, _) = ending {
             self.add(Kind::Range, opening, end, 0);
         }

@@ -2,8 +2,10 @@
 
 use super::lanes::Lanes;
 use super::perfetto::{Shape, Trace};
-use super::{Place, Scope, Sink, ThreadInfo};
-use crate::convert::model::{Ending, Field, Label, Opening, Value};
+use super::rows::Rows;
+use super::span_lanes::SpanLanes;
+use super::{Place, Scope, Sink, Span, ThreadInfo};
+use crate::convert::model::{Ending, Field, Label, Opening};
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
@@ -11,8 +13,12 @@ use std::io;
 pub(in crate::convert) struct Timeline {
     trace: Trace,
     processes: Vec<Process>,
-    threads: Vec<Thread>,
+    threads: Vec<Rows>,
+    /// How many of the threads have been described.
+    described: usize,
     stacks: Vec<Stack>,
+    spans: SpanLanes,
+    arrows: u64,
 }
 
 #[derive(Default)]
@@ -25,21 +31,19 @@ struct Process {
     notices: Option<u64>,
 }
 
-struct Thread {
-    track: u64,
-    name: String,
-}
-
 /// A thread's tracks for one domain.
 #[derive(Default)]
 struct Stack {
-    track: Option<u64>,
-    ranges: Option<Box<Lanes>>,
+    /// Its place among its thread's rows, and its track.
+    row: Option<(usize, u64)>,
+    /// The lanes of start/end ranges, and how many there are.
+    ranges: Option<Box<(Lanes, usize)>>,
 }
 
 impl Timeline {
     pub(in crate::convert) fn new(file: File) -> Self {
-        Self { trace: Trace::new(file), processes: Vec::new(), threads: Vec::new(), stacks: Vec::new() }
+        let (processes, threads, described, stacks, spans, arrows) = Default::default();
+        Self { trace: Trace::new(file), processes, threads, described, stacks, spans, arrows }
     }
 
     pub(in crate::convert) fn flush(&mut self) -> io::Result<()> {
@@ -56,11 +60,10 @@ impl Timeline {
 
     /// Each domain has its own stack, so it needs its own track.
     #[inline(always)]
-    fn track(&mut self, place: Place, label: &Label) -> u64 {
-        self.stack(place).track.unwrap_or_else(|| {
-            let thread = self.threads[place.thread].track;
-            let track = if label.domain_id == 0 { thread } else { self.trace.track(thread, &label.domain) };
-            *self.stack(place).track.insert(track)
+    fn row(&mut self, place: Place, label: &Label) -> (usize, u64) {
+        self.stack(place).row.unwrap_or_else(|| {
+            let row = self.threads[place.thread].add_domain(&mut self.trace, &label.domain);
+            *self.stack(place).row.insert(row)
         })
     }
 
@@ -70,20 +73,19 @@ impl Timeline {
         let shown = stack.iter().rposition(|scope| scope.is_shown.get()).map_or(0, |position| position + 1);
         for scope in &stack[shown..] {
             scope.is_shown.set(true);
-            self.trace.open(Shape::Slice, track, &scope.opening);
+            self.trace.open(Shape::Slice, track, &scope.opening, None);
         }
     }
 
-    #[inline(always)]
-    fn end(&mut self, track: u64, start: u64, ending: &Ending) {
-        match ending {
-            Ending::Closed(time, fields) => self.trace.close(track, start.max(*time), fields),
-            Ending::Lost(time) => {
-                let lost = Field { name: "nvtx.end_is_missing".into(), value: Value::Bool(true) };
-                self.trace.close(track, start.max(*time), &[lost]);
-            }
-            Ending::Never => {}
-        }
+    /// Marks a range's end on the thread that ended it, and gives the arrow that leads there.
+    fn show_end(&mut self, thread: usize, label: &Label, time: u64) -> Field {
+        self.arrows += 1;
+        let (rows, arrow) = (&mut self.threads[thread], Field::flow(("end", self.arrows)));
+        let track = rows.ends.unwrap_or_else(|| rows.add_other(&mut self.trace, "ranges that end here".into()));
+        rows.ends = Some(track);
+        let label = Label { name: format!("end of {}", label.name), ..Label::default() }.into();
+        self.trace.open(Shape::Instant, track, &Opening { label, time, fields: Vec::new() }, Some(&arrow));
+        arrow
     }
 }
 
@@ -93,40 +95,60 @@ impl Sink for Timeline {
     }
 
     fn thread(&mut self, ThreadInfo { number, process, id, name }: &ThreadInfo) {
-        let process = self.processes[*process].id;
-        match self.threads.get(*number) {
-            Some(known) if known.name == *name => {}
-            Some(known) => _ = self.trace.thread(known.track, process, *id, name),
-            None => self.threads.push(Thread { track: self.trace.thread(0, process, *id, name), name: name.clone() }),
-        }
+        self.threads.resize_with(self.threads.len().max(number + 1), Rows::default);
+        let rows = &mut self.threads[*number];
+        (rows.process_id, rows.thread_id, rows.name) = (self.processes[*process].id, *id, name.clone());
+    }
+
+    fn end_of_file(&mut self) {
+        self.threads[self.described..].iter_mut().for_each(|rows| std::mem::take(rows).describe(&mut self.trace));
+        self.described = self.threads.len();
     }
 
     #[inline(always)]
     fn scope(&mut self, place: Place, stack: &[Scope], ending: &Ending) {
-        let Some(Scope { opening, .. }) = stack.last() else { return };
-        let track = self.track(place, &opening.label);
+        let Some(Scope { opening, depth, .. }) = stack.last() else { return };
+        let (row, track) = self.row(place, &opening.label);
+        if stack.len() == 1 {
+            self.threads[place.thread].note_depth(row, *depth);
+        }
         self.show(track, stack);
-        self.end(track, opening.time, ending);
+        self.trace.end(track, opening.time, ending);
     }
 
     fn mark(&mut self, place: Place, stack: &[Scope], mark: &Opening) {
-        let track = self.track(place, &mark.label);
+        let (_, track) = self.row(place, &mark.label);
         self.show(track, stack);
-        self.trace.open(Shape::Instant, track, mark);
+        self.trace.open(Shape::Instant, track, mark, None);
     }
 
-    /// A start/end range goes under the thread that started it.
-    fn range(&mut self, place: Place, opening: &Opening, ending: &Ending) {
-        let mut lanes = self.stack(place).ranges.take().unwrap_or_default();
-        let thread = self.threads[place.thread].track;
-        let mut new_track = || self.trace.track(thread, format!("{} ranges", opening.label.domain).trim_start());
-        let track = match *ending {
-            Ending::Closed(end, _) | Ending::Lost(end) => lanes.place(opening.time, end.max(opening.time), new_track),
-            Ending::Never => new_track(),
+    /// A start/end range goes under the thread that started it. None lies in another, since that
+    /// they overlap means nothing.
+    fn range(&mut self, place: Place, opening: &Opening, ending: &Ending, ended_on: usize) {
+        let end = match *ending {
+            Ending::Closed(end, _) | Ending::Lost(end) => end.max(opening.time),
+            Ending::Never => u64::MAX,
         };
-        self.stack(place).ranges = Some(lanes);
-        self.trace.open(Shape::Slice, track, opening);
-        self.end(track, opening.time, ending);
+        let mut ranges = self.stack(place).ranges.take().unwrap_or_default();
+        let (lanes, count) = &mut *ranges;
+        let track = lanes.place_apart(opening.time, end, || {
+            *count += 1;
+            let title = format!("{} ranges #{count:02}", opening.label.domain);
+            self.threads[place.thread].add_other(&mut self.trace, title.trim_start().into())
+        });
+        self.stack(place).ranges = Some(ranges);
+        let arrow = (ended_on != place.thread)
+            .then(|| self.show_end(ended_on, &opening.label, end.max(opening.time.saturating_add(1))));
+        self.trace.open(Shape::Slice, track, opening, arrow.as_ref());
+        self.trace.end(track, opening.time, ending);
+    }
+
+    fn span_opened(&mut self, span: &Span) {
+        self.spans.open(span);
+    }
+
+    fn span_ended(&mut self, span: &Span, ending: &Ending) {
+        self.spans.end(span, ending, &mut self.trace, self.processes[span.place.process].track);
     }
 
     fn deferred(&mut self, process: usize, opening: &Opening, end: Option<u64>, track: &str) {
@@ -135,7 +157,7 @@ impl Sink for Timeline {
         let process = &mut self.processes[process];
         let lanes = process.lanes.entry(title.clone()).or_default();
         let track = lanes.place(opening.time, end.unwrap_or(opening.time), || self.trace.track(process.track, &title));
-        self.trace.open(if end.is_some() { Shape::Slice } else { Shape::Instant }, track, opening);
+        self.trace.open(if end.is_some() { Shape::Slice } else { Shape::Instant }, track, opening, None);
         end.into_iter().for_each(|end| self.trace.close(track, end, &[]));
     }
 
@@ -154,6 +176,6 @@ impl Sink for Timeline {
         let process = &mut self.processes[process];
         let track = *process.notices.get_or_insert_with(|| self.trace.track(process.track, "recording"));
         let label = Label { name: text.into(), ..Label::default() }.into();
-        self.trace.open(Shape::Instant, track, &Opening { label, time, fields: Vec::new() });
+        self.trace.open(Shape::Instant, track, &Opening { label, time, fields: Vec::new() }, None);
     }
 }

@@ -61,6 +61,7 @@ impl<'a> Cursor<'a> {
             let head = self.word()?;
             let (tag, own_name) = (head & 0x7F, self.take(head >> 8)?.as_text()?);
             let name = match parents.last_mut() {
+                _ if matches!(tag, tag::SPAN | tag::LIFETIME | tag::FLOW) => String::new(),
                 _ if head & tag::SCALAR != 0 => scalar_name.into(),
                 Some(Parent { name, index: Some(index) }) => {
                     format!("{name}[{}]", std::mem::replace(index, *index + 1))
@@ -73,6 +74,8 @@ impl<'a> Cursor<'a> {
                 tag::UINT => self.long().map(|number| number.try_into().map_or(Value::Uint(number), Value::Int))?,
                 tag::FLOAT => Value::Float(f64::from_bits(self.long()?)),
                 tag::BOOL => Value::Bool(self.long()? != 0),
+                tag::SPAN | tag::LIFETIME => Value::Span { parent: self.long()?, is_range_too: tag == tag::LIFETIME },
+                tag::FLOW => Value::Flow(self.long()?),
                 tag::TEXT => Value::Text(self.text()?.into()),
                 tag::ARRAY | tag::STRUCT if parents.len() < MAX_NESTING => {
                     // Each element repeats this name, so a long one would multiply the record's size.

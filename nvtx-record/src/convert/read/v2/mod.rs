@@ -2,6 +2,7 @@
 
 mod cursor;
 pub(super) mod index;
+mod labels;
 mod records;
 
 use super::notes::{self, Damage};
@@ -48,6 +49,7 @@ impl Reader {
             [header::STOPPED, header::UNTIL].map(|index| Some(self.header.word(index)).filter(|&time| time != 0));
         let mut parser = Parser::new(events, stopped.into_iter().chain(until).min().unwrap_or(u64::MAX));
         let (mut damage, mut records, mut done) = (Damage::default(), Vec::new(), 0);
+        let mut beginnings = [0; 3];
         for chunk in &self.chunks {
             match chunk.read(&source, &mut records)? {
                 Content::Overwritten => {}
@@ -58,6 +60,13 @@ impl Reader {
                     }
                 }
             }
+            // Chunks are in the order of their beginnings, so all that came before this one's has been read.
+            // A thread may have been held up between claiming one and reading the clock, hence the last few.
+            // A ring repeats its oldest ranges in any chunk up to where it is whole.
+            beginnings.rotate_left(1);
+            beginnings[0] = parser.beginning();
+            let settled = beginnings.into_iter().min().filter(|&time| time > self.header.word(header::OVERWRITTEN));
+            settled.into_iter().for_each(|time| parser.events.settle(time));
             done += chunk.used() as u64;
             pause(parser.events, done)?;
         }

@@ -5,8 +5,10 @@
 
 use super::cursor::Cursor;
 use super::index::Listed;
-use crate::convert::model::{Events, Label, Opening, Speaker};
-use crate::format::v2::{DEEP, HAS_COLOR, NO_TIME, STACK_CAPACITY, chunk, kind, short};
+use super::labels::Sites;
+use crate::convert::model::{Events, Label, Link, Opening, Speaker};
+use crate::format::v2::{DEEP, NO_TIME, SPAN, STACK_CAPACITY, chunk, kind, short};
+use nvtx_sys::offer::link;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
@@ -25,6 +27,7 @@ pub(super) struct Parser<'a, E> {
     threads: HashMap<u32, Thread>,
     thread: Thread,
     chunk: ChunkState,
+    sites: Sites,
 }
 
 #[derive(Default)]
@@ -43,6 +46,8 @@ struct ChunkState {
     /// For each place in the chunk, one more than the index of the label that is defined there.
     label_at: Vec<u16>,
     zero: u64,
+    /// Its first time.
+    beginning: Option<u64>,
     /// While the list of open ranges after a gap is read: how deep it says that the stack is, and how
     /// much of our copy it has confirmed.
     mending: Option<(usize, usize)>,
@@ -51,8 +56,8 @@ struct ChunkState {
 
 impl<'a, E: Events> Parser<'a, E> {
     pub(super) fn new(events: &'a mut E, cut: u64) -> Self {
-        let (loose_ends, threads, thread, chunk) = Default::default();
-        Self { events, cut, too_late: 0, last_time: 0, loose_ends, threads, thread, chunk }
+        let (loose_ends, threads, thread, chunk, sites) = Default::default();
+        Self { events, cut, too_late: 0, last_time: 0, loose_ends, threads, thread, chunk, sites }
     }
 
     pub(super) fn chunk(&mut self, listed: &Listed, records: &[u8]) -> Option<()> {
@@ -60,7 +65,7 @@ impl<'a, E: Events> Parser<'a, E> {
         self.chunk.label_at.clear();
         self.chunk.label_at.resize(listed.used() / 4, 0);
         self.chunk.follows_gap = listed.previous != 0 && !self.loose_ends.remove(&listed.previous);
-        self.chunk.mending = None;
+        (self.chunk.mending, self.chunk.beginning) = (None, None);
         let mut rest = Cursor(records);
         if rest.0.first().is_some_and(|&first| u32::from(first) != short::LONG | kind::THREAD << 2) {
             return None;
@@ -133,20 +138,15 @@ impl<'a, E: Events> Parser<'a, E> {
             kind::THREAD => self.change_thread(body)?,
             kind::TIME => {
                 self.chunk.zero = body.long()?;
+                self.chunk.beginning.get_or_insert(self.chunk.zero);
                 self.finish_mending();
             }
             kind::NAME => self.define(place, Label::new(body.as_text()?, 0, "", 0, "")),
             kind::LABEL => {
-                let (domain, category, _color, _handle) = (body.word()?, body.word()?, body.word()?, body.word()?);
-                let label = Label::new(
-                    body.text()?,
-                    domain & !HAS_COLOR,
-                    body.optional_text()?,
-                    category,
-                    body.optional_text()?,
-                );
+                let label = self.sites.label(body)?;
                 self.define(place, label);
             }
+            kind::LINK => self.link(body)?,
             kind::OPEN_SCOPE if self.chunk.follows_gap => {
                 let position = body.word()? as usize;
                 let opening = self.opening(body.word()?, body.long()?, body, PAYLOAD)?;
@@ -155,7 +155,7 @@ impl<'a, E: Events> Parser<'a, E> {
             kind::OPEN_RANGE if self.chunk.follows_gap => {
                 let id = body.long()?;
                 let opening = self.opening(body.word()?, body.long()?, body, PAYLOAD)?;
-                self.events.start(id, opening, true);
+                self.start(id, opening, true);
             }
             kind::DEEP_PUSH | kind::POP_AT | kind::START | kind::END => {
                 if let Some(time) = self.time(body.word()?) {
@@ -196,9 +196,44 @@ impl<'a, E: Events> Parser<'a, E> {
             kind::START => {
                 let (label, id) = (body.word()?, body.long()?);
                 let opening = self.opening(label, time, body, PAYLOAD)?;
-                self.events.start(id, opening, false);
+                self.start(id, opening, false);
             }
-            _ => self.events.end(body.long()?, time, body.fields(PAYLOAD)?),
+            _ => match body.long()? {
+                id if id & SPAN != 0 => self.events.close_span(id, time),
+                id => self.events.end(id, time, body.fields(PAYLOAD)?),
+            },
+        }
+        Some(())
+    }
+
+    /// When the last chunk began, or 0.
+    pub(super) fn beginning(&self) -> u64 {
+        self.chunk.beginning.unwrap_or(0)
+    }
+
+    fn start(&mut self, id: u64, opening: Opening, is_repeat: bool) {
+        if id & SPAN != 0 {
+            self.events.open_span(id, opening, is_repeat)
+        } else {
+            self.events.start(id, opening, is_repeat)
+        }
+    }
+
+    /// A poll's link ends after its first id. A link is no event of the program's, so none is counted as too late.
+    fn link(&mut self, mut body: Cursor<'_>) -> Option<()> {
+        let (kind, domain, id) = (body.word()?, body.word()?, body.long()?);
+        let (other, since) = if body.0.is_empty() { (0, 0) } else { (body.long()?, body.word()?) };
+        let link = match kind {
+            link::POLL | link::CAUSED_POLL => Link::Poll { span: id, is_caused: kind == link::CAUSED_POLL },
+            link::ENTER | link::EXIT => Link::Entry { span: id, is_entered: kind == link::ENTER },
+            link::FOLLOWS => Link::Follows { span: id, cause: other },
+            link::FIELDS => Link::Fields(id, body.fields(PAYLOAD)?),
+            link::LAUNCH => Link::Launch(id),
+            link::DEVICE => Link::Device(id),
+            _ => return Some(()),
+        };
+        if !self.thread.is_past_cut {
+            self.events.link(domain, self.chunk.zero.saturating_add(since.into()).max(self.thread.time), link);
         }
         Some(())
     }

@@ -1,7 +1,10 @@
 //! The second stage: pairs the openings and closings of ranges, and hands whole ones to a sink.
 
-use super::model::{Ending, Events, Field, Opening, Speaker};
+mod spans;
+
+use super::model::{Ending, Events, Field, Link, Opening, Speaker};
 use super::sink::{Place, Scope, Sink, ThreadInfo};
+use spans::{Spans, Step};
 use std::collections::HashMap;
 
 pub(super) struct Replay<S> {
@@ -30,12 +33,18 @@ struct FileState {
     names: HashMap<(usize, u32), String>,
     /// By process and id.
     starts: HashMap<(usize, u64), Started>,
-    ends: HashMap<(usize, u64), Ending>,
+    /// Each with the number of its thread.
+    ends: HashMap<(usize, u64), (Ending, usize)>,
+    spans: Spans,
 }
 
 struct Thread {
     info: ThreadInfo,
     is_name_given: bool,
+    /// How many push/pop ranges it has open, in all domains.
+    depth: usize,
+    /// The launch that its next deferred range comes from.
+    launch: Option<u64>,
 }
 
 /// One thread's open push/pop ranges in one domain.
@@ -88,10 +97,22 @@ impl<S: Sink> Replay<S> {
         let Some(closed) = scopes.last() else { return };
         let duration = if let Ending::Closed(time, _) = ending { time.saturating_sub(closed.opening.time) } else { 0 };
         self.sink.scope(*place, scopes, &ending);
+        if closed.span.is_some() {
+            self.file.spans.add_poll(*place, scopes, duration, false);
+        }
         scopes.pop();
+        self.file.threads[self.file.current].depth -= 1;
         if let Some(parent) = scopes.last_mut() {
             parent.nested = parent.nested.saturating_add(duration);
         }
+    }
+
+    fn thread_number(&self) -> usize {
+        self.file.threads[self.file.current].info.number
+    }
+
+    fn step(&mut self, id: u64, time: u64, step: Step) {
+        self.file.spans.add((self.process(), id), time, step);
     }
 
     fn rename(&mut self, thread: usize, name: &str, is_given: bool) {
@@ -114,7 +135,7 @@ impl<S: Sink> Events for Replay<S> {
         file.current = *file.threads_by_serial.entry(speaker.thread_serial).or_insert_with(|| {
             let info = ThreadInfo { number: counts.thread, process, id: speaker.thread_id, name: speaker.name.into() };
             self.sink.thread(&info);
-            file.threads.push(Thread { info, is_name_given: false });
+            file.threads.push(Thread { info, is_name_given: false, depth: 0, launch: None });
             counts.thread += 1;
             file.threads.len() - 1
         });
@@ -125,7 +146,15 @@ impl<S: Sink> Events for Replay<S> {
     #[inline(always)]
     fn push(&mut self, opening: Opening) {
         let stack = self.stack(opening.label.domain_id);
-        self.file.stacks[stack].scopes.push(Scope { opening, nested: 0, is_shown: false.into() });
+        let depth = &mut self.file.threads[self.file.current].depth;
+        self.file.stacks[stack].scopes.push(Scope {
+            opening,
+            nested: 0,
+            is_shown: false.into(),
+            depth: *depth,
+            span: None,
+        });
+        *depth += 1;
     }
 
     #[inline(always)]
@@ -147,7 +176,7 @@ impl<S: Sink> Events for Replay<S> {
         let (stack, key) = (self.stack(opening.label.domain_id), (self.process(), id));
         let place = self.file.stacks[stack].place;
         match (!self.file.ends.is_empty()).then(|| self.file.ends.remove(&key)).flatten() {
-            Some(ending) => self.sink.range(place, &opening, &ending),
+            Some((ending, thread)) => self.sink.range(place, &opening, &ending, thread),
             None => _ = self.file.starts.entry(key).or_insert(Started { place, opening, is_repeat }),
         }
     }
@@ -155,17 +184,48 @@ impl<S: Sink> Events for Replay<S> {
     fn end(&mut self, id: u64, time: u64, fields: Vec<Field>) {
         let (key, ending) = ((self.process(), id), Ending::Closed(time, fields));
         match self.file.starts.remove(&key) {
-            Some(started) => self.sink.range(started.place, &started.opening, &ending),
-            None => _ = self.file.ends.insert(key, ending),
+            Some(started) => self.sink.range(started.place, &started.opening, &ending, self.thread_number()),
+            None => _ = self.file.ends.insert(key, (ending, self.thread_number())),
         }
     }
 
-    fn deferred(&mut self, opening: Opening, end: Option<u64>, track: &str) {
+    fn deferred(&mut self, mut opening: Opening, end: Option<u64>, track: &str) {
+        let launch = self.file.threads[self.file.current].launch.take();
+        opening.fields.extend(launch.map(|launch| Field::flow(("launch", self.process(), launch))));
         self.sink.deferred(self.process(), &opening, end, track);
     }
 
     fn sample(&mut self, opening: Opening, unit: &str) {
         self.sink.sample(self.process(), &opening, unit);
+    }
+
+    fn link(&mut self, domain_id: u32, time: u64, link: Link) {
+        let (stack, process) = (self.stack(domain_id), self.process());
+        match (link, self.file.stacks[stack].scopes.last_mut()) {
+            (Link::Poll { span, is_caused }, Some(scope)) => {
+                scope.span = Some((span, is_caused));
+                scope.opening.fields.extend(is_caused.then(|| spans::cause_of((process, span))));
+            }
+            (Link::Launch(launch), Some(scope)) => scope.opening.fields.push(Field::flow(("launch", process, launch))),
+            (Link::Poll { .. } | Link::Launch(_), None) => {}
+            (Link::Device(launch), _) => self.file.threads[self.file.current].launch = Some(launch),
+            (Link::Entry { span, is_entered }, _) => self.step(span, time, Step::Entry(is_entered)),
+            (Link::Follows { span, cause }, _) => self.step(span, time, Step::Follows(cause)),
+            (Link::Fields(span, fields), _) => self.step(span, time, Step::Fields(fields)),
+        }
+    }
+
+    fn settle(&mut self, time: u64) {
+        self.file.spans.settle(time, &mut self.sink);
+    }
+
+    fn open_span(&mut self, id: u64, opening: Opening, is_repeat: bool) {
+        let stack = self.stack(opening.label.domain_id);
+        self.step(id, opening.time, Step::Open(self.file.stacks[stack].place, opening, is_repeat));
+    }
+
+    fn close_span(&mut self, id: u64, time: u64) {
+        self.step(id, time, Step::Close);
     }
 
     fn name_thread(&mut self, thread_id: u32, name: &str) {
@@ -182,22 +242,25 @@ impl<S: Sink> Events for Replay<S> {
     }
 
     fn end_of_file(&mut self, is_open: &dyn Fn(u64, u64, bool) -> bool) {
-        let FileState { threads, stacks, mut names, starts, .. } = std::mem::take(&mut self.file);
-        for Thread { mut info, is_name_given } in threads {
+        let FileState { threads, stacks, mut names, starts, mut spans, .. } = std::mem::take(&mut self.file);
+        for Thread { mut info, is_name_given, .. } in threads {
             if let Some(name) = names.remove(&(info.process, info.id)).filter(|_| !is_name_given) {
                 info.name = name;
             }
             self.sink.thread(&info);
         }
-        for Stack { place, scopes } in &stacks {
-            (1..=scopes.len()).for_each(|depth| self.sink.scope(*place, &scopes[..depth], &Ending::Never));
+        for Stack { place, mut scopes } in stacks {
+            (1..=scopes.len()).for_each(|depth| self.sink.scope(place, &scopes[..depth], &Ending::Never));
+            (1..=scopes.len()).for_each(|depth| spans.add_poll(place, &mut scopes[..depth], 0, true));
         }
+        spans.finish(is_open, &mut self.sink);
         let mut starts: Vec<_> = starts.into_iter().collect();
         starts.sort_by_key(|&(key, _)| key);
         for ((_, id), Started { place, opening, is_repeat }) in starts {
             if is_open(id, opening.time, is_repeat) {
-                self.sink.range(place, &opening, &Ending::Never);
+                self.sink.range(place, &opening, &Ending::Never, place.thread);
             }
         }
+        self.sink.end_of_file();
     }
 }

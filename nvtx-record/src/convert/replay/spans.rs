@@ -1,0 +1,221 @@
+//! Puts spans together from what several threads said of them.
+//!
+//! The log interleaves threads only chunk by chunk, so the steps wait here until the reader says that
+//! no earlier one can come. They are then taken in the order of time. All that is kept is those steps,
+//! which are about a chunk for each thread, and the spans that are open.
+
+use crate::convert::model::{Ending, Field, Opening, Value};
+use crate::convert::sink::{Place, Scope, Sink, Span};
+use std::collections::{BTreeMap, HashMap};
+
+/// A process, and the id of a span's life there.
+type Key = (usize, u64);
+
+/// A span that lives for ever must not gather arrows for ever.
+const MAX_ARROWS: usize = 4096;
+/// A span has waited if it was alive but not entered for this many nanoseconds, and for a tenth of its life.
+const WAIT: u64 = 2_000_000;
+/// How far out a poll is searched for another of the same span, which has its time already.
+const MAX_REENTRY: usize = 32;
+
+pub(super) enum Step {
+    /// It may be only a repeat.
+    Open(Place, Opening, bool),
+    Poll {
+        thread: usize,
+        busy: u64,
+        fields: Vec<Field>,
+        is_caused: bool,
+        is_unfinished: bool,
+    },
+    /// It is entered, or left, with no push.
+    Entry(bool),
+    Follows(u64),
+    Fields(Vec<Field>),
+    Close,
+}
+
+#[derive(Default)]
+pub(super) struct Spans {
+    /// By their time and the order of their coming.
+    steps: BTreeMap<(u64, u64), (Key, Step)>,
+    count: u64,
+    numbers: HashMap<Key, usize>,
+    open: Vec<Option<Open>>,
+    free: Vec<usize>,
+}
+
+struct Open {
+    span: Span,
+    key: Key,
+    is_repeat: bool,
+    polls: u64,
+    arrows: usize,
+    /// How many children are open, and since when there has been one.
+    children: (usize, u64),
+    /// The same for entries with no push.
+    entries: (usize, u64),
+    /// Set once it has ended. It stays until its children have too.
+    ending: Option<Ending>,
+}
+
+/// An end of the arrow from a span's parent to its first poll.
+pub(super) fn cause_of(key: Key) -> Field {
+    Field::flow(("cause", key))
+}
+
+/// Counts one more or one fewer of something, and gives how long there has been any if none is left.
+fn tally((count, since): &mut (usize, u64), is_more: bool, time: u64) -> u64 {
+    if is_more && *count == 0 {
+        *since = time;
+    }
+    let was_last = !is_more && *count == 1;
+    *count = if is_more { *count + 1 } else { count.saturating_sub(1) };
+    if was_last { time.saturating_sub(*since) } else { 0 }
+}
+
+impl Open {
+    /// Puts newer fields in place of those with the same names.
+    fn update(&mut self, newer: Vec<Field>) {
+        let fields = &mut self.span.opening.fields;
+        for field in newer.into_iter().filter(|field| !matches!(field.value, Value::Flow(_))) {
+            let old = fields
+                .iter()
+                .take(MAX_ARROWS)
+                .position(|old| old.name == field.name && !matches!(old.value, Value::Flow(_)));
+            match old {
+                Some(old) => fields[old] = field,
+                None if fields.len() < 2 * MAX_ARROWS => fields.push(field),
+                None => {}
+            }
+        }
+    }
+
+    /// Perfetto leads an arrow from the earlier event that has it to the later.
+    fn add_arrow(&mut self, arrow: Field, is_at_end: bool) {
+        self.span.is_plain = false;
+        self.arrows += 1;
+        let fields = if is_at_end { &mut self.span.fields_at_end } else { &mut self.span.opening.fields };
+        fields.extend((self.arrows <= MAX_ARROWS).then_some(arrow));
+    }
+}
+
+impl Spans {
+    pub(super) fn add(&mut self, key: Key, time: u64, step: Step) {
+        self.count += 1;
+        self.steps.insert((time, self.count), (key, step));
+    }
+
+    /// Takes the last of the scopes, if it is a span's poll, and its fields with it.
+    pub(super) fn add_poll(&mut self, place: Place, scopes: &mut [Scope], length: u64, is_unfinished: bool) {
+        let Some((Scope { span: Some((id, is_caused)), opening, .. }, outer)) = scopes.split_last_mut() else { return };
+        let is_reentry = outer.iter().rev().take(MAX_REENTRY).any(|scope| scope.span.is_some_and(|span| span.0 == *id));
+        let (busy, fields) = (if is_reentry { 0 } else { length }, std::mem::take(&mut opening.fields));
+        let step = Step::Poll { thread: place.thread, busy, fields, is_caused: *is_caused, is_unfinished };
+        // Its middle lies inside the span's life even if the threads' clocks differ a little.
+        self.add((place.process, *id), opening.time.saturating_add(length / 2), step);
+    }
+
+    /// Takes the steps that came before this time.
+    pub(super) fn settle(&mut self, until: u64, sink: &mut impl Sink) {
+        let later = self.steps.split_off(&(until, 0));
+        for ((time, _), (key, step)) in std::mem::replace(&mut self.steps, later) {
+            match (step, self.numbers.get(&key).copied()) {
+                (Step::Open(place, opening, is_repeat), None) => self.open(key, place, opening, is_repeat, sink),
+                (step, Some(number)) => _ = self.take(number, time, step, sink),
+                // It opened before the recording, or that part of the log is lost.
+                (_, None) => {}
+            }
+        }
+    }
+
+    fn open(&mut self, key: Key, place: Place, mut opening: Opening, is_repeat: bool, sink: &mut impl Sink) {
+        let Some(Field { value: Value::Span { parent, is_range_too }, .. }) = opening.fields.pop() else { return };
+        let parent = self.numbers.get(&(key.0, parent)).copied();
+        let mut is_plain = !is_range_too;
+        if let Some(parent) = parent.and_then(|parent| self.open[parent].as_mut()) {
+            tally(&mut parent.children, true, opening.time);
+            is_plain &= parent.span.place.thread == place.thread;
+        }
+        let number = self.free.pop().unwrap_or(self.open.len());
+        self.open.resize_with(self.open.len().max(number + 1), || None);
+        let (busy, covered, is_entered, fields_at_end) = Default::default();
+        let span =
+            Span { number, parent, place, opening, is_range_too, is_plain, busy, covered, is_entered, fields_at_end };
+        sink.span_opened(&span);
+        let (polls, arrows, children, entries, ending) = Default::default();
+        self.open[number] = Some(Open { span, key, is_repeat, polls, arrows, children, entries, ending });
+        self.numbers.insert(key, number);
+    }
+
+    fn take(&mut self, number: usize, time: u64, step: Step, sink: &mut impl Sink) -> Option<()> {
+        let open = self.open[number].as_mut()?;
+        match step {
+            Step::Open(..) => {}
+            Step::Poll { thread, busy, fields, is_caused, is_unfinished } => {
+                open.polls += 1;
+                open.span.busy = open.span.busy.saturating_add(busy);
+                open.span.is_plain &= thread == open.span.place.thread;
+                open.span.is_entered |= is_unfinished;
+                open.update(fields);
+                let (key, parent) = (open.key, open.span.parent.filter(|_| is_caused)?);
+                self.open[parent].as_mut()?.add_arrow(cause_of(key), false);
+            }
+            Step::Entry(is_entered) => {
+                open.span.busy = open.span.busy.saturating_add(tally(&mut open.entries, is_entered, time))
+            }
+            Step::Fields(fields) => {
+                open.span.is_plain = false;
+                open.update(fields);
+            }
+            Step::Follows(cause) => {
+                let (start, arrow) = (open.span.opening.time, Field::flow(("follows", open.key, cause, time)));
+                let cause = self.numbers.get(&(open.key.0, cause)).copied().filter(|&cause| cause != number)?;
+                let cause = self.open[cause].as_mut()?;
+                cause.add_arrow(arrow.clone(), false);
+                let is_later = cause.span.opening.time >= start;
+                self.open[number].as_mut()?.add_arrow(arrow, is_later);
+            }
+            Step::Close => {
+                let life = time.saturating_sub(open.span.opening.time);
+                open.span.is_plain &= life.saturating_sub(open.span.busy) < WAIT.max(life / 10);
+                self.end(number, Ending::Closed(time, Vec::new()), sink);
+            }
+        }
+        Some(())
+    }
+
+    /// Hands on the span, unless it has open children, and then each ancestor that waited only for it.
+    fn end(&mut self, number: usize, ending: Ending, sink: &mut impl Sink) {
+        let Some(open) = &mut self.open[number] else { return };
+        let time = if let Ending::Closed(time, _) = ending { time } else { 0 };
+        self.numbers.remove(&open.key);
+        open.ending = Some(ending);
+        let mut next = Some(number);
+        while let Some(Open { mut span, polls, ending: Some(ending), .. }) =
+            next.and_then(|number| self.open[number].take_if(|open| open.ending.is_some() && open.children.0 == 0))
+        {
+            (next, span.is_plain) = (span.parent, span.is_plain && polls == 1);
+            if let Some(parent) = next.and_then(|parent| self.open[parent].as_mut()) {
+                parent.span.covered = parent.span.covered.saturating_add(tally(&mut parent.children, false, time));
+            }
+            self.free.push(span.number);
+            sink.span_ended(&span, &ending);
+        }
+    }
+
+    /// `is_open` tells a span that is truly open from one whose end is missing.
+    pub(super) fn finish(mut self, is_open: &dyn Fn(u64, u64, bool) -> bool, sink: &mut impl Sink) {
+        self.settle(u64::MAX, sink);
+        for number in 0..self.open.len() {
+            if let Some(Open { span, key, is_repeat, ending: None, .. }) = &self.open[number] {
+                let start = span.opening.time;
+                self.end(
+                    number,
+                    if is_open(key.1, start, *is_repeat) { Ending::Never } else { Ending::Lost(start) },
+                    sink,
+                );
+            }
+        }
+    }
+}

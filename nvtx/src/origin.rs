@@ -1,0 +1,35 @@
+//! Where in the source a name is used. Only our recorder is told, once for each site and domain.
+
+use crate::domain::Target;
+use crate::registry::{PerDomain, to_bits, to_handle};
+use crate::text::Source;
+use nvtx_sys::{nvtxStringHandle_t, offer};
+
+/// The handles of one site's name, and its origin as `offer::ORIGIN_FOLLOWS` describes that.
+#[derive(Debug)]
+pub struct NameSite {
+    handles: PerDomain,
+    origin: &'static str,
+}
+
+impl NameSite {
+    /// The origin may be empty.
+    pub const fn new(origin: &'static str) -> Self {
+        Self { handles: PerDomain::new(), origin }
+    }
+
+    /// A site must always be given the same name.
+    #[inline(always)]
+    pub(crate) fn handle(&'static self, target: Target, name: &'static str) -> nvtxStringHandle_t {
+        to_handle(self.handles.get(target, move |target| to_bits(register(target, name, self.origin))))
+    }
+}
+
+pub(crate) fn register(target: Target, name: &str, origin: &str) -> nvtxStringHandle_t {
+    let fits = name.len() + offer::ORIGIN_FOLLOWS.len() + origin.len() <= crate::MAX_NAME_LEN;
+    if offer::recorder().is_some() && !origin.is_empty() && fits {
+        target.register(Source::Format(format_args!("{name}{}{origin}", offer::ORIGIN_FOLLOWS)))
+    } else {
+        target.register(Source::Str(name))
+    }
+}

@@ -1,0 +1,99 @@
+//! What the summary says of `tracing` spans.
+
+use crate::*;
+use nvtx_record::Row;
+use std::thread::sleep;
+use tracing::info_span;
+use tracing_subscriber::prelude::*;
+
+const MS: u64 = 1_000_000;
+
+fn row<'a>(report: &'a Report, kind: Kind, name: &str) -> &'a Row {
+    report.rows.iter().find(|row| row.kind == kind && row.name == name).unwrap_or_else(|| panic!("{report}"))
+}
+
+fn recorded(subscriber: impl tracing::Subscriber + Send + Sync, work: impl FnOnce()) -> Report {
+    let recording = nvtx_record::start("trace").unwrap();
+    tracing::subscriber::with_default(subscriber, work);
+    recording.finish().unwrap()
+}
+
+/// Is entered for 20 ms on each of two threads, and waits for 30 ms.
+fn request() {
+    let (span, dispatch) = (info_span!("request", id = 1), tracing::dispatcher::get_default(Clone::clone));
+    let poll = || span.in_scope(|| span.in_scope(|| sleep(Duration::from_millis(20))));
+    poll();
+    sleep(Duration::from_millis(30));
+    std::thread::scope(|scope| _ = scope.spawn(|| tracing::dispatcher::with_default(&dispatch, poll)));
+    info_span!("plain").in_scope(|| sleep(Duration::from_millis(100)));
+}
+
+#[test]
+fn a_span_is_counted_once_with_its_life_and_its_busy_time() {
+    program(|| {
+        let layer = |spans| tracing_subscriber::registry().with(nvtx_tracing::builder().spans(spans).build());
+        let reports = [
+            recorded(layer(nvtx_tracing::Spans::Entries), request),
+            recorded(layer(nvtx_tracing::Spans::Both), request),
+            recorded(layer(nvtx_tracing::Spans::Lifetime), request),
+            recorded(nvtx_tracing::builder().subscriber(), request),
+        ];
+        for report in &reports {
+            let span = row(report, Kind::Span, "request");
+            let (life, busy) = (span.times.unwrap().total, span.busy.unwrap());
+            assert!(span.count == 1 && busy >= 39 * MS && life >= busy + 129 * MS, "{report}");
+            assert!(report.to_json().contains(&format!("\"busy_ns\": {busy}")) && report.notes.is_empty());
+        }
+        assert_eq!(row(&reports[0], Kind::Scope, "request").count, 4);
+        assert_eq!(row(&reports[1], Kind::Range, "request").times, row(&reports[1], Kind::Span, "request").times);
+        let table = reports[0].to_string();
+        assert_eq!(
+            [table.matches("plain@").count(), table.matches("request@tracing (polls)").count()],
+            [1, 1],
+            "{table}"
+        );
+    })
+    .run();
+}
+
+#[test]
+fn spans_and_ranges_that_are_still_open_do_not_look_nested() {
+    program(|| {
+        let report = recorded(nvtx_tracing::builder().subscriber(), || {
+            std::mem::forget((nvtx::range!("a"), nvtx::range!("b"), info_span!("waiting")));
+            std::mem::forget((info_span!("outer").entered(), nvtx::plain::push("inner")));
+        });
+        assert!(report.to_string().ends_with(": outer@tracing > inner; also a, b, waiting@tracing"), "{report}");
+    })
+    .run();
+}
+
+#[test]
+fn more_spans_than_the_layer_has_places_for_are_all_counted() {
+    program(|| {
+        let report = recorded(tracing_subscriber::registry().with(nvtx_tracing::layer()), || {
+            let spans: Vec<_> = (0..20_000).map(|number| info_span!("open", number)).collect();
+            spans.iter().for_each(|span| span.in_scope(|| ()));
+        });
+        assert_eq!((row(&report, Kind::Span, "open").count, report.open.len()), (20_000, 0));
+    })
+    .run();
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn spans_that_have_closed_leave_memory_flat_in_the_converter() {
+    program(|| {
+        let peak_after = |count| {
+            let report = recorded(nvtx_tracing::builder().subscriber(), || {
+                let _root = info_span!("root").entered();
+                (0..count).for_each(|_| info_span!("child").in_scope(|| ()));
+            });
+            assert_eq!(row(&report, Kind::Span, "child").count, count);
+            nvtx_tests::peak_memory()
+        };
+        let few = peak_after(30_000);
+        assert!(peak_after(300_000) < few + 8000);
+    })
+    .run();
+}
