@@ -58,6 +58,7 @@ def spans() -> Rows:
         ("idle tool, three fields", "span-fields", Program.idle),
     ):
         yield [name, attach(NEW).net(case), *(attach(OURS).net(prefix + case) for prefix in ("", "filtered-", "empty-layer-", "own-"))]
+    yield ["idle tool, no fields, inside another span", "", *(OURS.idle().net(f"{prefix}span-inside") for prefix in ("", "filtered-", "empty-layer-", "own-"))]
     yield ["a span that its level disables", "", "", "", "", OURS.net("disabled-span")]
     for threads in (1, 2):
         cases = ((NEW, "span"), (OURS, "span"), (OURS, "filtered-span"), (OURS, "empty-layer-span"), (OURS, "own-span"))

@@ -199,6 +199,7 @@ fn run(case: &str, count: u64) {
         "plain-workload" => workload::count_words::<false>(count),
         "workload" => workload::count_words::<true>(count),
         "sites" => _ = std::hint::black_box([sites::site_empty, sites::site_literal, sites::site_format]),
+        _ if case.ends_with("span-inside") => tracing::info_span!("outer").in_scope(|| repeat(count, bare_span)),
         _ if case.ends_with("span") => repeat(count, bare_span),
         _ if case.ends_with("span-fields") => repeat(count, span_with_fields),
         _ => panic!("there is no case {case}"),

@@ -28,7 +28,12 @@ impl<T> Table<T> {
 
     #[inline]
     pub(crate) fn get(&self, domain: DomainId, id: u64) -> Option<&'static T> {
-        self.0.get(key(domain, id), |entry| entry.0 == domain && entry.1 == id).map(|entry| &entry.2)
+        self.entry(domain, id).map(|entry| &entry.2)
+    }
+
+    #[inline]
+    pub(crate) fn entry(&self, domain: DomainId, id: u64) -> Option<&'static (DomainId, u64, T)> {
+        self.0.get(key(domain, id), |entry| entry.0 == domain && entry.1 == id)
     }
 
     fn get_or_insert(&self, domain: DomainId, id: u64, value: T) -> Option<&'static T> {

@@ -22,12 +22,14 @@ pub(crate) struct Site {
     pub(crate) origin: NameSite,
     pub(crate) color: Color,
     pub(crate) push: ReadyPush,
-    pub(crate) fields: Box<[Slot]>,
+    pub(crate) fields: Box<[SiteField]>,
+    /// Whether any field sets an attribute.
+    pub(crate) has_attributes: bool,
     crate_domain: OnceRef<'static, Domain>,
 }
 
 /// One of a site's fields. Its type is known only from a value, and may differ between values.
-pub(crate) struct Slot {
+pub(crate) struct SiteField {
     pub(crate) role: Role,
     pub(crate) as_type: [Field; 5],
 }
@@ -58,7 +60,7 @@ pub(crate) enum Role {
 impl Site {
     /// The site, if it has been seen.
     #[inline(always)]
-    pub(crate) fn known(metadata: &'static Metadata<'static>) -> Option<&'static Self> {
+    fn known(metadata: &'static Metadata<'static>) -> Option<&'static Self> {
         SITES.get(std::ptr::from_ref(metadata).addr() as u64, |_| true)
     }
 
@@ -73,7 +75,7 @@ impl Site {
 
     fn new(metadata: &'static Metadata<'static>) -> Self {
         let from_log = metadata.is_event() && metadata.fields().field("log.target").is_some();
-        let slot = |name: &'static str| Slot {
+        let slot = |name: &'static str| SiteField {
             role: match name {
                 "message" if metadata.is_event() => Role::Message,
                 "nvtx.name" => Role::Name,
@@ -97,6 +99,7 @@ impl Site {
             color: color_of(metadata),
             push: ReadyPush::new(metadata.name(), color_of(metadata)),
             fields: metadata.fields().iter().map(|field| slot(field.name())).collect(),
+            has_attributes: metadata.fields().iter().any(|field| field.name().starts_with("nvtx.")),
             crate_domain: OnceRef::new(),
         }
     }

@@ -1,12 +1,12 @@
 //! Turns the fields of a span or event into NVTX attributes.
 //!
-//! This runs the user's `Debug`, so it is never called with a lock or borrow held.
+//! This runs the user's `Debug`, so it is never called with a lock or borrow held that such code could want.
 
 use crate::builder::Fields;
 use crate::callsite::{Role, Site, Type, domain_of};
 use nvtx::__private::{FieldSet, FieldType, Scalar, SetPayload, Source};
 use nvtx::{Color, Domain, Event, Name};
-use std::cell::Cell;
+use std::cell::{Cell, RefCell};
 use std::fmt::{self, Debug, Display};
 use tracing_core::field::{Field, Visit};
 
@@ -25,9 +25,21 @@ pub(crate) struct Values {
     /// The fields as text, for [`Fields::InName`].
     in_name: Vec<(&'static str, String)>,
     pub(crate) log_domain: Option<&'static Domain>,
+    /// Whether anything but `fields` may be set.
+    has_attributes: bool,
 }
 
 impl Values {
+    /// Lends empty values. Each thread keeps its used ones with their buffers, so that this allocates nothing.
+    #[inline(always)]
+    pub(crate) fn with_scratch(work: impl FnOnce(&mut Self)) {
+        thread_local!(static USED: RefCell<Vec<Values>> = const { RefCell::new(Vec::new()) });
+        let mut values = USED.try_with(|used| used.try_borrow_mut().ok()?.pop()).ok().flatten().unwrap_or_default();
+        values.clear();
+        work(&mut values);
+        let _ = USED.try_with(|used| used.try_borrow_mut().map(|mut used| used.push(values)));
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         let Self { named_by, color, category, scalar, fields, in_name, .. } = self;
         fields.is_empty()
@@ -49,10 +61,12 @@ impl Values {
     /// Empties it and keeps the buffers.
     #[inline]
     pub(crate) fn clear(&mut self) {
-        self.name.clear();
         self.fields.clear();
-        self.in_name.clear();
-        (self.named_by, self.color, self.category, self.scalar, self.log_domain) = Default::default();
+        if std::mem::take(&mut self.has_attributes) {
+            self.name.clear();
+            self.in_name.clear();
+            (self.named_by, self.color, self.category, self.scalar, self.log_domain) = Default::default();
+        }
     }
 
     /// These values, with `newer` in place of those that it has too.
@@ -68,10 +82,23 @@ impl Values {
             fields: self.fields.updated(&newer.fields),
             in_name: kept.chain(&newer.in_name).cloned().collect(),
             log_domain: None,
+            has_attributes: self.has_attributes || newer.has_attributes,
         }
     }
 
+    /// Whether the site has all the attributes of their event, and they are only its fields.
+    #[inline(always)]
+    pub(crate) fn are_only_fields(&self) -> bool {
+        !self.has_attributes
+    }
+
+    #[inline(always)]
+    pub(crate) fn payload(&self) -> SetPayload<'_> {
+        SetPayload(&self.fields, None)
+    }
+
     /// Passes on the event that these values make at a site.
+    #[inline(never)]
     pub(crate) fn with_event<R>(
         &self,
         site: &'static Site,
@@ -129,6 +156,7 @@ impl Collector<'_> {
 
     #[cold]
     fn add_to_name(&mut self, field: &Field, value: fmt::Arguments<'_>) {
+        self.values.has_attributes = true;
         self.values.in_name.push((field.name(), Source::Format(value).with_str(str::to_owned)));
     }
 
@@ -157,6 +185,7 @@ impl Collector<'_> {
         scalar: Scalar,
         small: Option<u32>,
     ) {
+        self.values.has_attributes = true;
         match (self.role(field), small) {
             (Role::Payload, _) => self.values.scalar = Some(scalar),
             (Role::Category, Some(id)) => self.values.category = Some(id),
@@ -169,6 +198,7 @@ impl Collector<'_> {
 
     #[inline(never)]
     fn text<T: FieldType + Display + ?Sized>(&mut self, field: &Field, value: &T, source: Source<'_>) {
+        self.values.has_attributes |= self.role(field) != Role::Plain;
         match self.role(field) {
             role @ (Role::Name | Role::Message) => self.name(role, source),
             Role::Color => source.with_str(|text| match Color::parse(text.trim_matches('"')) {

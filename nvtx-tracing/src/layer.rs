@@ -70,7 +70,7 @@ impl NvtxLayer {
         site: &'static Site,
         context: &Context<'_, S>,
     ) -> &'static Slot {
-        let slot = Slot::take(site);
+        let (slot, _) = Slot::take(site.metadata);
         self.places.get_or_init(|| Box::new((0..PLACES).map(|_| Default::default()).collect()));
         match self.place(id) {
             Some([owner, key]) if owner.compare_exchange(0, id.into_u64(), Acquire, Relaxed).is_ok() => {
@@ -109,13 +109,13 @@ impl NvtxLayer {
     #[inline(never)]
     fn new_span<S: Subscriber + for<'a> LookupSpan<'a>>(
         &self,
+        site: &'static Site,
         attributes: &span::Attributes<'_>,
         id: &span::Id,
         context: Context<'_, S>,
     ) {
         stack::forget_newest();
-        let site = Site::of(attributes.metadata());
-        if !self.spanner.is_bare(site) && nvtx::is_attached() {
+        if nvtx::is_attached() {
             let parent = self.spanner.wants_parent().then(|| self.parent(attributes, id, &context)).flatten();
             self.spanner.open(self.add_slot(id, site, &context), site, attributes, parent);
         }
@@ -129,22 +129,22 @@ impl NvtxLayer {
         let slot = self.slot(id, &context);
         let Some(site) = slot.and_then(Slot::site).or_else(|| Some(Site::of(context.metadata(id)?))) else { return };
         let tie = stream::any_tied().then(|| Some(Tie::of(&context.span(id)?.extensions()))).flatten();
-        self.spanner.enter(id, site, slot, tie.unwrap_or_default());
+        self.spanner.enter(id, site, slot, &tie.unwrap_or_default());
     }
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for NvtxLayer {
     fn on_new_span(&self, attributes: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
-        match Site::known(attributes.metadata()) {
-            Some(site) if self.spanner.is_bare(site) => stack::set_newest(self.spanner.who(id), site),
-            _ => self.new_span(attributes, id, context),
+        match Site::of(attributes.metadata()) {
+            site if self.spanner.is_bare(site) => stack::set_newest(self.spanner.who(id), site),
+            site => self.new_span(site, attributes, id, context),
         }
     }
 
     fn on_record(&self, id: &span::Id, record: &span::Record<'_>, context: Context<'_, S>) {
         let Some(site) = nvtx::is_attached().then(|| context.metadata(id)).flatten().map(Site::of) else { return };
         let slot = self.slot(id, &context).unwrap_or_else(|| self.add_slot(id, site, &context));
-        self.spanner.record(id, slot, site, record);
+        self.spanner.record(slot, site, record);
     }
 
     fn on_follows_from(&self, id: &span::Id, cause: &span::Id, context: Context<'_, S>) {
@@ -157,7 +157,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for NvtxLayer {
 
     fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {
         let site = stack::newest(self.spanner.who(id)).filter(|_| !stream::any_tied());
-        if !site.is_some_and(|site| self.spanner.enter_bare(id, site)) {
+        if !site.is_some_and(|site| stack::has_room_on_top() && self.spanner.enter_bare(id, site, None)) {
             self.enter(id, context);
         }
     }

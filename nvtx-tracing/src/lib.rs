@@ -35,7 +35,6 @@ mod fields;
 mod idle;
 mod layer;
 mod slots;
-mod snapshot;
 mod spans;
 mod stack;
 #[cfg_attr(not(feature = "cudarc"), path = "no_stream.rs")]

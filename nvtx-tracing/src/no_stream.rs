@@ -18,6 +18,10 @@ impl Tie {
         Self {}
     }
 
+    pub(crate) fn is_none(&self) -> bool {
+        true
+    }
+
     pub(crate) fn of_slot(_: &Slot) -> Self {
         Self {}
     }

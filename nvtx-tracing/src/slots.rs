@@ -5,18 +5,20 @@
 #![allow(unsafe_code)]
 
 use crate::callsite::Site;
-use crate::snapshot::Snapshot;
+use crate::fields::Values;
 use crate::stream::Tie;
 use nvtx::RangeGuard;
 use once_cell::race::OnceBox;
 use std::cell::{Cell, RefCell};
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering::*};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, PoisonError};
+use tracing_core::Metadata;
 
-/// Page `n` has the slots from `2ⁿ` on. Slot 0 does not exist.
+/// Most programs need no more than these. Slot 0 is not used.
+static FIRST: [Slot; 256] = [const { Slot::new() }; 256];
+/// Page `n` has the further slots from `2ⁿ` on.
 static PAGES: [OnceBox<Box<[Slot]>>; 32] = [const { OnceBox::new() }; 32];
-static NEXT: AtomicU32 = AtomicU32::new(FIRST);
-const FIRST: u32 = 64;
+static NEXT: AtomicU32 = AtomicU32::new(1);
 /// Free slots that any thread may take. Nobody waits for it, so a fork cannot leave it in the way.
 static SPARE: Mutex<Vec<&'static Slot>> = Mutex::new(Vec::new());
 /// How many a thread takes from there or gives back at a time.
@@ -35,7 +37,6 @@ impl Drop for Free {
     }
 }
 
-#[derive(Default)]
 #[repr(align(64))]
 pub(crate) struct Slot {
     /// Its index, and above that how often it has been freed.
@@ -50,32 +51,70 @@ pub(crate) struct Slot {
     pub(crate) thread: AtomicUsize,
     /// Until its first entry, its parent's thread or 1. Then 0.
     pub(crate) cause: AtomicUsize,
+    /// For the option `ids`.
+    pub(crate) serial: AtomicU64,
+    /// Whether `rest` is this span's and not an earlier one's.
     has_rest: AtomicBool,
-    rest: Mutex<Rest>,
+    /// Whether it may have a lifetime range or a stream.
+    pub(crate) has_guards: AtomicBool,
+    rest: Mutex<Option<Box<Rest>>>,
 }
 
-/// What only some spans have.
+/// What only some spans have. It stays with the slot, for the sake of its buffers.
 #[derive(Default)]
 pub(crate) struct Rest {
-    pub(crate) snapshot: Option<Snapshot>,
+    pub(crate) values: Values,
+    /// Whether a range of the span has begun, which later values can no longer join.
+    pub(crate) has_begun: bool,
     pub(crate) lifetime: RangeGuard,
-    #[cfg_attr(not(feature = "cudarc"), allow(dead_code))]
     pub(crate) tie: Tie,
-    /// For the option `ids`.
-    pub(crate) serial: u64,
 }
 
-fn place_of(index: u32) -> Option<(usize, usize)> {
-    index.checked_ilog2().map(|page| (page as usize, (index - (1 << page)) as usize))
+fn place_of(index: u32) -> (usize, usize) {
+    let page = index.max(1).ilog2();
+    (page as usize, index.saturating_sub(1 << page) as usize)
 }
 
 impl Slot {
-    /// A free slot, of which only the site is set.
+    const fn new() -> Self {
+        Self {
+            key: AtomicU64::new(0),
+            site: AtomicPtr::new(std::ptr::null_mut()),
+            references: AtomicUsize::new(0),
+            parent: AtomicU64::new(0),
+            life: AtomicU64::new(0),
+            thread: AtomicUsize::new(0),
+            cause: AtomicUsize::new(0),
+            serial: AtomicU64::new(0),
+            has_rest: AtomicBool::new(false),
+            has_guards: AtomicBool::new(false),
+            rest: Mutex::new(None),
+        }
+    }
+
+    /// A free slot, of which only the site is set. Its last span was often from the same site.
     #[inline(always)]
-    pub(crate) fn take(site: &'static Site) -> &'static Self {
+    pub(crate) fn take(metadata: &'static Metadata<'static>) -> (&'static Self, &'static Site) {
         let slot = LAST_FREED.take().unwrap_or_else(Self::take_slowly);
-        slot.site.store(std::ptr::from_ref(site).cast_mut(), Release);
-        slot
+        let site = slot.site().filter(|site| std::ptr::eq(site.metadata, metadata));
+        (slot, site.unwrap_or_else(|| slot.set_site(metadata)))
+    }
+
+    /// The same with no call, if this thread's last span was from the same site and that `is_suitable`.
+    #[inline(always)]
+    pub(crate) fn take_if_same(
+        metadata: &'static Metadata<'static>,
+        is_suitable: impl Fn(&Site) -> bool,
+    ) -> Option<&'static Self> {
+        LAST_FREED.get()?.site().filter(|site| std::ptr::eq(site.metadata, metadata) && is_suitable(site))?;
+        LAST_FREED.take()
+    }
+
+    #[inline(never)]
+    fn set_site(&self, metadata: &'static Metadata<'static>) -> &'static Site {
+        let site = Site::of(metadata);
+        self.site.store(std::ptr::from_ref(site).cast_mut(), Release);
+        site
     }
 
     #[inline(never)]
@@ -92,8 +131,9 @@ impl Slot {
         });
         kept.ok().flatten().unwrap_or_else(|| {
             let index = NEXT.fetch_add(1, Relaxed);
-            let (page, offset) = place_of(index).unwrap_or_default();
-            let slot = &PAGES[page].get_or_init(|| Box::new((0..1 << page).map(|_| Self::default()).collect()))[offset];
+            let (page, offset) = place_of(index);
+            let new_page = || Box::new((0..1_usize << page).map(|_| Self::new()).collect());
+            let slot = FIRST.get(index as usize).unwrap_or_else(|| &PAGES[page].get_or_init(new_page)[offset]);
             slot.key.store(index.into(), Relaxed);
             slot
         })
@@ -101,11 +141,22 @@ impl Slot {
 
     #[inline(always)]
     pub(crate) fn find(key: u64) -> Option<&'static Self> {
-        let (page, offset) = place_of(key as u32)?;
-        PAGES[page].get()?.get(offset).filter(|slot| slot.key() == key)
+        #[cold]
+        #[inline(never)]
+        fn further(index: u32) -> Option<&'static Slot> {
+            let (page, offset) = place_of(index);
+            PAGES[page].get()?.get(offset)
+        }
+        FIRST.get(key as u32 as usize).or_else(|| further(key as u32)).filter(|slot| slot.key() == key)
     }
 
-    /// It is never 0.
+    /// The same with no call, for most keys.
+    #[inline(always)]
+    pub(crate) fn find_among_first(key: u64) -> Option<&'static Self> {
+        Some(&FIRST[key as usize % FIRST.len()]).filter(|slot| slot.key() == key)
+    }
+
+    /// It is 0 only for a slot that has never been used.
     #[inline(always)]
     pub(crate) fn key(&self) -> u64 {
         self.key.load(Relaxed)
@@ -123,23 +174,22 @@ impl Slot {
         self.has_rest.load(Relaxed)
     }
 
-    /// No code of the user's may run while this is held.
+    /// Once others can know of the span, `work` must run no code of the user's.
     #[inline(always)]
-    pub(crate) fn rest(&self) -> MutexGuard<'_, Rest> {
-        self.has_rest.store(true, Relaxed);
-        self.rest.lock().unwrap_or_else(PoisonError::into_inner)
-    }
-
-    /// Empties it, and gives what it had.
-    #[inline(always)]
-    pub(crate) fn take_rest(&self) -> Rest {
-        let rest = std::mem::take(&mut *self.rest());
-        self.has_rest.store(false, Relaxed);
-        rest
+    pub(crate) fn with_rest<R>(&self, work: impl FnOnce(&mut Rest) -> R) -> R {
+        let mut rest = self.rest.lock().unwrap_or_else(PoisonError::into_inner);
+        let rest = rest.get_or_insert_default();
+        if !self.has_rest() {
+            rest.values.clear();
+            rest.has_begun = false;
+            self.has_rest.store(true, Relaxed);
+        }
+        work(rest)
     }
 
     #[inline(always)]
     pub(crate) fn free(&'static self) {
+        self.has_rest.store(false, Relaxed);
         self.key.store(self.key().wrapping_add(1 << 32), Relaxed);
         if let Some(earlier) = LAST_FREED.replace(Some(self)) {
             earlier.free_slowly();

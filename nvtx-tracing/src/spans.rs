@@ -4,7 +4,6 @@ use crate::builder::{Domains, Fields, Spans};
 use crate::callsite::Site;
 use crate::fields::{Collector, Values};
 use crate::slots::{Rest, Slot};
-use crate::snapshot::Snapshot;
 use crate::stack::{self, Look, Who};
 use crate::stream::Tie;
 use nvtx::__private::{Attached, add_fields, begin_span, end_span, is_thread_named, link, name_thread_by_default};
@@ -82,7 +81,7 @@ impl Spanner {
         self.options.has_ids || offer::recorder().is_some()
     }
 
-    #[inline(never)]
+    #[inline(always)]
     pub(crate) fn open(
         &self,
         slot: &Slot,
@@ -90,57 +89,57 @@ impl Spanner {
         attributes: &span::Attributes<'_>,
         parent: Option<&Slot>,
     ) {
-        let Some(tool) = Attached::get() else { return };
-        if site.fields.is_empty() && !self.is_eager {
-            self.begin_life(slot, parent, |parent| begin_span(tool, site.event(self.domain(site)), parent, false));
-        } else {
-            self.open_with_values(tool, slot, site, attributes, parent);
+        if !site.fields.is_empty() {
+            slot.with_rest(|rest| attributes.record(&mut self.collector(site, &mut rest.values)));
+        }
+        if self.is_eager {
+            self.open_eagerly(slot, site, parent);
+        } else if offer::recorder().is_some() {
+            self.begin_life(slot, site, parent, false);
         }
     }
 
     #[inline(never)]
-    fn open_with_values(
-        &self,
-        tool: Attached,
-        slot: &Slot,
-        site: &'static Site,
-        attributes: &span::Attributes<'_>,
-        parent: Option<&Slot>,
-    ) {
+    fn open_eagerly(&self, slot: &Slot, site: &'static Site, parent: Option<&Slot>) {
         static SERIALS: AtomicU64 = AtomicU64::new(1);
-        let (domain, has_lifetime) = (self.domain(site), self.options.spans != Spans::Entries);
-        let serial = if self.options.has_ids { SERIALS.fetch_add(1, Relaxed) } else { 0 };
-        let snapshot = Snapshot::new(|values| {
-            attributes.record(&mut self.collector(site, values));
-            if self.options.has_ids {
-                values.add_ids(serial, parent.map(|parent| parent.rest().serial).filter(|&serial| serial != 0));
-            }
-        });
-        let values = snapshot.values();
-        self.begin_life(slot, parent, |parent| {
-            values.with_event(site, domain, |event| begin_span(tool, event, parent, has_lifetime))
-        });
-        let mut lifetime = nvtx::RangeGuard::default();
-        if has_lifetime {
-            name_thread_by_default(tool);
-            snapshot.begin();
-            match offer::recorder() {
-                Some(_) => self.send_fields(slot, site, values),
-                None => lifetime = values.with_event(site, domain, |event| nvtx::plain::range(event)),
-            }
+        let has_lifetime = self.options.spans != Spans::Entries;
+        if self.options.has_ids {
+            let serial = SERIALS.fetch_add(1, Relaxed);
+            slot.serial.store(serial, Relaxed);
+            let parent = parent.map(|parent| parent.serial.load(Relaxed)).filter(|&serial| serial != 0);
+            slot.with_rest(|rest| rest.values.add_ids(serial, parent));
         }
-        let mut rest = slot.rest();
-        (rest.snapshot, rest.lifetime, rest.serial) = (Some(snapshot), lifetime, serial);
+        if offer::recorder().is_some() {
+            self.begin_life(slot, site, parent, has_lifetime);
+        }
+        let Some(tool) = Attached::get().filter(|_| has_lifetime) else { return };
+        name_thread_by_default(tool);
+        slot.with_rest(|rest| {
+            rest.has_begun = true;
+            match offer::recorder() {
+                Some(_) => self.send_fields(slot, site, &rest.values),
+                None => {
+                    rest.lifetime = rest.values.with_event(site, self.domain(site), |event| nvtx::plain::range(event))
+                }
+            }
+        });
+        slot.has_guards.store(true, Relaxed);
     }
 
-    /// Under our recorder, `begin` is given the id of the parent's life, and gives the span's.
-    #[inline(always)]
-    fn begin_life(&self, slot: &Slot, parent: Option<&Slot>, begin: impl FnOnce(u64) -> u64) {
-        if offer::recorder().is_some() {
-            slot.thread.store(this_thread(), Relaxed);
-            slot.cause.store(parent.map_or(NO_THREAD, |parent| parent.thread.load(Relaxed).max(NO_THREAD)), Relaxed);
-            slot.life.store(begin(parent.map_or(0, |parent| parent.life.load(Relaxed))), Relaxed);
-        }
+    /// The tool must be our recorder.
+    #[inline(never)]
+    fn begin_life(&self, slot: &Slot, site: &'static Site, parent: Option<&Slot>, is_range_too: bool) {
+        let (Some(tool), domain) = (Attached::get(), self.domain(site)) else { return };
+        slot.thread.store(this_thread(), Relaxed);
+        slot.cause.store(parent.map_or(NO_THREAD, |parent| parent.thread.load(Relaxed).max(NO_THREAD)), Relaxed);
+        let parent = parent.map_or(0, |parent| parent.life.load(Relaxed));
+        let life = match slot.has_rest() && (site.has_attributes || self.options.fields == Fields::InName) {
+            true => slot.with_rest(|rest| {
+                rest.values.with_event(site, domain, |event| begin_span(tool, event, parent, is_range_too))
+            }),
+            false => begin_span(tool, site.event(domain), parent, is_range_too),
+        };
+        slot.life.store(life, Relaxed);
     }
 
     /// For fields that no entry may come to carry.
@@ -154,17 +153,16 @@ impl Spanner {
 
     /// The short way in, for a span of which the site is all there is to know. Says whether that worked.
     #[inline(always)]
-    pub(crate) fn enter_bare(&self, id: &span::Id, site: &'static Site) -> bool {
-        self.bare_domain.is_some_and(|domain| is_thread_named() && stack::enter_bare(self.who(id), site, domain))
+    pub(crate) fn enter_bare(&self, id: &span::Id, site: &'static Site, slot: Option<&'static Slot>) -> bool {
+        self.bare_domain.is_some_and(|domain| is_thread_named() && stack::enter_bare(self.who(id), site, slot, domain))
     }
 
     /// A span that is older than the layer has no slot.
-    #[inline(never)]
-    pub(crate) fn enter(&self, id: &span::Id, site: &'static Site, slot: Option<&Slot>, tie: Tie) {
+    #[inline(always)]
+    pub(crate) fn enter(&self, id: &span::Id, site: &'static Site, slot: Option<&'static Slot>, tie: &Tie) {
         let tool = Attached::get();
         tool.inspect(|&tool| name_thread_by_default(tool));
-        let snapshot = slot.filter(|slot| slot.has_rest()).and_then(|slot| slot.rest().snapshot.clone());
-        let mut look = Look { site, domain: self.domain(site), snapshot, life: 0 };
+        let mut look = Look { site, domain: self.domain(site), slot, life: 0 };
         let mut link_kind = kind::POLL;
         if let Some(slot) = slot.filter(|slot| slot.life.load(Relaxed) != 0 && tool.is_some()) {
             let (cause, thread) = (slot.cause.load(Relaxed), this_thread());
@@ -175,29 +173,25 @@ impl Spanner {
             slot.thread.store(thread, Relaxed);
             look.life = slot.life.load(Relaxed);
         }
-        look.snapshot.iter().filter(|_| tool.is_some()).for_each(Snapshot::begin);
         let push = (self.options.spans != Spans::Lifetime).then_some(link_kind);
-        stack::enter(self.who(id), look, tool, push, &tie);
+        stack::enter(self.who(id), look, tool, push, tie);
     }
 
-    pub(crate) fn record(&self, id: &span::Id, slot: &Slot, site: &'static Site, record: &span::Record<'_>) {
-        let newer = Snapshot::new(|values| record.record(&mut self.collector(site, values)));
-        if newer.values().is_empty() {
-            return;
-        }
-        let whole = match &mut slot.rest().snapshot {
-            Some(snapshot) => snapshot.update(newer.values()).clone(),
-            // The span is older than the layer, or than the recording.
-            none => {
-                newer.begin();
-                none.insert(newer.clone()).clone()
+    pub(crate) fn record(&self, slot: &Slot, site: &'static Site, record: &span::Record<'_>) {
+        Values::with_scratch(|newer| {
+            record.record(&mut self.collector(site, newer));
+            // Such a span was made before it could be seen, and may have been entered.
+            let is_old = !slot.has_rest();
+            let update = |rest: &mut Rest| {
+                rest.values = rest.values.updated(newer);
+                rest.has_begun |= is_old;
+                rest.has_begun
+            };
+            if !newer.is_empty() && slot.with_rest(update) {
+                self.send_fields(slot, site, newer);
+                newer.with_event(site, self.domain(site), |event| nvtx::plain::mark(event));
             }
-        };
-        stack::for_entries(id.into_u64(), |entry| entry.look.snapshot = Some(whole.clone()));
-        if whole.has_begun() {
-            self.send_fields(slot, site, newer.values());
-            newer.values().with_event(site, self.domain(site), |event| nvtx::plain::mark(event));
-        }
+        });
     }
 
     pub(crate) fn follows(&self, span: Option<&Slot>, cause: Option<&Slot>) {
@@ -211,30 +205,36 @@ impl Spanner {
         let Some(tool) = Attached::get() else { return };
         name_thread_by_default(tool);
         let site = Site::of(event.metadata());
-        let snapshot = Snapshot::new(|values| event.record(&mut self.collector(site, values)));
-        let values = snapshot.values();
-        values
-            .with_event(site, values.log_domain.unwrap_or_else(|| self.domain(site)), |event| nvtx::plain::mark(event));
+        Values::with_scratch(|values| {
+            event.record(&mut self.collector(site, values));
+            values.with_event(site, values.log_domain.unwrap_or_else(|| self.domain(site)), |event| {
+                nvtx::plain::mark(event)
+            });
+        });
     }
 
     /// Ends the span's ranges and frees its slot.
     #[inline(always)]
     pub(crate) fn close(&self, slot: &'static Slot) {
-        if slot.has_rest() {
-            self.close_rest(slot);
-        }
-        if let life @ 1.. = slot.life.load(Relaxed) {
-            slot.life.store(0, Relaxed);
-            end_span(life);
+        if slot.has_guards.load(Relaxed) || slot.life.load(Relaxed) != 0 {
+            self.end_ranges(slot);
         }
         slot.free();
     }
 
     #[inline(never)]
-    fn close_rest(&self, slot: &Slot) {
-        let Rest { snapshot, .. } = &slot.take_rest();
-        if let Some((snapshot, site)) = snapshot.as_ref().filter(|snapshot| !snapshot.has_begun()).zip(slot.site()) {
-            self.send_fields(slot, site, snapshot.values());
+    fn end_ranges(&self, slot: &Slot) {
+        if slot.has_guards.load(Relaxed) {
+            slot.has_guards.store(false, Relaxed);
+            drop(slot.with_rest(|rest| (std::mem::take(&mut rest.lifetime), std::mem::take(&mut rest.tie))));
+        }
+        let life = slot.life.load(Relaxed);
+        if let Some(site) = slot.site().filter(|_| life != 0 && slot.cause.load(Relaxed) != 0 && slot.has_rest()) {
+            slot.with_rest(|rest| (!rest.has_begun).then(|| self.send_fields(slot, site, &rest.values)));
+        }
+        if life != 0 {
+            slot.life.store(0, Relaxed);
+            end_span(life);
         }
     }
 }

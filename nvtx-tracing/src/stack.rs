@@ -4,17 +4,47 @@
 //! Those are then popped too and pushed again, so each entry keeps what it needs for that.
 
 use crate::callsite::Site;
-use crate::snapshot::Snapshot;
+use crate::fields::Values;
+use crate::slots::Slot;
 use crate::stream::{DeviceRange, Tie};
 use nvtx::__private::{Attached, link, push_inline};
 use nvtx::sys::offer::link as kind;
 use nvtx::{Domain, ScopeGuard};
 use std::cell::{Cell, RefCell};
+use std::mem::ManuallyDrop;
 use tracing_core::span::Id;
 
 thread_local! {
     static STACK: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) };
+    static TOP: Top = const {
+        Top { who: Cell::new(NOBODY), look: Cell::new(None), range: Cell::new(ManuallyDrop::new(ScopeGuard::CLOSED)), has_more: Cell::new(false) }
+    };
     static NEWEST: Cell<Option<(Who, &'static Site)>> = const { Cell::new(None) };
+}
+
+/// The innermost entry, if it is an ordinary one. Most have none inside them, and never reach the stack.
+/// It has no destructor, which each use would have to check for.
+struct Top {
+    who: Cell<Who>,
+    look: Cell<Option<Look>>,
+    range: Cell<ManuallyDrop<ScopeGuard>>,
+    /// Whether the stack has any entries.
+    has_more: Cell<bool>,
+}
+
+const NOBODY: Who = Who { layer: 0, span: 0 };
+
+impl Top {
+    #[inline(always)]
+    fn is_empty(&self) -> bool {
+        self.who.get().span == NOBODY.span
+    }
+
+    #[inline(always)]
+    fn take_range(&self) -> ScopeGuard {
+        self.who.set(NOBODY);
+        ManuallyDrop::into_inner(self.range.replace(ManuallyDrop::new(ScopeGuard::CLOSED)))
+    }
 }
 
 /// A span, as one layer or subscriber knows it.
@@ -24,26 +54,27 @@ pub(crate) struct Who {
     pub(crate) span: u64,
 }
 
-/// How a span looks at one moment.
-#[derive(Clone)]
+/// What it takes to push a span.
+#[derive(Clone, Copy)]
 pub(crate) struct Look {
     pub(crate) site: &'static Site,
     pub(crate) domain: &'static Domain,
-    pub(crate) snapshot: Option<Snapshot>,
+    pub(crate) slot: Option<&'static Slot>,
     /// The id of its life in our recorder, or 0.
     pub(crate) life: u64,
 }
 
 impl Look {
-    #[inline(never)]
+    #[inline(always)]
     fn push(&self, tool: Attached, link_kind: u32) -> ScopeGuard {
-        let Self { site, domain, .. } = *self;
-        let range = match &self.snapshot {
-            Some(snapshot) => snapshot.values().with_event(site, domain, |event| push_inline(tool, event)),
-            None => site.push.push(domain).unwrap_or_else(|| {
-                site.push.prepare(tool, domain, (&site.name).into());
-                push_inline(tool, site.event(domain))
+        let Self { site, domain, slot, .. } = *self;
+        let range = match slot.filter(|slot| slot.has_rest()) {
+            Some(slot) => slot.with_rest(|rest| {
+                rest.has_begun = true;
+                let ready = rest.values.are_only_fields().then(|| site.push.push_with(domain, rest.values.payload()));
+                ready.flatten().unwrap_or_else(|| push_slowly(tool, site, domain, &rest.values))
             }),
+            None => site.push.push(domain).unwrap_or_else(|| push_slowly(tool, site, domain, &Values::default())),
         };
         self.link(Some(tool), link_kind);
         range
@@ -53,6 +84,14 @@ impl Look {
     fn link(&self, tool: Option<Attached>, kind: u32) {
         tool.filter(|_| self.life != 0).inspect(|&tool| link(tool, kind, self.domain, self.life, 0));
     }
+}
+
+#[inline(never)]
+fn push_slowly(tool: Attached, site: &'static Site, domain: &'static Domain, values: &Values) -> ScopeGuard {
+    if values.are_only_fields() {
+        site.push.prepare(tool, domain, (&site.name).into());
+    }
+    values.with_event(site, domain, |event| push_inline(tool, event))
 }
 
 pub(crate) struct Entry {
@@ -74,62 +113,101 @@ impl Entry {
     }
 }
 
-/// Does nothing in a thread's last destructors, or if a tool's callback has led back here. Both
-/// hold for an entry and its exit alike.
-#[inline(always)]
+/// Lends the stack, with the top on it. Does nothing in a thread's last destructors, or if a tool's
+/// callback has led back here. Both hold for an entry and its exit alike.
+#[inline(never)]
 fn with_stack(change: impl FnOnce(&mut Vec<Entry>)) {
-    let _ = STACK.try_with(|stack| stack.try_borrow_mut().map(|mut stack| change(&mut stack)));
+    let _ = STACK.try_with(|stack| {
+        let Ok(mut stack) = stack.try_borrow_mut() else { return };
+        TOP.with(|top| {
+            if let Some(look) = top.look.get().filter(|_| !top.is_empty()) {
+                stack.push(Entry { who: top.who.get(), look, device: None, range: Some(top.take_range()) });
+            }
+            change(&mut stack);
+            top.has_more.set(!stack.is_empty());
+        });
+    });
+}
+
+/// Says whether the top is empty afterwards.
+#[inline(never)]
+fn make_room() -> bool {
+    with_stack(|_| ());
+    TOP.with(Top::is_empty)
+}
+
+#[inline(always)]
+fn store_top(who: Who, look: Look, range: ScopeGuard) {
+    let range = ManuallyDrop::new(range);
+    TOP.with(|top| top.who.set(who));
+    TOP.with(|top| top.look.set(Some(look)));
+    TOP.with(|top| top.range.set(range));
+}
+
+/// Makes room if need be.
+#[inline(always)]
+pub(crate) fn has_room_on_top() -> bool {
+    TOP.with(Top::is_empty) || make_room()
+}
+
+/// Whether this thread is in no span at all.
+#[inline(always)]
+pub(crate) fn is_empty() -> bool {
+    TOP.with(|top| top.is_empty() && !top.has_more.get())
 }
 
 /// `push` is the kind of link for the entry's push, if it is to have one.
 #[inline(always)]
 pub(crate) fn enter(who: Who, look: Look, tool: Option<Attached>, push: Option<u32>, tie: &Tie) {
-    with_stack(|stack| {
-        let range = tool.zip(push).map(|(tool, link_kind)| look.push(tool, link_kind));
-        look.link(tool.filter(|_| push.is_none()), kind::ENTER);
-        stack.push(Entry { who, device: tie.begin(&look), look, range });
-    });
+    match tool.zip(push).map(|(tool, link_kind)| look.push(tool, link_kind)) {
+        Some(range) if tie.is_none() && has_room_on_top() => store_top(who, look, range),
+        range => with_stack(|stack| {
+            look.link(tool.filter(|_| push.is_none()), kind::ENTER);
+            stack.push(Entry { who, device: tie.begin(&look), look, range });
+        }),
+    }
 }
 
 /// The span that a layer has entered last on this thread.
 #[inline(always)]
 pub(crate) fn current(layer: usize) -> Option<(Id, &'static Site)> {
-    let mut found = None;
-    with_stack(|stack| {
-        found = stack.iter().rfind(|entry| entry.who.layer == layer).map(|entry| (entry.who.span, entry.look.site))
-    });
-    found.map(|(span, site)| (Id::from_u64(span), site))
+    #[inline(never)]
+    fn search(layer: usize) -> Option<(Who, Look)> {
+        let mut found = None;
+        with_stack(|stack| {
+            found = stack.iter().rfind(|entry| entry.who.layer == layer).map(|entry| (entry.who, entry.look))
+        });
+        found
+    }
+    let (who, look) = match TOP.with(|top| (top.who.get(), top.has_more.get())) {
+        (Who { span: 0, .. }, false) => return None,
+        (who @ Who { span: 1.., .. }, _) if who.layer == layer => (who, TOP.with(|top| top.look.get())?),
+        _ => search(layer)?,
+    };
+    Some((Id::from_u64(who.span), look.site))
 }
 
 /// The short way in for a span with no fields, once its site is prepared. Says whether that worked.
 #[inline(always)]
-pub(crate) fn enter_bare(who: Who, site: &'static Site, domain: &'static Domain) -> bool {
-    let mut entered = false;
-    with_stack(|stack| {
-        if let Some(range) = site.push.push(domain) {
-            stack.push(Entry {
-                who,
-                look: Look { site, domain, snapshot: None, life: 0 },
-                device: None,
-                range: Some(range),
-            });
-            entered = true;
-        }
-    });
-    entered
+pub(crate) fn enter_bare(who: Who, site: &'static Site, slot: Option<&'static Slot>, domain: &'static Domain) -> bool {
+    if !TOP.with(Top::is_empty) {
+        return false;
+    }
+    // The entry is stored before the tool is called, so that nothing has to be kept across that call.
+    site.push.push_then(domain, |range| store_top(who, Look { site, domain, slot, life: 0 }, range))
 }
 
 /// Closes the span's latest entry. One that began before the layer came has none.
 #[inline(always)]
 pub(crate) fn exit(who: Who) {
-    with_stack(|stack| match stack.last() {
-        Some(last) if last.who == who => {
-            last.before_exit();
-            stack.truncate(stack.len() - 1);
-        }
-        Some(_) => exit_out_of_order(stack, who),
-        None => {}
-    });
+    if TOP.with(|top| top.who.get()) == who {
+        drop(TOP.with(Top::take_range));
+    } else if TOP.with(|top| top.has_more.get()) {
+        with_stack(move |stack| match stack.pop_if(|last| last.who == who) {
+            Some(last) => last.before_exit(),
+            None => exit_out_of_order(stack, who),
+        });
+    }
 }
 
 #[cold]
@@ -145,6 +223,7 @@ fn exit_out_of_order(stack: &mut Vec<Entry>, who: Who) {
 }
 
 /// Visits the span's entries on this thread.
+#[cfg(feature = "cudarc")]
 pub(crate) fn for_entries(span: u64, visit: impl FnMut(&mut Entry)) {
     with_stack(|stack| stack.iter_mut().filter(|entry| entry.who.span == span).for_each(visit));
 }
@@ -155,12 +234,12 @@ pub(crate) fn for_entries(span: u64, visit: impl FnMut(&mut Entry)) {
 /// The registry's ids tell the uses of a place apart, but come round again after thousands.
 #[inline(always)]
 pub(crate) fn set_newest(who: Who, site: &'static Site) {
-    NEWEST.set(Some((who, site)));
+    NEWEST.with(|newest| newest.set(Some((who, site))));
 }
 
 #[inline(always)]
 pub(crate) fn forget_newest() {
-    NEWEST.set(None);
+    NEWEST.with(|newest| newest.set(None));
 }
 
 #[inline(always)]

@@ -54,9 +54,10 @@ fn tie(span: &Span, stream: &Arc<CudaStream>) {
         // An earlier stream is dropped only once the lock is free.
         let _earlier = match dispatch.downcast_ref::<Registry>() {
             Some(registry) => registry.span(id).and_then(|span| span.extensions_mut().replace(tie.clone())),
-            None if dispatch.is::<NvtxSubscriber>() => {
-                Slot::find(id.into_u64()).map(|slot| std::mem::replace(&mut slot.rest().tie, tie.clone()))
-            }
+            None if dispatch.is::<NvtxSubscriber>() => Slot::find(id.into_u64()).map(|slot| {
+                slot.has_guards.store(true, Relaxed);
+                slot.with_rest(|rest| std::mem::replace(&mut rest.tie, tie.clone()))
+            }),
             None => return,
         };
         ANY_TIED.store(true, Relaxed);
@@ -84,8 +85,13 @@ impl Tie {
     }
 
     #[inline(always)]
+    pub(crate) fn is_none(&self) -> bool {
+        self.0.is_none()
+    }
+
+    #[inline(always)]
     pub(crate) fn of_slot(slot: &Slot) -> Self {
-        if any_tied() && slot.has_rest() { slot.rest().tie.clone() } else { Self(None) }
+        if slot.has_guards.load(Relaxed) { slot.with_rest(|rest| rest.tie.clone()) } else { Self(None) }
     }
 
     #[inline(always)]
@@ -95,8 +101,8 @@ impl Tie {
 
     #[inline(never)]
     fn time(stream: &SharedStream, look: &Look) -> DeviceRange {
-        let none = Values::default();
-        let values = look.snapshot.as_ref().map_or(&none, |snapshot| snapshot.values());
-        Some(Box::new(values.with_event(look.site, look.domain, |event| stream.time(event))))
+        let time = |values: &Values| values.with_event(look.site, look.domain, |event| stream.time(event));
+        let slot = look.slot.filter(|slot| slot.has_rest());
+        Some(Box::new(slot.map_or_else(|| time(&Values::default()), |slot| slot.with_rest(|rest| time(&rest.values)))))
     }
 }

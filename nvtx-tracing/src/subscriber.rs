@@ -1,10 +1,10 @@
 //! A subscriber with no registry, for programs that want only profiling.
 
-use crate::callsite::Site;
 use crate::slots::Slot;
 use crate::spans::{Options, Spanner};
 use crate::stack;
 use crate::stream::Tie;
+use std::num::NonZeroU64;
 use std::sync::atomic::Ordering::*;
 use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber, span};
 
@@ -18,6 +18,38 @@ impl NvtxSubscriber {
     pub(crate) fn new(options: Options) -> Self {
         crate::idle::follow_the_tool();
         Self(Spanner::new(options))
+    }
+
+    #[inline(never)]
+    fn new_span_slowly(&self, attributes: &span::Attributes<'_>) -> span::Id {
+        let (slot, site) = Slot::take(attributes.metadata());
+        slot.references.store(1, Relaxed);
+        let parent = match attributes.parent() {
+            None if attributes.is_contextual() => stack::current(self.0.id).and_then(|(id, _)| slot_of(&id)),
+            explicit => explicit.and_then(slot_of),
+        };
+        parent.inspect(|parent| _ = parent.references.fetch_add(1, Relaxed));
+        slot.parent.store(parent.map_or(0, Slot::key), Relaxed);
+        if !self.0.is_bare(site) {
+            self.0.open(slot, site, attributes, parent);
+        }
+        span::Id::from_u64(slot.key())
+    }
+
+    #[inline(never)]
+    fn enter_slowly(&self, id: &span::Id) {
+        if let Some((slot, site)) = slot_of(id).and_then(|slot| Some((slot, slot.site()?))) {
+            self.0.enter(id, site, Some(slot), &Tie::of_slot(slot));
+        }
+    }
+
+    /// A parent may have waited only for this child, and so on.
+    #[inline(never)]
+    fn release_ancestors(&self, mut key: u64) {
+        while let Some(slot) = Slot::find(key).filter(|slot| key != 0 && slot.references.fetch_sub(1, AcqRel) == 1) {
+            key = slot.parent.load(Relaxed);
+            self.0.close(slot);
+        }
     }
 }
 
@@ -40,24 +72,20 @@ impl Subscriber for NvtxSubscriber {
     }
 
     fn new_span(&self, attributes: &span::Attributes<'_>) -> span::Id {
-        let site = Site::of(attributes.metadata());
-        let slot = Slot::take(site);
-        slot.references.store(1, Relaxed);
-        let parent = match attributes.parent() {
-            None if attributes.is_contextual() => stack::current(self.0.id).and_then(|(id, _)| slot_of(&id)),
-            explicit => explicit.and_then(slot_of),
+        let is_root = attributes.is_contextual() && stack::is_empty();
+        let Some(slot) =
+            is_root.then(|| Slot::take_if_same(attributes.metadata(), |site| self.0.is_bare(site))).flatten()
+        else {
+            return self.new_span_slowly(attributes);
         };
-        parent.inspect(|parent| _ = parent.references.fetch_add(1, Relaxed));
-        slot.parent.store(parent.map_or(0, Slot::key), Relaxed);
-        if !self.0.is_bare(site) {
-            self.0.open(slot, site, attributes, parent);
-        }
-        span::Id::from_u64(slot.key())
+        slot.references.store(1, Relaxed);
+        slot.parent.store(0, Relaxed);
+        span::Id::from_non_zero_u64(NonZeroU64::new(slot.key()).unwrap_or(NonZeroU64::MAX))
     }
 
     fn record(&self, id: &span::Id, record: &span::Record<'_>) {
         if let Some(slot) = slot_of(id).filter(|_| nvtx::is_attached()) {
-            slot.site().inspect(|site| self.0.record(id, slot, site, record));
+            slot.site().inspect(|site| self.0.record(slot, site, record));
         }
     }
 
@@ -70,9 +98,10 @@ impl Subscriber for NvtxSubscriber {
     }
 
     fn enter(&self, id: &span::Id) {
-        let Some((slot, site)) = slot_of(id).and_then(|slot| Some((slot, slot.site()?))) else { return };
-        if slot.has_rest() || slot.life.load(Relaxed) != 0 || !self.0.enter_bare(id, site) {
-            self.0.enter(id, site, Some(slot), Tie::of_slot(slot));
+        let bare =
+            Slot::find_among_first(id.into_u64()).filter(|slot| !slot.has_rest() && slot.life.load(Relaxed) == 0);
+        if !bare.and_then(Slot::site).is_some_and(|site| self.0.enter_bare(id, site, bare)) {
+            self.enter_slowly(id);
         }
     }
 
@@ -90,12 +119,12 @@ impl Subscriber for NvtxSubscriber {
     }
 
     fn try_close(&self, id: span::Id) -> bool {
-        let (mut next, mut has_closed) = (slot_of(&id), false);
-        while let Some(slot) = next.filter(|slot| slot.references.fetch_sub(1, AcqRel) == 1) {
-            next = Slot::find(slot.parent.load(Relaxed));
-            self.0.close(slot);
-            has_closed = true;
+        let Some(slot) = slot_of(&id).filter(|slot| slot.references.fetch_sub(1, AcqRel) == 1) else { return false };
+        let parent = slot.parent.load(Relaxed);
+        self.0.close(slot);
+        if parent != 0 {
+            self.release_ancestors(parent);
         }
-        has_closed
+        true
     }
 }

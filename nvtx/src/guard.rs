@@ -34,6 +34,9 @@ impl RangeGuard {
 }
 
 impl ScopeGuard {
+    #[doc(hidden)]
+    pub const CLOSED: Self = Self { domain: None, on_one_thread: PhantomData };
+
     #[inline(always)]
     pub(crate) fn opened(domain: &'static Domain) -> Self {
         Self { domain: Some(domain), on_one_thread: PhantomData }

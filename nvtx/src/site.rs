@@ -3,6 +3,7 @@
 
 use crate::call::{Action, Call, Push, attributes};
 use crate::category::CategoryRef;
+use crate::domain::Target;
 use crate::event::{Event, Name};
 use crate::origin::{self, NameSite};
 use crate::owned::OwnedEvent;
@@ -233,11 +234,38 @@ impl ReadyPush {
     /// `None` if nothing was pushed, because this is not prepared or the tool lacks something.
     #[inline(always)]
     pub fn push(&self, domain: &'static Domain) -> Option<ScopeGuard> {
-        let tool =
-            self.site.ready.check(Attached::peek()?).filter(|_| core::ptr::eq(self.domain.load(Relaxed), domain))?;
+        let tool = self.tool_for(domain)?;
         let push = Push::in_domain(tool)?;
         // SAFETY: `ready` says that the attributes hold a handle of this domain's.
         unsafe { push(domain.last_handle(), self.site.attributes.get()) };
+        Some(ScopeGuard::opened(domain))
+    }
+
+    /// The same, but `keep` is given the guard just before the push, and must not drop it. Says whether it pushed.
+    #[inline(always)]
+    pub fn push_then(&self, domain: &'static Domain, keep: impl FnOnce(ScopeGuard)) -> bool {
+        let Some(push) = self.tool_for(domain).and_then(Push::in_domain) else { return false };
+        keep(ScopeGuard::opened(domain));
+        // SAFETY: as in `push`.
+        unsafe { push(domain.last_handle(), self.site.attributes.get()) };
+        true
+    }
+
+    #[inline(always)]
+    fn tool_for(&self, domain: &'static Domain) -> Option<Attached> {
+        self.site.ready.check(Attached::peek()?).filter(|_| core::ptr::eq(self.domain.load(Relaxed), domain))
+    }
+
+    /// The same with a payload.
+    #[inline(always)]
+    pub fn push_with(&self, domain: &'static Domain, payload: impl Attach) -> Option<ScopeGuard> {
+        let tool = self.tool_for(domain)?;
+        let (push, handle) = (Push::in_domain(tool)?, domain.last_handle());
+        // SAFETY: as in `push`, and `attach` keeps the payload alive.
+        unsafe {
+            let mut attributes = *self.site.attributes.get();
+            payload.attach(Target { tool, domain, handle }, &mut attributes, |attributes| push(handle, attributes));
+        }
         Some(ScopeGuard::opened(domain))
     }
 

@@ -86,7 +86,13 @@ impl<'a> Draft<'a> {
     pub(super) fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
         if let Some(room @ [_, ..]) = self.extend(bytes.len().div_ceil(4)) {
             room[room.len() - 1] = 0;
-            as_bytes_mut(room)[..bytes.len()].copy_from_slice(bytes);
+            let to = &mut as_bytes_mut(room)[..bytes.len()];
+            // Names are short, and two copies of a fixed size need no call.
+            match bytes.len() {
+                4..=8 => copy_ends::<4>(to, bytes),
+                9..=16 => copy_ends::<8>(to, bytes),
+                _ => to.copy_from_slice(bytes),
+            }
         }
         self
     }
@@ -153,4 +159,12 @@ pub(super) fn as_bytes(words: &[u32]) -> &[u8] {
 fn as_bytes_mut(words: &mut [u32]) -> &mut [u8] {
     // SAFETY: the same memory, and any four bytes are a valid `u32`.
     unsafe { std::slice::from_raw_parts_mut(words.as_mut_ptr().cast(), size_of_val(words)) }
+}
+
+/// Copies from `N` to twice as many bytes.
+#[inline(always)]
+fn copy_ends<const N: usize>(to: &mut [u8], from: &[u8]) {
+    let last = from.len() - N;
+    to[..N].copy_from_slice(&from[..N]);
+    to[last..last + N].copy_from_slice(&from[last..]);
 }

@@ -80,6 +80,7 @@ impl Fields<'_, '_> {
         fits
     }
 
+    #[inline(always)]
     fn number(&mut self, name: &str, (tag, bits): (u32, u64)) {
         if self.begin(tag, name, 8) {
             self.draft.long(bits);
@@ -116,6 +117,7 @@ impl Fields<'_, '_> {
 }
 
 impl Visitor<'_> for Fields<'_, '_> {
+    #[inline(always)]
     fn item(&mut self, name: &'static str, item: Item<'_>) {
         match item {
             Item::Int(number) => match (i64::try_from(number), u64::try_from(number)) {

@@ -1,9 +1,9 @@
 //! An event's payloads. They are read once for the event's attributes, and once for its fields.
 
 use super::array;
-use super::reader::Reader;
+use super::reader::{Reader, plain};
 use super::roles::{Roles, role_of};
-use super::schema::Type;
+use super::schema::{Entry, Struct, Type};
 use super::text::{self, Text};
 use super::visitor::{First, Item, Visitor};
 use crate::fault::{Fault, OrFault};
@@ -51,6 +51,7 @@ impl<'a> Payloads<'a> {
     }
 
     /// Visits the payloads that `wanted` picks by their type, which is `None` if it is unknown.
+    #[inline(always)]
     fn for_each(&self, wanted: impl Fn(Option<Type>) -> bool, mut each: impl FnMut(u64, Option<Type>, &'a [u8])) {
         let listed =
             self.list.iter().filter(|data| data.size > 0 && data.schemaId != NVTX_TYPE_PAYLOAD_SCHEMA_REFERENCED);
@@ -95,11 +96,18 @@ impl<'a> Payloads<'a> {
     }
 
     /// Hands on every field that can be read.
-    #[inline(never)]
-    pub fn visit(&self, visitor: &mut dyn Visitor<'a>) {
+    #[inline(always)]
+    pub fn visit(&self, visitor: &mut impl Visitor<'a>) {
         self.for_each(
             |_| true,
             |schema, kind, bytes| match kind {
+                Some(Type::Struct(&Struct { only: Some(only), size, .. })) if is_whole(only, size, bytes) => {
+                    let item = match only.kind {
+                        Type::Text { .. } => Item::Text(Text::until_terminator(bytes, 1)),
+                        kind => plain(kind, bytes),
+                    };
+                    visitor.item(only.name, item);
+                }
                 _ if schema == NVTX_TYPE_PAYLOAD_SCHEMA_RAW => visitor.item("", Item::Bytes(bytes)),
                 Some(kind) => _ = self.visit_one(kind, bytes, visitor).or_fault(Fault::BadPayload),
                 None => Fault::UnknownHandle.report(),
@@ -107,6 +115,7 @@ impl<'a> Payloads<'a> {
         );
     }
 
+    #[inline(never)]
     fn visit_one(&self, kind: Type, bytes: &'a [u8], visitor: &mut dyn Visitor<'a>) -> Option<usize> {
         let reader = Reader::new(self.domain, self.list, bytes);
         match kind {
@@ -134,4 +143,10 @@ impl<'a> Payloads<'a> {
     pub fn string(&self, handle: usize) -> &'static str {
         registry::string(self.domain, handle)
     }
+}
+
+/// Whether the bytes are exactly the value of a struct's one entry.
+#[inline(always)]
+fn is_whole(only: &Entry, size: usize, bytes: &[u8]) -> bool {
+    if matches!(only.kind, Type::Text { .. }) { bytes.last() == Some(&0) } else { bytes.len() == size }
 }

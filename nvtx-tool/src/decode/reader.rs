@@ -204,7 +204,8 @@ impl<'a> Reader<'a> {
 }
 
 /// A value that is no struct, from exactly its bytes.
-fn plain(kind: Type, bytes: &[u8]) -> Item<'_> {
+#[inline(always)]
+pub(super) fn plain(kind: Type, bytes: &[u8]) -> Item<'_> {
     match kind {
         Type::Int { size, signed: true, .. } => {
             let unused = 128 - 8 * size;

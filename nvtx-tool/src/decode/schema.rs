@@ -28,6 +28,8 @@ pub(crate) struct Struct {
     /// Whether any entry sets an attribute of the event.
     pub(crate) has_roles: bool,
     pub(crate) is_dynamic: bool,
+    /// Its one entry, if that is an ordinary number or string at its start. Rust sends each field of a span so.
+    pub(crate) only: Option<&'static Entry>,
     /// 0 if it is to be worked out.
     pub(crate) size: usize,
     pub(crate) pack: usize,
@@ -48,7 +50,13 @@ pub(crate) struct Entry {
 }
 
 impl Type {
+    #[inline(always)]
     pub(crate) fn of(domain: DomainId, code: u64) -> Option<Self> {
+        recent::get(domain, code).map(Self::Struct).or_else(|| Self::look_up(domain, code))
+    }
+
+    #[inline(never)]
+    fn look_up(domain: DomainId, code: u64) -> Option<Self> {
         let c_type = |code: u64| (usize::from(C_TYPES[code as usize].size), usize::from(C_TYPES[code as usize].align));
         let int = |like, signed| {
             let (size, align) = c_type(like);
@@ -85,7 +93,11 @@ impl Type {
             NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF16 => Self::Text { unit: 2 },
             NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF32 => Self::Text { unit: 4 },
             NVTX_PAYLOAD_ENTRY_TYPE_NVTX_REGISTERED_STRING_HANDLE => Self::RegisteredString,
-            _ => *TYPES.get(domain, code)?,
+            _ => {
+                let entry = TYPES.entry(domain, code)?;
+                recent::put(entry);
+                entry.2
+            }
         })
     }
 
@@ -171,7 +183,16 @@ pub(crate) unsafe fn register_schema(domain: DomainId, from: *const nvtxPayloadS
     let nesting =
         entries.iter().map(|entry| if let Type::Struct(inner) = entry.kind { inner.nesting + 1 } else { 0 }).max()?;
     let size = if is_dynamic { 0 } else { size };
-    let fields = Struct { entries, lengths, has_roles, is_dynamic, size, pack, align, nesting };
+    let is_ordinary = |entry: &&Entry| match entry.kind {
+        Type::Int { size: own, .. } | Type::Float { size: own, .. } => entry.flags == 0 && own == size,
+        Type::Text { unit: 1 } => entry.flags == NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED && is_dynamic,
+        _ => false,
+    };
+    let entries: &'static [Entry] = entries;
+    let only = entries.first().filter(is_ordinary);
+    let only =
+        only.filter(|only| entries.len() == 1 && !has_roles && only.offset == 0 && only.semantics.correlation == 0);
+    let fields = Struct { entries, only, lengths, has_roles, is_dynamic, size, pack, align, nesting };
     (nesting < MAX_NESTING).then(|| TYPES.add(domain, id, Type::Struct(lasting::keep(fields)?)))?
 }
 
@@ -188,4 +209,29 @@ fn number_lengths(entries: &mut [Entry]) -> usize {
         }
     }
     count
+}
+
+/// A cache of structs, by the low bits of their ids, in front of the table of all types.
+mod recent {
+    use super::{DomainId, Struct, Type};
+    use std::sync::atomic::{AtomicPtr, Ordering::*};
+
+    type Registered = (DomainId, u64, Type);
+
+    static PLACES: [AtomicPtr<Registered>; 1024] = [const { AtomicPtr::new(std::ptr::null_mut()) }; 1024];
+
+    #[inline(always)]
+    pub(super) fn get(domain: DomainId, id: u64) -> Option<&'static Struct> {
+        // SAFETY: it is null, or `put` made it of a reference that lasts.
+        match unsafe { PLACES[id as usize % PLACES.len()].load(Acquire).as_ref() }? {
+            &(its_domain, its_id, Type::Struct(fields)) if (its_domain, its_id) == (domain, id) => Some(fields),
+            _ => None,
+        }
+    }
+
+    pub(super) fn put(entry: &'static Registered) {
+        if matches!(entry.2, Type::Struct(_)) {
+            PLACES[entry.1 as usize % PLACES.len()].store(std::ptr::from_ref(entry).cast_mut(), Release);
+        }
+    }
 }

@@ -71,7 +71,10 @@ impl<'a> Text<'a> {
 
     /// The units up to any terminator.
     pub(crate) fn until_terminator(bytes: &'a [u8], unit: usize) -> Self {
-        let units = bytes.chunks_exact(unit).take_while(|unit| !is_zero(unit)).count();
+        let units = match unit {
+            1 => bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len()),
+            _ => bytes.chunks_exact(unit).take_while(|unit| !is_zero(unit)).count(),
+        };
         Self { bytes: &bytes[..units * unit], unit }
     }
 

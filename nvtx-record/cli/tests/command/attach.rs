@@ -180,7 +180,7 @@ fn a_privileged_process_runs_the_manuals_commands_and_finds_the_stall() {
     let path = format!("{}:{}", binary("nvtx-record").parent().unwrap().display(), std::env::var("PATH").unwrap());
     let shell = Program::host("bash").args(["-ec", &script]).env("PATH", path);
     let outcome = shell.run();
-    assert!(outcome.stdout.contains("ms  reload model") && outcome.stderr.contains("saved slow-trigger-1.pftrace"));
+    assert!(outcome.stdout.contains("  reload model") && outcome.stderr.contains("saved slow-trigger-1.pftrace"));
     assert!(
         std::fs::read(shell.path("slow-trigger-1.pftrace")).unwrap().windows(12).any(|text| text == b"reload model")
     );

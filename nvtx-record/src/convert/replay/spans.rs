@@ -6,7 +6,7 @@
 
 use crate::convert::model::{Ending, Field, Opening, Value};
 use crate::convert::sink::{Place, Scope, Sink, Span};
-use std::collections::{BTreeMap, HashMap};
+use std::collections::HashMap;
 
 /// A process, and the id of a span's life there.
 type Key = (usize, u64);
@@ -37,9 +37,10 @@ pub(super) enum Step {
 
 #[derive(Default)]
 pub(super) struct Spans {
-    /// By their time and the order of their coming.
-    steps: BTreeMap<(u64, u64), (Key, Step)>,
-    count: u64,
+    /// Each with its time.
+    steps: Vec<(u64, Key, Step)>,
+    /// How many were left the last time that any were taken.
+    left: usize,
     numbers: HashMap<Key, usize>,
     open: Vec<Option<Open>>,
     free: Vec<usize>,
@@ -91,19 +92,16 @@ impl Open {
         }
     }
 
-    /// Perfetto leads an arrow from the earlier event that has it to the later.
-    fn add_arrow(&mut self, arrow: Field, is_at_end: bool) {
+    fn add_arrow(&mut self, arrow: Field) {
         self.span.is_plain = false;
         self.arrows += 1;
-        let fields = if is_at_end { &mut self.span.fields_at_end } else { &mut self.span.opening.fields };
-        fields.extend((self.arrows <= MAX_ARROWS).then_some(arrow));
+        self.span.opening.fields.extend((self.arrows <= MAX_ARROWS).then_some(arrow));
     }
 }
 
 impl Spans {
     pub(super) fn add(&mut self, key: Key, time: u64, step: Step) {
-        self.count += 1;
-        self.steps.insert((time, self.count), (key, step));
+        self.steps.push((time, key, step));
     }
 
     /// Takes the last of the scopes, if it is a span's poll, and its fields with it.
@@ -118,8 +116,14 @@ impl Spans {
 
     /// Takes the steps that came before this time.
     pub(super) fn settle(&mut self, until: u64, sink: &mut impl Sink) {
-        let later = self.steps.split_off(&(until, 0));
-        for ((time, _), (key, step)) in std::mem::replace(&mut self.steps, later) {
+        // Sorting those that are left again and again would take quadratic time.
+        if self.steps.len() < self.left + self.left / 2 && until != u64::MAX {
+            return;
+        }
+        let mut steps = std::mem::take(&mut self.steps);
+        steps.sort_by_key(|step| step.0);
+        let settled = steps.partition_point(|step| step.0 < until);
+        for (time, key, step) in steps.drain(..settled) {
             match (step, self.numbers.get(&key).copied()) {
                 (Step::Open(place, opening, is_repeat), None) => self.open(key, place, opening, is_repeat, sink),
                 (step, Some(number)) => _ = self.take(number, time, step, sink),
@@ -127,6 +131,7 @@ impl Spans {
                 (_, None) => {}
             }
         }
+        (self.left, self.steps) = (steps.len(), steps);
     }
 
     fn open(&mut self, key: Key, place: Place, mut opening: Opening, is_repeat: bool, sink: &mut impl Sink) {
@@ -139,9 +144,8 @@ impl Spans {
         }
         let number = self.free.pop().unwrap_or(self.open.len());
         self.open.resize_with(self.open.len().max(number + 1), || None);
-        let (busy, covered, is_entered, fields_at_end) = Default::default();
-        let span =
-            Span { number, parent, place, opening, is_range_too, is_plain, busy, covered, is_entered, fields_at_end };
+        let (busy, covered, is_entered) = Default::default();
+        let span = Span { number, parent, place, opening, is_range_too, is_plain, busy, covered, is_entered };
         sink.span_opened(&span);
         let (polls, arrows, children, entries, ending) = Default::default();
         self.open[number] = Some(Open { span, key, is_repeat, polls, arrows, children, entries, ending });
@@ -159,7 +163,7 @@ impl Spans {
                 open.span.is_entered |= is_unfinished;
                 open.update(fields);
                 let (key, parent) = (open.key, open.span.parent.filter(|_| is_caused)?);
-                self.open[parent].as_mut()?.add_arrow(cause_of(key), false);
+                self.open[parent].as_mut()?.add_arrow(cause_of(key));
             }
             Step::Entry(is_entered) => {
                 open.span.busy = open.span.busy.saturating_add(tally(&mut open.entries, is_entered, time))
@@ -172,9 +176,12 @@ impl Spans {
                 let (start, arrow) = (open.span.opening.time, Field::flow(("follows", open.key, cause, time)));
                 let cause = self.numbers.get(&(open.key.0, cause)).copied().filter(|&cause| cause != number)?;
                 let cause = self.open[cause].as_mut()?;
-                cause.add_arrow(arrow.clone(), false);
+                cause.add_arrow(arrow.clone());
                 let is_later = cause.span.opening.time >= start;
-                self.open[number].as_mut()?.add_arrow(arrow, is_later);
+                let (time, follower) =
+                    (time.max(cause.span.opening.time.saturating_add(1)), self.open[number].as_mut()?);
+                // Perfetto leads an arrow from the slice that began earlier to the other.
+                if is_later { sink.late_arrow(&follower.span, time, &arrow) } else { follower.add_arrow(arrow) }
             }
             Step::Close => {
                 let life = time.saturating_sub(open.span.opening.time);

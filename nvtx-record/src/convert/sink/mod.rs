@@ -64,7 +64,6 @@ pub(super) struct Span {
     pub(super) covered: u64,
     /// Whether it was entered when the log ended.
     pub(super) is_entered: bool,
-    pub(super) fields_at_end: Vec<Field>,
 }
 
 #[allow(unused_variables)]
@@ -81,6 +80,8 @@ pub(super) trait Sink {
     /// Spans come in the order of time, and each ends after its children.
     fn span_opened(&mut self, span: &Span) {}
     fn span_ended(&mut self, span: &Span, ending: &Ending) {}
+    /// The span came to follow from one that is younger than itself.
+    fn late_arrow(&mut self, span: &Span, time: u64, arrow: &Field) {}
     /// No more will be said of the threads so far.
     fn end_of_file(&mut self) {}
     /// Without an end it is a mark.
@@ -108,6 +109,7 @@ impl<A: Sink, B: Sink> Sink for (A, B) {
         range(place: Place, opening: &Opening, ending: &Ending, ended_on: usize);
         span_opened(span: &Span);
         span_ended(span: &Span, ending: &Ending);
+        late_arrow(span: &Span, time: u64, arrow: &Field);
         end_of_file();
         deferred(process: usize, opening: &Opening, end: Option<u64>, track: &str);
         sample(process: usize, sample: &Opening, unit: &str);

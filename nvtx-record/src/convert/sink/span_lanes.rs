@@ -116,7 +116,7 @@ impl SpanLanes {
             let ending = match ending {
                 _ if end == u64::MAX => Ending::Never,
                 Ending::Lost(_) => Ending::Lost(end),
-                _ => Ending::Closed(end, span.fields_at_end.clone()),
+                _ => Ending::Closed(end, Vec::new()),
             };
             tree.waiting.drain(..tree.waiting.len().saturating_sub(MAX_WAITING));
             tree.waiting.push_back(Bar { row: index, opening, ending });

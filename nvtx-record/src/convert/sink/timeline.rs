@@ -29,6 +29,7 @@ struct Process {
     lanes: HashMap<String, Lanes>,
     counters: HashMap<String, u64>,
     notices: Option<u64>,
+    late_arrows: Option<u64>,
 }
 
 /// A thread's tracks for one domain.
@@ -149,6 +150,13 @@ impl Sink for Timeline {
 
     fn span_ended(&mut self, span: &Span, ending: &Ending) {
         self.spans.end(span, ending, &mut self.trace, self.processes[span.place.process].track);
+    }
+
+    fn late_arrow(&mut self, span: &Span, time: u64, arrow: &Field) {
+        let process = &mut self.processes[span.place.process];
+        let track = *process.late_arrows.get_or_insert_with(|| self.trace.track(process.track, "follows_from"));
+        let mark = Opening { label: span.opening.label.clone(), time, fields: Vec::new() };
+        self.trace.open(Shape::Instant, track, &mark, Some(arrow));
     }
 
     fn deferred(&mut self, process: usize, opening: &Opening, end: Option<u64>, track: &str) {
