@@ -17,7 +17,7 @@ use tracing_core::span::Id;
 thread_local! {
     static STACK: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) };
     static TOP: Top = const {
-        Top { who: Cell::new(NOBODY), look: Cell::new(None), range: Cell::new(ManuallyDrop::new(ScopeGuard::CLOSED)), has_more: Cell::new(false) }
+        Top { who: Cell::new(NOBODY), look: Cell::new(None), range: Cell::new(ManuallyDrop::new(ScopeGuard::CLOSED)), below: Cell::new(None) }
     };
     static NEWEST: Cell<Option<(Who, &'static Site)>> = const { Cell::new(None) };
 }
@@ -28,8 +28,8 @@ struct Top {
     who: Cell<Who>,
     look: Cell<Option<Look>>,
     range: Cell<ManuallyDrop<ScopeGuard>>,
-    /// Whether the stack has any entries.
-    has_more: Cell<bool>,
+    /// The last entry of the stack, if it has any.
+    below: Cell<Option<(Who, &'static Site)>>,
 }
 
 const NOBODY: Who = Who { layer: 0, span: 0 };
@@ -124,7 +124,7 @@ fn with_stack(change: impl FnOnce(&mut Vec<Entry>)) {
                 stack.push(Entry { who: top.who.get(), look, device: None, range: Some(top.take_range()) });
             }
             change(&mut stack);
-            top.has_more.set(!stack.is_empty());
+            top.below.set(stack.last().map(|entry| (entry.who, entry.look.site)));
         });
     });
 }
@@ -153,7 +153,7 @@ pub(crate) fn has_room_on_top() -> bool {
 /// Whether this thread is in no span at all.
 #[inline(always)]
 pub(crate) fn is_empty() -> bool {
-    TOP.with(|top| top.is_empty() && !top.has_more.get())
+    TOP.with(|top| top.is_empty() && top.below.get().is_none())
 }
 
 /// `push` is the kind of link for the entry's push, if it is to have one.
@@ -172,19 +172,19 @@ pub(crate) fn enter(who: Who, look: Look, tool: Option<Attached>, push: Option<u
 #[inline(always)]
 pub(crate) fn current(layer: usize) -> Option<(Id, &'static Site)> {
     #[inline(never)]
-    fn search(layer: usize) -> Option<(Who, Look)> {
+    fn search(layer: usize) -> Option<(Who, &'static Site)> {
         let mut found = None;
         with_stack(|stack| {
-            found = stack.iter().rfind(|entry| entry.who.layer == layer).map(|entry| (entry.who, entry.look))
+            found = stack.iter().rfind(|entry| entry.who.layer == layer).map(|entry| (entry.who, entry.look.site))
         });
         found
     }
-    let (who, look) = match TOP.with(|top| (top.who.get(), top.has_more.get())) {
-        (Who { span: 0, .. }, false) => return None,
-        (who @ Who { span: 1.., .. }, _) if who.layer == layer => (who, TOP.with(|top| top.look.get())?),
-        _ => search(layer)?,
+    let last = match TOP.with(Top::is_empty) {
+        true => TOP.with(|top| top.below.get())?,
+        false => TOP.with(|top| top.look.get().map(|look| (top.who.get(), look.site)))?,
     };
-    Some((Id::from_u64(who.span), look.site))
+    let (who, site) = if last.0.layer == layer { last } else { search(layer)? };
+    Some((Id::from_u64(who.span), site))
 }
 
 /// The short way in for a span with no fields, once its site is prepared. Says whether that worked.
@@ -202,7 +202,7 @@ pub(crate) fn enter_bare(who: Who, site: &'static Site, slot: Option<&'static Sl
 pub(crate) fn exit(who: Who) {
     if TOP.with(|top| top.who.get()) == who {
         drop(TOP.with(Top::take_range));
-    } else if TOP.with(|top| top.has_more.get()) {
+    } else if TOP.with(|top| top.below.get().is_some()) {
         with_stack(move |stack| match stack.pop_if(|last| last.who == who) {
             Some(last) => last.before_exit(),
             None => exit_out_of_order(stack, who),

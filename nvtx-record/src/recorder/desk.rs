@@ -184,8 +184,8 @@ impl Desk {
     /// The words that have been committed.
     #[inline(always)]
     pub(super) fn written(&self) -> &[u32] {
-        // SAFETY: a desk that can write has a chunk, and these words of it are no longer changed.
         if self.can_write() {
+            // SAFETY: a desk that can write has a chunk, and these words of it are no longer changed.
             unsafe { std::slice::from_raw_parts(self.words.get(), self.state.get().used()) }
         } else {
             &[]

@@ -40,10 +40,10 @@ impl Chunk {
 
     /// Its first `used` words, which must have been committed.
     pub(super) fn words(&self, used: usize) -> &[u32] {
-        // SAFETY: they lie inside the chunk, and are no longer changed.
         if self.is_none() {
             &[]
         } else {
+            // SAFETY: they lie inside the chunk, and are no longer changed.
             unsafe { std::slice::from_raw_parts(self.start.cast(), used.min(self.size as usize / 4)) }
         }
     }

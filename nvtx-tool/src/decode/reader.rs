@@ -131,8 +131,8 @@ impl<'a> Reader<'a> {
         };
         let is_copied = address != 0 && place.len.is_none() && entry.flags & NVTX_PAYLOAD_ENTRY_FLAG_DEEP_COPY != 0;
         match (self.others.iter().find_map(rest_of), entry.kind) {
-            // SAFETY: the bytes lie inside a payload of this event.
             (Some(rest), _) => {
+                // SAFETY: the bytes lie inside a payload of this event.
                 _ = self.embedded(entry, Place { bytes: unsafe { array(pointer, rest) }, ..place }, visitor)?
             }
             (None, Type::Text { unit }) if is_copied => {
