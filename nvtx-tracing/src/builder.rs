@@ -123,7 +123,7 @@ impl<F> Builder<F> {
     {
         crate::idle::follow_the_tool();
         let is_filtered = self.filter.is_some();
-        let layer = NvtxLayer::new(self.options, is_filtered).with_filter(WhenAttached(self.filter));
+        let layer = NvtxLayer::new(self.options).with_filter(WhenAttached(self.filter));
         if is_filtered { layer.boxed() } else { Unfiltered { layer, has_joined: false }.boxed() }
     }
 }
@@ -132,7 +132,7 @@ impl<F: Layer<NvtxSubscriber> + Send + Sync> Builder<F> {
     /// Makes our own subscriber, behind the filter. It can be any that needs no registry, such as
     /// `LevelFilter`, `Targets` or `EnvFilter`.
     pub fn subscriber(self) -> impl Subscriber + Send + Sync {
-        NvtxSubscriber::new(self.options).with(self.filter)
+        NvtxSubscriber::new(self.options, true).with(self.filter)
     }
 
     /// Makes that the program's subscriber, as [`init`](crate::init) does.
@@ -150,7 +150,7 @@ fn set_global(subscriber: impl Subscriber + Send + Sync) {
 impl Builder {
     /// Makes our own subscriber, which needs no registry.
     pub fn subscriber(self) -> NvtxSubscriber {
-        NvtxSubscriber::new(self.options)
+        NvtxSubscriber::new(self.options, false)
     }
 
     /// Makes that the program's subscriber, as [`init`](crate::init) does.
@@ -164,7 +164,7 @@ impl Builder {
     /// It cannot stand idle: like any unfiltered layer, it switches on every call site. So load it
     /// only if [`nvtx::is_attached`], and put any filter around the `reload` layer.
     pub fn build_for_reload<S: Subscriber + for<'a> LookupSpan<'a>>(self) -> Box<dyn Layer<S> + Send + Sync> {
-        NvtxLayer::new(self.options, true).boxed()
+        NvtxLayer::new(self.options).boxed()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use crate::callsite::Site;
 use crate::slots::Slot;
-use crate::spans::{Options, Spanner};
+use crate::spans::{Options, Spanner, abandon};
 use crate::stack;
 use crate::stream::{self, Tie};
 use once_cell::race::OnceBox;
@@ -16,8 +16,6 @@ const PLACES: usize = 1 << 12;
 
 pub(crate) struct NvtxLayer {
     spanner: Spanner,
-    /// Whether it may be kept from seeing some spans.
-    is_filtered: bool,
     /// Pairs of a span's id and its slot's key, at the id's hash. A span's extensions would serve, but
     /// cost hundreds of instructions, so only a span whose place is taken uses those.
     places: OnceBox<Box<[[AtomicU64; 2]]>>,
@@ -27,9 +25,16 @@ pub(crate) struct NvtxLayer {
 /// In a span's extensions: layers' ids, and the keys of their slots.
 struct Overflow(Vec<(usize, u64)>);
 
+/// The keys are stale by now, unless `reload` has taken their layer out.
+impl Drop for Overflow {
+    fn drop(&mut self) {
+        self.0.iter().filter_map(|&(_, key)| Slot::find(key)).for_each(abandon);
+    }
+}
+
 impl NvtxLayer {
-    pub(crate) fn new(options: Options, is_filtered: bool) -> Self {
-        Self { spanner: Spanner::new(options), is_filtered, places: OnceBox::new(), has_overflowed: false.into() }
+    pub(crate) fn new(options: Options) -> Self {
+        Self { spanner: Spanner::new(options), places: OnceBox::new(), has_overflowed: false.into() }
     }
 
     #[inline(always)]
@@ -71,6 +76,7 @@ impl NvtxLayer {
         context: &Context<'_, S>,
     ) -> &'static Slot {
         let (slot, _) = Slot::take(site.metadata);
+        slot.serial.store(0, Relaxed);
         self.places.get_or_init(|| Box::new((0..PLACES).map(|_| Default::default()).collect()));
         match self.place(id) {
             Some([owner, key]) if owner.compare_exchange(0, id.into_u64(), Acquire, Relaxed).is_ok() => {
@@ -98,12 +104,11 @@ impl NvtxLayer {
         id: &span::Id,
         context: &Context<'_, S>,
     ) -> Option<&'static Slot> {
-        let parent = match attributes.parent() {
-            _ if self.is_filtered => context.span(id)?.parent()?.id(),
-            None if attributes.is_contextual() => stack::current(self.spanner.id)?.0,
+        let nearest = match attributes.parent() {
+            None if attributes.is_contextual() => context.current_span().id()?.clone(),
             explicit => explicit?.clone(),
         };
-        self.slot(&parent, context)
+        self.slot(&nearest, context).or_else(|| self.slot(&context.span(id)?.parent()?.id(), context))
     }
 
     #[inline(never)]
@@ -163,7 +168,7 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for NvtxLayer {
     }
 
     fn on_exit(&self, id: &span::Id, _: Context<'_, S>) {
-        stack::exit(self.spanner.who(id));
+        stack::exit(id.into_u64());
     }
 
     fn on_close(&self, id: span::Id, context: Context<'_, S>) {
@@ -179,6 +184,6 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for NvtxLayer {
 impl Drop for NvtxLayer {
     fn drop(&mut self) {
         let taken = self.places.get().into_iter().flatten().filter(|[owner, _]| owner.load(Acquire) != 0);
-        taken.filter_map(|[_, key]| Slot::find(key.load(Relaxed))).for_each(|slot| self.spanner.close(slot));
+        taken.filter_map(|[_, key]| Slot::find(key.load(Relaxed))).for_each(abandon);
     }
 }

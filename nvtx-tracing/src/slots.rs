@@ -26,6 +26,8 @@ const BATCH: usize = 32;
 
 thread_local! {
     static LAST_FREED: Cell<Option<&'static Slot>> = const { Cell::new(None) };
+    /// Whether `FREE` has been used, so that its destructor will run.
+    static HAS_DESTRUCTOR: Cell<bool> = const { Cell::new(false) };
     static FREE: Free = const { Free(RefCell::new(Vec::new())) };
 }
 
@@ -33,8 +35,15 @@ struct Free(RefCell<Vec<&'static Slot>>);
 
 impl Drop for Free {
     fn drop(&mut self) {
-        let _ = SPARE.try_lock().map(|mut spare| spare.extend(self.0.get_mut().drain(..).chain(LAST_FREED.take())));
+        HAS_DESTRUCTOR.set(false);
+        give_up(self.0.get_mut().drain(..).chain(LAST_FREED.take()));
     }
+}
+
+/// If the lock stays taken, a fork has left it so, and the slots are lost.
+fn give_up(slots: impl Iterator<Item = &'static Slot>) {
+    let attempt = |_| SPARE.try_lock().inspect_err(|_| std::thread::yield_now()).ok();
+    (0..100).find_map(attempt).map(|mut spare| spare.extend(slots)).unwrap_or_default();
 }
 
 #[repr(align(64))]
@@ -191,15 +200,18 @@ impl Slot {
     pub(crate) fn free(&'static self) {
         self.has_rest.store(false, Relaxed);
         self.key.store(self.key().wrapping_add(1 << 32), Relaxed);
-        if let Some(earlier) = LAST_FREED.replace(Some(self)) {
-            earlier.free_slowly();
+        if HAS_DESTRUCTOR.get() && LAST_FREED.get().is_none() {
+            LAST_FREED.with(|last| last.set(Some(self)));
+        } else {
+            self.free_slowly();
         }
     }
 
     #[inline(never)]
     fn free_slowly(&'static self) {
-        let _ = FREE.try_with(|free| {
+        let kept = FREE.try_with(|free| {
             let Ok(mut free) = free.0.try_borrow_mut() else { return };
+            HAS_DESTRUCTOR.set(true);
             free.push(self);
             if free.len() >= 2 * BATCH
                 && let Ok(mut spare) = SPARE.try_lock()
@@ -207,5 +219,6 @@ impl Slot {
                 spare.extend(free.drain(BATCH..));
             }
         });
+        kept.unwrap_or_else(|_| give_up([self].into_iter()));
     }
 }

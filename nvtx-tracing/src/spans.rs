@@ -217,24 +217,35 @@ impl Spanner {
     #[inline(always)]
     pub(crate) fn close(&self, slot: &'static Slot) {
         if slot.has_guards.load(Relaxed) || slot.life.load(Relaxed) != 0 {
-            self.end_ranges(slot);
+            self.finish(slot);
         }
         slot.free();
     }
 
     #[inline(never)]
-    fn end_ranges(&self, slot: &Slot) {
-        if slot.has_guards.load(Relaxed) {
-            slot.has_guards.store(false, Relaxed);
-            drop(slot.with_rest(|rest| (std::mem::take(&mut rest.lifetime), std::mem::take(&mut rest.tie))));
-        }
-        let life = slot.life.load(Relaxed);
-        if let Some(site) = slot.site().filter(|_| life != 0 && slot.cause.load(Relaxed) != 0 && slot.has_rest()) {
+    fn finish(&self, slot: &Slot) {
+        let was_never_entered = slot.life.load(Relaxed) != 0 && slot.cause.load(Relaxed) != 0;
+        if let Some(site) = slot.site().filter(|_| was_never_entered && slot.has_rest()) {
             slot.with_rest(|rest| (!rest.has_begun).then(|| self.send_fields(slot, site, &rest.values)));
         }
-        if life != 0 {
-            slot.life.store(0, Relaxed);
-            end_span(life);
-        }
+        end_ranges(slot);
     }
+}
+
+#[inline(always)]
+fn end_ranges(slot: &Slot) {
+    if slot.has_guards.load(Relaxed) {
+        slot.has_guards.store(false, Relaxed);
+        drop(slot.with_rest(|rest| (std::mem::take(&mut rest.lifetime), std::mem::take(&mut rest.tie))));
+    }
+    if let life @ 1.. = slot.life.load(Relaxed) {
+        slot.life.store(0, Relaxed);
+        end_span(life);
+    }
+}
+
+/// Closes a span whose layer is gone.
+pub(crate) fn abandon(slot: &'static Slot) {
+    end_ranges(slot);
+    slot.free();
 }

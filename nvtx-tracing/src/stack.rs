@@ -197,22 +197,23 @@ pub(crate) fn enter_bare(who: Who, site: &'static Site, slot: Option<&'static Sl
     site.push.push_then(domain, |range| store_top(who, Look { site, domain, slot, life: 0 }, range))
 }
 
-/// Closes the span's latest entry. One that began before the layer came has none.
+/// Closes the span's latest entry, even if that was another layer's: `reload` may have replaced that one.
+/// An entry that began before any layer came has none.
 #[inline(always)]
-pub(crate) fn exit(who: Who) {
-    if TOP.with(|top| top.who.get()) == who {
+pub(crate) fn exit(span: u64) {
+    if TOP.with(|top| top.who.get().span) == span {
         drop(TOP.with(Top::take_range));
     } else if TOP.with(|top| top.below.get().is_some()) {
-        with_stack(move |stack| match stack.pop_if(|last| last.who == who) {
+        with_stack(move |stack| match stack.pop_if(|last| last.who.span == span) {
             Some(last) => last.before_exit(),
-            None => exit_out_of_order(stack, who),
+            None => exit_out_of_order(stack, span),
         });
     }
 }
 
 #[cold]
-fn exit_out_of_order(stack: &mut Vec<Entry>, who: Who) {
-    let Some(index) = stack.iter().rposition(|entry| entry.who == who) else { return };
+fn exit_out_of_order(stack: &mut Vec<Entry>, span: u64) {
+    let Some(index) = stack.iter().rposition(|entry| entry.who.span == span) else { return };
     let domain = stack[index].look.domain;
     let in_the_way = |entry: &&mut Entry| std::ptr::eq(entry.look.domain, domain) && entry.range.is_some();
     stack[index + 1..].iter_mut().rev().filter(in_the_way).for_each(|entry| entry.range = Some(ScopeGuard::default()));

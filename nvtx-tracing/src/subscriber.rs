@@ -5,19 +5,25 @@ use crate::spans::{Options, Spanner};
 use crate::stack;
 use crate::stream::Tie;
 use std::num::NonZeroU64;
+use std::sync::OnceLock;
 use std::sync::atomic::Ordering::*;
-use tracing_core::{Event, Interest, LevelFilter, Metadata, Subscriber, span};
+use tracing_core::dispatcher::WeakDispatch;
+use tracing_core::{Dispatch, Event, Interest, LevelFilter, Metadata, Subscriber, span};
 
 /// The subscriber of [`init`](crate::init) and [`Builder::subscriber`](crate::Builder::subscriber).
 ///
 /// As in tracing-subscriber's registry, a span closes once its handles and its children are gone.
 #[derive(Debug)]
-pub struct NvtxSubscriber(Spanner);
+pub struct NvtxSubscriber {
+    spanner: Spanner,
+    /// Behind a filter, the whole that this is part of. The filter has to hear of each span's close.
+    whole: Option<OnceLock<WeakDispatch>>,
+}
 
 impl NvtxSubscriber {
-    pub(crate) fn new(options: Options) -> Self {
+    pub(crate) fn new(options: Options, has_filter: bool) -> Self {
         crate::idle::follow_the_tool();
-        Self(Spanner::new(options))
+        Self { spanner: Spanner::new(options), whole: has_filter.then(OnceLock::new) }
     }
 
     #[inline(never)]
@@ -25,13 +31,13 @@ impl NvtxSubscriber {
         let (slot, site) = Slot::take(attributes.metadata());
         slot.references.store(1, Relaxed);
         let parent = match attributes.parent() {
-            None if attributes.is_contextual() => stack::current(self.0.id).and_then(|(id, _)| slot_of(&id)),
+            None if attributes.is_contextual() => stack::current(self.spanner.id).and_then(|(id, _)| slot_of(&id)),
             explicit => explicit.and_then(slot_of),
         };
         parent.inspect(|parent| _ = parent.references.fetch_add(1, Relaxed));
         slot.parent.store(parent.map_or(0, Slot::key), Relaxed);
-        if !self.0.is_bare(site) {
-            self.0.open(slot, site, attributes, parent);
+        if !self.spanner.is_bare(site) {
+            self.spanner.open(slot, site, attributes, parent);
         }
         span::Id::from_u64(slot.key())
     }
@@ -39,16 +45,20 @@ impl NvtxSubscriber {
     #[inline(never)]
     fn enter_slowly(&self, id: &span::Id) {
         if let Some((slot, site)) = slot_of(id).and_then(|slot| Some((slot, slot.site()?))) {
-            self.0.enter(id, site, Some(slot), &Tie::of_slot(slot));
+            self.spanner.enter(id, site, Some(slot), &Tie::of_slot(slot));
         }
     }
 
     /// A parent may have waited only for this child, and so on.
     #[inline(never)]
     fn release_ancestors(&self, mut key: u64) {
+        if let Some(whole) = self.whole.as_ref().and_then(|whole| whole.get()?.upgrade()) {
+            whole.try_close(span::Id::from_u64(key));
+            return;
+        }
         while let Some(slot) = Slot::find(key).filter(|slot| key != 0 && slot.references.fetch_sub(1, AcqRel) == 1) {
             key = slot.parent.load(Relaxed);
-            self.0.close(slot);
+            self.spanner.close(slot);
         }
     }
 }
@@ -59,6 +69,10 @@ fn slot_of(id: &span::Id) -> Option<&'static Slot> {
 }
 
 impl Subscriber for NvtxSubscriber {
+    fn on_register_dispatch(&self, whole: &Dispatch) {
+        self.whole.iter().for_each(|place| _ = place.set(whole.downgrade()));
+    }
+
     fn register_callsite(&self, _: &'static Metadata<'static>) -> Interest {
         if nvtx::sys::wants_events() { Interest::always() } else { Interest::never() }
     }
@@ -74,7 +88,7 @@ impl Subscriber for NvtxSubscriber {
     fn new_span(&self, attributes: &span::Attributes<'_>) -> span::Id {
         let is_root = attributes.is_contextual() && stack::is_empty();
         let Some(slot) =
-            is_root.then(|| Slot::take_if_same(attributes.metadata(), |site| self.0.is_bare(site))).flatten()
+            is_root.then(|| Slot::take_if_same(attributes.metadata(), |site| self.spanner.is_bare(site))).flatten()
         else {
             return self.new_span_slowly(attributes);
         };
@@ -85,32 +99,33 @@ impl Subscriber for NvtxSubscriber {
 
     fn record(&self, id: &span::Id, record: &span::Record<'_>) {
         if let Some(slot) = slot_of(id).filter(|_| nvtx::is_attached()) {
-            slot.site().inspect(|site| self.0.record(slot, site, record));
+            slot.site().inspect(|site| self.spanner.record(slot, site, record));
         }
     }
 
     fn record_follows_from(&self, id: &span::Id, cause: &span::Id) {
-        self.0.follows(slot_of(id), slot_of(cause));
+        self.spanner.follows(slot_of(id), slot_of(cause));
     }
 
     fn event(&self, event: &Event<'_>) {
-        self.0.event(event);
+        self.spanner.event(event);
     }
 
     fn enter(&self, id: &span::Id) {
         let bare =
             Slot::find_among_first(id.into_u64()).filter(|slot| !slot.has_rest() && slot.life.load(Relaxed) == 0);
-        if !bare.and_then(Slot::site).is_some_and(|site| self.0.enter_bare(id, site, bare)) {
+        if !bare.and_then(Slot::site).is_some_and(|site| self.spanner.enter_bare(id, site, bare)) {
             self.enter_slowly(id);
         }
     }
 
     fn exit(&self, id: &span::Id) {
-        stack::exit(self.0.who(id));
+        stack::exit(id.into_u64());
     }
 
     fn current_span(&self) -> span::Current {
-        stack::current(self.0.id).map_or_else(span::Current::none, |(id, site)| span::Current::new(id, site.metadata))
+        stack::current(self.spanner.id)
+            .map_or_else(span::Current::none, |(id, site)| span::Current::new(id, site.metadata))
     }
 
     fn clone_span(&self, id: &span::Id) -> span::Id {
@@ -121,7 +136,7 @@ impl Subscriber for NvtxSubscriber {
     fn try_close(&self, id: span::Id) -> bool {
         let Some(slot) = slot_of(&id).filter(|slot| slot.references.fetch_sub(1, AcqRel) == 1) else { return false };
         let parent = slot.parent.load(Relaxed);
-        self.0.close(slot);
+        self.spanner.close(slot);
         if parent != 0 {
             self.release_ancestors(parent);
         }

@@ -171,6 +171,19 @@ fn a_layer_with_no_filter_can_be_put_in_by_reload_under_a_tool() {
 }
 
 #[test]
+fn a_layer_that_reload_replaces_leaves_nothing_open() {
+    let seen = capture(|| {
+        let both = || builder().spans(Spans::Both).build_for_reload();
+        let (layer, handle) = tracing_subscriber::reload::Layer::new(both());
+        tracing::dispatcher::with_default(&dispatch(tracing_subscriber::registry().with(layer)), || {
+            let _open: Vec<_> = (0..5000).map(|_| info_span!("open")).collect();
+            info_span!("entered").in_scope(|| handle.reload(both()).unwrap());
+        });
+    });
+    assert!(seen.is_balanced() && seen.all("open").len() == 5000);
+}
+
+#[test]
 fn two_layers_in_one_subscriber_keep_their_own_state() {
     let seen = capture(|| {
         let second =

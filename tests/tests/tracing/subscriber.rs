@@ -89,3 +89,51 @@ fn init_is_idle_with_no_tool_and_wakes_for_a_late_recording() {
     })
     .run();
 }
+
+#[test]
+fn a_filter_hears_of_the_close_of_a_parent_that_waited_for_its_child() {
+    struct Closes(std::sync::mpsc::Sender<()>);
+    impl<S: tracing::Subscriber> tracing_subscriber::Layer<S> for Closes {
+        fn on_close(&self, _: tracing::Id, _: tracing_subscriber::layer::Context<'_, S>) {
+            self.0.send(()).unwrap();
+        }
+    }
+    let (sender, closes) = std::sync::mpsc::channel();
+    capture(|| {
+        tracing::dispatcher::with_default(&dispatch(builder().filter(Closes(sender)).subscriber()), || {
+            let child = info_span!("parent").in_scope(|| info_span!("child"));
+            drop(child);
+        })
+    });
+    assert_eq!(closes.try_iter().count(), 2);
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn spans_that_close_on_short_lived_threads_leave_memory_flat() {
+    nvtx_tests::program(|| {
+        nvtx_tracing::init();
+        let (_recording, text) = (nvtx_record::Options::new().ring(0).start("trace").unwrap(), "x".repeat(900));
+        let peak_after = |count| {
+            let spans = (0..count).map(|_| info_span!("moved", text));
+            spans.for_each(|span| std::thread::spawn(|| drop(span)).join().unwrap());
+            nvtx_tests::peak_memory()
+        };
+        let few = peak_after(500);
+        assert!(peak_after(5000) < few + 2000);
+    })
+    .run();
+}
+
+#[test]
+fn behind_any_filter_the_parent_is_the_nearest_span_that_is_shown() {
+    let seen = capture(|| {
+        let layer = builder().ids(true).build().with_filter(tracing::level_filters::LevelFilter::INFO);
+        let neighbour = tracing_subscriber::fmt::layer().with_writer(std::io::sink);
+        tracing::dispatcher::with_default(&dispatch(tracing_subscriber::registry().with(layer).with(neighbour)), || {
+            let hidden = info_span!("request").in_scope(|| debug_span!("hidden"));
+            info_span!("unrelated").in_scope(|| hidden.in_scope(|| info_span!("query").in_scope(|| ())));
+        })
+    });
+    assert_eq!(seen.all("query")[0].field("parent_id"), seen.all("request")[0].field("span_id"));
+}

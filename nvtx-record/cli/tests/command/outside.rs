@@ -41,7 +41,7 @@ fn perfetto_shows_threads_nesting_tracks_fields_and_counters() {
         nvtx::name_thread!("named last");
     });
     recorded(&program, &[]).run();
-    let slices = "SELECT s.name, s.depth, coalesce(t.name, th.name) FROM slice s JOIN track t ON t.id = s.track_id
+    let slices = "SELECT s.name, s.depth, replace(coalesce(t.name, th.name), ' ' || coalesce(th.tid, '-') || ':', ':') FROM slice s JOIN track t ON t.id = s.track_id
         LEFT JOIN thread_track tt ON tt.id = t.id LEFT JOIN thread th USING (utid) WHERE s.dur >= 0 ORDER BY s.ts";
     let expected = json!([
         ["outer", 0, "named last"],

@@ -48,7 +48,11 @@ fn family() {
     let root = info_span!("root", late = tracing::field::Empty);
     let (first, second) = root.in_scope(|| (info_span!("first"), info_span!("second", early = 1)));
     on_thread("helper", || first.in_scope(|| info_span!("grandchild").in_scope(|| ())));
-    second.in_scope(|| info_span!("never entered", kept = true));
+    second.in_scope(|| {
+        second.record("early", 2);
+        info_span!("never entered", kept = true);
+        std::thread::sleep(Duration::from_millis(1));
+    });
     root.record("late", "value");
     // The follower is the older of these two.
     let cause = info_span!("cause");
@@ -80,7 +84,7 @@ fn a_lane_has_true_parents_all_fields_and_arrows() {
         let expected = json!([
             ["root", null, "root #01", "late=value"],
             ["first", "root", "root #01", null],
-            ["second", null, "root #01, row 2", "parent=root,early=1"],
+            ["second", null, "root #01, row 2", "parent=root,early=2"],
             ["grandchild", "first", "root #01", null],
             ["never entered", "second", "root #01, row 2", "kept=true"],
             ["cause", null, "cause #01", null],

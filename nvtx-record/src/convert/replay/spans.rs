@@ -76,8 +76,8 @@ fn tally((count, since): &mut (usize, u64), is_more: bool, time: u64) -> u64 {
 }
 
 impl Open {
-    /// Puts newer fields in place of those with the same names.
-    fn update(&mut self, newer: Vec<Field>) {
+    /// Adds fields. A poll has them as they were at its beginning, so only others replace any.
+    fn update(&mut self, newer: Vec<Field>, replaces: bool) {
         let fields = &mut self.span.opening.fields;
         for field in newer.into_iter().filter(|field| !matches!(field.value, Value::Flow(_))) {
             let old = fields
@@ -85,9 +85,9 @@ impl Open {
                 .take(MAX_ARROWS)
                 .position(|old| old.name == field.name && !matches!(old.value, Value::Flow(_)));
             match old {
-                Some(old) => fields[old] = field,
+                Some(old) if replaces => fields[old] = field,
                 None if fields.len() < 2 * MAX_ARROWS => fields.push(field),
-                None => {}
+                _ => {}
             }
         }
     }
@@ -161,7 +161,7 @@ impl Spans {
                 open.span.busy = open.span.busy.saturating_add(busy);
                 open.span.is_plain &= thread == open.span.place.thread;
                 open.span.is_entered |= is_unfinished;
-                open.update(fields);
+                open.update(fields, false);
                 let (key, parent) = (open.key, open.span.parent.filter(|_| is_caused)?);
                 self.open[parent].as_mut()?.add_arrow(cause_of(key));
             }
@@ -170,7 +170,7 @@ impl Spans {
             }
             Step::Fields(fields) => {
                 open.span.is_plain = false;
-                open.update(fields);
+                open.update(fields, true);
             }
             Step::Follows(cause) => {
                 let (start, arrow) = (open.span.opening.time, Field::flow(("follows", open.key, cause, time)));

@@ -60,7 +60,12 @@ impl Rows {
             let domain = if domain.is_empty() { "default".into() } else { domain };
             (track, if count > 1 { format!("{rank:0digits$}. {domain}") } else { domain })
         });
-        let prefix = if self.name.is_empty() { String::new() } else { format!("{}: ", self.name) };
+        // The thread's own track is labelled with its name and id, and must sort before the others.
+        let prefix = match own {
+            _ if self.name.is_empty() => String::new(),
+            Some(_) => format!("{} {}: ", self.name, self.thread_id),
+            None => format!("{}: ", self.name),
+        };
         domains
             .chain(self.others)
             .for_each(|(track, title)| trace.name_track(track, thread, &format!("{prefix}{title}")));
