@@ -11,8 +11,8 @@
 //! ```
 //!
 //! Threads write to a log of file-backed memory, so every completed call is there after a crash.
-//! With [`Options`] it can be a ring that keeps only the newest events. The `nvtx-record` command (package `nvtx-record-cli`) records any NVTX program this way, and
-//! converts a log that was left behind.
+//! With [`Options`] it can be a ring that keeps only the newest events. The `nvtx-record` command
+//! (package `nvtx-record-cli`) records any NVTX program this way, and converts a log that was left behind.
 
 #[cfg(feature = "convert")]
 mod convert;
@@ -22,6 +22,9 @@ mod error;
 mod format;
 #[cfg(feature = "convert")]
 mod options;
+#[cfg(feature = "convert")]
+#[doc(hidden)]
+mod output;
 #[doc(hidden)]
 mod recorder;
 #[cfg(feature = "convert")]
@@ -47,6 +50,7 @@ pub mod __private {
     #[cfg(feature = "convert")]
     pub use crate::{
         convert::read::{Drain, LiveLog, copy_log},
+        output::{Destination, Output},
         recording::prepare,
     };
 }

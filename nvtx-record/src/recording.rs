@@ -1,13 +1,13 @@
 //! A program recording itself.
 
 use crate::convert::read::copy_log;
+use crate::output::Destination;
 use crate::recorder::{self, Recorder};
 use crate::settings::Settings;
 use crate::{Error, Options, Report, ToolStatus, convert};
 use nvtx_sys::offer::{self, Text};
 use nvtx_sys::{Attached, Injection};
 use nvtx_tool::__private::handshake;
-use std::fs::File;
 use std::path::{Path, PathBuf};
 
 /// Starts to record this process, for a Perfetto trace at `trace`. [`Options`] has more choices.
@@ -60,13 +60,7 @@ fn begin_in(log: &Path, settings: &Settings) -> Result<&'static offer::Recorder,
 /// Checks that the trace can be written, without changing it, and makes an empty folder for its log.
 #[doc(hidden)]
 pub fn prepare(trace: &Path) -> Result<PathBuf, Error> {
-    let existed = trace.symlink_metadata().is_ok();
-    let file = File::options().append(true).create(true).open(trace).map_err(Error::io("write", trace))?;
-    let is_device = file.metadata().is_ok_and(|metadata| !metadata.is_file());
-    drop(file);
-    if !existed {
-        let _ = std::fs::remove_file(trace);
-    }
+    let is_device = !matches!(Destination::checked(trace)?, Destination::File(_));
     let mut number = std::process::id();
     loop {
         let mut name = trace.file_stem().unwrap_or_default().to_owned();

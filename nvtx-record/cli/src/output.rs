@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::arguments::Outputs;
+use nvtx_record::__private::{Destination, Output};
 use std::fmt::Display;
 use std::io::{IsTerminal, Write, stderr, stdout};
 use std::path::Path;
@@ -54,32 +55,45 @@ fn cannot_write(path: &Path) -> impl FnOnce(std::io::Error) -> String {
 
 /// Checks that the JSON can be written, and leaves the file as it was.
 pub(crate) fn check_json(outputs: &Outputs) -> Result<()> {
-    let Some(path) = json_file(outputs) else { return Ok(()) };
-    if std::path::absolute(path).ok() == std::path::absolute(&outputs.output).ok() {
-        return Err(format!("the trace and the JSON cannot both go to {}", path.display()).into());
+    if outputs.json.is_some() && json_file(outputs).is_none() && is_standard_output(&outputs.output) {
+        return Err("the trace and the JSON cannot both go to standard output".into());
     }
-    let existed = path.symlink_metadata().is_ok();
-    std::fs::File::options().append(true).create(true).open(path).map_err(cannot_write(path))?;
-    if !existed {
-        std::fs::remove_file(path).map_err(cannot_write(path))?;
+    let Some(path) = json_file(outputs) else { return Ok(()) };
+    if Destination::checked(path)?.is_same_as(&Destination::checked(&outputs.output)?) {
+        return Err(format!("the trace and the JSON cannot both go to {}", path.display()).into());
     }
     Ok(())
 }
 
+fn is_standard_output(path: &Path) -> bool {
+    Destination::of(path).is_ok_and(|destination| destination.is_same_as(&Destination::Descriptor(1)))
+}
+
+fn write_whole(path: &Path, text: &str) -> std::io::Result<()> {
+    let output = Output::open(&Destination::of(path)?)?;
+    output.file().write_all(text.as_bytes())?;
+    output.finish()
+}
+
 pub(crate) fn convert(log: &Path, outputs: &Outputs, occasion: Occasion) -> Result<()> {
+    if let Some(path) = json_file(outputs) {
+        Destination::of(path).map_err(cannot_write(path))?.refuse_if_in(log)?;
+    }
     let mut progress =
         Progress { next: Instant::now() + Duration::from_secs(1), in_place: stderr().is_terminal(), shown: false };
     let report = nvtx_record::convert(log, &outputs.output, |done, total| progress.show(done, total));
     drop(progress);
     let report = report?;
     let json_on_stdout = outputs.json.is_some() && json_file(outputs).is_none();
-    if matches!(occasion, Occasion::Run { .. }) || json_on_stdout {
+    let is_stdout_taken =
+        json_on_stdout || json_file(outputs).into_iter().chain([&*outputs.output]).any(is_standard_output);
+    if matches!(occasion, Occasion::Run { .. }) || is_stdout_taken {
         let _ = writeln!(stderr(), "{report}");
     } else {
         print(&format!("{report}\n"))?;
     }
     match json_file(outputs) {
-        Some(path) => std::fs::write(path, report.to_json()).map_err(cannot_write(path))?,
+        Some(path) => write_whole(path, &report.to_json()).map_err(cannot_write(path))?,
         None if json_on_stdout => print(&report.to_json())?,
         None => {}
     }

@@ -3,7 +3,7 @@
 use crate::Result;
 use crate::arguments::{Outputs, Recording};
 use crate::output::say;
-use nvtx_record::__private::{DEVICE_PATIENCE_MS, LiveLog, prepare};
+use nvtx_record::__private::{DEVICE_PATIENCE_MS, Destination, LiveLog, prepare};
 use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -78,7 +78,7 @@ impl<'a> Triggers<'a> {
 
     /// `NAME-trigger-N.pftrace` beside the output, with the first number that no file has.
     fn next_name(&mut self) -> PathBuf {
-        let is_file = self.output.metadata().map_or(true, |metadata| metadata.is_file());
+        let is_file = matches!(Destination::of(self.output), Ok(Destination::File(_)));
         let output = if is_file { self.output } else { Path::new("nvtx") };
         loop {
             self.number += 1;

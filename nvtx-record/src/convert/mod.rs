@@ -14,13 +14,15 @@ mod sink;
 pub use report::{Kind, OpenRange, Report, Row, Times};
 
 use crate::Error;
+use crate::output::{Destination, Output};
 use read::LogFile;
 use replay::Replay;
 use sink::{StillOpen, Summary, Timeline};
 use std::fs::File;
 use std::path::Path;
 
-/// Converts a log, which is a folder or one of its files, to a Perfetto trace. The log is left as it is.
+/// Converts a log, which is a folder or one of its files, to a Perfetto trace. The log is left as it is,
+/// and an older trace is replaced only by a whole one.
 ///
 /// `progress` is told how many of how many bytes have been read. A log that is still growing is read
 /// as it stood at the start. One that was cut off or damaged gives what is whole, and the report says
@@ -34,13 +36,9 @@ pub fn convert(
     progress: impl FnMut(u64, u64),
 ) -> Result<Report, Error> {
     let ((paths, notes), trace) = (read::files_of(log.as_ref())?, trace.as_ref());
-    // Nothing is overwritten for a log that is plainly unusable, least of all the log itself.
-    if trace
-        .canonicalize()
-        .is_ok_and(|trace| paths.iter().any(|path| path.canonicalize().is_ok_and(|path| path == trace)))
-    {
-        return Err(Error::io("write", trace)(std::io::Error::other("that is the log itself")));
-    }
+    let destination = Destination::of(trace).map_err(Error::io("write", trace))?;
+    destination.refuse_if_in(log.as_ref())?;
+    paths.iter().try_for_each(|path| destination.refuse_if_in(path))?;
     let (mut files, mut errors) = (Vec::new(), Vec::new());
     for path in &paths {
         LogFile::open(path).map_or_else(|error| errors.push(error), |file| files.push(file));
@@ -50,12 +48,10 @@ pub fn convert(
     }
     let mut report = Report { notes, ..Report::default() };
     report.notes.extend(errors.iter().map(unusable_file));
-    let output = File::create(trace).map_err(Error::io("write", trace))?;
-    let converted = convert_files(files, output, trace, &mut report, progress);
-    if converted.is_err() && trace.symlink_metadata().is_ok_and(|metadata| metadata.is_file()) {
-        let _ = std::fs::remove_file(trace);
-    }
-    converted.map(|()| report)
+    let output = Output::open(&destination).map_err(Error::io("write", trace))?;
+    let file = output.file().try_clone().map_err(Error::io("write", trace))?;
+    convert_files(files, file, trace, &mut report, progress)?;
+    output.finish().map_err(Error::io("write", trace)).map(|()| report)
 }
 
 fn unusable_file(error: &Error) -> String {

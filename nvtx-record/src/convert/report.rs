@@ -7,6 +7,7 @@ use std::fmt::{self, Write};
 /// The table shows this many rows. The JSON has them all.
 const SHOWN_ROWS: usize = 40;
 const SHOWN_OPEN: usize = 12;
+const SHOWN_THREADS: usize = 16;
 const NAME_WIDTH: usize = 48;
 
 /// What a [`Row`] counts.
@@ -167,11 +168,15 @@ fn printable(text: &str) -> String {
 
 /// As Nsight Systems writes it: `name@domain`.
 fn title(name: &str, domain: &str) -> String {
-    let mut title = printable(name);
-    if let Some((cut, _)) = title.char_indices().nth(NAME_WIDTH) {
-        title.replace_range(cut.., "…");
+    if domain.is_empty() { shortened(name) } else { format!("{}@{}", shortened(name), shortened(domain)) }
+}
+
+fn shortened(text: &str) -> String {
+    let mut text = printable(text);
+    if let Some((cut, _)) = text.char_indices().nth(NAME_WIDTH) {
+        text.replace_range(cut.., "…");
     }
-    if domain.is_empty() { title } else { format!("{title}@{}", printable(domain)) }
+    text
 }
 
 fn duration(nanos: u64) -> String {
@@ -179,7 +184,9 @@ fn duration(nanos: u64) -> String {
         0..1_000 => return format!("{nanos} ns"),
         1_000..1_000_000 => (1e3, "us"),
         1_000_000..1_000_000_000 => (1e6, "ms"),
-        _ => (1e9, "s "),
+        1_000_000_000..9_000_000_000_000 => (1e9, "s "),
+        9_000_000_000_000..10_000_000_000_000_000 => (3600e9, "h "),
+        _ => return format!("{} d ", nanos / 86_400_000_000_000),
     };
     format!("{:.1} {unit}", nanos as f64 / scale)
 }
@@ -243,15 +250,47 @@ impl fmt::Display for Report {
         } else if !self.rows.is_empty() {
             self.write_table(&mut text)?;
         }
-        for open in self.open.chunk_by(|a, b| (a.process, a.thread) == (b.process, b.thread)) {
+        let mut threads = self.open.chunk_by(|a, b| (a.process, a.thread) == (b.process, b.thread));
+        for open in threads.by_ref().take(SHOWN_THREADS) {
             let OpenRange { process, thread, thread_name, .. } = &open[0];
             // Only the scopes are nested.
             let (scopes, others): (Vec<_>, Vec<_>) = open.iter().partition(|range| range.kind == Kind::Scope);
             let lists = [list(&scopes, " > "), list(&others, ", ")].into_iter().filter(|list| !list.is_empty());
             let lists = lists.collect::<Vec<_>>().join("; also ");
-            writeln!(text, "Still open in process {process}, thread {thread} \"{}\": {lists}", printable(thread_name))?;
+            writeln!(text, "Still open in process {process}, thread {thread} \"{}\": {lists}", shortened(thread_name))?;
+        }
+        if let more @ 1.. = threads.count() {
+            writeln!(text, "... and ranges are still open in {more} more threads")?;
         }
         self.notes.iter().try_for_each(|note| writeln!(text, "Note: {}.", printable(note)))?;
         f.write_str(text.trim_end())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn huge_times_names_and_numbers_of_threads_keep_the_table_in_shape() {
+        let name = "x".repeat(16_000);
+        let row = |nanos| {
+            let times = Some(Times { total: nanos, self_time: nanos, mean: nanos, p50: nanos, p99: nanos, max: nanos });
+            Row { kind: Kind::Scope, domain: name.clone(), name: name.clone(), count: 1, times, busy: None }
+        };
+        let open = |thread| OpenRange {
+            process: 1,
+            thread,
+            thread_name: name.clone(),
+            kind: Kind::Scope,
+            domain: String::new(),
+            name: "open".into(),
+        };
+        let times = [9_999_990_000_000, 10_000_000_000_000, 9_999_999_999_999_999, u64::MAX];
+        let table = Report { rows: times.map(row).into(), open: (0..2000).map(open).collect(), ..Report::default() }
+            .to_string();
+        let columns: Vec<_> = table.lines().skip(1).take(4).map(|line| line.split_whitespace().count()).collect();
+        assert_eq!((columns, table.lines().count()), (vec![15; 4], 22), "{table}");
+        assert!(table.lines().all(|line| line.chars().count() < 200) && table.ends_with("in 1984 more threads"));
     }
 }

@@ -5,6 +5,7 @@
 mod attach;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod harm;
+mod outputs;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod outside;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
