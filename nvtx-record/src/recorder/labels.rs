@@ -21,6 +21,8 @@ pub(super) struct Labels {
     /// One less than the number of entries in use, which follows the chunk's size.
     mask: Cell<usize>,
     count: Cell<usize>,
+    /// The site of the last computed name, with `AT_SITE`. This chunk has its origin.
+    last_site: Cell<u32>,
     /// 0, or 16 bits of a hash above a definition's place. It is never more than half full.
     entries: [Cell<u32>; MAX_ENTRIES],
 }
@@ -43,6 +45,7 @@ impl Labels {
     /// Forgets all labels, for a chunk of this size.
     pub(super) fn clear(&self, chunk_size: u32) {
         self.mask.set((chunk_size as usize / 32).clamp(2, MAX_ENTRIES) - 1);
+        self.last_site.set(0);
         self.forget();
     }
 
@@ -166,27 +169,37 @@ pub(super) fn find(desk: &Desk, call: &Call<'_>) -> Option<Found> {
     let hash = key.hash();
     match desk.labels.look_up(key, hash, desk.written()) {
         Ok(place) => Some(Found::At(place)),
-        Err(index) => match key.text.filter(|text| key.is_plain() && text.len() <= 16) {
-            Some(text) => define_short(desk, text, hash, index),
-            None => define(desk, *call, hash, index),
-        },
+        Err(index) => {
+            let [domain, category, _, site] = key.attributes;
+            let is_known_site = site == 0 || site == desk.labels.last_site.get();
+            match key.text.filter(|text| domain | category == 0 && is_known_site && text.len() <= 16) {
+                Some(text) => define_short(desk, text, site, hash, index),
+                None => define(desk, *call, hash, index),
+            }
+        }
     }
 }
 
-/// A computed name is new each time, so the commonest kind is written without a loop or a copy.
+/// A computed name is new each time, so the commonest kind is written without a loop or a copy. It is
+/// in the global domain, with no category or colour, and `site` is 0 or one whose origin the chunk has.
 #[inline(never)]
-fn define_short(desk: &Desk, text: &[u8], hash: u64, index: usize) -> Option<Found> {
+fn define_short(desk: &Desk, text: &[u8], site: u32, hash: u64, index: usize) -> Option<Found> {
     let (len, (first, last)) = (text.len(), ends(text));
     if (first | last) & 0x8080_8080_8080_8080 != 0 || !desk.log().keeps(DomainId::GLOBAL) {
-        return define(desk, Call::new(DomainId::GLOBAL, Name::Text(text)), hash, index);
+        let name = if site == 0 { Name::Text(text) } else { Name::AtSite(text, (site & !AT_SITE) as usize) };
+        return define(desk, Call::new(DomainId::GLOBAL, name), hash, index);
     }
     // The two ends overlap, and agree where they do.
     let overlap = if len < 8 { len.saturating_sub(4) } else { len - 8 };
     let bytes = u128::from(first) | u128::from(last) << (8 * overlap);
-    let record =
-        [long_head(kind::NAME, len), bytes as u32, (bytes >> 32) as u32, (bytes >> 64) as u32, (bytes >> 96) as u32];
+    let ([a, b, c, d], words) = ([0, 32, 64, 96].map(|shift| (bytes >> shift) as u32), len.div_ceil(4));
     let place = desk.state.get().used() as u32;
-    desk.append_first(1 + len.div_ceil(4), record, 0)?;
+    if site == 0 {
+        desk.append_first(1 + words, [long_head(kind::NAME, len), a, b, c, d], 0)?;
+    } else {
+        let head = long_head(kind::LABEL, 4 * (NAME_LEN_AT + words));
+        desk.append_first(NAME_LEN_AT + 1 + words, [head, 0, 0, 0, site, len as u32, a, b, c, d], 0)?;
+    }
     desk.labels.remember(index, hash, place);
     Some(Found::At(place))
 }
@@ -198,6 +211,7 @@ fn define(desk: &Desk, call: Call<'_>, hash: u64, index: usize) -> Option<Found>
     }
     if let Name::AtSite(_, site) = call.name {
         find(desk, &Call::new(call.domain, Name::Registered(site)))?;
+        desk.labels.last_site.set(site as u32 | AT_SITE);
     }
     let place = call.with_name(|name| write(desk, &call, cut_text(name, desk.log().longest_text)))?;
     // A name that had to be mended will never match, and would only lengthen the search.

@@ -143,6 +143,7 @@ fn sites(number: u32) {
     nvtx::mark!(color: nvtx::Color::TEAL, payload: number, "computed {number}");
     let _span = tracing::warn_span!(target: "a target", "span").entered();
     tracing::info!("event {number}");
+    (0..2).for_each(|step| nvtx::mark!("short {}", number * 2 + step));
 }
 
 #[test]
@@ -170,6 +171,7 @@ fn every_site_shows_its_own_source() {
         ["computed", 4, null, null, 3000],
         ["span", 5, "WARN", "a target", 3000],
         ["event", 6, "INFO", module_path!(), 3000],
+        ["short", 7, null, null, 6000],
     ]);
     assert_eq!(query(&program, &sites), expected);
     assert_eq!(
