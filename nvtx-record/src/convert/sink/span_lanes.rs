@@ -13,6 +13,8 @@ use std::rc::Rc;
 const MAX_DEPTH: usize = 500;
 /// How many ended spans a tree with no lane keeps, in case it comes to need one.
 const MAX_WAITING: usize = 4096;
+/// Thousands of roots that are open at once must not each search all the lanes.
+const MAX_SEARCHED: usize = 128;
 /// Lanes are named after their roots. Roots with further names share the lanes called "spans".
 const MAX_TITLES: usize = 64;
 
@@ -149,7 +151,9 @@ impl SpanLanes {
             self.pools.len() - 1
         });
         let pool = &mut self.pools[number];
-        let lane = pool.free.iter().find(|&(_, since)| since < start).map_or(pool.lanes.len(), |(&lane, _)| lane);
+        // Short spans keep to the first lanes and long ones come to the last, so both ends are searched.
+        let mut nearest = pool.free.iter().take(MAX_SEARCHED).chain(pool.free.iter().rev().take(MAX_SEARCHED));
+        let lane = nearest.find(|&(_, since)| since < start).map_or(pool.lanes.len(), |(&lane, _)| lane);
         pool.free.remove(&lane);
         pool.lanes.resize_with(pool.lanes.len().max(lane + 1), Vec::new);
         (number, lane)
