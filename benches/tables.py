@@ -1,6 +1,7 @@
 """Makes the tables of docs/performance.md. Run it through benches/run."""
 
 import re
+import shutil
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -207,6 +208,18 @@ def converter() -> Rows:
         yield [name, f"{size / count:.0f}", f"{peak:.1f}", f"{memory * 1024 / 1e6:.1f}", f"{count / seconds / 1e6:.1f}"]
 
 
+def ranks() -> Rows:
+    yield ["10,000 ranges a rank", "Trace, MB", "Converter, MB", "Seconds to convert", "Lines of summary"]
+    for count in (4, 256):
+        shutil.rmtree(scratch("job"), ignore_errors=True)
+        C.recorded().under("mpirun", "-n", str(count), "env", "NVTX_RECORD_LOG=job").output("scope-literal", 10_000)
+        reports = [run("/usr/bin/time", "-f", "took %e %M", RECORD, "report", "job") for _ in range(3)]
+        find(f"slowest of {count} ranks", reports[0])
+        seconds, memory = min(tuple(map(float, find(r"took (\S+) (\d+)", report))) for report in reports)
+        size, lines = scratch("nvtx.pftrace").stat().st_size, len(reports[0].splitlines()) - 2
+        yield [f"{count} ranks under `mpirun`", f"{size / 1e6:.1f}", f"{memory * 1024 / 1e6:.1f}", f"{seconds:.2f}", str(lines)]
+
+
 def collector() -> Rows:
     yield ["200 kernels on the driver double", "% of a core, pending", "% afterwards", "Worst doubt, µs"]
     for name, case, settings in (
@@ -237,7 +250,7 @@ def soak() -> Rows:
         yield [name, *(f"{OURS.idle().once(case, count)[1]:.1f}" for count in (MILLION, 100 * MILLION))]
 
 
-TABLES: list[Callable[[], Rows]] = [ranges, features, spans, idle, attach, nsight, program, startup, build, recorder, profilers, recorded_spans, slowest, converter, collector, soak]
+TABLES: list[Callable[[], Rows]] = [ranges, features, spans, idle, attach, nsight, program, startup, build, recorder, profilers, recorded_spans, slowest, converter, ranks, collector, soak]
 
 
 def main() -> None:

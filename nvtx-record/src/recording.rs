@@ -1,7 +1,8 @@
 //! A program recording itself.
 
+use crate::convert::Conversion;
 use crate::convert::read::copy_log;
-use crate::output::Destination;
+use crate::output::{Claim, Destination};
 use crate::recorder::{self, Recorder};
 use crate::settings::Settings;
 use crate::{Error, Options, Report, ToolStatus, convert};
@@ -16,7 +17,8 @@ use std::path::{Path, PathBuf};
 /// libraries and for programs that this one starts, use `nvtx-record run`. A process can have any
 /// number of recordings, one after the other. In between, its annotations cost what they do with no tool.
 ///
-/// The log lies beside the trace, as `NAME-PID.nvtxlog`, until it has been converted.
+/// The log lies beside the trace, as `NAME-PID.nvtxlog`, until it has been converted. If another run
+/// writes `trace` meanwhile, this one gets a name with its rank or process id, which the report gives.
 ///
 /// # Errors
 /// [`Error::Unavailable`] if another tool or recording has the events, as under Nsight. No file is
@@ -80,7 +82,7 @@ pub struct Recording {
     recorder: Option<&'static offer::Recorder>,
     process: u32,
     snapshots: Snapshots,
-    trace: PathBuf,
+    trace: Claim,
 }
 
 /// Takes snapshots of a [`Recording`] from anywhere, such as a request handler or a panic hook.
@@ -98,6 +100,7 @@ impl Recording {
         is_free.then_some(()).ok_or_else(unavailable)?;
         let trace = std::path::absolute(trace).map_err(Error::io("write", trace))?;
         let log = prepare(&trace)?;
+        let trace = Claim::new(&trace, None);
         let recorder = begin_in(&log, settings).inspect_err(|_| _ = std::fs::remove_dir_all(&log))?;
         // This opens the gate now, and wakes the `tracing` layer.
         Attached::get();
@@ -133,7 +136,13 @@ impl Recording {
         (recorder.finish)();
         // This closes the gate now, and puts the `tracing` layer to sleep.
         Attached::get();
-        let report = convert(&self.snapshots.log, &self.trace, |_, _| ())?;
+        let conversion = Conversion { logs: vec![self.snapshots.log.clone()], ..Conversion::default() };
+        let converted = conversion.run(&self.trace, |_, _| ())?;
+        let mut report = converted.report;
+        if converted.trace != self.trace.path() {
+            let (wanted, trace) = (self.trace.path().display(), converted.trace.display());
+            report.notes.push(format!("another run wrote {wanted} meanwhile, so this trace is {trace}"));
+        }
         let _ = std::fs::remove_dir_all(&self.snapshots.log);
         Ok(report)
     }
@@ -149,16 +158,32 @@ impl Snapshots {
     /// # Errors
     /// If the trace cannot be written, or the recording has ended.
     pub fn snapshot(&self, trace: impl AsRef<Path>) -> Result<Report, Error> {
-        convert_copy(trace.as_ref(), |folder| copy_log(&self.log, folder))
+        let copy = LogCopy::beside(trace.as_ref())?;
+        copy_log(&self.log, copy.folder())?;
+        convert(copy.folder(), trace, |_, _| ())
     }
 }
 
-/// Converts the log that `copy` puts in an empty folder, and removes that again.
-fn convert_copy(trace: &Path, copy: impl FnOnce(&Path) -> Result<(), Error>) -> Result<Report, Error> {
-    let folder = prepare(trace)?;
-    let report = copy(&folder).and_then(|()| convert(&folder, trace, |_, _| ()));
-    let _ = std::fs::remove_dir_all(folder);
-    report
+/// An empty folder for the copy of a log that is still being written. Dropping this removes it.
+#[derive(Debug)]
+pub struct LogCopy(PathBuf);
+
+impl LogCopy {
+    /// Checks that the trace can be written, and makes the folder.
+    pub fn beside(trace: &Path) -> Result<Self, Error> {
+        prepare(trace).map(Self)
+    }
+
+    /// Where the copy is to go.
+    pub fn folder(&self) -> &Path {
+        &self.0
+    }
+}
+
+impl Drop for LogCopy {
+    fn drop(&mut self) {
+        let _ = std::fs::remove_dir_all(&self.0);
+    }
 }
 
 impl Drop for Recording {
@@ -173,7 +198,7 @@ impl std::fmt::Debug for Recording {
     fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
         f.debug_struct("Recording")
             .field("log", &self.snapshots.log)
-            .field("trace", &self.trace)
+            .field("trace", &self.trace.path())
             .finish_non_exhaustive()
     }
 }

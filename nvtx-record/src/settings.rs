@@ -7,6 +7,15 @@ pub const MAX_BYTES_VARIABLE: &str = "NVTX_RECORD_MAX_BYTES";
 /// The environment variable in which the command passes the other [`Settings`].
 pub const SETTINGS_VARIABLE: &str = "NVTX_RECORD_SETTINGS";
 
+/// The variables in which Open MPI, PMIx, MPICH, torchrun and Slurm give a process its rank. An inner
+/// launcher comes before an outer one.
+const RANK_VARIABLES: [&str; 5] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
+
+/// This process's rank, if a launcher gave it one.
+pub fn rank() -> Option<u32> {
+    RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.trim().parse().ok())
+}
+
 /// The smallest log or ring that holds events.
 pub const SMALLEST_SIZE: u64 = 128 << 10;
 

@@ -125,6 +125,7 @@ mod manual {
     #![doc = include_str!("../../docs/nsight.md")]
     #![doc = include_str!("../../docs/production.md")]
     #![doc = include_str!("../../docs/recording.md")]
+    #![doc = include_str!("../../docs/reports.md")]
     #![doc = include_str!("../../docs/tracing.md")]
     #![doc = include_str!("../../docs/troubleshooting.md")]
 }

@@ -1,8 +1,8 @@
 //! The command line.
 
 use crate::units;
-use clap::{Args, Parser};
-use nvtx_record::__private::{Domains, Settings, Trigger};
+use clap::{Args, CommandFactory, Parser, ValueEnum};
+use nvtx_record::__private::{Domains, Settings, Split, Trigger};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -29,14 +29,12 @@ pub(crate) enum Cli {
         #[command(flatten)]
         outputs: Outputs,
     },
-    /// Converts a log that was left behind or made by hand
-    #[command(after_help = "Example: nvtx-record report app-1234.nvtxlog -o app.pftrace")]
-    Report {
-        /// The log's folder, or one of its files
-        log: PathBuf,
-        #[command(flatten)]
-        outputs: Outputs,
-    },
+    /// Converts logs that were kept, from one host or many
+    #[command(after_help = "Example: nvtx-record report *.nvtxlog --from 2s --to 7s --tree -o job.pftrace")]
+    Report(Report),
+    /// Compares two summaries that --json wrote
+    #[command(after_help = "Example: nvtx-record diff main.json branch.json --fail-above 20%")]
+    Diff(Diff),
     /// Unpacks the recorder's library and prints its path, for NVTX_INJECTION64_PATH
     #[command(after_help = "Example: NVTX_INJECTION64_PATH=$(nvtx-record library ~/.cache/nvtx-record) ./app")]
     Library {
@@ -70,14 +68,70 @@ pub(crate) struct Attach {
     pub(crate) timeout: Duration,
 }
 
-#[derive(Args, Clone)]
+#[derive(Args)]
+pub(crate) struct Report {
+    /// Each log's folder, or one of its files
+    #[arg(value_name = "LOG", required = true)]
+    pub(crate) logs: Vec<PathBuf>,
+    #[command(flatten)]
+    pub(crate) outputs: Outputs,
+    /// Leave out what came before this time, counted from the first event
+    #[arg(long, value_name = "TIME", value_parser = units::duration)]
+    pub(crate) from: Option<Duration>,
+    /// Leave out what came after this time, counted from the first event
+    #[arg(long, value_name = "TIME", value_parser = units::nonzero_duration)]
+    pub(crate) to: Option<Duration>,
+    #[command(flatten)]
+    pub(crate) domains: DomainNames,
+}
+
+#[derive(Args)]
+pub(crate) struct Diff {
+    /// The summary to compare against
+    #[arg(value_name = "OLD.json")]
+    pub(crate) old: PathBuf,
+    /// The newer summary
+    #[arg(value_name = "NEW.json")]
+    pub(crate) new: PathBuf,
+    /// Exit with 1 if a range's median has grown by more than this, such as 20%, and by more than noise
+    #[arg(long, value_name = "PERCENT", value_parser = units::percentage)]
+    pub(crate) fail_above: Option<f64>,
+}
+
+#[derive(Args)]
 pub(crate) struct Outputs {
-    /// The Perfetto trace to write
-    #[arg(short, long, value_name = "FILE", default_value = "nvtx.pftrace")]
-    pub(crate) output: PathBuf,
+    /// The Perfetto trace to write. In any output's name, %p is the program's process id, %h the host and
+    /// %q{VAR} a variable [default: nvtx.pftrace]
+    #[arg(short, long, value_name = "FILE")]
+    pub(crate) output: Option<PathBuf>,
     /// Also write the summary as JSON; - is standard output
     #[arg(long, value_name = "FILE")]
     pub(crate) json: Option<PathBuf>,
+    /// Also write the stacks for flame-graph tools; - is standard output
+    #[arg(long, value_name = "FILE")]
+    pub(crate) folded: Option<PathBuf>,
+    /// Also print the call tree, with total and self time
+    #[arg(long)]
+    pub(crate) tree: bool,
+    /// Give each process, or each thread, rows of its own
+    #[arg(long, value_name = "WHAT")]
+    pub(crate) by: Option<By>,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(crate) enum By {
+    Process,
+    Thread,
+}
+
+#[derive(Args)]
+pub(crate) struct DomainNames {
+    /// Keep only these domains; the global one is called default
+    #[arg(long, value_name = "NAME")]
+    domain: Vec<String>,
+    /// Leave out these domains
+    #[arg(long, value_name = "NAME")]
+    exclude_domain: Vec<String>,
 }
 
 #[derive(Args)]
@@ -88,12 +142,8 @@ pub(crate) struct Recording {
     /// Record for this long, then write the trace; the program goes on [default: until it ends, or Ctrl-C]
     #[arg(long, value_name = "TIME", value_parser = units::nonzero_duration)]
     pub(crate) duration: Option<Duration>,
-    /// Record only these domains; the global one is called default
-    #[arg(long, value_name = "NAME")]
-    domain: Vec<String>,
-    /// Leave out these domains
-    #[arg(long, value_name = "NAME")]
-    exclude_domain: Vec<String>,
+    #[command(flatten)]
+    domains: DomainNames,
     /// Keep only the newest events, in this much memory, such as 64M
     #[arg(long, value_name = "SIZE", value_parser = units::size, conflicts_with = "max_size")]
     ring: Option<u64>,
@@ -112,6 +162,34 @@ pub(crate) struct Recording {
     pub(crate) keep_log: bool,
 }
 
+impl Cli {
+    /// Exits with 2 if the command line is wrong.
+    pub(crate) fn read() -> Self {
+        let cli = Self::parse();
+        if let Self::Report(Report { from: Some(from), to: Some(to), .. }) = &cli
+            && from >= to
+        {
+            Self::command().error(clap::error::ErrorKind::ValueValidation, "--to must be later than --from").exit();
+        }
+        cli
+    }
+}
+
+impl By {
+    pub(crate) fn split(self) -> Split {
+        match self {
+            Self::Process => Split::Process,
+            Self::Thread => Split::Thread,
+        }
+    }
+}
+
+impl DomainNames {
+    pub(crate) fn chosen(&self) -> Domains {
+        Domains { included: domain_names(&self.domain), excluded: domain_names(&self.exclude_domain) }
+    }
+}
+
 /// A name with commas stands for itself and for each of its parts.
 fn domain_names(given: &[String]) -> Vec<String> {
     let parts = given.iter().filter(|name| name.contains(',')).flat_map(|name| name.split(',').map(str::trim));
@@ -127,7 +205,7 @@ impl Recording {
         Ok(Settings {
             max_bytes: self.max_size.map_or_else(|| Settings::from_env().map(|settings| settings.max_bytes), Ok)?,
             ring: self.ring.or((!self.trigger.is_empty()).then_some(DEFAULT_RING)),
-            domains: Domains { included: domain_names(&self.domain), excluded: domain_names(&self.exclude_domain) },
+            domains: self.domains.chosen(),
             triggers: self.trigger.clone(),
             ..Settings::default()
         })
@@ -135,6 +213,6 @@ impl Recording {
 
     /// Whether an option may be why there are no events.
     pub(crate) fn is_narrowed(&self) -> bool {
-        self.delay.is_some() || self.duration.is_some() || !self.domain.is_empty() || !self.exclude_domain.is_empty()
+        self.delay.is_some() || self.duration.is_some() || !self.domains.chosen().keeps_all()
     }
 }

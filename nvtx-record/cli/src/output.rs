@@ -1,12 +1,12 @@
-//! Converts a log and tells the user about it.
+//! Converts logs and tells the user about it.
 
 use crate::Result;
-use crate::arguments::Outputs;
-use nvtx_record::__private::{Destination, Output};
-use std::fmt::Display;
-use std::io::{IsTerminal, Write, stderr, stdout};
+use crate::arguments::{self, Report};
+use crate::rival::Rival;
+use crate::targets::{Targets, say_if_renamed};
+use crate::terminal::{Progress, print, quoted, say, tell};
+use nvtx_record::__private::{Conversion, Converted, duration};
 use std::path::Path;
-use std::time::{Duration, Instant};
 
 const WHAT_TO_CHECK: &str = "\
 Check that:
@@ -16,131 +16,139 @@ Check that:
   - the disk is not full.
 With NVTX_LOG=1, a Rust program says why it has no tool.";
 
+const NONE_IN_WINDOW: &str = "The program may have made none in the time and the domains that were recorded.";
+
+/// Perfetto's UI has a few gigabytes of memory, and needs several times a trace's size.
+const TOO_LARGE: u64 = 500_000_000;
+
 /// What came before a conversion.
-#[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Occasion {
     Report,
     /// Standard output is the program's, so the summary goes to standard error.
     Run {
         is_narrowed: bool,
+        rival: Option<Rival>,
     },
     /// The recorder is known to have been in the program.
     #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
     Live,
 }
 
-const NONE_IN_WINDOW: &str = "The program may have made none in the time and the domains that were recorded.";
-
-/// A closed standard error is no reason to panic.
-pub(crate) fn say(message: impl Display) {
-    let _ = writeln!(stderr(), "nvtx-record: {message}");
+/// `nvtx-record report`.
+pub(crate) fn report(options: &Report) -> Result<()> {
+    let nanos = |time: std::time::Duration| time.as_nanos() as u64;
+    let conversion = Conversion {
+        logs: options.logs.clone(),
+        from: options.from.map(nanos),
+        to: options.to.map(nanos),
+        domains: options.domains.chosen(),
+        ..Conversion::default()
+    };
+    convert(conversion, &Targets::new(&options.outputs, std::process::id())?, &Occasion::Report).map(drop)
 }
 
-pub(crate) fn print(text: &str) -> Result<()> {
-    match stdout().write_all(text.as_bytes()) {
-        Err(error) if error.kind() != std::io::ErrorKind::BrokenPipe => {
-            Err(format!("cannot write to standard output: {error}").into())
-        }
-        _ => Ok(()),
-    }
-}
-
-fn json_file(outputs: &Outputs) -> Option<&Path> {
-    outputs.json.as_deref().filter(|path| *path != Path::new("-"))
-}
-
-fn cannot_write(path: &Path) -> impl FnOnce(std::io::Error) -> String {
-    move |error| format!("cannot write {}: {error}", path.display())
-}
-
-/// Checks that the JSON can be written, and leaves the file as it was.
-pub(crate) fn check_json(outputs: &Outputs) -> Result<()> {
-    if outputs.json.is_some() && json_file(outputs).is_none() && is_standard_output(&outputs.output) {
-        return Err("the trace and the JSON cannot both go to standard output".into());
-    }
-    let Some(path) = json_file(outputs) else { return Ok(()) };
-    if Destination::checked(path)?.is_same_as(&Destination::checked(&outputs.output)?) {
-        return Err(format!("the trace and the JSON cannot both go to {}", path.display()).into());
-    }
-    Ok(())
-}
-
-fn is_standard_output(path: &Path) -> bool {
-    Destination::of(path).is_ok_and(|destination| destination.is_same_as(&Destination::Descriptor(1)))
-}
-
-fn write_whole(path: &Path, text: &str) -> std::io::Result<()> {
-    let output = Output::open(&Destination::of(path)?)?;
-    output.file().write_all(text.as_bytes())?;
-    output.finish()
-}
-
-pub(crate) fn convert(log: &Path, outputs: &Outputs, occasion: Occasion) -> Result<()> {
-    if let Some(path) = json_file(outputs) {
-        Destination::of(path).map_err(cannot_write(path))?.refuse_if_in(log)?;
-    }
-    let mut progress =
-        Progress { next: Instant::now() + Duration::from_secs(1), in_place: stderr().is_terminal(), shown: false };
-    let report = nvtx_record::convert(log, &outputs.output, |done, total| progress.show(done, total));
+/// Writes all the outputs. Says whether the trace is too large, so that the logs are still needed.
+fn convert(mut conversion: Conversion, targets: &Targets<'_>, occasion: &Occasion) -> Result<bool> {
+    targets.refuse_if_in(&conversion.logs)?;
+    conversion.split = targets.options.by.map(arguments::By::split);
+    conversion.wants_tree = targets.options.tree || targets.folded.is_some();
+    let mut progress = Progress::new();
+    let converted = conversion.run(&targets.trace, |done, total| progress.show(done, total));
     drop(progress);
-    let report = report?;
-    let json_on_stdout = outputs.json.is_some() && json_file(outputs).is_none();
-    let is_stdout_taken =
-        json_on_stdout || json_file(outputs).into_iter().chain([&*outputs.output]).any(is_standard_output);
-    if matches!(occasion, Occasion::Run { .. }) || is_stdout_taken {
-        let _ = writeln!(stderr(), "{report}");
-    } else {
-        print(&format!("{report}\n"))?;
-    }
-    match json_file(outputs) {
-        Some(path) => write_whole(path, &report.to_json()).map_err(cannot_write(path))?,
-        None if json_on_stdout => print(&report.to_json())?,
-        None => {}
-    }
+    let converted = converted?;
+
+    let Converted { report, tree, trace, .. } = &converted;
+    let rivalry = match occasion {
+        Occasion::Run { rival: Some(rival), .. } => rival.explain(converted.has_files),
+        _ => None,
+    };
+    let summary =
+        if targets.options.tree && !report.is_empty() { format!("{report}\n\n{tree}") } else { report.to_string() };
     match occasion {
-        _ if !report.is_empty() => {
-            say(format_args!("wrote {}; open it at https://ui.perfetto.dev", outputs.output.display()))
-        }
-        Occasion::Live => _ = writeln!(stderr(), "{NONE_IN_WINDOW}"),
-        Occasion::Run { is_narrowed: true } => _ = writeln!(stderr(), "{NONE_IN_WINDOW}\n{WHAT_TO_CHECK}"),
-        _ => _ = writeln!(stderr(), "{WHAT_TO_CHECK}"),
+        // That there were no events would be untrue.
+        _ if rivalry.is_some() && !converted.has_files => {}
+        Occasion::Report | Occasion::Live if !targets.takes_standard_output() => print(summary)?,
+        _ => tell(summary),
     }
-    Ok(())
+    say_if_renamed(&targets.trace, trace);
+    if let Some(json) = &targets.json {
+        json.write(|output| output.write_all(report.to_json().as_bytes()))?;
+    }
+    if let Some(folded) = &targets.folded {
+        folded.write(|mut output| tree.write_folded(&mut output))?;
+    }
+    rivalry.iter().for_each(say);
+    if !report.is_empty() {
+        say(format_args!("wrote {}; open it at https://ui.perfetto.dev", trace.display()));
+    } else if rivalry.is_none() {
+        tell(why_empty(&converted, occasion));
+    }
+    let warning = size_warning(&conversion, &converted, TOO_LARGE);
+    Ok(warning.inspect(|warning| say(warning)).is_some())
 }
 
-/// Converts a log that this command made, and removes it unless that fails or it is to be kept.
+fn why_empty(converted: &Converted, occasion: &Occasion) -> String {
+    match (occasion, converted.whole_length) {
+        (Occasion::Report, Some(length)) => {
+            let length = duration(length);
+            format!(
+                "There are none in the time and the domains that were asked for. All the events take {}.",
+                length.trim_end()
+            )
+        }
+        (Occasion::Live, _) => NONE_IN_WINDOW.into(),
+        (Occasion::Run { is_narrowed: true, .. }, _) => format!("{NONE_IN_WINDOW}\n{WHAT_TO_CHECK}"),
+        _ => WHAT_TO_CHECK.into(),
+    }
+}
+
+/// Gives the command for the first part of the trace that has two fifths of the size which is too large.
+fn size_warning(conversion: &Conversion, converted: &Converted, too_large: u64) -> Option<String> {
+    let bytes = Some(converted.size.bytes()).filter(|&bytes| bytes > too_large)?;
+    let from = conversion.from.unwrap_or(0) / 1_000_000;
+    let to = (converted.size.time_at(too_large / 5 * 2)? / 1_000_000).max(from + 1);
+    let mut words: Vec<_> = conversion.logs.iter().map(quoted).collect();
+    let options = [("--domain", &conversion.domains.included), ("--exclude-domain", &conversion.domains.excluded)];
+    for (option, names) in options {
+        words.extend(names.iter().map(|name| format!("{option}={}", quoted(name))));
+    }
+    Some(format!(
+        "warning: at {} MB the trace may be too large for Perfetto's UI; cut it with: \
+        nvtx-record report {} --from {from}ms --to {to}ms -o part.pftrace",
+        bytes / 1_000_000,
+        words.join(" ")
+    ))
+}
+
+/// Converts a log that this command made, and removes it unless it is to be kept or is still needed.
 /// Says whether the conversion worked.
-pub(crate) fn convert_own(log: &Path, outputs: &Outputs, occasion: Occasion, keeps_log: bool) -> bool {
-    let is_converted = convert(log, outputs, occasion).map_err(say).is_ok();
-    if is_converted && !keeps_log {
+pub(crate) fn convert_own(log: &Path, targets: &Targets<'_>, occasion: &Occasion, keeps_log: bool) -> bool {
+    let conversion = Conversion { logs: vec![log.into()], ..Conversion::default() };
+    let is_too_large = convert(conversion, targets, occasion).map_err(say);
+    if is_too_large == Ok(false) && !keeps_log {
         let _ = std::fs::remove_dir_all(log);
     } else {
-        say(format_args!("kept the log; convert it with: nvtx-record report {}", log.display()));
+        say(format_args!("kept the log; convert it with: nvtx-record report {}", quoted(log)));
     }
-    is_converted
+    is_too_large.is_ok()
 }
 
-/// Speaks only once a conversion has taken a second.
-struct Progress {
-    next: Instant,
-    in_place: bool,
-    shown: bool,
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use nvtx_record::__private::Claim;
 
-impl Progress {
-    fn show(&mut self, done: u64, total: u64) {
-        if Instant::now() >= self.next {
-            let (pause, end) = if self.in_place { (200, '\r') } else { (5000, '\n') };
-            (self.next, self.shown) = (Instant::now() + Duration::from_millis(pause), true);
-            let _ = write!(stderr(), "nvtx-record: converting, {:3}%{end}", done * 100 / total.max(1));
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        if self.shown && self.in_place {
-            let _ = write!(stderr(), "{:30}\r", "");
-        }
+    #[test]
+    fn a_large_trace_gets_the_command_that_cuts_it() {
+        let log = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/logs/format-1/telemetry.log");
+        let mut conversion = Conversion { logs: vec![log.into()], ..Conversion::default() };
+        conversion.domains.excluded.push("a b".into());
+        let folder = tempfile::tempdir().unwrap();
+        let converted = conversion.run(&Claim::replacing(&folder.path().join("trace")), |_, _| ()).unwrap();
+        let size = folder.path().join("trace").metadata().unwrap().len();
+        assert_eq!(size_warning(&conversion, &converted, size), None);
+        let warning = size_warning(&conversion, &converted, size - 1).unwrap();
+        let command = format!("nvtx-record report {} --exclude-domain={} --from 0ms --to ", quoted(log), quoted("a b"));
+        assert!(warning.contains(&command), "{warning}");
     }
 }

@@ -68,6 +68,15 @@ pub(crate) fn nonzero_duration(text: &str) -> Result<Duration, String> {
     })
 }
 
+/// A share such as `20%`, as a fraction. A bare number is a percentage too.
+pub(crate) fn percentage(text: &str) -> Result<f64, String> {
+    let text = text.trim();
+    match number(text.strip_prefix('+').unwrap_or(text)) {
+        Some((billionths, "%" | "")) => Ok(billionths as f64 / BILLION as f64 / 100.0),
+        _ => Err("expected a percentage, such as 20%".into()),
+    }
+}
+
 /// `name>duration` or `name@domain>duration`. The name may have any characters.
 pub(crate) fn trigger(text: &str) -> Result<Trigger, String> {
     const EXAMPLE: &str =
@@ -104,6 +113,12 @@ mod tests {
         {
             assert!(duration(text).unwrap_err().contains("such as"), "{text}");
         }
+    }
+
+    #[test]
+    fn percentages_are_read_as_people_write_them() {
+        assert_eq!(["20%", " 20 % ", "20", "+20.0%"].map(percentage), [const { Ok(0.2) }; 4]);
+        assert_eq!(["", "%", "-5%", "20x", "NaN"].map(|text| percentage(text).is_err()), [true; 5]);
     }
 
     #[test]

@@ -1,9 +1,9 @@
 //! What the command does for logs that are being written: saves them when a trigger fires, and ends them.
 
 use crate::Result;
-use crate::arguments::{Outputs, Recording};
-use crate::output::say;
-use nvtx_record::__private::{DEVICE_PATIENCE_MS, Destination, LiveLog, prepare};
+use crate::arguments::Recording;
+use crate::terminal::say;
+use nvtx_record::__private::{Claim, Conversion, DEVICE_PATIENCE_MS, Destination, LiveLog, LogCopy};
 use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -36,9 +36,9 @@ pub(crate) struct Triggers<'a> {
 }
 
 impl<'a> Triggers<'a> {
-    pub(crate) fn new(options: &'a Recording, outputs: &'a Outputs) -> Self {
+    pub(crate) fn new(options: &'a Recording, output: &'a Path) -> Self {
         let (seen, saved, number, unsaved, conversions) = Default::default();
-        Self { options, output: &outputs.output, seen, saved, number, unsaved, conversions }
+        Self { options, output, seen, saved, number, unsaved, conversions }
     }
 
     /// Gives a description of the latest range that fired in this log since the last look, if any.
@@ -56,21 +56,20 @@ impl<'a> Triggers<'a> {
 
     /// Has `copy` put the logs in a folder now, before a ring moves on, and converts that meanwhile.
     pub(crate) fn save(&mut self, what: String, copy: impl FnOnce(&Path) -> Result<()>) {
-        let trace = self.next_name();
+        let trace = Claim::new(&self.next_name(), None);
         self.saved += 1;
         let limit = match self.options.max_triggers {
             most if self.saved == most => format!("; that is the last of {most}, which --max-triggers sets"),
             _ => String::new(),
         };
-        let copied = prepare(&trace).map(|folder| (copy(&folder), folder));
+        let copied = LogCopy::beside(trace.path()).map_err(Into::into).and_then(|log| copy(log.folder()).map(|()| log));
         self.conversions.push(std::thread::spawn(move || {
-            let converted: Result<_> = copied.map_err(Into::into).and_then(|(copied, folder)| {
-                let converted = copied.and_then(|()| Ok(nvtx_record::convert(&folder, &trace, |_, _| ())?));
-                let _ = std::fs::remove_dir_all(folder);
-                converted
+            let converted = copied.and_then(|log| {
+                let conversion = Conversion { logs: vec![log.folder().into()], ..Conversion::default() };
+                Ok(conversion.run(&trace, |_, _| ())?)
             });
             match converted {
-                Ok(_) => say(format_args!("{what}: saved {}{limit}", trace.display())),
+                Ok(converted) => say(format_args!("{what}: saved {}{limit}", converted.trace.display())),
                 Err(error) => say(format_args!("{what}, but its trace is lost: {error}")),
             }
         }));

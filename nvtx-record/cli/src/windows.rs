@@ -11,13 +11,13 @@ unsafe extern "system" {
 }
 
 /// Runs the program. The console sends Ctrl-C to it too, so we only have to outlive that.
-pub(crate) fn run_to_end(command: &mut Command, started: impl FnOnce()) -> io::Result<ExitStatus> {
+pub(crate) fn run_to_end(command: &mut Command, started: impl FnOnce(u32)) -> io::Result<ExitStatus> {
     extern "system" fn survive(_: u32) -> i32 {
         1
     }
     let survive: extern "system" fn(u32) -> i32 = survive;
     SetConsoleCtrlHandler(survive, 1);
-    let status = command.spawn().inspect(|_| started()).and_then(|mut child| child.wait());
+    let status = command.spawn().inspect(|child| started(child.id())).and_then(|mut child| child.wait());
     SetConsoleCtrlHandler(survive, 0);
     status
 }

@@ -1,25 +1,31 @@
-//! Turns a log into a trace and a report, a chunk at a time, in three stages that know nothing of
+//! Turns logs into a trace and a report, a chunk at a time, in three stages that know nothing of
 //! the next: a reader for each format (`read`), a replay that pairs ranges up (`replay`), and the
 //! sinks that make something of them (`sink`).
 
+mod clocks;
 #[cfg(test)]
 mod fuzz;
 mod model;
-#[doc(hidden)]
 pub(crate) mod read;
 mod replay;
-mod report;
+pub(crate) mod report;
+mod roster;
+mod selection;
 mod sink;
 
 pub use report::{Kind, OpenRange, Report, Row, Times};
+pub use sink::{Split, TraceSize};
 
 use crate::Error;
-use crate::output::{Destination, Output};
-use read::LogFile;
+use crate::output::{Claim, Destination, Output};
+use crate::settings::Domains;
+use read::{LogFile, Logs};
 use replay::Replay;
-use sink::{StillOpen, Summary, Timeline};
-use std::fs::File;
-use std::path::Path;
+use report::CallTree;
+use roster::Facts;
+use selection::{FirstEvent, Selection};
+use sink::{Calls, StillOpen, Streams, Summary, Timeline};
+use std::path::{Path, PathBuf};
 
 /// Converts a log, which is a folder or one of its files, to a Perfetto trace. The log is left as it is,
 /// and an older trace is replaced only by a whole one.
@@ -35,55 +41,108 @@ pub fn convert(
     trace: impl AsRef<Path>,
     progress: impl FnMut(u64, u64),
 ) -> Result<Report, Error> {
-    let ((paths, notes), trace) = (read::files_of(log.as_ref())?, trace.as_ref());
-    let destination = Destination::of(trace).map_err(Error::io("write", trace))?;
-    destination.refuse_if_in(log.as_ref())?;
-    paths.iter().try_for_each(|path| destination.refuse_if_in(path))?;
-    let (mut files, mut errors) = (Vec::new(), Vec::new());
-    for path in &paths {
-        LogFile::open(path).map_or_else(|error| errors.push(error), |file| files.push(file));
-    }
-    if files.is_empty() && !errors.is_empty() {
-        return Err(errors.swap_remove(0));
-    }
-    let mut report = Report { notes, ..Report::default() };
-    report.notes.extend(errors.iter().map(unusable_file));
-    let output = Output::open(&destination).map_err(Error::io("write", trace))?;
-    let file = output.file().try_clone().map_err(Error::io("write", trace))?;
-    convert_files(files, file, trace, &mut report, progress)?;
-    output.finish().map_err(Error::io("write", trace)).map(|()| report)
+    let conversion = Conversion { logs: vec![log.as_ref().into()], ..Conversion::default() };
+    Ok(conversion.run(&Claim::replacing(trace.as_ref()), progress)?.report)
 }
 
-fn unusable_file(error: &Error) -> String {
-    format!("a file's events are missing: {error}")
+/// A conversion with all of the command's choices.
+#[derive(Debug, Default)]
+pub struct Conversion {
+    /// Each is a folder or one file.
+    pub logs: Vec<PathBuf>,
+    /// The start of the window to keep, in nanoseconds from the first event.
+    pub from: Option<u64>,
+    /// Its end.
+    pub to: Option<u64>,
+    /// The domains to keep.
+    pub domains: Domains,
+    /// What gets rows and a tree of its own.
+    pub split: Option<Split>,
+    /// Whether to build the call tree.
+    pub wants_tree: bool,
 }
 
-fn convert_files(
-    files: Vec<LogFile>,
-    output: File,
-    trace: &Path,
-    report: &mut Report,
-    mut progress: impl FnMut(u64, u64),
-) -> Result<(), Error> {
-    let mut replay = Replay::new((Timeline::new(output), (Summary::default(), StillOpen::default())));
-    let (total, mut done) = (files.iter().map(LogFile::size).sum(), 0);
-    for file in files {
-        let size = file.size();
-        replay.program = file.program();
-        let read = file.read(&mut replay, report, &mut |replay, position| {
-            progress(done + position, total);
-            replay.sink.0.flush().map_err(Error::io("write", trace))
-        });
-        match read {
-            Err(error @ Error::Io { action: "read", .. }) => {
-                model::Events::end_of_file(&mut replay, &|_, _, _| false);
-                report.notes.push(unusable_file(&error));
+/// What a [`Conversion`] made.
+#[derive(Debug)]
+pub struct Converted {
+    /// The summary.
+    pub report: Report,
+    /// Empty unless it was asked for.
+    pub tree: CallTree,
+    /// Where the trace is, which is not the name asked for if another run took that.
+    pub trace: PathBuf,
+    /// How large the trace is.
+    pub size: TraceSize,
+    /// The nanoseconds from the first event of the logs to their last, whatever was selected.
+    pub whole_length: Option<u64>,
+    /// Whether any process left a file, or word that it could not record.
+    pub has_files: bool,
+}
+
+type Sinks = (Timeline, (Summary, (StillOpen, (Streams, Option<Calls>))));
+
+impl Conversion {
+    /// Writes the trace. `progress` is told how many of how many bytes have been read.
+    pub fn run(&self, trace: &Claim, mut progress: impl FnMut(u64, u64)) -> Result<Converted, Error> {
+        let cannot_write = || Error::io("write", trace.path());
+        let logs = Logs::find(&self.logs)?;
+        let destination = Destination::of(trace.path()).map_err(cannot_write())?;
+        self.logs.iter().chain(&logs.paths).try_for_each(|log| destination.refuse_if_in(log))?;
+        let (files, notes) = logs.open()?;
+        let has_files = !files.is_empty() || !notes.is_empty();
+        let facts: Vec<Facts> = files.iter().map(LogFile::facts).collect();
+        let clocks = clocks::align(&facts);
+        let mut report = Report { notes: [clocks.notes, notes].concat(), ..Report::default() };
+        let selection = self.selection(&files, &clocks.shifts);
+
+        let output = Output::open(&destination).map_err(cannot_write())?;
+        let timeline = Timeline::new(output.file().try_clone().map_err(cannot_write())?);
+        let calls = self.wants_tree.then(|| Calls::new(self.split));
+        let sinks: Sinks = (timeline, (Summary::new(self.split), (StillOpen::default(), (Streams::default(), calls))));
+        let mut replay = Replay::new(sinks, selection);
+        let (total, mut done) = (files.iter().map(LogFile::size).sum(), 0);
+        for ((file, facts), shift) in files.into_iter().zip(facts).zip(clocks.shifts) {
+            replay.begin_file(facts, shift);
+            let read = file.read(&mut replay, &mut report, &mut |replay, position| {
+                progress(done + position, total);
+                replay.sink.0.flush().map_err(cannot_write())
+            });
+            match read {
+                Err(error @ Error::Io { action: "read", .. }) => {
+                    model::Events::end_of_file(&mut replay, &|_, _, _| false);
+                    report.notes.push(read::unusable_file(&error));
+                }
+                read => read?,
             }
-            read => read?,
+            done += file.size();
         }
-        done += size;
+
+        let ((timeline, (summary, (still_open, (streams, calls)))), names, extent) = replay.finish();
+        let size = timeline.finish(&names, extent.first).map_err(cannot_write())?;
+        report.rows = summary.into_rows(&names, extent.first);
+        report.open = still_open.into_ranges(&names);
+        report.streams = streams.into_rows(&names, extent.selected_length);
+        report.processes = names.order.iter().map(|&place| names.processes[place].clone()).collect();
+        report.length = extent.selected_length;
+        let tree = calls.map(|calls| calls.into_tree(&names)).unwrap_or_default();
+        let trace = output.finish(trace).map_err(cannot_write())?;
+        Ok(Converted { report, tree, trace, size, whole_length: extent.whole_length, has_files })
     }
-    let (mut timeline, (summary, still_open)) = replay.sink;
-    (report.rows, report.open) = (summary.into_rows(), still_open.into_ranges());
-    timeline.flush().map_err(Error::io("write", trace))
+
+    /// A window is counted from the first event, which takes a pass of its own to find.
+    fn selection(&self, files: &[LogFile], shifts: &[u64]) -> Selection {
+        let first_of = |(file, shift): (&LogFile, &u64)| {
+            let mut first = FirstEvent::default();
+            // The pass that follows reports what is wrong with the file.
+            let _ = file.read(&mut first, &mut Report::default(), &mut |_, _| Ok(()));
+            first.0.map(|time| time.saturating_add(*shift))
+        };
+        let has_window = self.from.is_some() || self.to.is_some();
+        let first = has_window.then(|| files.iter().zip(shifts).filter_map(first_of).min()).flatten().unwrap_or(0);
+        Selection {
+            from: self.from.map_or(0, |from| first.saturating_add(from)),
+            to: self.to.map_or(u64::MAX, |to| first.saturating_add(to)),
+            domains: self.domains.clone(),
+        }
+    }
 }

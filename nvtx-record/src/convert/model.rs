@@ -15,8 +15,8 @@ pub(super) struct Label {
     pub(super) color: Option<u32>,
     pub(super) origin: Option<Rc<Origin>>,
     /// Where the sinks keep what they worked out for the label, so that each event need not look
-    /// its name up: the summary's row for each kind, the trace's id for the name, and the rest as the trace has it.
-    pub(super) rows: [Cell<Option<u32>>; Kind::COUNT],
+    /// its name up: the summary's owner and row for each kind, the trace's id for the name, and the rest as the trace has it.
+    pub(super) rows: [Cell<Option<(u32, u32)>>; Kind::COUNT],
     pub(super) name_id: Cell<Option<u64>>,
     pub(super) encoded: OnceCell<Box<[u8]>>,
 }
@@ -70,6 +70,21 @@ impl Field {
     /// An end of the arrow that `key` stands for.
     pub(super) fn flow(key: impl std::hash::Hash) -> Self {
         Self { name: String::new(), value: Value::Flow(nvtx_sys::hash_of(key)) }
+    }
+
+    /// Its name as the trace has it, and its value. `None` if it is not shown as a value.
+    pub(super) fn into_json(self) -> Option<(String, serde_json::Value)> {
+        let value = match self.value {
+            Value::Int(number) => number.into(),
+            Value::Uint(number) => number.into(),
+            Value::Float(number) if number.is_finite() => number.into(),
+            // JSON has no number for these.
+            Value::Float(number) => number.to_string().into(),
+            Value::Bool(flag) => flag.into(),
+            Value::Text(text) => text.into(),
+            Value::Flow(_) | Value::Span { .. } => return None,
+        };
+        Some((if self.name.is_empty() { "payload".into() } else { self.name }, value))
     }
 }
 
@@ -133,6 +148,8 @@ pub(super) struct Speaker<'a> {
     /// Tells the processes of one file apart. Unlike an id, it is never reused.
     pub(super) process_serial: u32,
     pub(super) process_id: u32,
+    /// 0 if it is not known.
+    pub(super) parent_id: u32,
     pub(super) thread_serial: u64,
     pub(super) thread_id: u32,
     pub(super) name: &'a str,

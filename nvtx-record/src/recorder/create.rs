@@ -19,10 +19,6 @@ use std::time::SystemTime;
 pub const POOL_SIZE: u64 = 24 << 20;
 const MAX_RANGE_SLOTS: u64 = 1 << 16;
 
-/// The variables in which Open MPI, PMIx, MPICH, torchrun and Slurm give a process its rank. An inner
-/// launcher comes before an outer one.
-const RANK_VARIABLES: [&str; 5] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
-
 /// Records into the folder in `NVTX_RECORD_LOG`, or else `nvtx-PID.nvtxlog` in the current one.
 ///
 /// # Errors
@@ -159,9 +155,9 @@ fn lay_out(mode: Mode, size: u64) -> Layout {
 fn write_header(log: &Log, limited_by: u64, is_remote: bool) {
     let Layout { mode, block, small_slots, large_slots, range_slots } = log.layout;
     let flags = [(log.settings.is_late, flag::LATE), (is_remote, flag::REMOTE), (log.origin.is_some(), flag::CYCLES)];
-    let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+    let (started, wall) = now_on_both_clocks();
     let words = [
-        (header::STARTED, nvtx_tool::now()),
+        (header::STARTED, started),
         (header::STARTED_WALL, wall),
         (header::IDENTITY, u64::from(format::VERSION) | u64::from(log.creator) << 32),
         (header::MODE, mode as u64),
@@ -185,6 +181,17 @@ fn write_header(log: &Log, limited_by: u64, is_remote: bool) {
     log.word(0).set(u64::from_le_bytes(*format::MAGIC));
 }
 
+/// One moment on the monotonic clock and on the wall clock. The thread may be held up between the readings,
+/// so the quickest of a few tries counts.
+fn now_on_both_clocks() -> (u64, u64) {
+    let read = |_| {
+        let before = nvtx_tool::now();
+        let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        (nvtx_tool::now() - before, before, wall)
+    };
+    (0..3).map(read).min().map_or((0, 0), |(_, before, wall)| (before, wall))
+}
+
 fn program_name() -> String {
     let program = std::env::current_exe().unwrap_or_default();
     program.file_name().unwrap_or_default().to_string_lossy().into()
@@ -192,8 +199,7 @@ fn program_name() -> String {
 
 /// What tells this process from the others of a job. The command line is last, since it may be cut.
 fn facts() -> String {
-    let rank = RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.trim().parse::<u32>().ok());
-    let rank = rank.map(|rank| format!("rank={rank}\0")).unwrap_or_default();
+    let rank = crate::settings::rank().map(|rank| format!("rank={rank}\0")).unwrap_or_default();
     let arguments: String = std::env::args_os().map(|word| format!("argument={}\0", word.to_string_lossy())).collect();
     format!("program={}\0host={}\0{rank}{arguments}", program_name(), system::host_name())
 }

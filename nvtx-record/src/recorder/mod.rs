@@ -52,6 +52,7 @@ pub use control::{DEVICE_PATIENCE_MS, serve_client};
 #[cfg(feature = "convert")]
 pub(crate) use create::create_file;
 pub use create::{POOL_SIZE, start_from_env};
+pub use system::host_name;
 
 use core::sync::atomic as sync;
 use desk::Desk;

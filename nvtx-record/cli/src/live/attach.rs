@@ -5,7 +5,9 @@ use super::client::{self, Begun, Client};
 use super::memory_file;
 use super::process::Process;
 use crate::arguments::Attach;
-use crate::output::{self, Occasion, say};
+use crate::output::{self, Occasion};
+use crate::targets::Targets;
+use crate::terminal::say;
 use crate::watch::{self, Triggers};
 use crate::{FAILED, Result, system};
 use nvtx_record::__private::{Drain, Settings, prepare};
@@ -47,7 +49,7 @@ pub(crate) fn attach(options: &Attach) -> Result<()> {
     if settings.to_text().len() >= MAX_SETTINGS_LEN {
         return Err(format!("the names of the domains and triggers take more than {MAX_SETTINGS_LEN} bytes").into());
     }
-    output::check_json(&options.outputs)?;
+    let targets = Targets::new(&options.outputs, options.process)?;
     let process = Process::open(options.process)?;
     let refusal = |cause: &dyn std::fmt::Display| format!("cannot attach to process {}: {cause}", process.id);
     let clients = client::find(&process)?;
@@ -57,15 +59,15 @@ pub(crate) fn attach(options: &Attach) -> Result<()> {
     std::thread::sleep(options.recording.delay.unwrap_or_default());
     system::survive_file_size_limit();
     catch_interruptions();
-    let folder = prepare(&options.outputs.output)?;
+    let folder = prepare(targets.trace.path())?;
     let mut session = Session { options, settings, folder: &folder, clients, taps: Vec::new(), refusal: None };
     if let Err(cause) = session.begin(&process) {
         let _ = std::fs::remove_dir_all(&folder);
         return Err(refusal(&cause).into());
     }
     // What was saved before a failure is still converted.
-    let is_whole = session.record().map_err(say).is_ok();
-    if !output::convert_own(&folder, &options.outputs, Occasion::Live, options.recording.keep_log) || !is_whole {
+    let is_whole = session.record(targets.trace.path()).map_err(say).is_ok();
+    if !output::convert_own(&folder, &targets, &Occasion::Live, options.recording.keep_log) || !is_whole {
         std::process::exit(FAILED);
     }
     Ok(())
@@ -153,8 +155,8 @@ impl Session<'_> {
     }
 
     /// Records until there is a reason to stop, and leaves the program idle whatever happens.
-    fn record(mut self) -> Result<()> {
-        let mut triggers = Triggers::new(&self.options.recording, &self.options.outputs);
+    fn record(mut self, trace: &Path) -> Result<()> {
+        let mut triggers = Triggers::new(&self.options.recording, trace);
         let recorded = self.record_until_stopped(&mut triggers);
         self.clients.iter_mut().for_each(Client::give_up);
         let (logs, mut drains): (Vec<_>, Vec<_>) =

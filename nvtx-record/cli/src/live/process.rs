@@ -89,14 +89,7 @@ impl Process {
     }
 
     pub(super) fn children(&self) -> Vec<u32> {
-        let parent_of = |id: u32| {
-            let stat = String::from_utf8_lossy(&std::fs::read(format!("/proc/{id}/stat")).ok()?).into_owned();
-            stat.rsplit_once(')')?.1.split_whitespace().nth(1)?.parse::<u32>().ok()
-        };
-        let all = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-        all.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
-            .filter(|&id| parent_of(id) == Some(self.id))
-            .collect()
+        crate::procfs::Stat::all().filter(|stat| stat.parent == self.id).map(|stat| stat.id).collect()
     }
 
     /// `None` if that memory, or the whole process, is gone.

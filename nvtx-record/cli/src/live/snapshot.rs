@@ -1,14 +1,15 @@
 //! `nvtx-record snapshot`. It reads the ring out of the program's memory, wherever its file is.
 
 use super::process::{Mapping, Process};
-use crate::Result;
 use crate::arguments::Outputs;
 use crate::output::{self, Occasion};
+use crate::targets::Targets;
+use crate::{FAILED, Result};
 use nvtx_record::__private::{LiveLog, prepare};
 use std::collections::HashSet;
 
 pub(crate) fn snapshot(id: u32, outputs: &Outputs) -> Result<()> {
-    output::check_json(outputs)?;
+    let targets = Targets::new(outputs, id)?;
     let (mut logs, mut seen) = (Vec::new(), HashSet::new());
     add_logs(&Process::open(id)?, &mut logs, &mut seen)?;
     let is_recorded = !logs.is_empty();
@@ -19,12 +20,13 @@ pub(crate) fn snapshot(id: u32, outputs: &Outputs) -> Result<()> {
             format!("process {id} {state}: give --ring to `nvtx-record run` or `nvtx-record attach` first").into()
         );
     }
-    let folder = prepare(&outputs.output)?;
-    let copied =
-        logs.iter().enumerate().try_for_each(|(index, log)| log.copy_to(&folder.join(format!("{id}-{index}.log"))));
-    let converted = copied.map_err(Into::into).and_then(|()| output::convert(&folder, outputs, Occasion::Live));
-    let _ = std::fs::remove_dir_all(folder);
-    converted
+    let folder = prepare(targets.trace.path())?;
+    let copy = |(index, log): (usize, &LiveLog)| log.copy_to(&folder.join(format!("{id}-{index}.log")));
+    logs.iter().enumerate().try_for_each(copy).inspect_err(|_| _ = std::fs::remove_dir_all(&folder))?;
+    if !output::convert_own(&folder, &targets, &Occasion::Live, false) {
+        std::process::exit(FAILED);
+    }
+    Ok(())
 }
 
 /// Adds the logs that the process is writing. If it has none it may be a launcher, such as

@@ -1,8 +1,13 @@
 //! The `nvtx-record` command, as a user runs it.
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
+// `program` finds its test by the name of the closure that it is given.
+#![allow(clippy::redundant_closure)]
 
+mod answers;
 #[cfg(target_os = "linux")]
 mod attach;
+#[path = "../../../../tests/tests/stream/gpu.rs"]
+mod gpu;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod harm;
 mod outputs;
@@ -10,11 +15,14 @@ mod outputs;
 mod outside;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod picture;
+mod ranks;
 #[cfg(target_os = "linux")]
 mod refusals;
 mod run;
 #[cfg(target_os = "linux")]
 mod running;
+#[cfg(target_os = "linux")]
+mod transparent;
 mod window;
 
 use nvtx_tests::{Program, binary, launcher};
@@ -34,7 +42,19 @@ fn command(beside: &Program, arguments: &[&str]) -> Program {
 }
 
 fn summary(program: &Program) -> Value {
-    serde_json::from_slice(&std::fs::read(program.path("summary.json")).unwrap()).unwrap()
+    json_in(program, "summary.json")
+}
+
+fn json_in(program: &Program, file: &str) -> Value {
+    serde_json::from_slice(&std::fs::read(program.path(file)).unwrap()).unwrap()
+}
+
+/// The names in the program's folder that end like this, sorted.
+fn files(program: &Program, ending: &str) -> Vec<String> {
+    let names = program.path(".").read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let mut names: Vec<_> = names.filter(|name| name.ends_with(ending)).collect();
+    names.sort();
+    names
 }
 
 /// The summary's first row with this name, or null.

@@ -6,8 +6,7 @@ use nvtx_tests::program;
 /// Runs the program, and gives the name of its log.
 fn log_of(program: &Program) -> String {
     recorded(program, &["--keep-log"]).run();
-    let names = program.path(".").read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    names.into_iter().find(|name| name.ends_with(".nvtxlog")).unwrap()
+    files(program, ".nvtxlog").remove(0)
 }
 
 fn read(program: &Program, name: &str) -> Vec<u8> {

@@ -6,9 +6,7 @@ use std::io::Write;
 use std::process::Stdio;
 
 fn kept_log(program: &Program) -> Option<String> {
-    let mut names =
-        program.path(".").read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
-    names.find(|name| name.ends_with(".nvtxlog"))
+    files(program, ".nvtxlog").pop()
 }
 
 #[test]

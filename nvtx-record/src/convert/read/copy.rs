@@ -44,6 +44,7 @@ impl LiveLog {
         Ok(Self { layout, source, holds_lease: false.into() })
     }
 
+    /// Whether it keeps only the newest events.
     pub fn is_ring(&self) -> bool {
         self.layout.mode == Mode::Ring
     }
@@ -202,6 +203,7 @@ impl Copy {
 pub struct Drain(Copy);
 
 impl Drain {
+    /// Makes the file that the chunks of `log` are saved to.
     pub fn new(log: &LiveLog, path: &Path) -> Result<Self, Error> {
         let copy = Copy::create(log, path)?;
         copy.write_header(log).map(|()| Self(copy))

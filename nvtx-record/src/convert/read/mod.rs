@@ -10,8 +10,10 @@ pub use copy::{Drain, LiveLog, copy_log};
 
 use super::Report;
 use super::model::Events;
+use super::roster::Facts;
 use crate::{Error, format};
 use source::Source;
+use std::collections::HashSet;
 use std::path::{Path, PathBuf};
 
 /// One file of a log, as it stood when it was opened.
@@ -42,11 +44,11 @@ impl LogFile {
         if is_stub { Ok(Self::Stub(path.into())) } else { Err(Error::NotALog(path.into())) }
     }
 
-    pub(super) fn program(&self) -> String {
+    pub(super) fn facts(&self) -> Facts {
         match self {
-            Self::V1(reader) => reader.program(),
-            Self::V2(reader) => reader.header.program(),
-            Self::Stub(_) => String::new(),
+            Self::V1(reader) => Facts { program: reader.program(), ..Facts::default() },
+            Self::V2(reader) => reader.facts(),
+            Self::Stub(_) => Facts::default(),
         }
     }
 
@@ -62,7 +64,7 @@ impl LogFile {
     /// Yields all events that are whole, and says in the report what is missing. After each chunk it
     /// calls `pause` with the bytes read so far.
     pub(super) fn read<E: Events>(
-        self,
+        &self,
         events: &mut E,
         report: &mut Report,
         pause: &mut dyn FnMut(&mut E, u64) -> Result<(), Error>,
@@ -78,6 +80,52 @@ impl LogFile {
             }
         }
     }
+}
+
+/// The files of several logs.
+pub(super) struct Logs {
+    pub(super) paths: Vec<PathBuf>,
+    notes: Vec<String>,
+}
+
+impl Logs {
+    /// A file that is named twice, or with its folder, counts once.
+    pub(super) fn find(logs: &[PathBuf]) -> Result<Self, Error> {
+        let (mut paths, mut notes, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
+        let mut is_new = |path: &PathBuf| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone()));
+        for log in logs {
+            // A mistyped name is an error, where a damaged file among others is only a note.
+            log.metadata().map_err(Error::io("read", log))?;
+            let (files, failures) = files_of(log)?;
+            paths.extend(files.into_iter().filter(&mut is_new));
+            notes.extend(failures);
+        }
+        Ok(Self { paths, notes })
+    }
+
+    /// Gives the files that can be used, by rank, and notes on the rest.
+    pub(super) fn open(mut self) -> Result<(Vec<LogFile>, Vec<String>), Error> {
+        let (mut files, mut errors) = (Vec::new(), Vec::new());
+        for path in &self.paths {
+            match LogFile::open(path) {
+                Ok(file) => files.push(file),
+                Err(error) => errors.push(error),
+            }
+        }
+        if files.is_empty() && !errors.is_empty() {
+            return Err(errors.swap_remove(0));
+        }
+        files.sort_by_cached_key(|file| {
+            let Facts { rank, host, started, .. } = file.facts();
+            (rank.is_none(), rank, host, started.map(|(_, wall)| wall))
+        });
+        self.notes.extend(errors.iter().map(unusable_file));
+        Ok((files, self.notes))
+    }
+}
+
+pub(super) fn unusable_file(error: &Error) -> String {
+    format!("a file's events are missing: {error}")
 }
 
 /// The files of a log, which is a folder or one file, and a note for each process that could not record.

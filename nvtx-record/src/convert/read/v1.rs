@@ -36,7 +36,7 @@ impl Reader {
     }
 
     pub(super) fn read<E: Events>(
-        self,
+        &self,
         events: &mut E,
         report: &mut Report,
         pause: &mut dyn FnMut(&mut E, u64) -> Result<(), Error>,
@@ -138,6 +138,7 @@ impl<E: Events> Parser<'_, E> {
         self.events.thread(Speaker {
             process_serial: 1,
             process_id,
+            parent_id: 0,
             thread_serial,
             thread_id,
             name,

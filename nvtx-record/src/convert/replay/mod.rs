@@ -1,24 +1,43 @@
 //! The second stage: pairs the openings and closings of ranges, and hands whole ones to a sink.
 
+mod launches;
 mod spans;
 
 use super::model::{Ending, Events, Field, Link, Opening, Speaker};
-use super::sink::{Place, Scope, Sink, ThreadInfo};
+use super::roster::{Facts, Names, ProcessInfo, Roster, ThreadInfo};
+use super::selection::Selection;
+use super::sink::{Place, Scope, Sink};
+use launches::{Half, Launches};
 use spans::{Spans, Step};
 use std::collections::HashMap;
+use std::rc::Rc;
 
 pub(super) struct Replay<S> {
     pub(super) sink: S,
-    /// The program of the file that is being read.
-    pub(super) program: String,
-    /// How many of each the sink has been told of, in all files.
-    counts: Place,
+    selection: Selection,
+    roster: Roster,
+    /// How many stacks the sink has been told of, in all files.
+    stacks: usize,
+    /// The times of the first and the last event, whether or not they are selected.
+    first: u64,
+    last: u64,
     file: FileState,
+}
+
+/// When the events happened.
+pub(super) struct Extent {
+    pub(super) first: u64,
+    /// `None` if there were none.
+    pub(super) whole_length: Option<u64>,
+    pub(super) selected_length: u64,
 }
 
 /// All that is forgotten at the end of a file.
 #[derive(Default)]
 struct FileState {
+    facts: Rc<Facts>,
+    /// What puts its times on the common timeline.
+    shift: u64,
     /// The sink's number for each process, by its serial number.
     processes: HashMap<u32, usize>,
     threads: Vec<Thread>,
@@ -36,10 +55,13 @@ struct FileState {
     /// Each with the number of its thread.
     ends: HashMap<(usize, u64), (Ending, usize)>,
     spans: Spans,
+    launches: Launches,
 }
 
 struct Thread {
-    info: ThreadInfo,
+    /// Its place in the roster, and that of its process.
+    number: usize,
+    process: usize,
     is_name_given: bool,
     /// How many push/pop ranges it has open, in all domains.
     depth: usize,
@@ -60,12 +82,59 @@ struct Started {
 }
 
 impl<S: Sink> Replay<S> {
-    pub(super) fn new(sink: S) -> Self {
-        Self { sink, program: String::new(), counts: Place::default(), file: FileState::default() }
+    pub(super) fn new(sink: S, selection: Selection) -> Self {
+        let (roster, file) = Default::default();
+        Self { sink, selection, roster, stacks: 0, first: u64::MAX, last: 0, file }
+    }
+
+    pub(super) fn begin_file(&mut self, facts: Facts, shift: u64) {
+        self.file = FileState { facts: facts.into(), shift, ..FileState::default() };
+    }
+
+    pub(super) fn finish(self) -> (S, Names, Extent) {
+        let selected_length = self.selection.cut_end(self.last).saturating_sub(self.selection.cut_start(self.first));
+        let extent = Extent { first: self.first, whole_length: self.last.checked_sub(self.first), selected_length };
+        (self.sink, self.roster.finish(), extent)
+    }
+
+    /// Puts one of the file's times on the common timeline.
+    #[inline(always)]
+    fn time(&mut self, time: u64) -> u64 {
+        let time = time.saturating_add(self.file.shift);
+        self.last = self.last.max(time);
+        time
+    }
+
+    /// The same for the time at which an event begins.
+    #[inline(always)]
+    fn begin(&mut self, opening: &mut Opening) {
+        opening.time = self.time(opening.time);
+        self.first = self.first.min(opening.time);
+    }
+
+    fn end_time(&mut self, time: u64) -> u64 {
+        let time = self.time(time);
+        self.selection.cut_end(time)
+    }
+
+    fn give_range(&mut self, place: Place, mut opening: Opening, ending: &Ending, ended_on: usize) {
+        opening.time = self.selection.cut_start(opening.time);
+        if self.selection.keeps_range(&opening, ending) {
+            self.sink.range(place, &opening, ending, ended_on);
+        }
+    }
+
+    /// Tells the sink how long a device range waited, once both it and its launch have been read.
+    fn pair_launch(&mut self, launch: u64, half: Half) {
+        let process = self.process();
+        let wait = self.file.launches.pair((process, launch), half);
+        if let Some(wait) = wait.filter(|wait| self.selection.keeps_time(wait.start)) {
+            self.sink.waited(process, &wait.track, wait.nanos);
+        }
     }
 
     fn process(&self) -> usize {
-        self.file.threads[self.file.current].info.process
+        self.file.threads[self.file.current].process
     }
 
     /// The index of the current thread's stack for a domain.
@@ -80,9 +149,9 @@ impl<S: Sink> Replay<S> {
     fn find_stack(&mut self, domain_id: u32) -> usize {
         let file = &mut self.file;
         let stack = *file.stacks_by_domain.entry((file.current, domain_id)).or_insert_with(|| {
-            let ThreadInfo { process, number: thread, .. } = file.threads[file.current].info;
-            file.stacks.push(Stack { place: Place { process, thread, stack: self.counts.stack }, scopes: Vec::new() });
-            self.counts.stack += 1;
+            let Thread { process, number: thread, .. } = file.threads[file.current];
+            file.stacks.push(Stack { place: Place { process, thread, stack: self.stacks }, scopes: Vec::new() });
+            self.stacks += 1;
             file.stacks.len() - 1
         });
         file.last_stack = Some((domain_id, stack));
@@ -96,7 +165,14 @@ impl<S: Sink> Replay<S> {
         // A forked child pops what its parent pushed.
         let Some(closed) = scopes.last() else { return };
         let duration = if let Ending::Closed(time, _) = ending { time.saturating_sub(closed.opening.time) } else { 0 };
-        self.sink.scope(*place, scopes, &ending);
+        let is_kept = self.selection.keeps_range(&closed.opening, &ending);
+        if is_kept {
+            self.sink.scope(*place, scopes, &ending);
+        }
+        if let (Ending::Closed(time, _) | Ending::Lost(time), true) = (&ending, closed.is_in_kept_domain) {
+            let is_counted = is_kept && matches!(ending, Ending::Closed(..));
+            self.sink.scope_left(*place, self.selection.clamp(*time), is_counted);
+        }
         if closed.span.is_some() {
             self.file.spans.add_poll(*place, scopes, duration, false);
         }
@@ -108,7 +184,7 @@ impl<S: Sink> Replay<S> {
     }
 
     fn thread_number(&self) -> usize {
-        self.file.threads[self.file.current].info.number
+        self.file.threads[self.file.current].number
     }
 
     fn step(&mut self, id: u64, time: u64, step: Step) {
@@ -119,24 +195,26 @@ impl<S: Sink> Replay<S> {
         let thread = &mut self.file.threads[thread];
         if is_given || !thread.is_name_given {
             thread.is_name_given = is_given;
-            name.clone_into(&mut thread.info.name);
+            name.clone_into(&mut self.roster.threads[thread.number].name);
         }
     }
 }
 
 impl<S: Sink> Events for Replay<S> {
     fn thread(&mut self, speaker: Speaker<'_>) {
-        let (file, counts) = (&mut self.file, &mut self.counts);
+        let (file, roster) = (&mut self.file, &mut self.roster);
         let process = *file.processes.entry(speaker.process_serial).or_insert_with(|| {
-            self.sink.process(speaker.process_id, &self.program);
-            counts.process += 1;
-            counts.process - 1
+            let facts = Rc::clone(&file.facts);
+            let process = ProcessInfo { id: speaker.process_id, parent: speaker.parent_id, facts };
+            self.sink.process(&process);
+            roster.processes.push(process);
+            roster.processes.len() - 1
         });
         file.current = *file.threads_by_serial.entry(speaker.thread_serial).or_insert_with(|| {
-            let info = ThreadInfo { number: counts.thread, process, id: speaker.thread_id, name: speaker.name.into() };
-            self.sink.thread(&info);
-            file.threads.push(Thread { info, is_name_given: false, depth: 0, launch: None });
-            counts.thread += 1;
+            let number = roster.threads.len();
+            roster.threads.push(ThreadInfo { process, id: speaker.thread_id, name: speaker.name.into() });
+            self.sink.thread();
+            file.threads.push(Thread { number, process, is_name_given: false, depth: 0, launch: None });
             file.threads.len() - 1
         });
         file.last_stack = None;
@@ -144,70 +222,101 @@ impl<S: Sink> Events for Replay<S> {
     }
 
     #[inline(always)]
-    fn push(&mut self, opening: Opening) {
+    fn push(&mut self, mut opening: Opening) {
+        self.begin(&mut opening);
+        opening.time = self.selection.cut_start(opening.time);
         let stack = self.stack(opening.label.domain_id);
+        let Stack { place, scopes } = &mut self.file.stacks[stack];
+        let is_in_kept_domain = self.selection.keeps_domain(&opening.label);
+        if is_in_kept_domain {
+            self.sink.scope_entered(*place, &opening.label, self.selection.clamp(opening.time));
+        }
         let depth = &mut self.file.threads[self.file.current].depth;
-        self.file.stacks[stack].scopes.push(Scope {
-            opening,
-            nested: 0,
-            is_shown: false.into(),
-            depth: *depth,
-            span: None,
-        });
+        scopes.push(Scope { opening, nested: 0, is_shown: false.into(), is_in_kept_domain, depth: *depth, span: None });
         *depth += 1;
     }
 
     #[inline(always)]
     fn pop(&mut self, domain_id: u32, time: u64, fields: Vec<Field>) {
+        let time = self.end_time(time);
         self.close_scope(domain_id, Ending::Closed(time, fields));
     }
 
     fn lose_pop(&mut self, domain_id: u32, time: u64) {
+        let time = self.end_time(time);
         self.close_scope(domain_id, Ending::Lost(time));
     }
 
-    fn mark(&mut self, opening: Opening) {
-        let stack = self.stack(opening.label.domain_id);
-        let Stack { place, scopes } = &self.file.stacks[stack];
-        self.sink.mark(*place, scopes, &opening);
+    fn mark(&mut self, mut opening: Opening) {
+        self.begin(&mut opening);
+        if self.selection.keeps_instant(&opening) {
+            let stack = self.stack(opening.label.domain_id);
+            let Stack { place, scopes } = &self.file.stacks[stack];
+            self.sink.mark(*place, scopes, &opening);
+        }
     }
 
-    fn start(&mut self, id: u64, opening: Opening, is_repeat: bool) {
+    fn start(&mut self, id: u64, mut opening: Opening, is_repeat: bool) {
+        self.begin(&mut opening);
         let (stack, key) = (self.stack(opening.label.domain_id), (self.process(), id));
         let place = self.file.stacks[stack].place;
         match (!self.file.ends.is_empty()).then(|| self.file.ends.remove(&key)).flatten() {
-            Some((ending, thread)) => self.sink.range(place, &opening, &ending, thread),
+            Some((ending, thread)) => self.give_range(place, opening, &ending, thread),
             None => _ = self.file.starts.entry(key).or_insert(Started { place, opening, is_repeat }),
         }
     }
 
     fn end(&mut self, id: u64, time: u64, fields: Vec<Field>) {
-        let (key, ending) = ((self.process(), id), Ending::Closed(time, fields));
+        let (key, ending) = ((self.process(), id), Ending::Closed(self.end_time(time), fields));
         match self.file.starts.remove(&key) {
-            Some(started) => self.sink.range(started.place, &started.opening, &ending, self.thread_number()),
+            Some(started) => self.give_range(started.place, started.opening, &ending, self.thread_number()),
             None => _ = self.file.ends.insert(key, (ending, self.thread_number())),
         }
     }
 
     fn deferred(&mut self, mut opening: Opening, end: Option<u64>, track: &str) {
+        self.begin(&mut opening);
+        let (process, start) = (self.process(), opening.time);
         let launch = self.file.threads[self.file.current].launch.take();
-        opening.fields.extend(launch.map(|launch| Field::flow(("launch", self.process(), launch))));
-        self.sink.deferred(self.process(), &opening, end, track);
+        let end = end.map(|end| self.end_time(end));
+        let is_kept = match end {
+            Some(end) => self.selection.keeps_range(&opening, &Ending::Closed(end, Vec::new())),
+            None => self.selection.keeps_instant(&opening),
+        };
+        if is_kept {
+            opening.time = self.selection.cut_start(start);
+            opening.fields.extend(launch.map(|launch| Field::flow(("launch", process, launch))));
+            self.sink.deferred(process, &opening, end, track);
+        }
+        match launch {
+            Some(launch) if is_kept => self.pair_launch(launch, Half::Device { start, track: track.into() }),
+            Some(launch) => self.file.launches.forget((process, launch)),
+            None => {}
+        }
     }
 
-    fn sample(&mut self, opening: Opening, unit: &str) {
-        self.sink.sample(self.process(), &opening, unit);
+    fn sample(&mut self, mut opening: Opening, unit: &str) {
+        self.begin(&mut opening);
+        if self.selection.keeps_instant(&opening) {
+            self.sink.sample(self.process(), &opening, unit);
+        }
     }
 
     fn link(&mut self, domain_id: u32, time: u64, link: Link) {
         let (stack, process) = (self.stack(domain_id), self.process());
+        let time = time.saturating_add(self.file.shift);
         match (link, self.file.stacks[stack].scopes.last_mut()) {
             (Link::Poll { span, is_caused }, Some(scope)) => {
                 scope.span = Some((span, is_caused));
                 scope.opening.fields.extend(is_caused.then(|| spans::cause_of((process, span))));
             }
-            (Link::Launch(launch), Some(scope)) => scope.opening.fields.push(Field::flow(("launch", process, launch))),
-            (Link::Poll { .. } | Link::Launch(_), None) => {}
+            (Link::Poll { .. }, None) => {}
+            (Link::Launch(launch), scope) => {
+                if let Some(scope) = scope {
+                    scope.opening.fields.push(Field::flow(("launch", process, launch)));
+                }
+                self.pair_launch(launch, Half::Launch { time });
+            }
             (Link::Device(launch), _) => self.file.threads[self.file.current].launch = Some(launch),
             (Link::Entry { span, is_entered }, _) => self.step(span, time, Step::Entry(is_entered)),
             (Link::Follows { span, cause }, _) => self.step(span, time, Step::Follows(cause)),
@@ -216,20 +325,22 @@ impl<S: Sink> Events for Replay<S> {
     }
 
     fn settle(&mut self, time: u64) {
-        self.file.spans.settle(time, &mut self.sink);
+        self.file.spans.settle(time.saturating_add(self.file.shift), &self.selection, &mut self.sink);
     }
 
-    fn open_span(&mut self, id: u64, opening: Opening, is_repeat: bool) {
+    fn open_span(&mut self, id: u64, mut opening: Opening, is_repeat: bool) {
+        self.begin(&mut opening);
         let stack = self.stack(opening.label.domain_id);
         self.step(id, opening.time, Step::Open(self.file.stacks[stack].place, opening, is_repeat));
     }
 
     fn close_span(&mut self, id: u64, time: u64) {
+        let time = self.time(time);
         self.step(id, time, Step::Close);
     }
 
     fn name_thread(&mut self, thread_id: u32, name: &str) {
-        if thread_id == self.file.threads[self.file.current].info.id {
+        if thread_id == self.roster.threads[self.thread_number()].id {
             self.rename(self.file.current, name, true);
         } else {
             self.file.names.insert((self.process(), thread_id), name.into());
@@ -237,30 +348,37 @@ impl<S: Sink> Events for Replay<S> {
     }
 
     fn notice(&mut self, time: u64, text: &str) {
-        let first = self.counts.process - self.file.processes.len();
-        (first..self.counts.process).for_each(|process| self.sink.notice(process, time, text));
+        let time = time.saturating_add(self.file.shift);
+        let all = self.roster.processes.len();
+        if self.selection.keeps_time(time) {
+            (all - self.file.processes.len()..all).for_each(|process| self.sink.notice(process, time, text));
+        }
     }
 
     fn end_of_file(&mut self, is_open: &dyn Fn(u64, u64, bool) -> bool) {
-        let FileState { threads, stacks, mut names, starts, mut spans, .. } = std::mem::take(&mut self.file);
-        for Thread { mut info, is_name_given, .. } in threads {
-            if let Some(name) = names.remove(&(info.process, info.id)).filter(|_| !is_name_given) {
+        let FileState { shift, threads, stacks, mut names, starts, mut spans, .. } = std::mem::take(&mut self.file);
+        let is_open = |id, start: u64, is_repeat| is_open(id, start.saturating_sub(shift), is_repeat);
+        for thread in threads.iter().filter(|thread| !thread.is_name_given) {
+            let info = &mut self.roster.threads[thread.number];
+            if let Some(name) = names.remove(&(info.process, info.id)) {
                 info.name = name;
             }
-            self.sink.thread(&info);
         }
         for Stack { place, mut scopes } in stacks {
-            (1..=scopes.len()).for_each(|depth| self.sink.scope(place, &scopes[..depth], &Ending::Never));
+            for depth in 1..=scopes.len() {
+                if self.selection.keeps_range(&scopes[depth - 1].opening, &Ending::Never) {
+                    self.sink.scope(place, &scopes[..depth], &Ending::Never);
+                }
+            }
             (1..=scopes.len()).for_each(|depth| spans.add_poll(place, &mut scopes[..depth], 0, true));
         }
-        spans.finish(is_open, &mut self.sink);
+        spans.finish(&is_open, &self.selection, &mut self.sink);
         let mut starts: Vec<_> = starts.into_iter().collect();
         starts.sort_by_key(|&(key, _)| key);
         for ((_, id), Started { place, opening, is_repeat }) in starts {
             if is_open(id, opening.time, is_repeat) {
-                self.sink.range(place, &opening, &Ending::Never, place.thread);
+                self.give_range(place, opening, &Ending::Never, place.thread);
             }
         }
-        self.sink.end_of_file();
     }
 }

@@ -3,8 +3,12 @@
 //! The log interleaves threads only chunk by chunk, so the steps wait here until the reader says that
 //! no earlier one can come. They are then taken in the order of time. All that is kept is those steps,
 //! which are about a chunk for each thread, and the spans that are open.
+//!
+//! The sink hears only of selected spans. Those that open before the window are announced when the steps
+//! reach it, if they are still open then.
 
 use crate::convert::model::{Ending, Field, Opening, Value};
+use crate::convert::selection::Selection;
 use crate::convert::sink::{Place, Scope, Sink, Span};
 use std::collections::HashMap;
 
@@ -44,11 +48,20 @@ pub(super) struct Spans {
     numbers: HashMap<Key, usize>,
     open: Vec<Option<Open>>,
     free: Vec<usize>,
+    has_reached_window: bool,
+    /// How many spans have opened.
+    opened: u64,
 }
 
 struct Open {
     span: Span,
     key: Key,
+    /// How many opened before it, and when it did, whatever the window.
+    age: u64,
+    start: u64,
+    /// The span's own `parent` is set only if the sink knows that one.
+    parent: Option<usize>,
+    is_announced: bool,
     is_repeat: bool,
     polls: u64,
     arrows: usize,
@@ -115,7 +128,7 @@ impl Spans {
     }
 
     /// Takes the steps that came before this time.
-    pub(super) fn settle(&mut self, until: u64, sink: &mut impl Sink) {
+    pub(super) fn settle(&mut self, until: u64, selection: &Selection, sink: &mut impl Sink) {
         // Sorting those that are left again and again would take quadratic time.
         if self.steps.len() < self.left + self.left / 2 && until != u64::MAX {
             return;
@@ -124,9 +137,18 @@ impl Spans {
         steps.sort_by_key(|step| step.0);
         let settled = steps.partition_point(|step| step.0 < until);
         for (time, key, step) in steps.drain(..settled) {
+            if time >= selection.from {
+                self.reach_window(selection, sink);
+            }
             match (step, self.numbers.get(&key).copied()) {
-                (Step::Open(place, opening, is_repeat), None) => self.open(key, place, opening, is_repeat, sink),
-                (step, Some(number)) => _ = self.take(number, time, step, sink),
+                (Step::Open(place, opening, is_repeat), None) => {
+                    let opened = self.open(key, place, opening, is_repeat, selection);
+                    if let Some(number) = opened.filter(|_| self.has_reached_window) {
+                        self.announce(number, selection, sink);
+                    }
+                }
+                (Step::Follows(_), _) if !selection.keeps_time(time) => {}
+                (step, Some(number)) => _ = self.take(number, selection.clamp(time), step, sink),
                 // It opened before the recording, or that part of the log is lost.
                 (_, None) => {}
             }
@@ -134,8 +156,39 @@ impl Spans {
         (self.left, self.steps) = (steps.len(), steps);
     }
 
-    fn open(&mut self, key: Key, place: Place, mut opening: Opening, is_repeat: bool, sink: &mut impl Sink) {
-        let Some(Field { value: Value::Span { parent, is_range_too }, .. }) = opening.fields.pop() else { return };
+    /// Announces the spans that are open as the window begins, each after its parent.
+    fn reach_window(&mut self, selection: &Selection, sink: &mut impl Sink) {
+        if std::mem::replace(&mut self.has_reached_window, true) {
+            return;
+        }
+        let unended = self.open.iter().flatten().filter(|open| open.ending.is_none());
+        let mut by_age: Vec<_> = unended.map(|open| (open.age, open.span.number)).collect();
+        by_age.sort_unstable();
+        by_age.into_iter().for_each(|(_, number)| self.announce(number, selection, sink));
+    }
+
+    fn announce(&mut self, number: usize, selection: &Selection, sink: &mut impl Sink) {
+        let is_announced = |parent: &usize| self.open[*parent].as_ref().is_some_and(|parent| parent.is_announced);
+        let parent = self.open[number].as_ref().and_then(|open| open.parent).filter(is_announced);
+        let Some(open) = &mut self.open[number] else { return };
+        if open.start <= selection.to && selection.keeps_domain(&open.span.opening.label) {
+            (open.is_announced, open.span.parent) = (true, parent);
+            sink.span_opened(&open.span);
+        }
+    }
+
+    /// Gives the span's number.
+    fn open(
+        &mut self,
+        key: Key,
+        place: Place,
+        mut opening: Opening,
+        is_repeat: bool,
+        selection: &Selection,
+    ) -> Option<usize> {
+        let Value::Span { parent, is_range_too } = opening.fields.pop()?.value else { return None };
+        let start = opening.time;
+        opening.time = selection.clamp(start);
         let parent = self.numbers.get(&(key.0, parent)).copied();
         let mut is_plain = !is_range_too;
         if let Some(parent) = parent.and_then(|parent| self.open[parent].as_mut()) {
@@ -145,11 +198,23 @@ impl Spans {
         let number = self.free.pop().unwrap_or(self.open.len());
         self.open.resize_with(self.open.len().max(number + 1), || None);
         let (busy, covered, is_entered) = Default::default();
-        let span = Span { number, parent, place, opening, is_range_too, is_plain, busy, covered, is_entered };
-        sink.span_opened(&span);
-        let (polls, arrows, children, entries, ending) = Default::default();
-        self.open[number] = Some(Open { span, key, is_repeat, polls, arrows, children, entries, ending });
+        self.open[number] = Some(Open {
+            span: Span { number, parent: None, place, opening, is_range_too, is_plain, busy, covered, is_entered },
+            key,
+            age: self.opened,
+            start,
+            parent,
+            is_announced: false,
+            is_repeat,
+            polls: 0,
+            arrows: 0,
+            children: (0, 0),
+            entries: (0, 0),
+            ending: None,
+        });
+        self.opened += 1;
         self.numbers.insert(key, number);
+        Some(number)
     }
 
     fn take(&mut self, number: usize, time: u64, step: Step, sink: &mut impl Sink) -> Option<()> {
@@ -162,7 +227,7 @@ impl Spans {
                 open.span.is_plain &= thread == open.span.place.thread;
                 open.span.is_entered |= is_unfinished;
                 open.update(fields, false);
-                let (key, parent) = (open.key, open.span.parent.filter(|_| is_caused)?);
+                let (key, parent) = (open.key, open.parent.filter(|_| is_caused)?);
                 self.open[parent].as_mut()?.add_arrow(cause_of(key));
             }
             Step::Entry(is_entered) => {
@@ -181,7 +246,11 @@ impl Spans {
                 let (time, follower) =
                     (time.max(cause.span.opening.time.saturating_add(1)), self.open[number].as_mut()?);
                 // Perfetto leads an arrow from the slice that began earlier to the other.
-                if is_later { sink.late_arrow(&follower.span, time, &arrow) } else { follower.add_arrow(arrow) }
+                if !is_later {
+                    follower.add_arrow(arrow);
+                } else if follower.is_announced {
+                    sink.late_arrow(&follower.span, time, &arrow);
+                }
             }
             Step::Close => {
                 let life = time.saturating_sub(open.span.opening.time);
@@ -199,29 +268,33 @@ impl Spans {
         self.numbers.remove(&open.key);
         open.ending = Some(ending);
         let mut next = Some(number);
-        while let Some(Open { mut span, polls, ending: Some(ending), .. }) =
+        while let Some(Open { mut span, parent, is_announced, polls, ending: Some(ending), .. }) =
             next.and_then(|number| self.open[number].take_if(|open| open.ending.is_some() && open.children.0 == 0))
         {
-            (next, span.is_plain) = (span.parent, span.is_plain && polls == 1);
+            (next, span.is_plain) = (parent, span.is_plain && polls == 1);
             if let Some(parent) = next.and_then(|parent| self.open[parent].as_mut()) {
                 parent.span.covered = parent.span.covered.saturating_add(tally(&mut parent.children, false, time));
             }
             self.free.push(span.number);
-            sink.span_ended(&span, &ending);
+            if is_announced {
+                sink.span_ended(&span, &ending);
+            }
         }
     }
 
     /// `is_open` tells a span that is truly open from one whose end is missing.
-    pub(super) fn finish(mut self, is_open: &dyn Fn(u64, u64, bool) -> bool, sink: &mut impl Sink) {
-        self.settle(u64::MAX, sink);
+    pub(super) fn finish(
+        mut self,
+        is_open: &dyn Fn(u64, u64, bool) -> bool,
+        selection: &Selection,
+        sink: &mut impl Sink,
+    ) {
+        self.settle(u64::MAX, selection, sink);
+        self.reach_window(selection, sink);
         for number in 0..self.open.len() {
-            if let Some(Open { span, key, is_repeat, ending: None, .. }) = &self.open[number] {
-                let start = span.opening.time;
-                self.end(
-                    number,
-                    if is_open(key.1, start, *is_repeat) { Ending::Never } else { Ending::Lost(start) },
-                    sink,
-                );
+            if let Some(Open { span, key, start, is_repeat, ending: None, .. }) = &self.open[number] {
+                let is_open = is_open(key.1, *start, *is_repeat);
+                self.end(number, if is_open { Ending::Never } else { Ending::Lost(span.opening.time) }, sink);
             }
         }
     }

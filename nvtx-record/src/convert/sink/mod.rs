@@ -1,19 +1,28 @@
 //! The third stage: what is made of whole events. No sink knows of another, or of any log.
 
+mod calls;
 mod histogram;
+mod ids;
 mod lanes;
+mod messages;
 mod open;
 mod perfetto;
 mod rows;
 mod span_lanes;
+mod streams;
 mod summary;
 mod timeline;
 
+pub(super) use calls::Calls;
 pub(super) use open::StillOpen;
+pub(super) use streams::Streams;
 pub(super) use summary::Summary;
 pub(super) use timeline::Timeline;
+pub use timeline::TraceSize;
 
-use super::model::{Ending, Field, Opening};
+use super::model::{Ending, Field, Label, Opening};
+use super::report::Owner;
+use super::roster::{Names, ProcessInfo};
 use std::cell::Cell;
 
 /// Where an event happened. Each number counts from 0, in the order of first appearance.
@@ -25,12 +34,39 @@ pub(super) struct Place {
     pub(super) stack: usize,
 }
 
-#[derive(Clone, Debug)]
-pub(super) struct ThreadInfo {
-    pub(super) number: usize,
-    pub(super) process: usize,
-    pub(super) id: u32,
-    pub(super) name: String,
+/// What gets rows of its own in a summary.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Split {
+    /// Each process.
+    Process,
+    /// Each thread.
+    Thread,
+}
+
+/// Whose an event is. Deferred events and counters have no thread.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Maker {
+    process: usize,
+    thread: Option<usize>,
+}
+
+impl From<Place> for Maker {
+    fn from(place: Place) -> Self {
+        Self { process: place.process, thread: Some(place.thread) }
+    }
+}
+
+impl Maker {
+    /// As much of it as tells rows apart.
+    #[inline(always)]
+    fn under(self, split: Option<Split>) -> Option<Self> {
+        split.map(|split| Self { thread: self.thread.filter(|_| split == Split::Thread), ..self })
+    }
+
+    fn named(self, names: &Names) -> Owner {
+        let thread = self.thread.map(|thread| names.threads[thread].1.clone());
+        Owner::new(&names.processes[self.process], thread)
+    }
 }
 
 /// A push/pop range on its stack.
@@ -40,6 +76,7 @@ pub(super) struct Scope {
     pub(super) nested: u64,
     /// Whether the trace has its beginning yet.
     pub(super) is_shown: Cell<bool>,
+    pub(super) is_in_kept_domain: bool,
     /// How many of its thread's ranges are around it, in any domain.
     pub(super) depth: usize,
     /// For a poll, its span's id and whether another thread caused it.
@@ -68,10 +105,13 @@ pub(super) struct Span {
 
 #[allow(unused_variables)]
 pub(super) trait Sink {
-    /// The next process.
-    fn process(&mut self, id: u32, program: &str) {}
-    /// The next thread, or an earlier one with its final name.
-    fn thread(&mut self, thread: &ThreadInfo) {}
+    /// There is one more process, or one more thread.
+    fn process(&mut self, process: &ProcessInfo) {}
+    fn thread(&mut self) {}
+    /// Each push and pop in a selected domain, with its time moved into the window. A range is counted if it
+    /// closed and is selected.
+    fn scope_entered(&mut self, place: Place, label: &Label, time: u64) {}
+    fn scope_left(&mut self, place: Place, time: u64, is_counted: bool) {}
     /// The last of the stack has ended.
     fn scope(&mut self, place: Place, stack: &[Scope], ending: &Ending) {}
     fn mark(&mut self, place: Place, stack: &[Scope], mark: &Opening) {}
@@ -82,37 +122,49 @@ pub(super) trait Sink {
     fn span_ended(&mut self, span: &Span, ending: &Ending) {}
     /// The span came to follow from one that is younger than itself.
     fn late_arrow(&mut self, span: &Span, time: u64, arrow: &Field) {}
-    /// No more will be said of the threads so far.
-    fn end_of_file(&mut self) {}
     /// Without an end it is a mark.
     fn deferred(&mut self, process: usize, opening: &Opening, end: Option<u64>, track: &str) {}
+    /// A device range on this track started so many nanoseconds after its launch.
+    fn waited(&mut self, process: usize, track: &str, nanos: u64) {}
     fn sample(&mut self, process: usize, sample: &Opening, unit: &str) {}
     fn notice(&mut self, process: usize, time: u64, text: &str) {}
 }
 
-macro_rules! to_both {
-    ($($method:ident($($argument:ident: $type:ty),*);)*) => {$(
-        #[inline(always)]
-        fn $method(&mut self, $($argument: $type),*) {
-            self.0.$method($($argument),*);
-            self.1.$method($($argument),*);
-        }
-    )*};
+/// Makes a sink of a pair of sinks, and of one that may be absent.
+macro_rules! pass_on {
+    ($($method:ident($($argument:ident: $type:ty),*);)*) => {
+        impl<A: Sink, B: Sink> Sink for (A, B) {$(
+            #[inline(always)]
+            fn $method(&mut self, $($argument: $type),*) {
+                self.0.$method($($argument),*);
+                self.1.$method($($argument),*);
+            }
+        )*}
+
+        impl<S: Sink> Sink for Option<S> {$(
+            #[inline(always)]
+            fn $method(&mut self, $($argument: $type),*) {
+                if let Some(sink) = self {
+                    sink.$method($($argument),*);
+                }
+            }
+        )*}
+    };
 }
 
-impl<A: Sink, B: Sink> Sink for (A, B) {
-    to_both! {
-        process(id: u32, program: &str);
-        thread(thread: &ThreadInfo);
-        scope(place: Place, stack: &[Scope], ending: &Ending);
-        mark(place: Place, stack: &[Scope], mark: &Opening);
-        range(place: Place, opening: &Opening, ending: &Ending, ended_on: usize);
-        span_opened(span: &Span);
-        span_ended(span: &Span, ending: &Ending);
-        late_arrow(span: &Span, time: u64, arrow: &Field);
-        end_of_file();
-        deferred(process: usize, opening: &Opening, end: Option<u64>, track: &str);
-        sample(process: usize, sample: &Opening, unit: &str);
-        notice(process: usize, time: u64, text: &str);
-    }
+pass_on! {
+    process(process: &ProcessInfo);
+    thread();
+    scope_entered(place: Place, label: &Label, time: u64);
+    scope_left(place: Place, time: u64, is_counted: bool);
+    scope(place: Place, stack: &[Scope], ending: &Ending);
+    mark(place: Place, stack: &[Scope], mark: &Opening);
+    range(place: Place, opening: &Opening, ending: &Ending, ended_on: usize);
+    span_opened(span: &Span);
+    span_ended(span: &Span, ending: &Ending);
+    late_arrow(span: &Span, time: u64, arrow: &Field);
+    deferred(process: usize, opening: &Opening, end: Option<u64>, track: &str);
+    waited(process: usize, track: &str, nanos: u64);
+    sample(process: usize, sample: &Opening, unit: &str);
+    notice(process: usize, time: u64, text: &str);
 }

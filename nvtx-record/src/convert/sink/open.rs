@@ -1,55 +1,55 @@
 //! Lists the ranges that never closed.
 
-use super::{Place, Scope, Sink, Span, ThreadInfo};
-use crate::convert::model::{Ending, Opening};
+use super::{Place, Scope, Sink, Span};
+use crate::convert::model::{Ending, Label, Opening};
+use crate::convert::roster::Names;
 use crate::{Kind, OpenRange};
 use std::collections::HashSet;
+use std::rc::Rc;
 
 #[derive(Default)]
 pub(in crate::convert) struct StillOpen {
-    process_ids: Vec<u32>,
-    threads: Vec<ThreadInfo>,
-    /// Each with its thread's number and its start.
-    ranges: Vec<(usize, u64, OpenRange)>,
+    ranges: Vec<Open>,
+}
+
+struct Open {
+    thread: usize,
+    start: u64,
+    kind: Kind,
+    label: Rc<Label>,
 }
 
 impl StillOpen {
     fn add(&mut self, place: Place, kind: Kind, opening: &Opening) {
-        let thread = &self.threads[place.thread];
-        let range = OpenRange {
-            process: self.process_ids[place.process],
-            thread: thread.id,
-            thread_name: thread.name.clone(),
-            kind,
-            domain: opening.label.domain.clone(),
-            name: opening.label.name.clone(),
-        };
-        self.ranges.push((place.thread, opening.time, range));
+        self.ranges.push(Open { thread: place.thread, start: opening.time, kind, label: Rc::clone(&opening.label) });
     }
 
     /// Thread by thread, and oldest first.
-    pub(in crate::convert) fn into_ranges(mut self) -> Vec<OpenRange> {
+    pub(in crate::convert) fn into_ranges(mut self, names: &Names) -> Vec<OpenRange> {
         // A ring may have lost the record that tied a span to its open poll.
-        let key = |(thread, _, range): &(usize, u64, OpenRange)| (*thread, range.domain.clone(), range.name.clone());
-        let scopes: HashSet<_> = self.ranges.iter().filter(|open| open.2.kind == Kind::Scope).map(key).collect();
-        self.ranges.retain(|open| open.2.kind != Kind::Span || !scopes.contains(&key(open)));
-        self.ranges.sort_by_key(|&(thread, time, _)| (thread, time));
-        self.ranges.into_iter().map(|(.., range)| range).collect()
+        let key = |open: &Open| (open.thread, open.label.domain.clone(), open.label.name.clone());
+        let scopes: HashSet<_> = self.ranges.iter().filter(|open| open.kind == Kind::Scope).map(key).collect();
+        self.ranges.retain(|open| open.kind != Kind::Span || !scopes.contains(&key(open)));
+        self.ranges.sort_by_key(|open| (open.thread, open.start));
+        let named = |open: Open| {
+            let (process, thread) = &names.threads[open.thread];
+            let process = &names.processes[*process];
+            OpenRange {
+                process: process.id,
+                thread: thread.id,
+                thread_name: thread.name.clone(),
+                kind: open.kind,
+                domain: open.label.domain.clone(),
+                name: open.label.name.clone(),
+                host: process.host.clone(),
+                rank: process.rank,
+            }
+        };
+        self.ranges.into_iter().map(named).collect()
     }
 }
 
 impl Sink for StillOpen {
-    fn process(&mut self, id: u32, _: &str) {
-        self.process_ids.push(id);
-    }
-
-    fn thread(&mut self, thread: &ThreadInfo) {
-        match self.threads.get_mut(thread.number) {
-            Some(known) => *known = thread.clone(),
-            None => self.threads.push(thread.clone()),
-        }
-    }
-
     #[inline(always)]
     fn scope(&mut self, place: Place, stack: &[Scope], ending: &Ending) {
         if let (Ending::Never, Some(scope)) = (ending, stack.last()) {

@@ -1,153 +1,12 @@
-//! Writes Perfetto's trace format. The messages have only the fields that we use.
+//! Writes Perfetto's trace format.
 
+use super::messages::*;
 use crate::convert::model::{Ending, Field, Label, Opening, Origin, Value};
+use crate::convert::report;
 use prost::Message;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io::{self, Write};
-
-#[derive(Message)]
-struct Packet {
-    #[prost(uint32, tag = "10")]
-    sequence: u32,
-    #[prost(message, optional, tag = "12")]
-    interned: Option<Interned>,
-    #[prost(uint32, tag = "13")]
-    flags: u32,
-    #[prost(message, optional, tag = "60")]
-    track: Option<Track>,
-}
-
-/// What an event has beyond its time, kind, track and interned name, which `Trace::event` writes.
-#[derive(Message)]
-struct Event {
-    #[prost(message, repeated, tag = "4")]
-    annotations: Vec<Annotation>,
-    #[prost(string, optional, tag = "22")]
-    category: Option<String>,
-    #[prost(string, optional, tag = "23")]
-    name: Option<String>,
-    #[prost(uint64, tag = "34")]
-    place_id: u64,
-    #[prost(double, optional, tag = "44")]
-    counter: Option<f64>,
-    #[prost(fixed64, repeated, packed = "false", tag = "47")]
-    flows: Vec<u64>,
-}
-
-#[derive(Message)]
-struct Annotation {
-    #[prost(bool, optional, tag = "2")]
-    flag: Option<bool>,
-    #[prost(uint64, optional, tag = "3")]
-    uint: Option<u64>,
-    #[prost(int64, optional, tag = "4")]
-    int: Option<i64>,
-    #[prost(double, optional, tag = "5")]
-    double: Option<f64>,
-    #[prost(string, optional, tag = "6")]
-    text: Option<String>,
-    #[prost(string, tag = "10")]
-    name: String,
-}
-
-impl Annotation {
-    fn of_text(name: &str, text: String) -> Self {
-        Self { name: name.into(), text: Some(text), ..Self::default() }
-    }
-}
-
-impl Event {
-    fn of<'a>(fields: impl IntoIterator<Item = &'a Field>) -> Self {
-        let mut event = Self::default();
-        for Field { name, value } in fields {
-            // Perfetto drops a value that has no name.
-            let named =
-                || Annotation { name: if name.is_empty() { "payload" } else { name }.into(), ..Annotation::default() };
-            event.annotations.push(match *value {
-                Value::Int(number) => Annotation { int: Some(number), ..named() },
-                Value::Uint(number) => Annotation { uint: Some(number), ..named() },
-                Value::Float(number) => Annotation { double: Some(number), ..named() },
-                Value::Bool(flag) => Annotation { flag: Some(flag), ..named() },
-                Value::Text(ref text) => Annotation { text: Some(text.clone()), ..named() },
-                Value::Flow(flow) => {
-                    event.flows.push(flow);
-                    continue;
-                }
-                Value::Span { .. } => continue,
-            });
-        }
-        event.flows.sort_unstable();
-        event.flows.dedup();
-        event
-    }
-}
-
-#[derive(Message)]
-struct Interned {
-    #[prost(message, optional, tag = "2")]
-    event_name: Option<EventName>,
-    #[prost(message, optional, tag = "4")]
-    place: Option<SourcePlace>,
-}
-
-#[derive(Message)]
-struct SourcePlace {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    #[prost(string, tag = "2")]
-    file: String,
-    #[prost(uint32, tag = "4")]
-    line: u32,
-}
-
-#[derive(Message)]
-struct EventName {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    #[prost(string, tag = "2")]
-    name: String,
-}
-
-#[derive(Message)]
-struct Track {
-    #[prost(uint64, tag = "1")]
-    id: u64,
-    #[prost(string, tag = "2")]
-    name: String,
-    #[prost(message, optional, tag = "3")]
-    process: Option<Process>,
-    #[prost(message, optional, tag = "4")]
-    thread: Option<Thread>,
-    #[prost(uint64, tag = "5")]
-    parent: u64,
-    #[prost(message, optional, tag = "8")]
-    counter: Option<Counter>,
-}
-
-#[derive(Message)]
-struct Process {
-    #[prost(int32, required, tag = "1")]
-    id: i32,
-    #[prost(string, tag = "6")]
-    name: String,
-}
-
-#[derive(Message)]
-struct Thread {
-    #[prost(int32, required, tag = "1")]
-    process: i32,
-    #[prost(int32, required, tag = "2")]
-    id: i32,
-    #[prost(string, tag = "5")]
-    name: String,
-}
-
-#[derive(Message)]
-struct Counter {
-    #[prost(string, tag = "6")]
-    unit: String,
-}
 
 const SEQUENCE: u32 = 1;
 const STATE_CLEARED: u32 = 1;
@@ -164,25 +23,37 @@ const COUNTER: u32 = 4;
 /// Further names are written out with each event.
 const MAX_INTERNED: usize = 10_000;
 
+/// Where a process stands in the trace.
+pub(super) struct ProcessPlace {
+    pub(super) track: u64,
+    /// Its id there, which may differ from its true one.
+    pub(super) id: u32,
+    pub(super) position: usize,
+}
+
 pub(super) struct Trace {
     file: File,
     buffer: Vec<u8>,
     tracks: u64,
     places: u64,
+    /// The time of the last event that was written.
+    time: u64,
     name_ids: HashMap<String, u64>,
 }
 
 impl Trace {
     pub(super) fn new(file: File) -> Self {
-        let mut trace = Self { file, buffer: Vec::new(), tracks: 0, places: 0, name_ids: HashMap::new() };
+        let mut trace = Self { file, buffer: Vec::new(), tracks: 0, places: 0, time: 0, name_ids: HashMap::new() };
         trace.write(&Packet { sequence: SEQUENCE, flags: STATE_CLEARED, ..Packet::default() });
         trace
     }
 
-    pub(super) fn flush(&mut self) -> io::Result<()> {
+    /// Gives the time of the last event, and how many bytes there were.
+    pub(super) fn flush(&mut self) -> io::Result<(u64, u64)> {
         self.file.write_all(&self.buffer)?;
+        let written = (self.time, self.buffer.len() as u64);
         self.buffer.clear();
-        Ok(())
+        Ok(written)
     }
 
     /// A trace is its packets, each as field 1.
@@ -207,7 +78,7 @@ impl Trace {
         let id = self.name_ids.len() as u64 + 1;
         self.name_ids.insert(name.into(), id);
         let interned = Some(Interned { event_name: Some(EventName { id, name: name.into() }), place: None });
-        self.write(&Packet { sequence: SEQUENCE, flags: NEEDS_STATE, interned, track: None });
+        self.write(&Packet { sequence: SEQUENCE, flags: NEEDS_STATE, interned, ..Packet::default() });
         id
     }
 
@@ -218,7 +89,7 @@ impl Trace {
             origin.place_id.set(Some(self.places));
             let place = Some(SourcePlace { id: self.places, file: file.clone(), line: *line });
             let interned = Some(Interned { event_name: None, place });
-            self.write(&Packet { sequence: SEQUENCE, flags: NEEDS_STATE, interned, track: None });
+            self.write(&Packet { sequence: SEQUENCE, flags: NEEDS_STATE, interned, ..Packet::default() });
         }
         origin.place_id.get().unwrap_or(0)
     }
@@ -260,8 +131,30 @@ impl Trace {
         id
     }
 
-    pub(super) fn process(&mut self, id: u32, name: &str) -> u64 {
-        self.describe(Track { process: Some(Process { id: id as i32, name: name.into() }), ..Track::default() })
+    pub(super) fn order_processes(&mut self) {
+        let root = Track { orders_processes: true, ..Track::default() };
+        self.write(&Packet { sequence: SEQUENCE, track: Some(root), ..Packet::default() });
+    }
+
+    pub(super) fn process(&mut self, place: &ProcessPlace, process: &report::Process) {
+        let labels = [
+            (place.id != process.id).then(|| format!("pid {}", process.id)),
+            process.rank.map(|rank| format!("rank {rank}")),
+            (!process.host.is_empty()).then(|| format!("host {}", process.host)),
+            process.parent.map(|parent| format!("parent {parent}")),
+            (!process.command.is_empty()).then(|| process.command.join(" ")),
+        ];
+        let labels = labels.into_iter().flatten().collect();
+        let process = Process {
+            id: place.id as i32,
+            command: process.command.clone(),
+            position: place.position as i32 + 1,
+            name: process.name.clone(),
+            labels,
+        };
+        let track = Track { id: place.track, position: process.position, process: Some(process), ..Track::default() };
+        // With a time before any event's, Perfetto numbers the processes in this order.
+        self.write(&Packet { sequence: SEQUENCE, time: Some(0), track: Some(track), ..Packet::default() });
     }
 
     /// Describes `track` as a thread's, or a new one if that is 0.
@@ -290,6 +183,7 @@ impl Trace {
     /// of a message may simply follow one another, so `shared` and `own` are more of the event.
     #[inline(always)]
     fn event(&mut self, time: u64, kind: u32, track: u64, name_id: u64, shared: &[u8], own: Option<Event>) {
+        self.time = time;
         let more = shared.len() + own.as_ref().map_or(0, Event::encoded_len);
         // A tag is the field's number times 8, plus 2 for a message.
         let (mut event, mut packet) = (Numbers::new(), Numbers::new());

@@ -7,9 +7,6 @@ use super::perfetto::Trace;
 
 #[derive(Default)]
 pub(super) struct Rows {
-    pub(super) process_id: u32,
-    pub(super) thread_id: u32,
-    pub(super) name: String,
     domains: Vec<DomainRow>,
     /// Those that need no order: each one's track and title.
     others: Vec<(u64, String)>,
@@ -47,14 +44,15 @@ impl Rows {
         (row.ranges, row.depths) = (row.ranges + 1, row.depths.saturating_add(depth as u64));
     }
 
-    pub(super) fn describe(mut self, trace: &mut Trace) {
+    /// The ids are those that the process and the thread have in the trace.
+    pub(super) fn describe(mut self, trace: &mut Trace, process_id: u32, thread_id: u32, name: &str) {
         let depth = |row: &DomainRow| if row.ranges == 0 { f64::MAX } else { row.depths as f64 / row.ranges as f64 };
         self.domains.sort_by(|a, b| depth(a).total_cmp(&depth(b)).then(a.domain.cmp(&b.domain)));
         // The thread's own track comes first, so it serves the global domain unless that lies in another.
         let is_own =
             |row: &DomainRow| row.domain.is_empty() && (row.ranges == 0 || depth(row) <= depth(&self.domains[0]));
         let own = self.domains.iter().position(is_own).map(|index| self.domains.remove(index).track);
-        let thread = trace.thread(own.unwrap_or(0), self.process_id, self.thread_id, &self.name);
+        let thread = trace.thread(own.unwrap_or(0), process_id, thread_id, name);
         let (count, digits) = (self.domains.len(), self.domains.len().to_string().len());
         let domains = (1..).zip(self.domains).map(|(rank, DomainRow { track, domain, .. })| {
             let domain = if domain.is_empty() { "default".into() } else { domain };
@@ -62,9 +60,9 @@ impl Rows {
         });
         // The thread's own track is labelled with its name and id, and must sort before the others.
         let prefix = match own {
-            _ if self.name.is_empty() => String::new(),
-            Some(_) => format!("{} {}: ", self.name, self.thread_id),
-            None => format!("{}: ", self.name),
+            _ if name.is_empty() => String::new(),
+            Some(_) => format!("{name} {thread_id}: "),
+            None => format!("{name}: "),
         };
         domains
             .chain(self.others)

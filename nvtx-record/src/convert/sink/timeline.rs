@@ -1,11 +1,13 @@
 //! Lays events out on the tracks of a Perfetto trace.
 
+use super::ids::TraceIds;
 use super::lanes::Lanes;
-use super::perfetto::{Shape, Trace};
+use super::perfetto::{ProcessPlace, Shape, Trace};
 use super::rows::Rows;
 use super::span_lanes::SpanLanes;
-use super::{Place, Scope, Sink, Span, ThreadInfo};
+use super::{Place, Scope, Sink, Span};
 use crate::convert::model::{Ending, Field, Label, Opening};
+use crate::convert::roster::{Names, ProcessInfo};
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
@@ -14,8 +16,8 @@ pub(in crate::convert) struct Timeline {
     trace: Trace,
     processes: Vec<Process>,
     threads: Vec<Rows>,
-    /// How many of the threads have been described.
-    described: usize,
+    /// For each piece of the file, the time of its last event and its size.
+    pieces: Vec<(u64, u64)>,
     stacks: Vec<Stack>,
     spans: SpanLanes,
     arrows: u64,
@@ -23,7 +25,6 @@ pub(in crate::convert) struct Timeline {
 
 #[derive(Default)]
 struct Process {
-    id: u32,
     track: u64,
     /// The lanes of deferred events, by their track's name.
     lanes: HashMap<String, Lanes>,
@@ -41,14 +42,59 @@ struct Stack {
     ranges: Option<Box<(Lanes, usize)>>,
 }
 
+/// How large a trace is, and where in time its bytes lie.
+#[derive(Debug)]
+pub struct TraceSize {
+    /// For each piece, in order, its time from the first event and its size.
+    pieces: Vec<(u64, u64)>,
+}
+
+impl TraceSize {
+    /// The size of the whole.
+    pub fn bytes(&self) -> u64 {
+        self.pieces.iter().map(|piece| piece.1).sum()
+    }
+
+    /// About how many nanoseconds after the first event the trace has reached this size.
+    pub fn time_at(&self, bytes: u64) -> Option<u64> {
+        let mut sum = 0;
+        let reaching = self.pieces.iter().find(|piece| {
+            sum += piece.1;
+            sum >= bytes
+        });
+        reaching.map(|piece| piece.0)
+    }
+}
+
 impl Timeline {
     pub(in crate::convert) fn new(file: File) -> Self {
-        let (processes, threads, described, stacks, spans, arrows) = Default::default();
-        Self { trace: Trace::new(file), processes, threads, described, stacks, spans, arrows }
+        let (processes, threads, pieces, stacks, spans, arrows) = Default::default();
+        Self { trace: Trace::new(file), processes, threads, pieces, stacks, spans, arrows }
     }
 
     pub(in crate::convert) fn flush(&mut self) -> io::Result<()> {
-        self.trace.flush()
+        self.pieces.push(self.trace.flush()?);
+        Ok(())
+    }
+
+    /// Describes the processes and threads, whose names, order and ids are known only now.
+    pub(in crate::convert) fn finish(mut self, names: &Names, first_event: u64) -> io::Result<TraceSize> {
+        let ids = TraceIds::new(names);
+        if names.processes.len() > 1 {
+            self.trace.order_processes();
+        }
+        for (position, &number) in names.order.iter().enumerate() {
+            let place = ProcessPlace { track: self.processes[number].track, id: ids.processes[number], position };
+            self.trace.process(&place, &names.processes[number]);
+        }
+        for (number, rows) in std::mem::take(&mut self.threads).into_iter().enumerate() {
+            let (process, thread) = &names.threads[number];
+            rows.describe(&mut self.trace, ids.processes[*process], ids.threads[number], &thread.name);
+        }
+        self.flush()?;
+        self.pieces.iter_mut().for_each(|piece| piece.0 = piece.0.saturating_sub(first_event));
+        self.pieces.sort_unstable();
+        Ok(TraceSize { pieces: self.pieces })
     }
 
     #[inline(always)]
@@ -91,19 +137,12 @@ impl Timeline {
 }
 
 impl Sink for Timeline {
-    fn process(&mut self, id: u32, program: &str) {
-        self.processes.push(Process { id, track: self.trace.process(id, program), ..Process::default() });
+    fn process(&mut self, _: &ProcessInfo) {
+        self.processes.push(Process { track: self.trace.new_track(), ..Process::default() });
     }
 
-    fn thread(&mut self, ThreadInfo { number, process, id, name }: &ThreadInfo) {
-        self.threads.resize_with(self.threads.len().max(number + 1), Rows::default);
-        let rows = &mut self.threads[*number];
-        (rows.process_id, rows.thread_id, rows.name) = (self.processes[*process].id, *id, name.clone());
-    }
-
-    fn end_of_file(&mut self) {
-        self.threads[self.described..].iter_mut().for_each(|rows| std::mem::take(rows).describe(&mut self.trace));
-        self.described = self.threads.len();
+    fn thread(&mut self) {
+        self.threads.push(Rows::default());
     }
 
     #[inline(always)]

@@ -8,6 +8,7 @@ mod calls;
 mod region;
 mod thread_pointer;
 
+pub use calls::host_name;
 pub(super) use calls::*;
 pub(super) use region::Region;
 pub(super) use thread_pointer::{set_thread_pointer, thread_pointer};

@@ -80,7 +80,7 @@ pub(crate) fn thread_name(buffer: &mut [u8; 256]) -> (&[u8], bool) {
     (&buffer[..len], false)
 }
 
-pub(crate) fn host_name() -> String {
+pub fn host_name() -> String {
     std::env::var("COMPUTERNAME").unwrap_or_default()
 }
 

@@ -8,6 +8,7 @@ mod records;
 use super::notes::{self, Damage};
 use super::source::Source;
 use crate::convert::model::Events;
+use crate::convert::roster::Facts;
 use crate::format::v2::{Loss, Mode, UNTRACKED, flag, header};
 use crate::{Error, Report};
 use index::{Content, Header, Listed};
@@ -34,12 +35,23 @@ impl Reader {
         Ok(Self { path: source.path.clone(), len: source.len, header, open_ranges, chunks })
     }
 
+    pub(super) fn facts(&self) -> Facts {
+        let header = &self.header;
+        Facts {
+            program: header.program(),
+            host: header.facts("host").next().unwrap_or_default(),
+            rank: header.facts("rank").next().and_then(|rank| rank.parse().ok()),
+            command: header.facts("argument").collect(),
+            started: Some((header.word(header::STARTED), header.word(header::STARTED_WALL))),
+        }
+    }
+
     pub(super) fn size(&self) -> u64 {
         self.chunks.iter().map(|chunk| chunk.used() as u64).sum()
     }
 
     pub(super) fn read<E: Events>(
-        self,
+        &self,
         events: &mut E,
         report: &mut Report,
         pause: &mut dyn FnMut(&mut E, u64) -> Result<(), Error>,
@@ -95,7 +107,9 @@ impl Reader {
     /// `too_late` events were written after another process had found the log full.
     fn add_notes(&self, report: &mut Report, damage: &Damage, too_late: u64, last_time: u64) {
         let (header, is_ring) = (&self.header, self.header.layout.mode == Mode::Ring);
-        let who = notes::who(header.process(), &header.program());
+        let Facts { program, host, rank, .. } = self.facts();
+        let name = rank.map(|rank| format!("{program}, rank {rank} on {host}")).unwrap_or(program);
+        let who = notes::who(header.process(), &name);
         let is_reused = header.layout.mode != Mode::Grow && (is_ring || !header.has(flag::COPY));
         let chunks = if is_reused { self.chunks.len() as u64 } else { header.word(header::CHUNKS) };
         let (is_cut, missing) = (self.len < header.extent(), chunks.saturating_sub(self.chunks.len() as u64));

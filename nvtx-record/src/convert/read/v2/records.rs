@@ -244,7 +244,7 @@ impl<'a, E: Events> Parser<'a, E> {
     }
 
     fn change_thread(&mut self, mut body: Cursor<'_>) -> Option<()> {
-        let (process_serial, process_id, _parent) = (body.word()?, body.word()?, body.word()?);
+        let (process_serial, process_id, parent_id) = (body.word()?, body.word()?, body.word()?);
         let (serial, thread_id) = (body.word()?, body.word()?);
         let (depth, undisturbed) = (body.word()? as usize, body.word()? as usize);
         // Each claim of depth takes memory, which a forged log must not multiply.
@@ -260,7 +260,15 @@ impl<'a, E: Events> Parser<'a, E> {
             self.threads.extend(last.serial.map(|serial| (serial, last)));
         }
         let thread_serial = serial.into();
-        self.events.thread(Speaker { process_serial, process_id, thread_serial, thread_id, name, is_name_given });
+        self.events.thread(Speaker {
+            process_serial,
+            process_id,
+            parent_id,
+            thread_serial,
+            thread_id,
+            name,
+            is_name_given,
+        });
         // Past the cut nothing is read, so what was open then stays open.
         if self.thread.is_past_cut {
             self.chunk.follows_gap = false;

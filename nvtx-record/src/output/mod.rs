@@ -4,6 +4,10 @@
 //! one of our own descriptors is written to as it is: never emptied, and opened only once.
 #![allow(unsafe_code)]
 
+mod claim;
+
+pub use claim::{Claim, with_tag};
+
 use crate::Error;
 use std::fs::File;
 use std::io::{self, ErrorKind};
@@ -132,21 +136,22 @@ impl Output {
         &self.file
     }
 
-    /// Puts a file in its destination's place.
-    pub fn finish(self) -> io::Result<()> {
-        let Some(mut draft) = self.draft else { return Ok(()) };
+    /// Puts a file in its place, and gives its name, which the claim decides.
+    pub fn finish(self, claim: &Claim) -> io::Result<PathBuf> {
+        let Some(mut draft) = self.draft else { return Ok(claim.path().into()) };
         if !draft.has_name {
             give_name(&self.file, &draft.path)?;
             draft.has_name = true;
         }
         drop(self.file);
-        match std::fs::rename(&draft.path, &draft.destination) {
-            // A file that is mounted into a container can only be written over.
-            Err(error) if error.kind() == ErrorKind::ResourceBusy => {
-                std::fs::copy(&draft.path, &draft.destination).map(drop)
+        claim.settle(&draft.destination, |place| match std::fs::rename(&draft.path, place) {
+            // A file that is mounted into a container can only be written over, and a name beside a link may
+            // be on another file system.
+            Err(error) if matches!(error.kind(), ErrorKind::ResourceBusy | ErrorKind::CrossesDevices) => {
+                std::fs::copy(&draft.path, place).map(drop)
             }
             renamed => renamed,
-        }
+        })
     }
 }
 

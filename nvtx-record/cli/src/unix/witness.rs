@@ -1,0 +1,108 @@
+//! Tells a signal that was sent to this command alone from one that was sent to its whole process group.
+//!
+//! The kernel does not say which it was. So a small process stays in the group with every signal blocked,
+//! and is asked about each signal that we get. If it has that one too, so has the program.
+
+use super::signal_set::{SignalSet, take_if_pending};
+use std::ffi::c_int;
+use std::io::{Read, Write};
+use std::os::unix::net::UnixStream;
+use std::time::Duration;
+
+/// A sender that goes through the processes one by one, as Slurm and systemd do, gets this long to reach it.
+const GRACE: Duration = Duration::from_millis(10);
+/// It answers at once, unless someone has stopped it.
+const PATIENCE: Duration = Duration::from_secs(5);
+
+pub(super) struct Witness {
+    process: libc::pid_t,
+    socket: UnixStream,
+}
+
+impl Witness {
+    /// This process must have no other thread yet.
+    pub(super) fn start() -> Option<Self> {
+        let (socket, its_socket) = UnixStream::pair().ok()?;
+        socket.set_read_timeout(Some(PATIENCE)).ok()?;
+        // SAFETY: with no other thread, the child may do anything.
+        match unsafe { libc::fork() } {
+            ..0 => None,
+            0 => {
+                drop(socket);
+                serve(its_socket)
+            }
+            process => Some(Self { process, socket }),
+        }
+    }
+
+    /// Whether it has got this signal since it was last asked. `None` if it does not answer.
+    pub(super) fn has_got(&mut self, signal: c_int) -> Option<bool> {
+        let mut answer = [0];
+        self.socket.write_all(&[signal as u8]).and_then(|()| self.socket.read_exact(&mut answer)).ok()?;
+        Some(answer == [1])
+    }
+
+    /// `SIGSTOP` cannot be blocked, so it may have been stopped with the group.
+    pub(super) fn is_stopped(&self) -> bool {
+        // SAFETY: a `siginfo_t` may be zeros, and the call only writes it.
+        unsafe {
+            let mut info: libc::siginfo_t = std::mem::zeroed();
+            let options = libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT;
+            libc::waitid(libc::P_PID, self.process as libc::id_t, &raw mut info, options) == 0 && info.si_pid() != 0
+        }
+    }
+}
+
+impl Drop for Witness {
+    fn drop(&mut self) {
+        // SAFETY: the calls take only numbers, and the id is ours until we have waited for it.
+        unsafe {
+            libc::kill(self.process, libc::SIGKILL);
+            libc::waitpid(self.process, std::ptr::null_mut(), 0);
+        }
+    }
+}
+
+/// Answers until the command has gone.
+fn serve(mut socket: UnixStream) -> ! {
+    SignalSet::all_but(&[]).mask(libc::SIG_BLOCK);
+    take_another_name();
+    let mut question = [0];
+    while socket.read_exact(&mut question).is_ok() {
+        let signal = question[0].into();
+        let has_got = take_if_pending(signal) || {
+            std::thread::sleep(GRACE);
+            take_if_pending(signal)
+        };
+        let _ = socket.write_all(&[has_got.into()]);
+    }
+    // SAFETY: the call takes only a number.
+    unsafe { libc::_exit(0) }
+}
+
+/// `pkill nvtx-record` must not reach the witness, or the program would be thought to have had the signal.
+#[cfg(target_os = "linux")]
+fn take_another_name() {
+    const NAME: &std::ffi::CStr = c"signal witness";
+    unsafe extern "C" {
+        static program_invocation_name: *mut u8;
+    }
+    let arguments: Vec<_> = std::env::args_os().collect();
+    // SAFETY: the first argument is a C string, and the next string on the stack follows each. One is wiped only
+    // if it is the argument that we expect there, and this process has no more use for those.
+    unsafe {
+        libc::prctl(libc::PR_SET_NAME, NAME.as_ptr());
+        let (start, mut len) = (program_invocation_name, 0);
+        for argument in &arguments {
+            if std::ffi::CStr::from_ptr(start.add(len).cast()).to_bytes() != argument.as_encoded_bytes() {
+                break;
+            }
+            len += argument.len() + 1;
+        }
+        start.write_bytes(0, len);
+        start.copy_from(NAME.as_ptr().cast(), NAME.count_bytes().min(len.saturating_sub(1)));
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+fn take_another_name() {}

@@ -1,0 +1,118 @@
+//! Keeps runs that happen at the same time from replacing each other's outputs.
+//!
+//! A run notes what is at its output's name when it begins, and in the end replaces only that. If another
+//! run has written there meanwhile, it takes a name of its own. Looking and renaming happen under a lock,
+//! which is a file made exclusively, since that works on network file systems too.
+
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::time::{Duration, SystemTime};
+
+/// A lock is held for a few system calls, so one this old was left by a process that died.
+const ABANDONED: Duration = Duration::from_secs(60);
+
+/// The name that an output is to get, and what it may replace there.
+#[derive(Clone, Debug)]
+pub struct Claim {
+    path: PathBuf,
+    may_replace: MayReplace,
+    /// What goes into the name if that is taken.
+    tag: String,
+}
+
+#[derive(Clone, Debug)]
+enum MayReplace {
+    Anything,
+    Nothing,
+    Only(Stamp),
+}
+
+/// Tells one version of a file from the next.
+#[derive(Clone, Debug, PartialEq)]
+struct Stamp {
+    modified: SystemTime,
+    len: u64,
+    inode: u64,
+}
+
+impl Stamp {
+    fn of(path: &Path) -> Option<Self> {
+        let metadata = path.metadata().ok()?;
+        #[cfg(unix)]
+        let inode = std::os::unix::fs::MetadataExt::ino(&metadata);
+        #[cfg(not(unix))]
+        let inode = 0;
+        Some(Self { modified: metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH), len: metadata.len(), inode })
+    }
+}
+
+impl Claim {
+    /// For an output that replaces whatever is there in the end.
+    pub fn replacing(path: &Path) -> Self {
+        Self { path: path.into(), may_replace: MayReplace::Anything, tag: String::new() }
+    }
+
+    /// For an output that replaces only the file that is there now, and not even that if it was written after
+    /// `job_began`. The ranks of a job count as running at one time, however late one of them starts.
+    pub fn new(path: &Path, job_began: Option<SystemTime>) -> Self {
+        let older = Stamp::of(path).filter(|stamp| job_began.is_none_or(|began| stamp.modified < began));
+        let tag = crate::settings::rank().map_or_else(|| std::process::id().to_string(), |rank| format!("rank{rank}"));
+        Self { path: path.into(), may_replace: older.map_or(MayReplace::Nothing, MayReplace::Only), tag }
+    }
+
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Has `put` move the output to `file`, which is where the path leads, or else to a free name beside the
+    /// path. Gives the name that it got.
+    pub(super) fn settle(&self, file: &Path, put: impl Fn(&Path) -> io::Result<()>) -> io::Result<PathBuf> {
+        if put_if(file, &self.may_replace, &put)? {
+            return Ok(self.path.clone());
+        }
+        let mut attempt = 1;
+        loop {
+            let tag = if attempt == 1 { self.tag.clone() } else { format!("{}-{attempt}", self.tag) };
+            let other = with_tag(&self.path, &tag);
+            if other.symlink_metadata().is_err() && put_if(&other, &MayReplace::Nothing, &put)? {
+                return Ok(other);
+            }
+            attempt += 1;
+        }
+    }
+}
+
+/// `NAME-TAG.EXTENSION`.
+pub fn with_tag(path: &Path, tag: &str) -> PathBuf {
+    let mut name = path.file_stem().unwrap_or_default().to_owned();
+    name.push(format!("-{tag}"));
+    if let Some(extension) = path.extension() {
+        name.push(".");
+        name.push(extension);
+    }
+    path.with_file_name(name)
+}
+
+/// Says whether it did.
+fn put_if(file: &Path, may_replace: &MayReplace, put: impl Fn(&Path) -> io::Result<()>) -> io::Result<bool> {
+    let expected = match may_replace {
+        MayReplace::Anything => return put(file).map(|()| true),
+        MayReplace::Nothing => None,
+        MayReplace::Only(stamp) => Some(stamp),
+    };
+    let lock = file.with_file_name(format!(".nvtx-{:016x}.lock", nvtx_sys::hash_of(file.file_name())));
+    if Stamp::of(&lock).is_some_and(|lock| lock.modified.elapsed().is_ok_and(|age| age > ABANDONED)) {
+        let _ = std::fs::remove_file(&lock);
+    }
+    match File::create_new(&lock) {
+        Ok(_) => {}
+        // Another run is putting its output there right now.
+        Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(false),
+        Err(error) => return Err(error),
+    }
+    let is_free = Stamp::of(file).is_none_or(|found| Some(&found) == expected);
+    let outcome = if is_free { put(file).map(|()| true) } else { Ok(false) };
+    let _ = std::fs::remove_file(&lock);
+    outcome
+}
