@@ -61,6 +61,22 @@ pub struct Deferred<'a> {
     pub track: Option<&'static str>,
 }
 
+/// What the closing of a range changes of the attributes that it opened with.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Amendment<'a> {
+    /// The range's domain.
+    pub domain: Domain,
+    /// The id of a start/end range. `None` means this thread's innermost push/pop range in the domain.
+    pub id: Option<u64>,
+    /// Its new name, if any.
+    pub name: Option<&'a str>,
+    /// Its new category, if any.
+    pub category: Option<Category>,
+    /// Its new colour as `0xAARRGGBB`, if any.
+    pub color: Option<u32>,
+}
+
 /// A counter's value, or a group's values, at one moment.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
@@ -69,7 +85,9 @@ pub struct Sample<'a> {
     pub domain: Domain,
     /// The name of the counter or group.
     pub name: &'static str,
-    /// The unit that it was registered with.
+    /// The name of its scope, such as one GPU. Counters of one name in different scopes are different counters.
+    pub scope: Option<&'static str>,
+    /// The unit that it was registered with. Values and limits have been scaled to it.
     pub unit: Option<&'static str>,
     /// The lower and upper bounds that it was registered with.
     pub limits: (Option<f64>, Option<f64>),
@@ -87,6 +105,10 @@ pub struct Field {
     pub name: &'static str,
     /// Its value.
     pub value: Value,
+    /// Its own unit, if it has one. The value has been scaled to it.
+    pub unit: Option<&'static str>,
+    /// For a counter in a group, the name of its own scope, if it has one.
+    pub scope: Option<&'static str>,
 }
 
 /// A decoded value. Integers of every width and sign are one variant, so they compare by value.

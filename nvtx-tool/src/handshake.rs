@@ -2,7 +2,9 @@
 #![allow(unsafe_code)]
 
 use crate::callbacks::for_each_callback;
+use crate::decode::types::note_long_double;
 use crate::receiver::Receiver;
+use crate::{Fault, Unsupported};
 use nvtx_sys::*;
 use std::ffi::{c_int, c_uint};
 
@@ -18,7 +20,8 @@ pub(crate) fn injection<R: Receiver>() -> Injection {
 /// `tables` must be a client's, by the injection protocol.
 pub unsafe extern "system" fn serve_core<R: Receiver>(tables: NvtxGetExportTableFunc_t) -> c_int {
     crate::clock::start();
-    crate::fault::send_to(R::fault);
+    Fault::send_to(R::fault);
+    Unsupported::send_to(R::unsupported);
     // SAFETY: by the protocol, the table is null or begins with its size, and a module's table has
     // `size` entries, each null or a slot. A client's older tables are simply shorter.
     unsafe {
@@ -54,8 +57,19 @@ pub unsafe extern "system" fn serve_extension<R: Receiver>(module: *mut nvtxExtM
         let module = match (info.moduleId, info.compatId) {
             (NVTX_EXT_PAYLOAD_MODULEID, 0x103 | NVTX_EXT_PAYLOAD_COMPATID) => Module::Payload,
             (NVTX_EXT_COUNTERS_MODULEID, NVTX_EXT_COUNTERS_COMPATID) => Module::Counters,
+            (NVTX_EXT_PAYLOAD_MODULEID | NVTX_EXT_COUNTERS_MODULEID, _) => {
+                Unsupported::ExtensionVersion.report();
+                return 0;
+            }
             _ => return 0,
         };
+        // The first entry of the client's table of types has the table's length.
+        let types = info.extInfo.cast::<nvtxPayloadEntryTypeInfo_t>();
+        if module == Module::Payload
+            && types.as_ref().is_some_and(|first| u64::from(first.size) > NVTX_PAYLOAD_ENTRY_TYPE_LONGDOUBLE)
+        {
+            note_long_double(types.add(NVTX_PAYLOAD_ENTRY_TYPE_LONGDOUBLE as usize).read());
+        }
         let has_slots = |segment: &&nvtxExtModuleSegment_t| info.segmentsCount > 0 && !segment.functionSlots.is_null();
         let Some(segment) = info.segments.as_ref().filter(has_slots) else { return 0 };
         for_each_callback::<R>(module, |slot, function| {

@@ -35,8 +35,8 @@
 //! # Ok::<(), nvtx_tool::ToolStatus>(())
 //! ```
 //!
-//! A client's mistakes are survived and counted as [`Fault`]s. Union schemas, and the sync and
-//! memory functions, are not decoded.
+//! A client's mistakes are survived and counted as [`Fault`]s. What is valid but not decoded is counted
+//! as [`Unsupported`]. The sync and memory functions do not reach a tool.
 
 mod adapter;
 mod balance;
@@ -45,10 +45,12 @@ mod capture;
 #[doc(hidden)]
 mod clients;
 mod clock;
+mod counted;
 #[doc(hidden)]
 mod decode;
 mod event;
 mod fault;
+mod halves;
 #[doc(hidden)]
 mod handshake;
 mod host;
@@ -56,15 +58,18 @@ mod host;
 mod receiver;
 #[doc(hidden)]
 mod registry;
+mod scope;
 mod tool;
+mod unsupported;
 
 pub use capture::{Capture, CaptureHandle, Captured, Entered, Kind, Record, capture};
 pub use clock::now;
-pub use event::{Category, Deferred, Domain, Event, Field, Sample, Value};
+pub use event::{Amendment, Category, Deferred, Domain, Event, Field, Sample, Value};
 pub use fault::Fault;
 pub use host::install;
 pub use nvtx_sys::{ToolSource, ToolStatus};
 pub use tool::Tool;
+pub use unsupported::Unsupported;
 
 /// The calling thread's native id, as [`Tool::name_thread`] gets it.
 pub fn thread_id() -> u32 {
@@ -78,10 +83,12 @@ pub mod __private {
     pub use crate::clients::{early_thread_name, offers, rust_thread_name};
     pub use crate::clock::cycles;
     pub use crate::decode::payload::Payloads;
+    pub use crate::decode::roles::Attributes;
     pub use crate::decode::text::Text;
     pub use crate::decode::visitor::{Item, Visitor};
+    pub use crate::halves::{Half, Halves, Joined};
     pub use crate::host::{serve, serve_extension};
-    pub use crate::receiver::{Call, Name, Number, Receiver, Values, When};
+    pub use crate::receiver::{Call, Name, Number, Reading, Receiver, Values, When};
     pub use crate::registry::{Counter, DomainId, category_changes};
     pub use nvtx_sys::{NvtxGetExportTableFunc_t, nvtxExtModuleInfo_t};
 

@@ -3,9 +3,10 @@
 //! Nothing on the way here allocates, takes a lock or uses a thread-local. [`Tool`](crate::Tool) is
 //! served by one receiver, which decodes everything. The recorder is another.
 
-use crate::Fault;
 use crate::decode::payload::Payloads;
+use crate::halves::Half;
 use crate::registry::{self, Counter, DomainId};
+use crate::{Fault, Unsupported};
 use std::ffi::c_int;
 
 /// A mark, or the opening of a range.
@@ -70,7 +71,23 @@ pub struct When {
     pub start: u64,
     /// `None` for a mark.
     pub end: Option<u64>,
+    /// The name of its scope.
     pub track: Option<&'static str>,
+    /// Which half of a range it is, if it is only that. It then has no `end`.
+    pub half: Option<Half>,
+}
+
+/// Whose a sample is, and when it was taken.
+#[derive(Clone, Copy)]
+pub struct Reading {
+    /// The counter's domain.
+    pub domain: DomainId,
+    /// The counter or group.
+    pub counter: &'static Counter,
+    /// `None` for now.
+    pub time: Option<u64>,
+    /// The name of its scope.
+    pub scope: Option<&'static str>,
 }
 
 /// Each function runs on the thread that made the NVTX call, and none may unwind.
@@ -85,10 +102,11 @@ pub trait Receiver: 'static {
     /// The id is not 0. The receiver must notice one that it did not give.
     fn end(id: u64, values: Values<'_>);
     fn deferred(call: &Call<'_>, when: When);
-    fn sample(domain: DomainId, counter: &'static Counter, time: Option<u64>, values: Values<'_>);
+    fn sample(reading: Reading, values: Values<'_>);
     fn name_thread(thread: u32, name: &str);
     fn wants(domain: DomainId) -> bool;
     fn fault(fault: Fault);
+    fn unsupported(what: Unsupported);
 
     fn create_domain(_domain: DomainId) {}
     fn name_category(_domain: DomainId, _id: u32, _name: &str) {}

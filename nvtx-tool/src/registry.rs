@@ -3,7 +3,7 @@
 //!
 //! A domain's or string's handle is a small number above a base, and is looked up before it is trusted.
 
-use crate::decode::schema::Type;
+use crate::decode::semantics::Semantics;
 use crate::fault::{Fault, OrFault};
 use crate::{Category, Domain, clients};
 use nvtx_sys::{AppendMap, NVTX_PAYLOAD_SCHEMA_ID_DYNAMIC_START, NVTX_PAYLOAD_SCHEMA_ID_STATIC_START, Texts};
@@ -22,7 +22,7 @@ pub struct DomainId(pub u32);
 pub(crate) struct Table<T: 'static>(AppendMap<(DomainId, u64, T)>);
 
 impl<T> Table<T> {
-    const fn new() -> Self {
+    pub(crate) const fn new() -> Self {
         Self(AppendMap::new())
     }
 
@@ -36,7 +36,7 @@ impl<T> Table<T> {
         self.0.get(key(domain, id), |entry| entry.0 == domain && entry.1 == id)
     }
 
-    fn get_or_insert(&self, domain: DomainId, id: u64, value: T) -> Option<&'static T> {
+    pub(crate) fn get_or_insert(&self, domain: DomainId, id: u64, value: T) -> Option<&'static T> {
         let matches = |entry: &(DomainId, u64, T)| entry.0 == domain && entry.1 == id;
         self.0.try_get_or_insert(key(domain, id), matches, || Some((domain, id, value))).map(|entry| &entry.2)
     }
@@ -56,19 +56,21 @@ fn key(domain: DomainId, id: u64) -> u64 {
     id ^ u64::from(domain.0) << 36
 }
 
+/// A counter, or a group of them.
+#[derive(Default)]
 pub struct Counter {
+    /// What it was registered as.
     pub name: &'static str,
+    /// The unit of those of its values that have none of their own.
     pub unit: Option<&'static str>,
-    pub(crate) schema: u64,
+    /// In that unit.
     pub(crate) limits: (Option<f64>, Option<f64>),
-    pub(crate) clock: u64,
+    pub(crate) schema: u64,
+    /// For one integer, the largest of its type.
+    pub(crate) largest: Option<f64>,
+    pub(crate) semantics: Semantics,
 }
 
-/// Schemas and enums.
-pub(crate) static TYPES: Table<Type> = Table::new();
-pub(crate) static SCOPES: Table<&'static str> = Table::new();
-/// The `NVTX_TIMESTAMP_TYPE_*` of each registered clock.
-pub(crate) static CLOCKS: Table<u64> = Table::new();
 pub(crate) static COUNTERS: Table<Counter> = Table::new();
 
 /// The number of each category's name among the texts.

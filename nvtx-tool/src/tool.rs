@@ -1,6 +1,6 @@
 //! What a tool implements.
 
-use crate::{Deferred, Domain, Event, Fault, Field, Sample};
+use crate::{Amendment, Deferred, Domain, Event, Fault, Field, Sample, Unsupported};
 
 /// Receives a program's annotations. Every method does nothing unless you say otherwise.
 ///
@@ -25,7 +25,11 @@ pub trait Tool: Send + Sync + 'static {
     /// A range ended, on any thread, perhaps with more fields.
     fn end(&self, id: u64, fields: &[Field]) {}
 
-    /// The program submitted a range or mark with times of its own.
+    /// The range that closes next on this thread has a later name, category or colour, which wins over its first.
+    fn amend(&self, amendment: &Amendment<'_>) {}
+
+    /// The program submitted a range or mark with times of its own. A range that is submitted in two halves
+    /// comes here once, with the second of them.
     fn deferred(&self, deferred: &Deferred<'_>) {}
 
     /// A counter or group of counters was sampled.
@@ -51,4 +55,7 @@ pub trait Tool: Send + Sync + 'static {
 
     /// A client made a mistake, or one of these methods panicked.
     fn fault(&self, fault: Fault) {}
+
+    /// A client used valid NVTX that is not decoded.
+    fn unsupported(&self, what: Unsupported) {}
 }

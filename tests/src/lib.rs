@@ -6,6 +6,7 @@ pub mod double;
 pub mod every_function;
 pub mod nsight;
 mod program;
+pub mod raw;
 
 pub use program::{Outcome, Program, launcher, program, program_of};
 

@@ -2,6 +2,7 @@
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
 use nvtx::sys::*;
+use nvtx_tests::raw::{data, entry, schema};
 use nvtx_tests::{program, seeded, wide};
 use nvtx_tool::{Capture, Event, Fault, Tool, capture};
 use proptest::prelude::*;
@@ -18,32 +19,6 @@ fn named(name: &'static CStr) -> nvtxEventAttributes_t {
         message,
         ..nvtxEventAttributes_t::ZERO
     }
-}
-
-fn entry(name: &'static CStr, code: u64, flags: u64, detail: u64) -> nvtxPayloadSchemaEntry_t {
-    nvtxPayloadSchemaEntry_t {
-        name: name.as_ptr(),
-        r#type: code,
-        flags,
-        arrayOrUnionDetail: detail,
-        ..nvtxPayloadSchemaEntry_t::ZERO
-    }
-}
-
-fn schema(kind: u64, pack: usize, entries: &[nvtxPayloadSchemaEntry_t]) -> u64 {
-    let schema = nvtxPayloadSchemaAttr_t {
-        fieldMask: 0b1011_0100,
-        r#type: kind,
-        entries: entries.as_ptr(),
-        numEntries: entries.len(),
-        packAlign: pack,
-        ..nvtxPayloadSchemaAttr_t::ZERO
-    };
-    unsafe { nvtxPayloadSchemaRegister(null_mut(), &schema) }
-}
-
-fn data(schema: u64, bytes: &[u8]) -> nvtxPayloadData_t {
-    nvtxPayloadData_t { schemaId: schema, size: bytes.len(), payload: bytes.as_ptr().cast() }
 }
 
 #[test]
@@ -147,8 +122,8 @@ fn the_forms_of_payload_that_c_clients_use_are_decoded() {
         let bytes =
             [&b"ab\0x\x02\x01\0\x02\0w\0\0\0\xff?\x03\0"[..], &c"copied".as_ptr().expose_provenance().to_ne_bytes()]
                 .concat();
-        nvtxRangePushPayload(null_mut(), &data(schema(2, 1, &entries), &bytes), 1);
-        nvtxRangePopPayload(null_mut(), &data(NVTX_PAYLOAD_ENTRY_TYPE_INT8, &[1, 2]), 1);
+        nvtxRangePushPayload(null_mut(), &data(schema(2, 1, &entries), &*bytes), 1);
+        nvtxRangePopPayload(null_mut(), &data(NVTX_PAYLOAD_ENTRY_TYPE_INT8, &[1_u8, 2]), 1);
     });
     assert!(seen.is_balanced());
     let fields: Vec<_> = seen.one("ab").fields.iter().map(ToString::to_string).collect();
@@ -204,8 +179,8 @@ proptest! {
             // Any flag but the one by which a client vouches for a pointer.
             let make = |&(code, array, others, detail, offset): &(u64, u64, u64, u64, u64)| nvtxPayloadSchemaEntry_t { offset, ..entry(c"f", code, array << 4 | others & 6 | others >> 3 << 11, detail) };
             let id = schema(kind, pack, &entries.iter().map(make).collect::<Vec<_>>());
-            nvtxMarkPayload(null_mut(), &data(schema(2, 0, &[entry(c"outer", id, NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_FIXED_SIZE, 2)]), &bytes), 1);
-            nvtxMarkPayload(null_mut(), &data(id, &bytes), 1);
+            nvtxMarkPayload(null_mut(), &data(schema(2, 0, &[entry(c"outer", id, NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_FIXED_SIZE, 2)]), &*bytes), 1);
+            nvtxMarkPayload(null_mut(), &data(id, &*bytes), 1);
         });
         prop_assert_eq!(seen.records.len(), 2);
         prop_assert!(!seen.faults.contains(&Fault::ToolPanic));

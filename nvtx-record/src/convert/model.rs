@@ -1,6 +1,7 @@
 //! What the three stages say to one another, in no format's terms.
 
 use super::Kind;
+use nvtx_tool::__private::Half;
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
 
@@ -64,6 +65,15 @@ pub(super) enum Value {
         parent: u64,
         is_range_too: bool,
     },
+    /// Not shown as a value: the closing of a range changes one of its attributes.
+    Amended(Amended),
+}
+
+#[derive(Clone, Debug, PartialEq)]
+pub(super) enum Amended {
+    Name(Box<str>),
+    Category(Box<str>),
+    Color(u32),
 }
 
 impl Field {
@@ -72,7 +82,7 @@ impl Field {
         Self { name: String::new(), value: Value::Flow(nvtx_sys::hash_of(key)) }
     }
 
-    /// Its name as the trace has it, and its value. `None` if it is not shown as a value.
+    /// Its name and its value. `None` if it is not shown as a value.
     pub(super) fn into_json(self) -> Option<(String, serde_json::Value)> {
         let value = match self.value {
             Value::Int(number) => number.into(),
@@ -82,20 +92,24 @@ impl Field {
             Value::Float(number) => number.to_string().into(),
             Value::Bool(flag) => flag.into(),
             Value::Text(text) => text.into(),
-            Value::Flow(_) | Value::Span { .. } => return None,
+            Value::Flow(_) | Value::Span { .. } | Value::Amended(_) => return None,
         };
-        Some((if self.name.is_empty() { "payload".into() } else { self.name }, value))
+        Some((self.name, value))
     }
 }
 
 impl Value {
+    pub(super) fn is_shown(&self) -> bool {
+        !matches!(self, Self::Flow(_) | Self::Span { .. } | Self::Amended(_))
+    }
+
     pub(super) fn as_number(&self) -> Option<f64> {
         match *self {
             Self::Int(number) => Some(number as f64),
             Self::Uint(number) => Some(number as f64),
             Self::Float(number) => Some(number),
             Self::Bool(flag) => Some(flag.into()),
-            Self::Text(_) | Self::Flow(_) | Self::Span { .. } => None,
+            Self::Text(_) | Self::Flow(_) | Self::Span { .. } | Self::Amended(_) => None,
         }
     }
 }
@@ -171,7 +185,10 @@ pub(super) trait Events {
     fn start(&mut self, id: u64, opening: Opening, is_repeat: bool);
     fn end(&mut self, id: u64, time: u64, fields: Vec<Field>);
     fn deferred(&mut self, opening: Opening, end: Option<u64>, track: &str);
-    fn sample(&mut self, opening: Opening, unit: &str);
+    /// Half of a deferred range. A closing's label says nothing: its fields have any amendments.
+    fn half(&mut self, half: Half, opening: Opening, track: &str);
+    /// A value of a group that has a unit or a scope of its own is followed by texts called `NAME.unit` and `NAME.scope`.
+    fn sample(&mut self, opening: Opening, unit: &str, scope: &str);
     fn link(&mut self, domain_id: u32, time: u64, link: Link);
     /// The event at this time, and each earlier one of any thread, has been given.
     fn settle(&mut self, time: u64);

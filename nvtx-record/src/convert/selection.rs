@@ -3,6 +3,7 @@
 
 use super::model::{Ending, Events, Field, Label, Link, Opening, Speaker};
 use crate::settings::Domains;
+use nvtx_tool::__private::Half;
 
 /// A window of time and some domains. A range that crosses an edge of the window is cut there.
 ///
@@ -75,7 +76,10 @@ impl Events for FirstEvent {
     fn deferred(&mut self, opening: Opening, _: Option<u64>, _: &str) {
         self.see(&opening);
     }
-    fn sample(&mut self, opening: Opening, _: &str) {
+    fn half(&mut self, _: Half, opening: Opening, _: &str) {
+        self.see(&opening);
+    }
+    fn sample(&mut self, opening: Opening, _: &str, _: &str) {
         self.see(&opening);
     }
     fn open_span(&mut self, _: u64, opening: Opening, _: bool) {

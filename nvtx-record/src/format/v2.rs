@@ -61,9 +61,11 @@ pub(crate) mod header {
     /// Pairs of a `Loss` and how many events it cost.
     pub(crate) const LOSSES: Range<usize> = 40..64;
     /// A count for each of `Fault::ALL`, with room for more.
-    pub(crate) const FAULTS: Range<usize> = 64..128;
+    pub(crate) const FAULTS: Range<usize> = 64..80;
     /// Bytes: entries `key=value`, each ended by a zero.
     pub(crate) const FACTS: Range<usize> = 1024..4096;
+    /// A count for each of `Unsupported::ALL`, with room for more.
+    pub(crate) const UNSUPPORTED: Range<usize> = 80..128;
 }
 
 /// How chunks are given out.
@@ -261,6 +263,16 @@ pub(crate) mod kind {
     pub(crate) const THREAD_NAME: u32 = 13;
     /// Its first word is one of `nvtx_sys::offer::link`.
     pub(crate) const LINK: u32 = 14;
+    /// Half of a deferred range. Its first word is one of `half`.
+    pub(crate) const HALF: u32 = 15;
+}
+
+pub(crate) mod half {
+    pub(crate) const PUSH: u32 = 1;
+    pub(crate) const POP: u32 = 2;
+    pub(crate) const POP_IN_BATCH: u32 = 3;
+    pub(crate) const START: u32 = 4;
+    pub(crate) const END: u32 = 5;
 }
 
 #[inline(always)]
@@ -300,6 +312,15 @@ pub(crate) mod tag {
     pub(crate) const LIFETIME: u32 = 11;
     /// A hash of a correlation domain and of the value before this.
     pub(crate) const FLOW: u32 = 12;
+    /// The unit and the scope of the values that follow, as two texts that may be empty.
+    pub(crate) const DESCRIPTION: u32 = 13;
+    /// What a range's closing changes: two texts, and a number.
+    pub(crate) const NEW_NAME: u32 = 14;
+    pub(crate) const NEW_CATEGORY: u32 = 15;
+    pub(crate) const NEW_COLOR: u32 = 16;
     /// Added to a number's tag if it is the event's one scalar payload.
     pub(crate) const SCALAR: u32 = 0x80;
 }
+
+const _: () = assert!(nvtx_tool::Fault::ALL.len() <= header::FAULTS.end - header::FAULTS.start);
+const _: () = assert!(nvtx_tool::Unsupported::ALL.len() <= header::UNSUPPORTED.end - header::UNSUPPORTED.start);

@@ -3,9 +3,9 @@
 use super::desk::Desk;
 use super::labels::{self, Found};
 use super::{Event, values};
-use crate::format::v2::{NO_TIME, kind, long_head, short};
+use crate::format::v2::{NO_TIME, half, kind, long_head, short};
 use nvtx_sys::cut_text;
-use nvtx_tool::__private::{Call, Counter, DomainId, Name, Values, When};
+use nvtx_tool::__private::{Call, DomainId, Half, Name, Reading, Values, When};
 
 /// Appends a push or a mark, whose first word is given. Just before the commit, `keep` is told the
 /// second word: the label, and the length of the values.
@@ -57,21 +57,31 @@ impl Event for Mark<'_> {
 #[derive(Clone, Copy)]
 pub(super) struct Deferred<'a>(pub(super) &'a Call<'a>, pub(super) When);
 
+/// One of `half`, and the range's id or 0.
+fn encode_half(which: Half) -> (u32, u64) {
+    match which {
+        Half::Push => (half::PUSH, 0),
+        Half::Pop { is_in_batch } => (if is_in_batch { half::POP_IN_BATCH } else { half::POP }, 0),
+        Half::Start(id) => (half::START, id),
+        Half::End(id) => (half::END, id),
+    }
+}
+
 impl Event for Deferred<'_> {
     type Answer = ();
     const UNRECORDED: () = ();
 
     fn write(self, desk: &Desk, _: u32) -> Option<()> {
-        let Self(call, When { start, end, track }) = self;
+        let Self(call, When { start, end, track, half }) = self;
         let Found::At(label) = labels::find(desk, call)? else { return Some(()) };
         let track = cut_text(track.unwrap_or(""), desk.log().longest_text);
         desk.append_with(0, |draft| {
-            draft.record(kind::DEFERRED, |body| {
-                values::write(
-                    desk,
-                    body.words([label]).long(start).long(end.unwrap_or(NO_TIME)).text(track),
-                    call.values,
-                );
+            draft.record(if half.is_some() { kind::HALF } else { kind::DEFERRED }, |body| {
+                match half.map(encode_half) {
+                    Some((which, id)) => body.words([which, label]).long(start).long(id),
+                    None => body.words([label]).long(start).long(end.unwrap_or(NO_TIME)),
+                };
+                values::write(desk, body.text(track), call.values);
             });
         })?;
         end.into_iter().for_each(|end| desk.check_triggers(label, call.domain, end - start));
@@ -88,31 +98,27 @@ impl Event for Deferred<'_> {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Sample<'a> {
-    pub(super) domain: DomainId,
-    pub(super) counter: &'static Counter,
-    pub(super) time: Option<u64>,
-    pub(super) values: Values<'a>,
-}
+pub(super) struct Sample<'a>(pub(super) Reading, pub(super) Values<'a>);
 
 impl Event for Sample<'_> {
     type Answer = ();
     const UNRECORDED: () = ();
 
     fn write(self, desk: &Desk, time: u32) -> Option<()> {
-        let call = Call::new(self.domain, Name::Text(self.counter.name.as_bytes()));
+        let Self(Reading { domain, counter, time: own_time, scope }, values) = self;
+        let call = Call::new(domain, Name::Text(counter.name.as_bytes()));
         let Found::At(label) = labels::find(desk, &call)? else { return Some(()) };
-        let time = self.time.unwrap_or(desk.clock.absolute(time));
-        let unit = cut_text(self.counter.unit.unwrap_or(""), desk.log().longest_text);
+        let time = own_time.unwrap_or(desk.clock.absolute(time));
+        let [unit, scope] = [counter.unit, scope].map(|text| cut_text(text.unwrap_or(""), desk.log().longest_text));
         desk.append_with(0, |draft| {
             draft.record(kind::SAMPLE, |body| {
-                values::write(desk, body.words([label]).long(time).text(unit), self.values)
+                values::write(desk, body.words([label]).long(time).text(unit).text(scope), values)
             });
         })
     }
 
     fn domain(self) -> Option<DomainId> {
-        Some(self.domain)
+        Some(self.0.domain)
     }
 }
 

@@ -54,10 +54,11 @@ pub(crate) use create::create_file;
 pub use create::{POOL_SIZE, start_from_env};
 pub use system::host_name;
 
+use crate::format::v2::header;
 use core::sync::atomic as sync;
 use desk::Desk;
-use nvtx_tool::__private::{Call, Counter, DomainId, Receiver, Values, When};
-use nvtx_tool::Fault;
+use nvtx_tool::__private::{Call, DomainId, Reading, Receiver, Values, When};
+use nvtx_tool::{Fault, Unsupported};
 use std::ffi::c_int;
 
 /// Something that a client did, which is to go in the log.
@@ -138,8 +139,8 @@ impl Receiver for Recorder {
         record(events::Deferred(call, when));
     }
 
-    fn sample(domain: DomainId, counter: &'static Counter, time: Option<u64>, values: Values<'_>) {
-        record(events::Sample { domain, counter, time, values });
+    fn sample(reading: Reading, values: Values<'_>) {
+        record(events::Sample(reading, values));
     }
 
     fn name_thread(thread: u32, name: &str) {
@@ -163,5 +164,9 @@ impl Receiver for Recorder {
 
     fn fault(fault: Fault) {
         current::with_log(|log| log.count_fault(fault));
+    }
+
+    fn unsupported(what: Unsupported) {
+        current::with_log(|log| log.word(header::UNSUPPORTED.start + what as usize).add(1));
     }
 }

@@ -4,7 +4,7 @@ use super::desk::Desk;
 use super::draft::Draft;
 use crate::format::v2::tag;
 use nvtx_sys::cut_text;
-use nvtx_tool::__private::{Item, Number, Payloads, Values, Visitor};
+use nvtx_tool::__private::{Attributes, Item, Number, Payloads, Values, Visitor};
 use std::fmt;
 
 /// The words that are kept free for the ends of arrays and structs, and for the mark of truncation.
@@ -49,6 +49,9 @@ fn write_fields(desk: &Desk, draft: &mut Draft<'_>, payloads: &Payloads<'_>) {
         is_truncated: false,
         correlation: 0,
     };
+    if let Some(attributes) = payloads.amendment() {
+        fields.amend(attributes);
+    }
     payloads.visit(&mut fields);
     match (fields.is_truncated, desk.must_fit.get()) {
         (false, _) => {}
@@ -107,6 +110,31 @@ impl Fields<'_, '_> {
         }
     }
 
+    /// Texts that are no value.
+    fn texts(&mut self, tag: u32, texts: &[&str]) {
+        let longest = self.longest_text;
+        let texts = texts.iter().map(|text| cut_text(text, longest));
+        if self.begin(tag, "", texts.clone().map(|text| text.len() + 8).sum()) {
+            texts.for_each(|text| _ = self.draft.text(text));
+        }
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn amend(&mut self, Attributes { name, category, color }: Attributes<'_>) {
+        match name {
+            Some(Item::Text(text)) => text.with_str(|name| self.texts(tag::NEW_NAME, &[name])),
+            Some(Item::Registered(handle)) => self.texts(tag::NEW_NAME, &[self.payloads.string(handle)]),
+            _ => {}
+        }
+        match category.map(|id| (id, self.payloads.domain().category_name(id))) {
+            Some((_, Some(name))) => self.texts(tag::NEW_CATEGORY, &[name]),
+            Some((id, None)) if self.begin(tag::NEW_CATEGORY, "", 16) => _ = self.draft.displayed(&id, 16),
+            _ => {}
+        }
+        color.into_iter().for_each(|color| self.number("", (tag::NEW_COLOR, color.into())));
+    }
+
     #[inline(never)]
     fn displayed(&mut self, name: &str, value: &dyn fmt::Display, most: usize) {
         let most = most.min(self.longest_text);
@@ -139,6 +167,16 @@ impl Visitor<'_> for Fields<'_, '_> {
             Item::End if self.left_out > 0 => self.left_out -= 1,
             Item::End => _ = self.draft.words([tag::END]),
         }
+    }
+
+    fn unreadable(&mut self, name: &'static str) {
+        if self.begin(tag::TEXT, "nvtx.unreadable", name.len().min(self.longest_text)) {
+            self.draft.text(cut_text(name, self.longest_text));
+        }
+    }
+
+    fn describe(&mut self, unit: Option<&'static str>, scope: Option<&'static str>) {
+        self.texts(tag::DESCRIPTION, &[unit.unwrap_or(""), scope.unwrap_or("")]);
     }
 
     fn correlate(&mut self, domain: u64) {

@@ -1,6 +1,7 @@
 //! Marks and ranges, in each of the forms that a client can send them.
 
 use crate::Fault;
+use crate::decode::fields::Usage;
 use crate::decode::payload::Payloads;
 use crate::decode::sized;
 use crate::decode::text::{Text, Unit};
@@ -165,7 +166,7 @@ unsafe fn by_any_attributes<R: Receiver, O: Opening>(
 #[inline(always)]
 unsafe fn by_any_payload<R: Receiver, O: Opening>(call: Call<'_>, attributes: &nvtxEventAttributes_t) -> O::Answer {
     with_values(call.domain, attributes, |values| match values {
-        Values::Payloads(payloads) => payloads.roles().over(Call { values, ..call }, open_out_of_line::<R, O>),
+        Values::Payloads(payloads) => payloads.attributes().over(Call { values, ..call }, open_out_of_line::<R, O>),
         _ => open_out_of_line::<R, O>(&Call { values, ..call }),
     })
 }
@@ -182,7 +183,12 @@ pub unsafe fn with_values<T>(
 ) -> T {
     if attributes.payloadType == NVTX_PAYLOAD_TYPE_EXT {
         let list = std::ptr::with_exposed_provenance(attributes.payload.ullValue as usize);
-        return then(Values::Payloads(&Payloads::list(domain, list, attributes.reserved0.max(0) as usize)));
+        return then(Values::Payloads(&Payloads::list(
+            domain,
+            Usage::Opening,
+            list,
+            attributes.reserved0.max(0) as usize,
+        )));
     }
     let number = number_of(attributes);
     if number.is_none() && attributes.payloadType != NVTX_PAYLOAD_UNKNOWN {
@@ -212,8 +218,8 @@ unsafe fn with_payloads<R: Receiver, O: Opening>(
     list: *const nvtxPayloadData_t,
     count: usize,
 ) -> O::Answer {
-    let payloads = Payloads::list(call.domain, list, count);
-    payloads.roles().over(Call { values: Values::Payloads(&payloads), ..call }, open_out_of_line::<R, O>)
+    let payloads = Payloads::list(call.domain, Usage::Opening, list, count);
+    payloads.attributes().over(Call { values: Values::Payloads(&payloads), ..call }, open_out_of_line::<R, O>)
 }
 
 pub(super) unsafe extern "C" fn by_payloads<R: Receiver, O: Opening>(
@@ -238,7 +244,7 @@ pub(super) unsafe extern "C" fn pop_with_payloads<R: Receiver>(
     count: usize,
 ) -> c_int {
     let domain = DomainId::of(domain);
-    R::pop(domain, Values::Payloads(&Payloads::list(domain, list, count)))
+    R::pop(domain, Values::Payloads(&Payloads::list(domain, Usage::Closing, list, count)))
 }
 
 /// Id 0 stands for no range, and ending it is no mistake.
@@ -259,6 +265,6 @@ pub(super) unsafe extern "C" fn end_with_payloads<R: Receiver>(
     count: usize,
 ) {
     if id != 0 {
-        R::end(id, Values::Payloads(&Payloads::list(DomainId::of(domain), list, count)));
+        R::end(id, Values::Payloads(&Payloads::list(DomainId::of(domain), Usage::Closing, list, count)));
     }
 }

@@ -1,12 +1,13 @@
-//! Schemas, scopes, clocks and deferred events.
+//! The registration of schemas, scopes and clocks.
 
-use crate::decode::payload::Payloads;
+use crate::clock::synced::{self, Provider};
 use crate::decode::{array, enums, read, read_sized, schema, text};
 use crate::fault::{Fault, OrFault};
-use crate::receiver::{Call, Name, Receiver, Values, When};
-use crate::registry::{self, CLOCKS, DomainId, SCOPES};
-use nvtx_sys::scratch::with_values;
+use crate::receiver::Receiver;
+use crate::registry::DomainId;
+use crate::scope;
 use nvtx_sys::*;
+use std::ffi::c_void;
 
 /// Runs a registration in a domain. 0 is failure.
 pub(super) fn register_in(domain: nvtxDomainHandle_t, work: impl FnOnce(DomainId) -> Option<u64>) -> u64 {
@@ -18,72 +19,76 @@ pub(super) unsafe extern "C" fn is_enabled<R: Receiver>(domain: nvtxDomainHandle
 }
 
 pub(super) unsafe extern "C" fn timestamp() -> i64 {
-    crate::now() as i64
+    crate::clock::give_time()
 }
 
 pub(super) unsafe extern "C" fn register_schema(
     domain: nvtxDomainHandle_t,
     from: *const nvtxPayloadSchemaAttr_t,
 ) -> u64 {
-    register_in(domain, |domain| schema::register_schema(domain, from).or_fault(Fault::BadPayload))
+    register_in(domain, |domain| schema::register(domain, from))
 }
 
 pub(super) unsafe extern "C" fn register_enum(domain: nvtxDomainHandle_t, from: *const nvtxPayloadEnumAttr_t) -> u64 {
-    register_in(domain, |domain| enums::register(domain, from).or_fault(Fault::BadPayload))
+    register_in(domain, |domain| enums::register(domain, from))
 }
 
 pub(super) unsafe extern "C" fn register_scope(domain: nvtxDomainHandle_t, from: *const nvtxScopeAttr_t) -> u64 {
     register_in(domain, |domain| {
-        let scope = read_sized(nvtxScopeAttr_t::ZERO, from)?;
-        let parent = SCOPES.get(domain, scope.parentScope).copied();
-        let path = text::optional(scope.path).unwrap_or("").trim_start_matches('/');
-        SCOPES.add(domain, scope.scopeId, scope_name(parent, path)?)
-    })
-}
-
-/// The parent's name and the path, without the backslashes that escape its characters.
-fn scope_name(parent: Option<&str>, path: &str) -> Option<&'static str> {
-    let mut path = path.bytes();
-    let most = parent.map_or(0, |parent| parent.len() + 1) + path.len();
-    let unescaped =
-        std::iter::from_fn(|| path.next().and_then(|byte| if byte == b'\\' { path.next() } else { Some(byte) }));
-    let bytes = parent.into_iter().flat_map(|parent| parent.bytes().chain([b'/'])).chain(unescaped);
-    with_values::<u8, 128, _>(most, u8::default, |name| {
-        let len = name.iter_mut().zip(bytes).map(|(place, byte)| *place = byte).count();
-        text::Text::narrow(&name[..len]).with_str(registry::intern)
+        let given = read_sized(nvtxScopeAttr_t::ZERO, from)?;
+        scope::register(domain, given.scopeId, given.parentScope, text::optional(given.path).unwrap_or(""))
     })
 }
 
 pub(super) unsafe extern "C" fn register_clock(domain: nvtxDomainHandle_t, from: *const nvtxTimeDomainAttr_t) -> u64 {
-    register_in(domain, |domain| {
-        read(from).and_then(|clock| CLOCKS.add(domain, clock.timeDomainId, clock.timestampTypeId))
-    })
+    register_in(domain, |domain| synced::register(domain, read(from)?))
 }
 
-fn deliver<R: Receiver>(domain: DomainId, payloads: &Payloads<'_>, default_scope: u64) {
-    let roles = payloads.roles();
-    let start = roles.start.or_fault(Fault::UnknownClock).or(roles.end).unwrap_or_else(crate::now);
-    let track = SCOPES.get(domain, roles.scope).or_else(|| SCOPES.get(domain, default_scope)).copied();
-    let when = When { start, end: roles.end.map(|end| end.max(start)), track };
-    let call = Call { values: Values::Payloads(payloads), ..Call::new(domain, Name::Text(b"")) };
-    roles.over(call, |call| R::deferred(call, when));
-}
-
-pub(super) unsafe extern "C" fn submit<R: Receiver>(
+/// The flags do not matter, since the function is called only during the client's own calls.
+pub(super) unsafe extern "C" fn timer_source(
     domain: nvtxDomainHandle_t,
-    list: *const nvtxPayloadData_t,
+    clock: u64,
+    _flags: u64,
+    read: TimestampProvider,
+) {
+    if let Some(read) = read.or_fault(Fault::NullPointer) {
+        synced::add_source(DomainId::of(domain), clock, Provider::Plain(read));
+    }
+}
+
+pub(super) unsafe extern "C" fn timer_source_with_data(
+    domain: nvtxDomainHandle_t,
+    clock: u64,
+    _flags: u64,
+    read: TimestampProviderWithData,
+    data: *mut c_void,
+) {
+    if let Some(read) = read.or_fault(Fault::NullPointer) {
+        synced::add_source(DomainId::of(domain), clock, Provider::WithData(read, data.expose_provenance()));
+    }
+}
+
+pub(super) unsafe extern "C" fn sync_point(domain: nvtxDomainHandle_t, from: u64, to: u64, src: i64, dst: i64) {
+    synced::add_points(DomainId::of(domain), [from, to], &[nvtxSyncPoint_t { src, dst }]);
+}
+
+pub(super) unsafe extern "C" fn sync_points(
+    domain: nvtxDomainHandle_t,
+    from: u64,
+    to: u64,
+    points: *const nvtxSyncPoint_t,
     count: usize,
 ) {
-    let domain = DomainId::of(domain);
-    deliver::<R>(domain, &Payloads::list(domain, list, count), NVTX_SCOPE_NONE);
+    synced::add_points(DomainId::of(domain), [from, to], array(points, count));
 }
 
-pub(super) unsafe extern "C" fn submit_batch<R: Receiver>(domain: nvtxDomainHandle_t, from: *const nvtxEventBatch_t) {
-    let (domain, Some(batch)) = (DomainId::of(domain), read(from)) else { return };
-    let start = batch.flexData.wrapping_byte_add(batch.flexDataOffset);
-    let flexible = [nvtxPayloadData_t { schemaId: 0, size: batch.flexDataSize, payload: start }];
-    let mut events = Payloads::record(domain, batch.eventSchemaId, array(batch.events.cast(), batch.size), &flexible);
-    while let Some(event) = events.take_record() {
-        deliver::<R>(domain, &event, batch.scope);
-    }
+pub(super) unsafe extern "C" fn conversion_factor(
+    domain: nvtxDomainHandle_t,
+    from: u64,
+    to: u64,
+    slope: f64,
+    src: i64,
+    dst: i64,
+) {
+    synced::add_factor(DomainId::of(domain), [from, to], slope, [src, dst]);
 }

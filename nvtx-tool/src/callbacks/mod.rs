@@ -4,6 +4,7 @@
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn)]
 
 mod counters;
+mod deferred;
 mod events;
 mod extensions;
 mod names;
@@ -22,7 +23,7 @@ pub(crate) fn for_each_callback<R: Receiver>(module: Module, mut fill: impl FnMu
             [$((stringify!($name), $function as signatures::$name as *const ()),)*]
         };
     }
-    use {counters::*, events::*, extensions::*, names::*};
+    use {counters::*, deferred::*, events::*, extensions::*, names::*};
     let callbacks = callbacks! {
         nvtxMarkEx: global::<R, Mark>,
         nvtxMarkA: by_name::<R, Mark, c_char>,
@@ -62,6 +63,11 @@ pub(crate) fn for_each_callback<R: Receiver>(module: Module, mut fill: impl FnMu
         nvtxPayloadEnumRegister: register_enum,
         nvtxScopeRegister: register_scope,
         nvtxTimeDomainRegister: register_clock,
+        nvtxTimerSource: timer_source,
+        nvtxTimerSourceWithData: timer_source_with_data,
+        nvtxTimeSyncPoint: sync_point,
+        nvtxTimeSyncPointTable: sync_points,
+        nvtxTimestampConversionFactor: conversion_factor,
         nvtxEventSubmit: submit::<R>,
         nvtxEventBatchSubmit: submit_batch::<R>,
         nvtxCounterRegister: register_counter,

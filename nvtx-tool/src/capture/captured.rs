@@ -1,6 +1,6 @@
 //! What a capture saw.
 
-use crate::{Category, Fault, Field, Value};
+use crate::{Category, Fault, Field, Unsupported, Value};
 
 /// What a [`Record`] is.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -48,7 +48,7 @@ pub struct Record {
     pub payload: Option<Value>,
     /// The fields of its structured payloads.
     pub fields: Vec<Field>,
-    /// A deferred event's track.
+    /// A deferred event's track, or a counter's scope.
     pub track: Option<&'static str>,
 }
 
@@ -72,6 +72,8 @@ pub struct Captured {
     pub records: Vec<Record>,
     /// The mistakes that the captured threads made.
     pub faults: Vec<Fault>,
+    /// The valid NVTX of theirs that was not decoded.
+    pub unsupported: Vec<Unsupported>,
 }
 
 impl Captured {

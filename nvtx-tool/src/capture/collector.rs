@@ -1,7 +1,7 @@
 //! The tool behind captures. It copies each event to the captures that its thread is in.
 
 use super::{Captured, Kind, Record};
-use crate::{Deferred, Domain, Event, Fault, Field, Sample, Tool, now, thread_id};
+use crate::{Amendment, Deferred, Domain, Event, Fault, Field, Sample, Tool, Unsupported, now, thread_id};
 use parking_lot::{Mutex, MutexGuard};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -92,6 +92,17 @@ impl State {
         (index, &mut self.captured.records[index])
     }
 
+    fn amend(&mut self, amendment: &Amendment<'_>) -> Option<()> {
+        let index = match amendment.id {
+            Some(id) => *self.started.get(&id)?,
+            None => self.pushed.get(&thread_id())?.iter().rfind(|pushed| pushed.0 == amendment.domain.id)?.1,
+        };
+        let record = &mut self.captured.records[index];
+        record.category = amendment.category.or(record.category);
+        record.color = amendment.color.or(record.color);
+        amendment.name.map(|name| name.clone_into(&mut record.name))
+    }
+
     fn close(&mut self, index: usize, fields: &[Field]) {
         self.captured.records[index].end = Some(now());
         self.captured.records[index].fields.extend_from_slice(fields);
@@ -144,6 +155,11 @@ impl Tool for Collector {
         each(&sinks, |state| state.started.remove(&id).into_iter().for_each(|index| state.close(index, fields)));
     }
 
+    fn amend(&self, amendment: &Amendment<'_>) {
+        let starters = |id| lock(&STARTED).and_then(|started| started.get(&id).cloned()).unwrap_or_default();
+        each(&amendment.id.map_or_else(sinks, starters), |state| state.amend(amendment).unwrap_or(()));
+    }
+
     fn deferred(&self, deferred: &Deferred<'_>) {
         each(&sinks(), |state| {
             let (_, record) = state.add(Kind::Deferred, &deferred.event);
@@ -152,9 +168,12 @@ impl Tool for Collector {
     }
 
     fn sample(&self, sample: &Sample<'_>) {
-        let &Sample { domain, name, values: fields, time, .. } = sample;
+        let &Sample { domain, name, values: fields, time, scope, .. } = sample;
         let event = Event { domain, name, registered: false, category: None, color: None, payload: None, fields };
-        each(&sinks(), |state| state.add(Kind::Counter, &event).1.start = time.unwrap_or_else(now));
+        each(&sinks(), |state| {
+            let (_, record) = state.add(Kind::Counter, &event);
+            (record.start, record.track) = (time.unwrap_or_else(now), scope);
+        });
     }
 
     fn name_thread(&self, thread: u32, name: &str) {
@@ -165,5 +184,9 @@ impl Tool for Collector {
 
     fn fault(&self, fault: Fault) {
         each(&sinks(), |state| state.captured.faults.push(fault));
+    }
+
+    fn unsupported(&self, what: Unsupported) {
+        each(&sinks(), |state| state.captured.unsupported.push(what));
     }
 }

@@ -1,12 +1,15 @@
 //! Copies the enums that a client registers, and finds a value's name.
 
-use super::schema::Type;
 use super::text::{self, Text};
+use super::types::{TYPES, Type};
 use super::visitor::Item;
 use super::{array, read};
-use crate::registry::{DomainId, TYPES};
+use crate::registry::DomainId;
+use crate::{Fault, Unsupported};
 use nvtx_sys::*;
 use std::fmt;
+
+const MAX_VARIANTS: usize = 1 << 20;
 
 #[derive(Debug)]
 pub(crate) struct Enum {
@@ -55,7 +58,7 @@ impl Enum {
     }
 }
 
-/// Gives the enum's id, or `None` if it cannot be used.
+/// Gives the enum's id. If it cannot be used, the reason is counted.
 pub(crate) unsafe fn register(domain: DomainId, from: *const nvtxPayloadEnumAttr_t) -> Option<u64> {
     // SAFETY: the module's contract; a member is used only if the mask says that it is set.
     let attributes = unsafe { read(from) }?;
@@ -63,7 +66,12 @@ pub(crate) unsafe fn register(domain: DomainId, from: *const nvtxPayloadEnumAttr
     let needed = NVTX_PAYLOAD_ENUM_ATTR_FIELD_ENTRIES
         | NVTX_PAYLOAD_ENUM_ATTR_FIELD_NUM_ENTRIES
         | NVTX_PAYLOAD_ENUM_ATTR_FIELD_SIZE;
-    if !has(needed) || ![1, 2, 4, 8].contains(&size) {
+    if !has(needed) || size == 0 {
+        Fault::BadPayload.report();
+        return None;
+    }
+    if ![1, 2, 4, 8].contains(&size) || attributes.numEntries > MAX_VARIANTS {
+        if attributes.numEntries > MAX_VARIANTS { Unsupported::SchemaSize } else { Unsupported::EnumSize }.report();
         return None;
     }
     // SAFETY: the module's contract.

@@ -5,12 +5,16 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod enums;
+pub(crate) mod fields;
+mod float;
+pub(crate) mod memory;
 pub(crate) mod payload;
 mod reader;
 pub(crate) mod roles;
 pub(crate) mod schema;
 pub(crate) mod semantics;
 pub(crate) mod text;
+pub(crate) mod types;
 pub(crate) mod visitor;
 
 use crate::fault::{Fault, OrFault};

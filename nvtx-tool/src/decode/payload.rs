@@ -1,142 +1,174 @@
-//! An event's payloads. They are read once for the event's attributes, and once for its fields.
+//! An event's payloads. They are read once for what they say of the event, and once for its fields.
 
 use super::array;
+use super::fields::{Fields, Usage};
+use super::memory::{Flexible, Memory};
 use super::reader::{Reader, plain};
-use super::roles::{Roles, role_of};
-use super::schema::{Entry, Struct, Type};
+use super::roles::{Attributes, Purpose, Role, Roles};
 use super::text::{self, Text};
-use super::visitor::{First, Item, Visitor};
-use crate::fault::{Fault, OrFault};
+use super::types::{Entry, Schema, Type};
+use super::visitor::{Item, Skip, Visitor};
+use crate::fault::OrFault;
 use crate::registry::{self, DomainId};
+use crate::{Fault, Unsupported};
 use nvtx_sys::*;
 
+/// The payloads of one event or sample, as the client gave them.
 #[derive(Clone, Copy)]
 pub struct Payloads<'a> {
     domain: DomainId,
-    /// The payloads, or with a `record`, only what it may point into.
-    list: &'a [nvtxPayloadData_t],
-    /// One record of a batch, and its schema.
+    usage: Usage,
+    memory: Memory<'a>,
+    /// In place of a list: one record of a batch, and its schema.
     record: Option<(u64, &'a [u8])>,
 }
 
 impl<'a> Payloads<'a> {
-    pub(crate) unsafe fn list(domain: DomainId, list: *const nvtxPayloadData_t, count: usize) -> Self {
+    pub(crate) unsafe fn list(domain: DomainId, usage: Usage, list: *const nvtxPayloadData_t, count: usize) -> Self {
         // SAFETY: the module's contract.
-        Self { domain, list: unsafe { array(list, count) }, record: None }
+        let memory = Memory { list: unsafe { array(list, count) }, flexible: None };
+        Self { domain, usage, memory, record: None }
     }
 
-    /// `others` must keep the module's contract.
+    /// Any pointer in `bytes` that asks for a deep copy must keep the module's contract.
     pub(crate) unsafe fn record(
         domain: DomainId,
+        usage: Usage,
         schema: u64,
         bytes: &'a [u8],
-        others: &'a [nvtxPayloadData_t],
+        flexible: Option<Flexible<'a>>,
     ) -> Self {
-        Self { domain, list: others, record: Some((schema, bytes)) }
+        Self { domain, usage, memory: Memory { list: &[], flexible }, record: Some((schema, bytes)) }
     }
 
-    /// Splits off the first of the records that lie back to back in this one.
-    pub(crate) fn take_record(&mut self) -> Option<Self> {
-        let (schema, bytes) = self.record.as_mut().filter(|(_, bytes)| !bytes.is_empty())?;
-        let size = match Type::of(self.domain, *schema) {
-            _ if *schema == NVTX_TYPE_PAYLOAD_SCHEMA_RAW => Some(bytes.len()),
-            None => return None.or_fault(Fault::UnknownHandle),
-            Some(Type::Text { .. }) => Some(bytes.len()),
-            Some(kind) => kind
-                .fixed_size()
-                .or_else(|| Reader::new(self.domain, self.list, bytes).value("", kind, bytes, &mut First::default())),
-        };
-        let first = size.and_then(|size| bytes.split_off(..size)).or_fault(Fault::BadPayload)?;
-        Some(Self { record: Some((*schema, first)), domain: self.domain, list: self.list })
+    pub(crate) fn used_for(self, usage: Usage) -> Self {
+        Self { usage, ..self }
     }
 
-    /// Visits the payloads that `wanted` picks by their type, which is `None` if it is unknown.
+    /// The records that lie back to back in this one.
+    pub(crate) fn records(mut self) -> impl Iterator<Item = Self> + Clone {
+        std::iter::from_fn(move || {
+            let (schema, bytes) = self.record.as_mut().filter(|(_, bytes)| !bytes.is_empty())?;
+            let size = match Type::of(self.domain, *schema) {
+                _ if *schema == NVTX_TYPE_PAYLOAD_SCHEMA_RAW => Some(bytes.len()),
+                None => return None.or_fault(Fault::UnknownHandle),
+                Some(kind) => {
+                    kind.fixed_size().or_else(|| Reader::new(self.domain, self.memory, bytes).payload(kind, &mut Skip))
+                }
+            };
+            let first =
+                size.filter(|&size| size > 0).and_then(|size| bytes.split_off(..size)).or_fault(Fault::BadPayload)?;
+            Some(Self { record: Some((*schema, first)), ..self })
+        })
+    }
+
+    /// Visits the payloads that `wanted` picks by their schema's id and type, which is `None` if it is unknown.
     #[inline(always)]
-    fn for_each(&self, wanted: impl Fn(Option<Type>) -> bool, mut each: impl FnMut(u64, Option<Type>, &'a [u8])) {
-        let listed =
-            self.list.iter().filter(|data| data.size > 0 && data.schemaId != NVTX_TYPE_PAYLOAD_SCHEMA_REFERENCED);
+    fn for_each(
+        &self,
+        wanted: impl Fn(u64, Option<Type>) -> bool,
+        mut each: impl FnMut(u64, Option<Type>, Option<&'a [u8]>),
+    ) {
+        let is_shown =
+            |data: &&nvtxPayloadData_t| data.size > 0 && data.schemaId != NVTX_TYPE_PAYLOAD_SCHEMA_REFERENCED;
         let record = self.record.map(|(schema, bytes)| nvtxPayloadData_t {
             schemaId: schema,
             size: bytes.len(),
             payload: bytes.as_ptr().cast(),
         });
-        for data in listed.filter(|_| record.is_none()).chain(&record) {
+        for data in self.memory.list.iter().filter(is_shown).chain(&record) {
             let kind = Type::of(self.domain, data.schemaId);
-            if !wanted(kind) {
-                continue;
+            if wanted(data.schemaId, kind) {
+                // SAFETY: the contract of the constructors.
+                each(data.schemaId, kind, unsafe { bytes_of(data, kind) });
             }
-            // SAFETY: the contract of the constructors; only a string may leave its size to us.
-            let bytes = unsafe {
-                match kind {
-                    Some(Type::Text { unit }) if data.size == usize::MAX && !data.payload.is_null() => {
-                        text::terminated(data.payload.cast(), unit)
-                    }
-                    _ => array(data.payload.cast(), data.size),
-                }
-            };
-            each(data.schemaId, kind, bytes);
         }
+    }
+
+    /// The last schema that says what sort of event this is.
+    pub(crate) fn event_schema(&self) -> Option<&'static Schema> {
+        let mut found = None;
+        let describes_event =
+            |_, kind: Option<Type>| kind.and_then(Type::schema).is_some_and(|schema| schema.event_kind != 0);
+        self.for_each(describes_event, |_, kind, _| found = kind.and_then(Type::schema));
+        found
+    }
+
+    #[inline(always)]
+    fn has_roles(code: u64, kind: Option<Type>) -> bool {
+        kind.and_then(Type::schema).map_or_else(|| Role::of_type(code).is_some(), |schema| schema.has_roles)
     }
 
     #[inline(never)]
     pub(crate) fn roles(&self) -> Roles<'a> {
         let mut roles = Roles::default();
-        let has_roles = |kind| matches!(kind, Some(Type::Struct(fields)) if fields.has_roles);
-        self.for_each(has_roles, |_, kind, bytes| {
-            let Some(Type::Struct(fields)) = kind else { return };
-            let reader = Reader::new(self.domain, self.list, bytes);
-            reader.entries(fields, bytes, &mut |entry, place| {
-                let mut first = First::default();
-                let size = reader.entry(entry, place, &mut first)?;
-                roles.apply(self.domain, entry, first.0);
-                Some(size)
-            });
+        self.for_each(Self::has_roles, |code, kind, bytes| {
+            let Some((kind, bytes)) = kind.zip(bytes) else { return };
+            match (Role::of_type(code), kind.fixed_size().and_then(|size| bytes.get(..size))) {
+                (Some(role), Some(bytes)) => roles.apply(role, code, None, plain(kind, bytes)),
+                _ => _ = Reader::new(self.domain, self.memory, bytes).payload(kind, &mut roles),
+            }
         });
         roles
+    }
+
+    /// The name, colour and category that the payloads give, if any of them can.
+    #[inline(never)]
+    pub(crate) fn attributes(&self) -> Attributes<'a> {
+        let mut has_any = false;
+        self.for_each(Self::has_roles, |_, _, _| has_any = true);
+        if has_any { self.given_attributes() } else { Attributes::default() }
+    }
+
+    /// The roles take much of the stack, so they are gone before the event goes on.
+    #[inline(never)]
+    fn given_attributes(&self) -> Attributes<'a> {
+        self.roles().attributes
+    }
+
+    /// What the closing of a range changes of the attributes that it opened with.
+    #[inline(always)]
+    pub fn amendment(&self) -> Option<Attributes<'a>> {
+        matches!(self.usage, Usage::Closing | Usage::DeferredClosing)
+            .then(|| self.attributes())
+            .filter(|attributes| !attributes.is_empty())
     }
 
     /// Hands on every field that can be read.
     #[inline(always)]
     pub fn visit(&self, visitor: &mut impl Visitor<'a>) {
+        let is_sample = matches!(self.usage, Usage::Sample(_));
         self.for_each(
-            |_| true,
-            |schema, kind, bytes| match kind {
-                Some(Type::Struct(&Struct { only: Some(only), size, .. })) if is_whole(only, size, bytes) => {
-                    let item = match only.kind {
-                        Type::Text { .. } => Item::Text(Text::until_terminator(bytes, 1)),
-                        kind => plain(kind, bytes),
-                    };
-                    visitor.item(only.name, item);
+            |_, _| true,
+            |code, kind, bytes| match (kind, bytes) {
+                (Some(Type::Schema(&Schema { only: Some(only), size, .. })), Some(bytes))
+                    if !is_sample && is_whole(size, bytes) =>
+                {
+                    visitor.item(only.name, only_item(only, bytes));
                 }
-                _ if schema == NVTX_TYPE_PAYLOAD_SCHEMA_RAW => visitor.item("", Item::Bytes(bytes)),
-                Some(kind) => _ = self.visit_one(kind, bytes, visitor).or_fault(Fault::BadPayload),
-                None => Fault::UnknownHandle.report(),
+                (_, None) => Unsupported::PayloadSize.report(),
+                (_, Some(bytes)) if code == NVTX_TYPE_PAYLOAD_SCHEMA_RAW => visitor.item("", Item::Bytes(bytes)),
+                (Some(kind), Some(bytes)) => self.visit_one(code, kind, bytes, visitor),
+                (None, _) => Fault::UnknownHandle.report(),
             },
         );
     }
 
     #[inline(never)]
-    fn visit_one(&self, kind: Type, bytes: &'a [u8], visitor: &mut dyn Visitor<'a>) -> Option<usize> {
-        let reader = Reader::new(self.domain, self.list, bytes);
-        match kind {
-            Type::Struct(fields) => reader.entries(fields, bytes, &mut |entry, place| {
-                let is_field = role_of(entry).is_none() && entry.flags & NVTX_PAYLOAD_ENTRY_FLAG_HIDE == 0;
-                if is_field {
-                    reader.entry(entry, place, visitor)
-                } else {
-                    reader.entry(entry, place, &mut First::default())
-                }
-            }),
-            Type::Text { unit } => {
-                visitor.item("", Item::Text(Text::until_terminator(bytes, unit)));
-                Some(bytes.len())
-            }
-            // A payload of a plain type that holds several values is an array.
-            _ => match bytes.len() / kind.fixed_size()? {
-                0 | 1 => reader.value("", kind, bytes, visitor),
-                len => reader.array("", kind, bytes, len, visitor),
-            },
+    fn visit_one(&self, code: u64, kind: Type, bytes: &'a [u8], visitor: &mut dyn Visitor<'a>) {
+        if Role::of_type(code).is_some_and(|role| self.usage.takes(role, code, Purpose::General)) {
+            return;
         }
+        let reader = Reader::new(self.domain, self.memory, bytes);
+        let mut fields = Fields::new(visitor, self.domain, self.usage, kind);
+        reader.payload(kind, &mut fields);
+        fields.finish();
+        reader.report();
+    }
+
+    /// The domain that the payloads belong to.
+    pub fn domain(&self) -> DomainId {
+        self.domain
     }
 
     /// The text of an [`Item::Registered`].
@@ -145,8 +177,29 @@ impl<'a> Payloads<'a> {
     }
 }
 
-/// Whether the bytes are exactly the value of a struct's one entry.
+/// `None` if the client left the size to us, and we cannot tell it.
 #[inline(always)]
-fn is_whole(only: &Entry, size: usize, bytes: &[u8]) -> bool {
-    if matches!(only.kind, Type::Text { .. }) { bytes.last() == Some(&0) } else { bytes.len() == size }
+unsafe fn bytes_of<'a>(data: &nvtxPayloadData_t, kind: Option<Type>) -> Option<&'a [u8]> {
+    // SAFETY: the module's contract.
+    unsafe {
+        match kind {
+            _ if data.size != usize::MAX => Some(array(data.payload.cast(), data.size)),
+            Some(Type::Text { unit }) if !data.payload.is_null() => Some(text::terminated(data.payload.cast(), unit)),
+            _ => Some(array(data.payload.cast(), kind?.fixed_size()?)),
+        }
+    }
+}
+
+/// Whether the bytes are exactly the value of a schema's one entry: a number of this size, or else a string.
+#[inline(always)]
+fn is_whole(size: Option<usize>, bytes: &[u8]) -> bool {
+    size.map_or_else(|| bytes.last() == Some(&0), |size| bytes.len() == size)
+}
+
+#[inline(always)]
+fn only_item<'a>(only: &Entry, bytes: &'a [u8]) -> Item<'a> {
+    match only.kind {
+        Some(Type::Text { .. }) | None => Item::Text(Text::until_terminator(bytes, 1)),
+        Some(kind) => plain(kind, bytes),
+    }
 }

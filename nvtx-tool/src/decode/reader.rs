@@ -1,162 +1,287 @@
 //! Walks one payload by its schema. Every read is checked against the payload's size.
+//!
+//! An entry that cannot be read is passed over, and the reader goes on with each later one whose place it knows.
 
 use super::array;
-use super::schema::{Entry, Struct, Type};
+use super::memory::{Memory, from_address};
+use super::schema::MAX_NESTING;
 use super::text::{self, Text, is_zero};
-use super::visitor::{Item, Length, Visitor};
+use super::types::{Entry, Layout, Schema, Storage, Type};
+use super::visitor::{Item, Length, Skip, Visitor};
 use crate::registry::DomainId;
+use crate::{Fault, Unsupported};
 use nvtx_sys::scratch::with_values;
 use nvtx_sys::*;
 use std::cell::Cell;
 
-/// How many more values than bytes a payload may yield. Overlapping entries could multiply without it.
+/// How many values a payload may yield beyond what its bytes could hold. Overlapping entries would multiply without it.
 const SPARE_VALUES: usize = 1 << 16;
 
 /// Made only by `Payloads`, whose contract covers the pointers that this follows.
 pub(super) struct Reader<'a> {
     domain: DomainId,
-    others: &'a [nvtxPayloadData_t],
+    memory: Memory<'a>,
+    /// The whole payload.
+    base: &'a [u8],
     budget: Cell<usize>,
+    has_left_base: Cell<bool>,
+    /// How many schemas, and how many arrays, are around the current entry.
+    depth: Cell<usize>,
+    arrays: Cell<usize>,
+    /// A bit for each of `Unsupported::ALL` that was met.
+    unsupported: Cell<u64>,
+    has_gap: Cell<bool>,
 }
 
-/// Where an entry lies in one payload.
+/// An entry as it lies in one payload.
 #[derive(Clone, Copy)]
-pub(super) struct Place<'a> {
+struct Member<'a> {
+    entry: &'static Entry,
     /// From the entry to the payload's end.
     bytes: &'a [u8],
-    /// The number of its elements or units, if the schema or another entry gives that.
-    len: Option<usize>,
-    is_pointer: bool,
+    /// The value of the entry that gives its length or selects its member, if it has one.
+    source: Option<usize>,
 }
 
-/// Each method gives how many bytes it read, or `None` if the rest cannot be read.
+/// Each method that reads gives how many bytes that took, or `None` if it is not known.
 impl<'a> Reader<'a> {
-    pub(super) fn new(domain: DomainId, others: &'a [nvtxPayloadData_t], bytes: &[u8]) -> Self {
-        Self { domain, others, budget: Cell::new(SPARE_VALUES.saturating_add(bytes.len())) }
+    pub(super) fn new(domain: DomainId, memory: Memory<'a>, base: &'a [u8]) -> Self {
+        let budget = Cell::new(SPARE_VALUES.saturating_add(base.len().saturating_mul(MAX_NESTING)));
+        let (has_left_base, depth, arrays, unsupported, has_gap) = Default::default();
+        Self { domain, memory, base, budget, has_left_base, depth, arrays, unsupported, has_gap }
     }
 
-    /// Finds the place of each entry. `each` must read it, and give its size.
-    pub(super) fn entries(
-        &self,
-        fields: &Struct,
-        bytes: &'a [u8],
-        each: &mut dyn FnMut(&Entry, Place<'a>) -> Option<usize>,
-    ) -> Option<usize> {
-        let end = with_values::<_, 2, _>(fields.lengths, Option::default, |lengths| {
-            let (mut cursor, mut end) = (0_usize, 0);
-            for entry in fields.entries {
-                let is_pointer = entry.is_pointer(fields.is_dynamic);
-                let align = if is_pointer { align_of::<usize>() } else { entry.kind.align() };
-                let at = if entry.offset > 0 {
-                    entry.offset
-                } else {
-                    cursor.checked_next_multiple_of(align.min(fields.pack))?
-                };
-                let place = Place { bytes: bytes.get(at..)?, len: self.len_of(entry, fields, lengths)?, is_pointer };
-                if let Some(slot) = entry.length_slot {
-                    let mut length = Length::new();
-                    self.entry(entry, place, &mut length)?;
-                    *lengths.get_mut(slot)? = length.0;
-                }
-                cursor = at + each(entry, place)?;
-                end = end.max(cursor);
+    /// Reads the whole payload. A struct's entries become items of their own.
+    pub(super) fn payload(&self, kind: Type, visitor: &mut dyn Visitor<'a>) -> Option<usize> {
+        let bytes = self.base;
+        let size = match kind {
+            Type::Schema(schema) if matches!(schema.layout, Layout::Static | Layout::Dynamic) => {
+                return self.members(schema, bytes, visitor);
             }
-            Some(end)
-        })?;
-        Some(match fields.size {
-            0 if fields.is_dynamic => end,
-            0 => end.next_multiple_of(fields.align),
-            size => size,
-        })
-    }
-
-    fn len_of(&self, entry: &Entry, fields: &Struct, lengths: &[Option<usize>]) -> Option<Option<usize>> {
-        Some(match entry.flags & NVTX_PAYLOAD_ENTRY_FLAG_IS_ARRAY {
-            NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_FIXED_SIZE => Some(entry.detail),
-            NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_INDEX => {
-                Some((*lengths.get(fields.entries.get(entry.detail)?.length_slot?)?)?)
+            Type::Text { unit } => {
+                visitor.item("", Item::Text(Text::until_terminator(bytes, unit)));
+                Some(bytes.len())
             }
-            NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_PAYLOAD_INDEX => Some(self.length_in(self.others.get(entry.detail)?)?),
-            0 if matches!(entry.kind, Type::Text { .. }) && entry.detail > 0 => Some(entry.detail),
-            _ => None,
-        })
-    }
-
-    pub(super) fn entry(&self, entry: &Entry, place: Place<'a>, visitor: &mut dyn Visitor<'a>) -> Option<usize> {
-        let correlation = Some(entry.semantics.correlation).filter(|&domain| domain != 0);
-        correlation.inspect(|&domain| visitor.correlate(domain));
-        let size = if place.is_pointer {
-            self.pointed_to(entry, place, visitor)
-        } else {
-            self.embedded(entry, place, visitor)
+            // A payload of a plain type that holds several values is an array.
+            _ => match kind.fixed_size().map_or(0, |size| bytes.len() / size) {
+                0 | 1 => self.value("", kind, bytes, None, visitor),
+                len => self.array("", kind, bytes, len, visitor),
+            },
         };
-        correlation.inspect(|_| visitor.correlate(0));
-        size
+        self.or_gap(size, "", visitor)
     }
 
-    fn embedded(
+    /// Counts what could not be read, once for the payload. A gap that we have no name for is the client's mistake.
+    pub(super) fn report(&self) {
+        let met = self.unsupported.get();
+        Unsupported::ALL.iter().filter(|&&what| met >> what as u32 & 1 == 1).for_each(|what| what.report());
+        if self.has_gap.get() && met & GAP_CAUSES == 0 {
+            Fault::BadPayload.report();
+        }
+    }
+
+    fn meet(&self, what: Unsupported) {
+        self.unsupported.set(self.unsupported.get() | 1 << what as u32);
+    }
+
+    fn or_gap<T>(&self, outcome: Option<T>, name: &'static str, visitor: &mut dyn Visitor<'a>) -> Option<T> {
+        if outcome.is_none() {
+            self.has_gap.set(true);
+            visitor.unreadable(name);
+        }
+        outcome
+    }
+
+    fn spend(&self) -> Option<()> {
+        let left = self.budget.get().checked_sub(1);
+        left.map(|left| self.budget.set(left)).or_else(|| (self.meet(Unsupported::ValueCount), None).1)
+    }
+
+    /// A type may have been registered after the schema that names it. Only a complete one counts then, so no
+    /// schema can come to hold itself.
+    fn kind_of(&self, entry: &Entry) -> Option<Type> {
+        let fits = |schema: &Schema| schema.is_complete && self.depth.get() + schema.nesting < MAX_NESTING;
+        entry.kind.or_else(|| Type::of(self.domain, entry.code).filter(|kind| kind.schema().is_none_or(fits)))
+    }
+
+    fn members(&self, schema: &'static Schema, bytes: &'a [u8], visitor: &mut dyn Visitor<'a>) -> Option<usize> {
+        self.depth.set(self.depth.get() + 1);
+        let end = with_values::<_, 2, _>(schema.sources, Option::default, |sources| {
+            let (mut cursor, mut end) = (Some(0), Some(0));
+            for entry in schema.entries {
+                self.spend()?;
+                let kind = self.kind_of(entry);
+                let place = entry.place(kind, cursor, schema.pack);
+                let source = self.source_of(entry, schema, bytes, sources);
+                let member = place.and_then(|place| Some(Member { entry, bytes: bytes.get(place..)?, source }));
+                if let Some(slot) = entry.source_slot.and_then(|slot| sources.get_mut(slot)) {
+                    *slot = member.and_then(|member| self.number(member));
+                }
+                let size = self.offer(entry, member, visitor).or(entry.fixed_size(kind));
+                cursor = place.zip(size).and_then(|(place, size)| place.checked_add(size));
+                end = end.zip(cursor).map(|(end, cursor)| cursor.max(end));
+            }
+            end
+        });
+        self.depth.set(self.depth.get() - 1);
+        let padded = |end: usize| {
+            if schema.layout == Layout::Dynamic { Some(end) } else { end.checked_next_multiple_of(schema.align) }
+        };
+        schema.size.or_else(|| padded(end?))
+    }
+
+    /// Reads an entry for the visitor if that wants it, and otherwise only as far as its size needs.
+    fn offer(&self, entry: &'static Entry, member: Option<Member<'a>>, visitor: &mut dyn Visitor<'a>) -> Option<usize> {
+        let kind = self.kind_of(entry);
+        if kind.is_none() {
+            self.meet(Unsupported::EntryType);
+        }
+        if visitor.enters(entry, self.arrays.get() > 0) {
+            let size = member.and_then(|member| self.member(member, visitor));
+            self.or_gap(size, entry.name, visitor)
+        } else {
+            entry.fixed_size(kind).or_else(|| self.member(member?, &mut Skip))
+        }
+    }
+
+    /// The value that an entry's length or selector has. One at a fixed place may even come later.
+    #[inline(never)]
+    fn source_of(
         &self,
         entry: &Entry,
-        Place { bytes, len, .. }: Place<'a>,
-        visitor: &mut dyn Visitor<'a>,
+        schema: &'static Schema,
+        bytes: &'a [u8],
+        sources: &[Option<usize>],
     ) -> Option<usize> {
-        if entry.flags & (NVTX_PAYLOAD_ENTRY_FLAG_OFFSET_FROM_BASE | NVTX_PAYLOAD_ENTRY_FLAG_OFFSET_FROM_HERE) != 0 {
-            return None;
+        let is_union = || self.kind_of(entry).and_then(Type::schema).is_some_and(|inner| inner.layout == Layout::Union);
+        match entry.array_form() {
+            NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_PAYLOAD_INDEX => return self.length_in_payload(entry.detail),
+            NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_INDEX => {}
+            0 if is_union() => {}
+            _ => return None,
         }
+        let source = schema.entries.get(entry.detail)?;
+        match source.offset {
+            Some(offset) => self.number(Member { entry: source, bytes: bytes.get(offset..)?, source: None }),
+            None => *sources.get(source.source_slot?)?,
+        }
+    }
+
+    /// An integer's value, or the product of an array's.
+    #[inline(never)]
+    fn number(&self, member: Member<'a>) -> Option<usize> {
+        match self.kind_of(member.entry)? {
+            Type::Enum(variants) if member.entry.storage == Storage::Embedded => {
+                unsigned(member.bytes.get(..variants.size)?).try_into().ok()
+            }
+            Type::Int { .. } => {
+                let mut length = Length::new();
+                self.member(member, &mut length).and(length.0)
+            }
+            _ => None,
+        }
+    }
+
+    #[inline(never)]
+    fn length_in_payload(&self, index: usize) -> Option<usize> {
+        let (schema, bytes) = self.memory.payload(index)?;
+        // It is read alone, so that it cannot refer back.
+        let (alone, mut length) = (Reader::new(self.domain, Memory::default(), bytes), Length::new());
+        alone.budget.set(64);
+        alone.payload(Type::of(self.domain, schema)?, &mut length).and(length.0).filter(|_| !alone.has_gap.get())
+    }
+
+    fn member(&self, member: Member<'a>, visitor: &mut dyn Visitor<'a>) -> Option<usize> {
+        match member.entry.storage {
+            Storage::Embedded => self.embedded(member, visitor),
+            _ => self.elsewhere(member, visitor).map(|()| size_of::<usize>()),
+        }
+    }
+
+    /// How many elements or units an entry has. The inner `None` is for one value, or as many as precede a zero.
+    fn len_of(&self, Member { entry, source, .. }: Member<'a>, kind: Type) -> Option<Option<usize>> {
+        match entry.array_form() {
+            NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_INDEX | NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_PAYLOAD_INDEX => {
+                source.map(Some)
+            }
+            _ => Some(entry.fixed_len(kind)),
+        }
+    }
+
+    fn embedded(&self, member: Member<'a>, visitor: &mut dyn Visitor<'a>) -> Option<usize> {
+        let (Member { entry, bytes, source }, kind) = (member, self.kind_of(member.entry)?);
         let until_zero = |size: usize| bytes.chunks_exact(size).position(is_zero);
-        match (entry.kind, len) {
+        match (kind, self.len_of(member, kind)?) {
             (Type::Text { unit }, len) => {
                 let size = len.or_else(|| Some(until_zero(unit)? + 1))?.checked_mul(unit)?;
                 visitor.item(entry.name, Item::Text(Text::until_terminator(bytes.get(..size)?, unit)));
                 Some(size)
             }
-            (kind, Some(len)) => self.array(entry.name, kind, bytes, len, visitor),
-            (kind, None) if entry.flags & NVTX_PAYLOAD_ENTRY_FLAG_IS_ARRAY != 0 => {
-                let element = kind.fixed_size().or_else(|| self.value("", kind, bytes, &mut Length::new()))?;
+            (_, Some(len)) => self.array(entry.name, kind, bytes, len, visitor),
+            (_, None) if entry.array_form() == NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED => {
+                let element = kind.fixed_size()?;
                 Some(self.array(entry.name, kind, bytes, until_zero(element)?, visitor)? + element)
             }
-            (kind, None) => self.value(entry.name, kind, bytes, visitor),
+            (_, None) => self.value(entry.name, kind, bytes, source, visitor),
         }
     }
 
-    /// Follows an address only into another of the event's payloads, or to a string that the client
-    /// asked to have copied. Any other stays an address.
+    /// Follows an offset, or an address. The latter must lead into the event's own memory, unless the client
+    /// asked for a copy and so vouches for it. Any other stays an address.
     #[inline(never)]
-    fn pointed_to(&self, entry: &Entry, place: Place<'a>, visitor: &mut dyn Visitor<'a>) -> Option<usize> {
-        let address = unsigned(place.bytes.get(..size_of::<usize>())?) as usize;
-        let pointer = std::ptr::with_exposed_provenance::<u8>(address);
-        let rest_of = |other: &nvtxPayloadData_t| {
-            let is_readable = other.size <= isize::MAX as usize && !other.payload.is_null();
-            other.size.checked_sub(address.checked_sub(other.payload.addr())?).filter(|&rest| rest > 0 && is_readable)
+    fn elsewhere(&self, member: Member<'a>, visitor: &mut dyn Visitor<'a>) -> Option<()> {
+        let (word, after) = member.bytes.split_first_chunk()?;
+        let (entry, word) = (member.entry, usize::from_ne_bytes(*word));
+        let in_event = |address| from_address(self.base, address).or_else(|| self.memory.at(address));
+        let bytes = match entry.storage {
+            Storage::OffsetFromBase if self.memory.flexible.is_some() => self.memory.in_flexible(word)?,
+            Storage::OffsetFromBase => self.base.get(word..)?,
+            Storage::OffsetFromHere => {
+                let address = after.as_ptr().addr().wrapping_add(word);
+                // An empty array may lie at the very end.
+                let at_end = (word == after.len()).then(|| &after[word..]);
+                in_event(address).or(at_end).or_else(|| self.memory.in_flexible(word))?
+            }
+            _ => match in_event(word)
+                .or_else(|| self.vouched_for(member, word))
+                .filter(|_| self.kind_of(entry).is_some())
+            {
+                Some(bytes) => bytes,
+                None => {
+                    (word != 0).then(|| self.meet(Unsupported::Pointer));
+                    visitor.item(entry.name, Item::Int(word as i128));
+                    return Some(());
+                }
+            },
         };
-        let is_copied = address != 0 && place.len.is_none() && entry.flags & NVTX_PAYLOAD_ENTRY_FLAG_DEEP_COPY != 0;
-        match (self.others.iter().find_map(rest_of), entry.kind) {
-            (Some(rest), _) => {
-                // SAFETY: the bytes lie inside a payload of this event.
-                _ = self.embedded(entry, Place { bytes: unsafe { array(pointer, rest) }, ..place }, visitor)?
-            }
-            (None, Type::Text { unit }) if is_copied => {
-                // SAFETY: the flag is the client's word that a string is there.
-                let bytes = unsafe { text::terminated(pointer, unit) };
-                visitor.item(entry.name, Item::Text(Text::until_terminator(bytes, unit)));
-            }
-            _ => visitor.item(entry.name, Item::Int(address as i128)),
+        if !self.has_left_base.replace(true) {
+            self.budget.set(self.budget.get().saturating_add(bytes.len().saturating_mul(MAX_NESTING)));
         }
-        Some(size_of::<usize>())
+        self.embedded(Member { bytes, ..member }, visitor).map(drop)
     }
 
-    #[inline(never)]
-    fn length_in(&self, data: &nvtxPayloadData_t) -> Option<usize> {
-        self.spend()?;
-        // SAFETY: it is a payload of this event.
-        let bytes = unsafe { array(data.payload.cast(), data.size) };
-        // Read alone, so that it cannot refer back.
-        let (alone, mut length) = (Reader { domain: self.domain, others: &[], budget: Cell::new(64) }, Length::new());
-        alone.value("", Type::of(self.domain, data.schemaId)?, bytes, &mut length)?;
-        length.0
+    /// The bytes that the client asked to have copied, if their extent is known.
+    fn vouched_for(&self, member: Member<'a>, address: usize) -> Option<&'a [u8]> {
+        let (entry, kind) = (member.entry, self.kind_of(member.entry)?);
+        if address == 0 || entry.flags & NVTX_PAYLOAD_ENTRY_FLAG_DEEP_COPY == 0 {
+            return None;
+        }
+        let pointer = std::ptr::with_exposed_provenance::<u8>(address);
+        let (element, is_text) =
+            if let Type::Text { unit } = kind { (unit, true) } else { (kind.fixed_size()?, false) };
+        let is_terminated = is_text || entry.array_form() == NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED;
+        // SAFETY: the flag is the client's word that the value is there.
+        unsafe {
+            let size = match self.len_of(member, kind)? {
+                Some(len) => len.checked_mul(element)?,
+                None if is_terminated => text::terminated(pointer, element).len() + element,
+                None => element,
+            };
+            Some(array(pointer, size))
+        }
     }
 
-    pub(super) fn array(
+    fn array(
         &self,
         name: &'static str,
         kind: Type,
@@ -169,39 +294,79 @@ impl<'a> Reader<'a> {
             None => None,
         };
         visitor.item(name, Item::Array);
+        self.arrays.set(self.arrays.get() + 1);
         let mut size = Some(0);
         for _ in 0..len {
             let Some(at) = size.filter(|_| whole.is_none() || visitor.wants_elements()) else { break };
-            size = self.value("", kind, &bytes[at..], visitor).map(|taken| at + taken);
+            size = self.value("", kind, &bytes[at..], None, visitor).map(|taken| at + taken);
         }
+        self.arrays.set(self.arrays.get() - 1);
         visitor.item("", Item::End);
         size.map(|size| whole.unwrap_or(size))
     }
 
-    fn spend(&self) -> Option<()> {
-        self.budget.get().checked_sub(1).map(|left| self.budget.set(left))
-    }
-
     /// The size is never 0, nor more than `bytes` has.
-    pub(super) fn value(
+    fn value(
         &self,
         name: &'static str,
         kind: Type,
         bytes: &'a [u8],
+        selector: Option<usize>,
         visitor: &mut dyn Visitor<'a>,
     ) -> Option<usize> {
         self.spend()?;
-        let Type::Struct(fields) = kind else {
+        let Type::Schema(schema) = kind else {
             let size = kind.fixed_size()?;
             visitor.item(name, plain(kind, bytes.get(..size)?));
             return Some(size);
         };
-        visitor.item(name, Item::Struct);
-        let size = self.entries(fields, bytes, &mut |entry, place| self.entry(entry, place, visitor));
-        visitor.item("", Item::End);
+        let size = match schema.layout {
+            Layout::Static | Layout::Dynamic => {
+                visitor.item(name, Item::Struct);
+                let size = self.members(schema, bytes, visitor);
+                visitor.item("", Item::End);
+                size
+            }
+            _ => self.union(name, schema, bytes, selector, visitor),
+        };
         size.filter(|size| (1..=bytes.len()).contains(size))
     }
+
+    /// A union is a struct with its one selected member, or else bytes.
+    #[inline(never)]
+    fn union(
+        &self,
+        name: &'static str,
+        schema: &'static Schema,
+        bytes: &'a [u8],
+        selector: Option<usize>,
+        visitor: &mut dyn Visitor<'a>,
+    ) -> Option<usize> {
+        match (schema.layout, selector.map(|index| schema.entries.get(index))) {
+            (Layout::Union, Some(Some(entry))) => {
+                let member =
+                    entry.offset.and_then(|offset| Some(Member { entry, bytes: bytes.get(offset..)?, source: None }));
+                visitor.item(name, Item::Struct);
+                self.depth.set(self.depth.get() + 1);
+                self.offer(entry, member, visitor);
+                self.depth.set(self.depth.get() - 1);
+                visitor.item("", Item::End);
+                return schema.size;
+            }
+            (Layout::Union, Some(None)) => self.has_gap.set(true),
+            (Layout::Union, None) => self.meet(Unsupported::UnionWithoutSelector),
+            _ => self.meet(Unsupported::InternalSelector),
+        }
+        visitor.item(name, Item::Bytes(bytes.get(..schema.size?)?));
+        schema.size
+    }
 }
+
+/// The things that we do not decode and that leave a gap.
+const GAP_CAUSES: u64 = 1 << Unsupported::EntryType as u32
+    | 1 << Unsupported::ValueCount as u32
+    | 1 << Unsupported::InternalSelector as u32;
+const _: () = assert!(Unsupported::ALL.len() <= 64, "each needs a bit");
 
 /// A value that is no struct, from exactly its bytes.
 #[inline(always)]
@@ -212,8 +377,7 @@ pub(super) fn plain(kind: Type, bytes: &[u8]) -> Item<'_> {
             Item::Int((unsigned(bytes) << unused) as i128 >> unused)
         }
         Type::Int { .. } => unsigned(bytes).try_into().map_or(Item::Huge(unsigned(bytes)), Item::Int),
-        Type::Float { size: 4, .. } => Item::Float(f32::from_bits(unsigned(bytes) as u32).into()),
-        Type::Float { size: 8, .. } => Item::Float(f64::from_bits(unsigned(bytes) as u64)),
+        Type::Float { format, .. } => Item::Float(format.read(unsigned(bytes))),
         Type::RegisteredString => Item::Registered(unsigned(bytes) as usize),
         Type::Enum(variants) => variants.item(unsigned(bytes) as u64),
         _ => Item::Bytes(bytes),

@@ -1,237 +1,210 @@
-//! Copies the schemas that a client registers.
+//! Copies the schemas that a client registers, and works out what it can of their layout.
 
-use super::enums::Enum;
+use super::roles::Role;
 use super::semantics::Semantics;
+use super::types::{Entry, Layout, Schema, Storage, TYPES, Type};
 use super::{array, read, text};
-use crate::registry::{DomainId, TYPES};
+use crate::fault::OrFault;
+use crate::registry::{Counter, DomainId};
+use crate::{Fault, Unsupported};
 use nvtx_sys::*;
 
-/// Schemas refer only to earlier ones, but a chain of them could still overflow the stack.
-const MAX_NESTING: usize = 16;
+/// A chain of schemas could overflow the stack.
+pub(super) const MAX_NESTING: usize = 16;
+const MAX_ENTRIES: usize = 1 << 16;
+/// The bits of an entry's flags that the header gives a meaning.
+const KNOWN_FLAGS: u64 = 0x7F7E;
+/// The bits of a schema's flags that say what sort of event it describes.
+const EVENT_KIND: u64 = 0xF << 3;
 
-/// What an entry or payload holds.
-#[derive(Clone, Copy)]
-pub(crate) enum Type {
-    Int { size: usize, align: usize, signed: bool },
-    Float { size: usize, align: usize },
-    Text { unit: usize },
-    RegisteredString,
-    Opaque { size: usize, align: usize },
-    Enum(&'static Enum),
-    Struct(&'static Struct),
-}
-
-pub(crate) struct Struct {
-    pub(crate) entries: &'static [Entry],
-    /// How many of the entries give the length of another.
-    pub(crate) lengths: usize,
-    /// Whether any entry sets an attribute of the event.
-    pub(crate) has_roles: bool,
-    pub(crate) is_dynamic: bool,
-    /// Its one entry, if that is an ordinary number or string at its start. Rust sends each field of a span so.
-    pub(crate) only: Option<&'static Entry>,
-    /// 0 if it is to be worked out.
-    pub(crate) size: usize,
-    pub(crate) pack: usize,
-    pub(crate) align: usize,
-    nesting: usize,
-}
-
-pub(crate) struct Entry {
-    pub(crate) name: &'static str,
-    pub(crate) code: u64,
-    pub(crate) kind: Type,
-    pub(crate) flags: u64,
-    pub(crate) detail: usize,
-    pub(crate) offset: usize,
-    pub(crate) semantics: Semantics,
-    /// If a later entry takes its length from this one, its place among those that give lengths.
-    pub(crate) length_slot: Option<usize>,
-}
-
-impl Type {
-    #[inline(always)]
-    pub(crate) fn of(domain: DomainId, code: u64) -> Option<Self> {
-        recent::get(domain, code).map(Self::Struct).or_else(|| Self::look_up(domain, code))
-    }
-
-    #[inline(never)]
-    fn look_up(domain: DomainId, code: u64) -> Option<Self> {
-        let c_type = |code: u64| (usize::from(C_TYPES[code as usize].size), usize::from(C_TYPES[code as usize].align));
-        let int = |like, signed| {
-            let (size, align) = c_type(like);
-            Self::Int { size, align, signed }
-        };
-        let float = |like| {
-            let (size, align) = c_type(like);
-            Self::Float { size, align }
-        };
-        Some(match code {
-            // Signed and unsigned alternate.
-            NVTX_PAYLOAD_ENTRY_TYPE_CHAR..=NVTX_PAYLOAD_ENTRY_TYPE_UINT64 => int(code, code % 2 == 1),
-            NVTX_PAYLOAD_ENTRY_TYPE_SIZE..=NVTX_PAYLOAD_ENTRY_TYPE_CHAR32 => int(code, false),
-            NVTX_PAYLOAD_ENTRY_TYPE_BYTE => int(NVTX_PAYLOAD_ENTRY_TYPE_UINT8, false),
-            NVTX_PAYLOAD_ENTRY_TYPE_INT128 | NVTX_PAYLOAD_ENTRY_TYPE_UINT128 => {
-                Self::Int { size: 16, align: 16, signed: code == NVTX_PAYLOAD_ENTRY_TYPE_INT128 }
-            }
-            NVTX_PAYLOAD_ENTRY_TYPE_CATEGORY
-            | NVTX_PAYLOAD_ENTRY_TYPE_COLOR_ARGB
-            | NVTX_PAYLOAD_ENTRY_TYPE_PID_UINT32
-            | NVTX_PAYLOAD_ENTRY_TYPE_TID_UINT32 => int(NVTX_PAYLOAD_ENTRY_TYPE_UINT32, false),
-            NVTX_PAYLOAD_ENTRY_TYPE_RANGE_ID
-            | NVTX_PAYLOAD_ENTRY_TYPE_SCOPE_ID
-            | NVTX_PAYLOAD_ENTRY_TYPE_PID_UINT64
-            | NVTX_PAYLOAD_ENTRY_TYPE_TID_UINT64 => int(NVTX_PAYLOAD_ENTRY_TYPE_UINT64, false),
-            NVTX_PAYLOAD_ENTRY_TYPE_FLOAT | NVTX_PAYLOAD_ENTRY_TYPE_FLOAT32 | NVTX_PAYLOAD_ENTRY_TYPE_TF32 => {
-                float(NVTX_PAYLOAD_ENTRY_TYPE_FLOAT)
-            }
-            NVTX_PAYLOAD_ENTRY_TYPE_DOUBLE | NVTX_PAYLOAD_ENTRY_TYPE_FLOAT64 => float(NVTX_PAYLOAD_ENTRY_TYPE_DOUBLE),
-            NVTX_PAYLOAD_ENTRY_TYPE_LONGDOUBLE => float(code),
-            NVTX_PAYLOAD_ENTRY_TYPE_FLOAT16 | NVTX_PAYLOAD_ENTRY_TYPE_BF16 => Self::Opaque { size: 2, align: 2 },
-            NVTX_PAYLOAD_ENTRY_TYPE_FLOAT128 => Self::Opaque { size: 16, align: 16 },
-            NVTX_PAYLOAD_ENTRY_TYPE_CSTRING | NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF8 => Self::Text { unit: 1 },
-            NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF16 => Self::Text { unit: 2 },
-            NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF32 => Self::Text { unit: 4 },
-            NVTX_PAYLOAD_ENTRY_TYPE_NVTX_REGISTERED_STRING_HANDLE => Self::RegisteredString,
-            _ => {
-                let entry = TYPES.entry(domain, code)?;
-                recent::put(entry);
-                entry.2
-            }
-        })
-    }
-
-    pub(crate) fn align(self) -> usize {
-        match self {
-            Self::Int { align, .. } | Self::Float { align, .. } | Self::Opaque { align, .. } => align,
-            Self::Text { unit } => unit,
-            Self::RegisteredString => align_of::<usize>(),
-            Self::Enum(variants) => variants.size.min(align_of::<u64>()),
-            Self::Struct(fields) => fields.align,
-        }
-    }
-
-    /// The size of a value, if all have the same.
-    pub(crate) fn fixed_size(self) -> Option<usize> {
-        match self {
-            Self::Int { size, .. } | Self::Float { size, .. } | Self::Opaque { size, .. } => Some(size),
-            Self::Text { .. } => None,
-            Self::RegisteredString => Some(size_of::<usize>()),
-            Self::Enum(variants) => Some(variants.size),
-            Self::Struct(fields) => Some(fields.size).filter(|&size| size > 0),
-        }
-    }
-}
-
-impl Entry {
-    /// Whether the entry is an address, with the value elsewhere.
-    pub(crate) fn is_pointer(&self, in_dynamic: bool) -> bool {
-        let bare_text = matches!(self.kind, Type::Text { .. })
-            && self.detail == 0
-            && self.flags & NVTX_PAYLOAD_ENTRY_FLAG_IS_ARRAY == 0;
-        self.flags & (NVTX_PAYLOAD_ENTRY_FLAG_POINTER | NVTX_PAYLOAD_ENTRY_FLAG_DEEP_COPY) != 0
-            || (bare_text && !in_dynamic)
-    }
-}
-
-/// Gives the schema's id, or `None` if it cannot be used.
-pub(crate) unsafe fn register_schema(domain: DomainId, from: *const nvtxPayloadSchemaAttr_t) -> Option<u64> {
-    // SAFETY: the module's contract; a member is used only if the mask says that it is set.
-    let schema = unsafe { read(from) }?;
-    let has = |bits| schema.fieldMask & bits == bits;
-    let size = if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_STATIC_SIZE) { schema.payloadStaticSize } else { 0 };
-    let pack = if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ALIGNMENT) && schema.packAlign > 0 {
-        schema.packAlign
-    } else {
-        usize::MAX
+/// Gives the schema's id. If it cannot be used, the reason is counted.
+pub(crate) unsafe fn register(domain: DomainId, from: *const nvtxPayloadSchemaAttr_t) -> Option<u64> {
+    // SAFETY: the module's contract.
+    let given = masked(unsafe { read(from) }?).or_fault(Fault::BadPayload)?;
+    let layout = match given.r#type {
+        NVTX_PAYLOAD_SCHEMA_TYPE_STATIC => Layout::Static,
+        NVTX_PAYLOAD_SCHEMA_TYPE_DYNAMIC => Layout::Dynamic,
+        NVTX_PAYLOAD_SCHEMA_TYPE_UNION => Layout::Union,
+        NVTX_PAYLOAD_SCHEMA_TYPE_UNION_WITH_INTERNAL_SELECTOR => Layout::UnionWithInternalSelector,
+        _ => return refuse(Unsupported::SchemaType),
     };
-    let id = if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_SCHEMA_ID) { schema.schemaId } else { 0 };
-    let is_dynamic = schema.r#type == NVTX_PAYLOAD_SCHEMA_TYPE_DYNAMIC;
-    if !has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_TYPE
-        | NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ENTRIES
-        | NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NUM_ENTRIES)
+    if given.numEntries > MAX_ENTRIES {
+        return refuse(Unsupported::SchemaSize);
+    }
+    // SAFETY: the module's contract.
+    let given_entries =
+        Some(unsafe { array(given.entries, given.numEntries) }).filter(|entries| !entries.is_empty())?;
+    // SAFETY: the module's contract.
+    let copy = |index| unsafe { copy_entry(domain, &given_entries[index], layout, index) };
+    let entries = lasting::keep_slice(given_entries.len(), copy)?;
+    let holds_itself =
+        |entry: &Entry| entry.kind.is_none() && entry.storage == Storage::Embedded && entry.code == given.schemaId;
+    if given.schemaId != 0 && entries.iter().any(holds_itself) {
+        return None.or_fault(Fault::BadPayload);
+    }
+    // SAFETY: the module's contract.
+    let name = unsafe { text::optional(given.name) }.unwrap_or("");
+    let schema = lay_out(layout, &given, name, entries).or_fault(Fault::BadPayload)?;
+    if schema.nesting >= MAX_NESTING {
+        return refuse(Unsupported::SchemaSize);
+    }
+    TYPES.add(domain, given.schemaId, Type::Schema(lasting::keep(schema)?))
+}
+
+fn refuse(why: Unsupported) -> Option<u64> {
+    why.report();
+    None
+}
+
+/// Clears each member that the mask does not say is set. `None` if one that is needed is missing.
+fn masked(given: nvtxPayloadSchemaAttr_t) -> Option<nvtxPayloadSchemaAttr_t> {
+    let has = |bit| given.fieldMask & bit != 0;
+    let needed = [
+        NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_TYPE,
+        NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ENTRIES,
+        NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NUM_ENTRIES,
+    ];
+    let is_usable =
+        needed.into_iter().all(has) && given.r#type != NVTX_PAYLOAD_SCHEMA_TYPE_INVALID && given.numEntries > 0;
+    is_usable.then_some(nvtxPayloadSchemaAttr_t {
+        name: if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NAME) { given.name } else { std::ptr::null() },
+        flags: if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_FLAGS) { given.flags } else { 0 },
+        payloadStaticSize: if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_STATIC_SIZE) { given.payloadStaticSize } else { 0 },
+        packAlign: if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ALIGNMENT) { given.packAlign } else { 0 },
+        schemaId: if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_SCHEMA_ID) { given.schemaId } else { 0 },
+        ..given
+    })
+}
+
+unsafe fn copy_entry(
+    domain: DomainId,
+    given: &nvtxPayloadSchemaEntry_t,
+    layout: Layout,
+    index: usize,
+) -> Option<Entry> {
+    let (kind, flags) = (Type::of(domain, given.r#type), given.flags);
+    if flags & !KNOWN_FLAGS != 0
+        || flags & NVTX_PAYLOAD_ENTRY_FLAG_IS_ARRAY > NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_PAYLOAD_INDEX
     {
+        Unsupported::EntryFlag.report();
+    }
+    let is_bare_text = matches!(kind, Some(Type::Text { .. }))
+        && given.arrayOrUnionDetail == 0
+        && flags & NVTX_PAYLOAD_ENTRY_FLAG_IS_ARRAY == 0;
+    let storage = match () {
+        () if flags & NVTX_PAYLOAD_ENTRY_FLAG_OFFSET_FROM_BASE != 0 => Storage::OffsetFromBase,
+        () if flags & NVTX_PAYLOAD_ENTRY_FLAG_OFFSET_FROM_HERE != 0 => Storage::OffsetFromHere,
+        () if flags & (NVTX_PAYLOAD_ENTRY_FLAG_POINTER | NVTX_PAYLOAD_ENTRY_FLAG_DEEP_COPY) != 0 => Storage::Pointer,
+        // Only a dynamic schema has room for a string of no stated length.
+        () if is_bare_text && layout != Layout::Dynamic => Storage::Pointer,
+        () => Storage::Embedded,
+    };
+    let is_placed = given.offset > 0 || index == 0 || !matches!(layout, Layout::Static | Layout::Dynamic);
+    let fitting = |number: u64| usize::try_from(number).ok().or_fault(Fault::BadPayload);
+    Some(Entry {
+        // SAFETY: the module's contract.
+        name: unsafe { text::optional(given.name) }.unwrap_or(""),
+        code: given.r#type,
+        kind,
+        flags,
+        detail: fitting(given.arrayOrUnionDetail)?,
+        storage,
+        offset: is_placed.then_some(fitting(given.offset)?),
+        // SAFETY: the module's contract.
+        semantics: unsafe { Semantics::read(given.semantics) },
+        source_slot: None,
+    })
+}
+
+/// `None` if it could not fit in any memory.
+fn lay_out(
+    layout: Layout,
+    given: &nvtxPayloadSchemaAttr_t,
+    name: &'static str,
+    entries: &'static mut [Entry],
+) -> Option<Schema> {
+    let pack = if given.packAlign == 0 { usize::MAX } else { given.packAlign };
+    let align = entries.iter().filter_map(|entry| entry.align(entry.kind)).max().unwrap_or(1).min(pack);
+    let end = fix_offsets(entries, pack);
+    let size = match given.payloadStaticSize {
+        _ if layout == Layout::Dynamic => None,
+        0 => end.and_then(|end| end.checked_next_multiple_of(align)).filter(|&size| size > 0),
+        size => Some(size),
+    };
+    let overflows = |entry: &Entry| {
+        let has_fixed_elements =
+            |kind: Type| entry.fixed_len(kind).is_some() && (kind.schema().is_none() || kind.fixed_size().is_some());
+        let end = || {
+            entry
+                .fixed_size(entry.kind)?
+                .checked_add(entry.offset.unwrap_or(0))
+                .filter(|&end| end <= isize::MAX as usize)
+        };
+        entry.kind.is_some_and(has_fixed_elements) && end().is_none()
+    };
+    if size > Some(isize::MAX as usize) || entries.iter().any(overflows) {
         return None;
     }
-    if !is_dynamic && schema.r#type != NVTX_PAYLOAD_SCHEMA_TYPE_STATIC {
-        return (size > 0).then(|| TYPES.add(domain, id, Type::Opaque { size, align: 1 }))?;
-    }
-    let entry = |entry: &nvtxPayloadSchemaEntry_t| {
-        Some(Entry {
-            // SAFETY: the module's contract.
-            name: unsafe { text::optional(entry.name) }.unwrap_or(""),
-            code: entry.r#type,
-            kind: Type::of(domain, entry.r#type)?,
-            flags: entry.flags,
-            detail: entry.arrayOrUnionDetail.try_into().ok()?,
-            offset: entry.offset.try_into().ok()?,
-            // SAFETY: the module's contract.
-            semantics: unsafe { Semantics::read(entry.semantics) },
-            length_slot: None,
-        })
-    };
-    // SAFETY: the module's contract.
-    let given = unsafe { array(schema.entries, schema.numEntries) };
-    let entries = lasting::keep_slice(given.len(), |index| entry(&given[index]))?;
-    let lengths = number_lengths(entries);
-    let has_roles = entries.iter().any(|entry| super::roles::role_of(entry).is_some() || entry.semantics.scope != 0);
-    let align = entries
-        .iter()
-        .map(|entry| if entry.is_pointer(is_dynamic) { align_of::<usize>() } else { entry.kind.align() })
-        .max()?
-        .min(pack);
-    let nesting =
-        entries.iter().map(|entry| if let Type::Struct(inner) = entry.kind { inner.nesting + 1 } else { 0 }).max()?;
-    let size = if is_dynamic { 0 } else { size };
-    let is_ordinary = |entry: &&Entry| match entry.kind {
-        Type::Int { size: own, .. } | Type::Float { size: own, .. } => entry.flags == 0 && own == size,
-        Type::Text { unit: 1 } => entry.flags == NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED && is_dynamic,
-        _ => false,
-    };
+    let sources = number_sources(entries);
     let entries: &'static [Entry] = entries;
-    let only = entries.first().filter(is_ordinary);
-    let only =
-        only.filter(|only| entries.len() == 1 && !has_roles && only.offset == 0 && only.semantics.correlation == 0);
-    let fields = Struct { entries, only, lengths, has_roles, is_dynamic, size, pack, align, nesting };
-    (nesting < MAX_NESTING).then(|| TYPES.add(domain, id, Type::Struct(lasting::keep(fields)?)))?
+    let inner = || entries.iter().filter_map(|entry| entry.kind?.schema());
+    let has_own_role = |entry: &Entry| Role::of(entry).is_some() || entry.semantics.scope.is_some();
+    let has_roles = entries.iter().any(has_own_role) || inner().any(|inner| inner.has_roles);
+    let is_group = given.flags & EVENT_KIND == NVTX_PAYLOAD_SCHEMA_FLAG_COUNTER_GROUP;
+    Some(Schema {
+        layout,
+        event_kind: given.flags & EVENT_KIND,
+        counter: is_group.then(|| Counter { name, ..Counter::default() }),
+        entries,
+        sources,
+        has_roles,
+        is_complete: entries.iter().all(|entry| entry.kind.is_some()) && inner().all(|inner| inner.is_complete),
+        only: only_entry(entries, layout, size).filter(|_| !has_roles),
+        size,
+        pack,
+        align,
+        nesting: inner().map(|inner| inner.nesting + 1).max().unwrap_or(0),
+    })
 }
 
-/// Gives a slot to each entry that a later one takes its length from, and says how many those are.
-fn number_lengths(entries: &mut [Entry]) -> usize {
+/// Gives each entry its offset as far as that is the same in all payloads, and then where the last one ends.
+fn fix_offsets(entries: &mut [Entry], pack: usize) -> Option<usize> {
+    let (mut cursor, mut end) = (Some(0), Some(0));
+    for entry in entries {
+        entry.offset = entry.place(entry.kind, cursor, pack);
+        cursor = entry.offset.zip(entry.fixed_size(entry.kind)).and_then(|(offset, size)| offset.checked_add(size));
+        end = end.zip(cursor).map(|(end, cursor)| cursor.max(end));
+    }
+    end
+}
+
+/// Gives a slot to each entry with no fixed offset that a later one depends on, and says how many those are.
+fn number_sources(entries: &mut [Entry]) -> usize {
     let mut count = 0;
     for index in 0..entries.len() {
-        let Entry { flags, detail, .. } = entries[index];
-        if flags & NVTX_PAYLOAD_ENTRY_FLAG_IS_ARRAY == NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_INDEX
-            && let Some(source) = entries[..index].get_mut(detail).filter(|source| source.length_slot.is_none())
-        {
-            source.length_slot = Some(count);
+        let Entry { detail, kind, .. } = entries[index];
+        let may_be_union = kind.is_none_or(|kind| kind.schema().is_some_and(|schema| schema.layout == Layout::Union));
+        let has_source = may_be_union || entries[index].array_form() == NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_INDEX;
+        let needs_slot = |source: &&mut Entry| has_source && source.offset.is_none() && source.source_slot.is_none();
+        if let Some(source) = entries[..index].get_mut(detail).filter(needs_slot) {
+            source.source_slot = Some(count);
             count += 1;
         }
     }
     count
 }
 
-/// A cache of structs, by the low bits of their ids, in front of the table of all types.
-mod recent {
-    use super::{DomainId, Struct, Type};
-    use std::sync::atomic::{AtomicPtr, Ordering::*};
-
-    type Registered = (DomainId, u64, Type);
-
-    static PLACES: [AtomicPtr<Registered>; 1024] = [const { AtomicPtr::new(std::ptr::null_mut()) }; 1024];
-
-    #[inline(always)]
-    pub(super) fn get(domain: DomainId, id: u64) -> Option<&'static Struct> {
-        // SAFETY: it is null, or `put` made it of a reference that lasts.
-        match unsafe { PLACES[id as usize % PLACES.len()].load(Acquire).as_ref() }? {
-            &(its_domain, its_id, Type::Struct(fields)) if (its_domain, its_id) == (domain, id) => Some(fields),
-            _ => None,
+fn only_entry(entries: &'static [Entry], layout: Layout, size: Option<usize>) -> Option<&'static Entry> {
+    let [only] = entries else { return None };
+    let is_ordinary = match only.kind? {
+        Type::Int { size: own, .. } | Type::Float { size: own, .. } => {
+            only.flags == 0 && layout == Layout::Static && Some(own) == size
         }
-    }
-
-    pub(super) fn put(entry: &'static Registered) {
-        if matches!(entry.2, Type::Struct(_)) {
-            PLACES[entry.1 as usize % PLACES.len()].store(std::ptr::from_ref(entry).cast_mut(), Release);
+        Type::Text { unit: 1 } => {
+            only.flags == NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED && layout == Layout::Dynamic
         }
-    }
+        _ => false,
+    };
+    (is_ordinary && only.offset == Some(0) && only.semantics.correlation == 0 && only.semantics.measure.is_none())
+        .then_some(only)
 }

@@ -2,6 +2,7 @@
 
 use super::enums::Flags;
 use super::text::Text;
+use super::types::Entry;
 
 /// One value, or the beginning or end of several.
 #[derive(Clone, Copy, Debug)]
@@ -29,6 +30,17 @@ pub trait Visitor<'a> {
     /// The name is empty if there is none.
     fn item(&mut self, name: &'static str, item: Item<'a>);
 
+    /// Whether the entry that comes next is of any use.
+    fn enters(&mut self, _entry: &'static Entry, _is_in_array: bool) -> bool {
+        true
+    }
+
+    /// The entry with this name could not be read, or not to its end.
+    fn unreadable(&mut self, _name: &'static str) {}
+
+    /// The next items have a unit or a scope of their own.
+    fn describe(&mut self, _unit: Option<&'static str>, _scope: Option<&'static str>) {}
+
     /// The next items are values in this correlation domain, or with 0, in none.
     fn correlate(&mut self, _domain: u64) {}
 
@@ -38,13 +50,14 @@ pub trait Visitor<'a> {
     }
 }
 
-/// Keeps the first item alone.
-#[derive(Default)]
-pub(super) struct First<'a>(pub(super) Option<Item<'a>>);
+/// Wants nothing, for when only a size is needed.
+pub(super) struct Skip;
 
-impl<'a> Visitor<'a> for First<'a> {
-    fn item(&mut self, _: &'static str, item: Item<'a>) {
-        self.0.get_or_insert(item);
+impl Visitor<'_> for Skip {
+    fn item(&mut self, _: &'static str, _: Item<'_>) {}
+
+    fn enters(&mut self, _: &'static Entry, _: bool) -> bool {
+        false
     }
 
     fn wants_elements(&mut self) -> bool {

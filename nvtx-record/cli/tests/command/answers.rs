@@ -182,7 +182,8 @@ fn a_stream_has_its_busy_share_and_its_waits() {
     let summary = summary(&program);
     let number = |key: &str| summary["streams"][0][key].as_f64().expect(key);
     assert!(number("count") == 4.0 && (number("busy_ns") - 400e6).abs() < 5e6, "{summary}");
-    assert_eq!(number("busy_share"), number("busy_ns") / summary["duration_ns"].as_f64().unwrap());
+    let share = number("busy_ns") / summary["duration_ns"].as_f64().unwrap();
+    assert!((number("busy_share") - share).abs() < 1e-9, "{summary}");
     // The last one waits for the three before it.
     assert!(number("busy_share") < 0.6 && (150e6..310e6).contains(&number("wait_max_ns")), "{summary}");
     assert!(table.contains(": busy ") && table.contains("wait from launch to start: p50 "), "{table}");

@@ -6,10 +6,13 @@
 mod answers;
 #[cfg(target_os = "linux")]
 mod attach;
+mod decoding;
 #[path = "../../../../tests/tests/stream/gpu.rs"]
 mod gpu;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod harm;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod layouts;
 mod outputs;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod outside;

@@ -1,7 +1,7 @@
 //! The sentences in which a report says what is missing.
 
 use crate::format::v2::{Loss, limit};
-use nvtx_tool::Fault;
+use nvtx_tool::{Fault, Unsupported};
 use std::path::Path;
 
 pub(super) fn who(process: u32, program: &str) -> String {
@@ -39,7 +39,17 @@ pub(super) fn cut_off(who: &str, len: u64, length: u64, missing: u64, chunks: u6
 /// `counts` are in the order of `Fault::ALL`.
 pub(super) fn faults(who: &str, counts: impl Iterator<Item = u64>) -> impl Iterator<Item = String> {
     let made = Fault::ALL.iter().zip(counts).filter(|&(_, count)| count > 0);
-    made.map(move |(fault, count)| format!("{who} misused NVTX: {fault} ({count} times)"))
+    made.map(move |(fault, count)| match fault {
+        // Another version of NVTX is no mistake.
+        Fault::StructSize => format!("{who} sent an {fault}, of which what we know was read ({count} times)"),
+        _ => format!("{who} misused NVTX: {fault} ({count} times)"),
+    })
+}
+
+/// `counts` are in the order of `Unsupported::ALL`.
+pub(super) fn unsupported(who: &str, counts: impl Iterator<Item = u64>) -> impl Iterator<Item = String> {
+    let met = Unsupported::ALL.iter().zip(counts).filter(|&(_, count)| count > 0);
+    met.map(move |(what, count)| format!("{who} used NVTX that is unsupported here: {what} ({count} times)"))
 }
 
 fn system_error(number: i32) -> String {

@@ -204,7 +204,7 @@ impl<E: Events> Parser<'_, E> {
             }
             kind::SAMPLE => {
                 let (own_time, unit) = (Some(body.word()?).filter(|&time| time != NO_TIME), body.text()?);
-                self.events.sample(opening(own_time.unwrap_or(time), body)?, unit);
+                self.events.sample(opening(own_time.unwrap_or(time), body)?, unit, "");
             }
             kind::THREAD_NAME => self.events.name_thread(body.word()? as u32, body.text()?),
             _ => return None,

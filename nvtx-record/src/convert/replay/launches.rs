@@ -8,7 +8,7 @@ const MAX_WAITING: usize = 1 << 20;
 /// A process, and the id of a launch there.
 type Key = (usize, u64);
 
-pub(super) enum Half {
+pub(super) enum Side {
     Launch { time: u64 },
     Device { start: u64, track: String },
 }
@@ -22,20 +22,20 @@ pub(super) struct Wait {
 
 #[derive(Default)]
 pub(super) struct Launches {
-    waiting: HashMap<Key, Half>,
+    waiting: HashMap<Key, Side>,
 }
 
 impl Launches {
-    /// Gives the wait once both halves have come.
-    pub(super) fn pair(&mut self, key: Key, half: Half) -> Option<Wait> {
-        match (self.waiting.remove(&key), half) {
-            (Some(Half::Launch { time }), Half::Device { start, track })
-            | (Some(Half::Device { start, track }), Half::Launch { time }) => {
+    /// Gives the wait once both sides have come.
+    pub(super) fn pair(&mut self, key: Key, side: Side) -> Option<Wait> {
+        match (self.waiting.remove(&key), side) {
+            (Some(Side::Launch { time }), Side::Device { start, track })
+            | (Some(Side::Device { start, track }), Side::Launch { time }) => {
                 Some(Wait { start, track, nanos: start.saturating_sub(time) })
             }
-            (_, half) => {
+            (_, side) => {
                 if self.waiting.len() < MAX_WAITING {
-                    self.waiting.insert(key, half);
+                    self.waiting.insert(key, side);
                 }
                 None
             }

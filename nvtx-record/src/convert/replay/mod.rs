@@ -1,5 +1,7 @@
 //! The second stage: pairs the openings and closings of ranges, and hands whole ones to a sink.
 
+mod fields;
+mod halves;
 mod launches;
 mod spans;
 
@@ -7,7 +9,9 @@ use super::model::{Ending, Events, Field, Link, Opening, Speaker};
 use super::roster::{Facts, Names, ProcessInfo, Roster, ThreadInfo};
 use super::selection::Selection;
 use super::sink::{Place, Scope, Sink};
-use launches::{Half, Launches};
+use halves::{Outcome, Submitted};
+use launches::{Launches, Side};
+use nvtx_tool::__private::Half;
 use spans::{Spans, Step};
 use std::collections::HashMap;
 use std::rc::Rc;
@@ -56,6 +60,7 @@ struct FileState {
     ends: HashMap<(usize, u64), (Ending, usize)>,
     spans: Spans,
     launches: Launches,
+    halves: Vec<Submitted>,
 }
 
 struct Thread {
@@ -105,9 +110,15 @@ impl<S: Sink> Replay<S> {
         time
     }
 
-    /// The same for the time at which an event begins.
+    /// Takes in the beginning of a mark or a range.
     #[inline(always)]
     fn begin(&mut self, opening: &mut Opening) {
+        fields::name_apart(&[], &mut opening.fields);
+        self.place_in_time(opening);
+    }
+
+    #[inline(always)]
+    fn place_in_time(&mut self, opening: &mut Opening) {
         opening.time = self.time(opening.time);
         self.first = self.first.min(opening.time);
     }
@@ -117,17 +128,46 @@ impl<S: Sink> Replay<S> {
         self.selection.cut_end(time)
     }
 
-    fn give_range(&mut self, place: Place, mut opening: Opening, ending: &Ending, ended_on: usize) {
+    fn give_range(&mut self, place: Place, mut opening: Opening, mut ending: Ending, ended_on: usize) {
+        if let Ending::Closed(_, closing) = &mut ending {
+            fields::apply_closing(&mut opening, closing);
+        }
         opening.time = self.selection.cut_start(opening.time);
-        if self.selection.keeps_range(&opening, ending) {
-            self.sink.range(place, &opening, ending, ended_on);
+        if self.selection.keeps_range(&opening, &ending) {
+            self.sink.range(place, &opening, &ending, ended_on);
+        }
+    }
+
+    /// Says whether it is selected.
+    fn give_deferred(&mut self, process: usize, mut opening: Opening, end: Option<u64>, track: &str) -> bool {
+        let end = end.map(|end| self.selection.cut_end(end));
+        let is_kept = match end {
+            Some(end) => self.selection.keeps_range(&opening, &Ending::Closed(end, Vec::new())),
+            None => self.selection.keeps_instant(&opening),
+        };
+        if is_kept {
+            opening.time = self.selection.cut_start(opening.time);
+            self.sink.deferred(process, &opening, end, track);
+        }
+        is_kept
+    }
+
+    fn give_halves(&mut self, submitted: Vec<Submitted>) {
+        for outcome in halves::join(submitted) {
+            match outcome {
+                Outcome::Range(first, end) => {
+                    _ = self.give_deferred(first.place.process, first.opening, Some(end), &first.track)
+                }
+                Outcome::Stray(stray) => _ = self.give_deferred(stray.place.process, stray.opening, None, &stray.track),
+                Outcome::Open(open) => self.give_range(open.place, open.opening, Ending::Never, open.place.thread),
+            }
         }
     }
 
     /// Tells the sink how long a device range waited, once both it and its launch have been read.
-    fn pair_launch(&mut self, launch: u64, half: Half) {
+    fn pair_launch(&mut self, launch: u64, side: Side) {
         let process = self.process();
-        let wait = self.file.launches.pair((process, launch), half);
+        let wait = self.file.launches.pair((process, launch), side);
         if let Some(wait) = wait.filter(|wait| self.selection.keeps_time(wait.start)) {
             self.sink.waited(process, &wait.track, wait.nanos);
         }
@@ -159,11 +199,16 @@ impl<S: Sink> Replay<S> {
     }
 
     #[inline(always)]
-    fn close_scope(&mut self, domain_id: u32, ending: Ending) {
+    fn close_scope(&mut self, domain_id: u32, mut ending: Ending) {
         let stack = self.stack(domain_id);
         let Stack { place, scopes } = &mut self.file.stacks[stack];
         // A forked child pops what its parent pushed.
-        let Some(closed) = scopes.last() else { return };
+        let Some(closed) = scopes.last_mut() else { return };
+        // A poll's closing has the newer values of its span's fields.
+        if let (Ending::Closed(_, closing), None) = (&mut ending, closed.span) {
+            fields::apply_closing(&mut closed.opening, closing);
+        }
+        let closed = &scopes[scopes.len() - 1];
         let duration = if let Ending::Closed(time, _) = ending { time.saturating_sub(closed.opening.time) } else { 0 };
         let is_kept = self.selection.keeps_range(&closed.opening, &ending);
         if is_kept {
@@ -171,7 +216,7 @@ impl<S: Sink> Replay<S> {
         }
         if let (Ending::Closed(time, _) | Ending::Lost(time), true) = (&ending, closed.is_in_kept_domain) {
             let is_counted = is_kept && matches!(ending, Ending::Closed(..));
-            self.sink.scope_left(*place, self.selection.clamp(*time), is_counted);
+            self.sink.scope_left(*place, &closed.opening.label, self.selection.clamp(*time), is_counted);
         }
         if closed.span.is_some() {
             self.file.spans.add_poll(*place, scopes, duration, false);
@@ -261,7 +306,7 @@ impl<S: Sink> Events for Replay<S> {
         let (stack, key) = (self.stack(opening.label.domain_id), (self.process(), id));
         let place = self.file.stacks[stack].place;
         match (!self.file.ends.is_empty()).then(|| self.file.ends.remove(&key)).flatten() {
-            Some((ending, thread)) => self.give_range(place, opening, &ending, thread),
+            Some((ending, thread)) => self.give_range(place, opening, ending, thread),
             None => _ = self.file.starts.entry(key).or_insert(Started { place, opening, is_repeat }),
         }
     }
@@ -269,7 +314,7 @@ impl<S: Sink> Events for Replay<S> {
     fn end(&mut self, id: u64, time: u64, fields: Vec<Field>) {
         let (key, ending) = ((self.process(), id), Ending::Closed(self.end_time(time), fields));
         match self.file.starts.remove(&key) {
-            Some(started) => self.give_range(started.place, started.opening, &ending, self.thread_number()),
+            Some(started) => self.give_range(started.place, started.opening, ending, self.thread_number()),
             None => _ = self.file.ends.insert(key, (ending, self.thread_number())),
         }
     }
@@ -278,27 +323,29 @@ impl<S: Sink> Events for Replay<S> {
         self.begin(&mut opening);
         let (process, start) = (self.process(), opening.time);
         let launch = self.file.threads[self.file.current].launch.take();
-        let end = end.map(|end| self.end_time(end));
-        let is_kept = match end {
-            Some(end) => self.selection.keeps_range(&opening, &Ending::Closed(end, Vec::new())),
-            None => self.selection.keeps_instant(&opening),
-        };
-        if is_kept {
-            opening.time = self.selection.cut_start(start);
-            opening.fields.extend(launch.map(|launch| Field::flow(("launch", process, launch))));
-            self.sink.deferred(process, &opening, end, track);
-        }
+        let end = end.map(|end| self.time(end));
+        opening.fields.extend(launch.map(|launch| Field::flow(("launch", process, launch))));
+        let is_kept = self.give_deferred(process, opening, end, track);
         match launch {
-            Some(launch) if is_kept => self.pair_launch(launch, Half::Device { start, track: track.into() }),
+            Some(launch) if is_kept => self.pair_launch(launch, Side::Device { start, track: track.into() }),
             Some(launch) => self.file.launches.forget((process, launch)),
             None => {}
         }
     }
 
-    fn sample(&mut self, mut opening: Opening, unit: &str) {
+    fn half(&mut self, half: Half, mut opening: Opening, track: &str) {
         self.begin(&mut opening);
+        let stack = self.stack(opening.label.domain_id);
+        self.file.halves.push(Submitted { half, place: self.file.stacks[stack].place, opening, track: track.into() });
+    }
+
+    fn sample(&mut self, mut opening: Opening, unit: &str, scope: &str) {
+        self.place_in_time(&mut opening);
+        if opening.fields.len() > 1 {
+            fields::number_repeats(&[], &mut opening.fields);
+        }
         if self.selection.keeps_instant(&opening) {
-            self.sink.sample(self.process(), &opening, unit);
+            self.sink.sample(self.process(), &opening, unit, scope);
         }
     }
 
@@ -315,7 +362,7 @@ impl<S: Sink> Events for Replay<S> {
                 if let Some(scope) = scope {
                     scope.opening.fields.push(Field::flow(("launch", process, launch)));
                 }
-                self.pair_launch(launch, Half::Launch { time });
+                self.pair_launch(launch, Side::Launch { time });
             }
             (Link::Device(launch), _) => self.file.threads[self.file.current].launch = Some(launch),
             (Link::Entry { span, is_entered }, _) => self.step(span, time, Step::Entry(is_entered)),
@@ -356,7 +403,8 @@ impl<S: Sink> Events for Replay<S> {
     }
 
     fn end_of_file(&mut self, is_open: &dyn Fn(u64, u64, bool) -> bool) {
-        let FileState { shift, threads, stacks, mut names, starts, mut spans, .. } = std::mem::take(&mut self.file);
+        let FileState { shift, threads, stacks, mut names, starts, mut spans, halves, .. } =
+            std::mem::take(&mut self.file);
         let is_open = |id, start: u64, is_repeat| is_open(id, start.saturating_sub(shift), is_repeat);
         for thread in threads.iter().filter(|thread| !thread.is_name_given) {
             let info = &mut self.roster.threads[thread.number];
@@ -372,12 +420,13 @@ impl<S: Sink> Events for Replay<S> {
             }
             (1..=scopes.len()).for_each(|depth| spans.add_poll(place, &mut scopes[..depth], 0, true));
         }
+        self.give_halves(halves);
         spans.finish(&is_open, &self.selection, &mut self.sink);
         let mut starts: Vec<_> = starts.into_iter().collect();
         starts.sort_by_key(|&(key, _)| key);
         for ((_, id), Started { place, opening, is_repeat }) in starts {
             if is_open(id, opening.time, is_repeat) {
-                self.give_range(place, opening, &Ending::Never, place.thread);
+                self.give_range(place, opening, Ending::Never, place.thread);
             }
         }
     }

@@ -105,14 +105,21 @@ impl Sink for Calls {
         self.threads[place.thread].frames.push(Frame { call, stack: place.stack, own: 0, is_too_deep });
     }
 
-    fn scope_left(&mut self, place: Place, time: u64, is_counted: bool) {
+    fn scope_left(&mut self, place: Place, label: &Label, time: u64, is_counted: bool) {
         let thread = &mut self.threads[place.thread];
         thread.advance(time);
         // Ranges of different domains need not close in order.
         let Some(position) = thread.frames.iter().rposition(|frame| frame.stack == place.stack) else { return };
         let frame = thread.frames.remove(position);
         if is_counted {
-            self.count(frame.call, (!frame.is_too_deep).into(), frame.own);
+            // Its closing may have given it another name.
+            let Call { parent, ref name, .. } = self.calls[frame.call];
+            let call = if frame.is_too_deep || *name == label.name {
+                frame.call
+            } else {
+                self.child(parent, &label.name, &label.domain)
+            };
+            self.count(call, (!frame.is_too_deep).into(), frame.own);
         }
     }
 

@@ -73,7 +73,7 @@ impl Event {
                     event.flows.push(flow);
                     continue;
                 }
-                Value::Span { .. } => continue,
+                Value::Span { .. } | Value::Amended(_) => continue,
             });
         }
         event.flows.sort_unstable();

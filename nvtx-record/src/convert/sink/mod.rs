@@ -111,7 +111,7 @@ pub(super) trait Sink {
     /// Each push and pop in a selected domain, with its time moved into the window. A range is counted if it
     /// closed and is selected.
     fn scope_entered(&mut self, place: Place, label: &Label, time: u64) {}
-    fn scope_left(&mut self, place: Place, time: u64, is_counted: bool) {}
+    fn scope_left(&mut self, place: Place, label: &Label, time: u64, is_counted: bool) {}
     /// The last of the stack has ended.
     fn scope(&mut self, place: Place, stack: &[Scope], ending: &Ending) {}
     fn mark(&mut self, place: Place, stack: &[Scope], mark: &Opening) {}
@@ -126,7 +126,7 @@ pub(super) trait Sink {
     fn deferred(&mut self, process: usize, opening: &Opening, end: Option<u64>, track: &str) {}
     /// A device range on this track started so many nanoseconds after its launch.
     fn waited(&mut self, process: usize, track: &str, nanos: u64) {}
-    fn sample(&mut self, process: usize, sample: &Opening, unit: &str) {}
+    fn sample(&mut self, process: usize, sample: &Opening, unit: &str, scope: &str) {}
     fn notice(&mut self, process: usize, time: u64, text: &str) {}
 }
 
@@ -156,7 +156,7 @@ pass_on! {
     process(process: &ProcessInfo);
     thread();
     scope_entered(place: Place, label: &Label, time: u64);
-    scope_left(place: Place, time: u64, is_counted: bool);
+    scope_left(place: Place, label: &Label, time: u64, is_counted: bool);
     scope(place: Place, stack: &[Scope], ending: &Ending);
     mark(place: Place, stack: &[Scope], mark: &Opening);
     range(place: Place, opening: &Opening, ending: &Ending, ended_on: usize);
@@ -165,6 +165,6 @@ pass_on! {
     late_arrow(span: &Span, time: u64, arrow: &Field);
     deferred(process: usize, opening: &Opening, end: Option<u64>, track: &str);
     waited(process: usize, track: &str, nanos: u64);
-    sample(process: usize, sample: &Opening, unit: &str);
+    sample(process: usize, sample: &Opening, unit: &str, scope: &str);
     notice(process: usize, time: u64, text: &str);
 }

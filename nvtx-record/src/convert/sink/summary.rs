@@ -159,7 +159,7 @@ impl Summary {
 impl Tally {
     #[cold]
     fn add_slow(&mut self, duration: u64, range: &Closed<'_>) {
-        let is_value = |field: &&Field| !matches!(field.value, Value::Flow(_) | Value::Span { .. });
+        let is_value = |field: &&Field| field.value.is_shown();
         let kept = |field: &Field| match &field.value {
             Value::Text(text) => {
                 Field { name: field.name.clone(), value: Value::Text(nvtx_sys::cut_text(text, MAX_TEXT).into()) }
@@ -236,7 +236,7 @@ impl Sink for Summary {
         }
     }
 
-    fn sample(&mut self, process: usize, sample: &Opening, _: &str) {
+    fn sample(&mut self, process: usize, sample: &Opening, _: &str, _: &str) {
         self.tally(Kind::Counter, Maker { process, thread: None }, &sample.label).count += 1;
     }
 }

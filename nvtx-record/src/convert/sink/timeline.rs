@@ -6,7 +6,7 @@ use super::perfetto::{ProcessPlace, Shape, Trace};
 use super::rows::Rows;
 use super::span_lanes::SpanLanes;
 use super::{Place, Scope, Sink, Span};
-use crate::convert::model::{Ending, Field, Label, Opening};
+use crate::convert::model::{Ending, Field, Label, Opening, Value};
 use crate::convert::roster::{Names, ProcessInfo};
 use std::collections::HashMap;
 use std::fs::File;
@@ -28,7 +28,8 @@ struct Process {
     track: u64,
     /// The lanes of deferred events, by their track's name.
     lanes: HashMap<String, Lanes>,
-    counters: HashMap<String, u64>,
+    /// By title and unit.
+    counters: HashMap<(String, String), u64>,
     notices: Option<u64>,
     late_arrows: Option<u64>,
 }
@@ -114,11 +115,12 @@ impl Timeline {
         })
     }
 
-    /// Writes the beginnings that the trace lacks, outermost first, so that equal times keep their order.
+    /// Writes the beginnings at this time that the trace lacks, outermost first, since equal times keep their
+    /// order. Earlier ones wait for their ends, which may yet give them other names.
     #[inline(always)]
-    fn show(&mut self, track: u64, stack: &[Scope]) {
-        let shown = stack.iter().rposition(|scope| scope.is_shown.get()).map_or(0, |position| position + 1);
-        for scope in &stack[shown..] {
+    fn show(&mut self, track: u64, stack: &[Scope], time: u64) {
+        let can_wait = |scope: &Scope| scope.is_shown.get() || scope.opening.time < time;
+        for scope in &stack[stack.iter().rposition(can_wait).map_or(0, |position| position + 1)..] {
             scope.is_shown.set(true);
             self.trace.open(Shape::Slice, track, &scope.opening, None);
         }
@@ -134,6 +136,13 @@ impl Timeline {
         self.trace.open(Shape::Instant, track, &Opening { label, time, fields: Vec::new() }, Some(&arrow));
         arrow
     }
+}
+
+/// The unit or the scope of the number that these fields follow.
+fn description<'a>(following: &'a [Field], what: &str) -> Option<&'a str> {
+    let text =
+        |field: &'a Field| if let Value::Text(text) = &field.value { Some((&field.name, &**text)) } else { None };
+    following.iter().take(2).map_while(text).find(|(name, _)| name.contains(what)).map(|(_, text)| text)
 }
 
 impl Sink for Timeline {
@@ -152,13 +161,13 @@ impl Sink for Timeline {
         if stack.len() == 1 {
             self.threads[place.thread].note_depth(row, *depth);
         }
-        self.show(track, stack);
+        self.show(track, stack, opening.time);
         self.trace.end(track, opening.time, ending);
     }
 
     fn mark(&mut self, place: Place, stack: &[Scope], mark: &Opening) {
         let (_, track) = self.row(place, &mark.label);
-        self.show(track, stack);
+        self.show(track, stack, mark.time);
         self.trace.open(Shape::Instant, track, mark, None);
     }
 
@@ -208,13 +217,19 @@ impl Sink for Timeline {
         end.into_iter().for_each(|end| self.trace.close(track, end, &[]));
     }
 
-    fn sample(&mut self, process: usize, Opening { label, time, fields }: &Opening, unit: &str) {
+    fn sample(&mut self, process: usize, Opening { label, time, fields }: &Opening, unit: &str, scope: &str) {
         let process = &mut self.processes[process];
-        for (field, number) in fields.iter().filter_map(|field| Some((field, field.value.as_number()?))) {
+        for (index, field) in fields.iter().enumerate() {
+            let Some(number) = field.value.as_number() else { continue };
+            let own = |what| description(&fields[index + 1..], what);
+            let (unit, scope) = (own(".unit").unwrap_or(unit), own(".scope").unwrap_or(scope));
             let parts = [&*label.domain, &label.name, &field.name];
-            let title = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ");
-            let new_track = |title: &String| self.trace.counter_track(process.track, title, unit);
-            let track = *process.counters.entry(title).or_insert_with_key(new_track);
+            let mut title = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ");
+            if !scope.is_empty() {
+                title += &format!(" ({scope})");
+            }
+            let new_track = |(title, _): &(String, String)| self.trace.counter_track(process.track, title, unit);
+            let track = *process.counters.entry((title, unit.into())).or_insert_with_key(new_track);
             self.trace.sample(track, *time, number);
         }
     }

@@ -1,6 +1,6 @@
 //! Reads the words of a record. `None` always means that the record makes no sense.
 
-use crate::convert::model::{Field, Value};
+use crate::convert::model::{Amended, Field, Value};
 use crate::format::v2::tag;
 
 /// Deeper than any payload that the recorder accepts.
@@ -57,11 +57,14 @@ impl<'a> Cursor<'a> {
 
     fn some_fields(mut self, scalar_name: &str) -> Option<Vec<Field>> {
         let (mut fields, mut parents) = (Vec::new(), Vec::<Parent>::new());
+        let (mut unit, mut scope) = ("", "");
         while !self.0.is_empty() {
             let head = self.word()?;
             let (tag, own_name) = (head & 0x7F, self.take(head >> 8)?.as_text()?);
             let name = match parents.last_mut() {
-                _ if matches!(tag, tag::SPAN | tag::LIFETIME | tag::FLOW) => String::new(),
+                _ if matches!(tag, tag::SPAN | tag::LIFETIME | tag::FLOW | tag::DESCRIPTION..=tag::NEW_COLOR) => {
+                    String::new()
+                }
                 _ if head & tag::SCALAR != 0 => scalar_name.into(),
                 Some(Parent { name, index: Some(index) }) => {
                     format!("{name}[{}]", std::mem::replace(index, *index + 1))
@@ -76,6 +79,14 @@ impl<'a> Cursor<'a> {
                 tag::BOOL => Value::Bool(self.long()? != 0),
                 tag::SPAN | tag::LIFETIME => Value::Span { parent: self.long()?, is_range_too: tag == tag::LIFETIME },
                 tag::FLOW => Value::Flow(self.long()?),
+                tag::NEW_NAME => Value::Amended(Amended::Name(self.text()?.into())),
+                tag::NEW_CATEGORY => Value::Amended(Amended::Category(self.text()?.into())),
+                tag::NEW_COLOR => Value::Amended(Amended::Color(self.long()? as u32)),
+                tag::DESCRIPTION => {
+                    // Each value repeats these, so long ones would multiply the record's size.
+                    [unit, scope] = [self.text()?, self.text()?].map(|text| nvtx_sys::cut_text(text, 200));
+                    continue;
+                }
                 tag::TEXT => Value::Text(self.text()?.into()),
                 tag::ARRAY | tag::STRUCT if parents.len() < MAX_NESTING => {
                     // Each element repeats this name, so a long one would multiply the record's size.
@@ -93,7 +104,15 @@ impl<'a> Cursor<'a> {
                 }
                 _ => return None,
             };
+            let is_described = !(unit.is_empty() && scope.is_empty()) && value.as_number().is_some();
             fields.push(Field { name, value });
+            if is_described {
+                let name = fields[fields.len() - 1].name.clone();
+                let texts = [("unit", unit), ("scope", scope)].into_iter().filter(|(_, text)| !text.is_empty());
+                fields.extend(
+                    texts.map(|(what, text)| Field { name: format!("{name}.{what}"), value: Value::Text(text.into()) }),
+                );
+            }
         }
         Some(fields)
     }

@@ -143,5 +143,6 @@ impl Reader {
             ));
         }
         report.notes.extend(notes::faults(&who, header::FAULTS.map(|index| header.word(index))));
+        report.notes.extend(notes::unsupported(&who, header::UNSUPPORTED.map(|index| header.word(index))));
     }
 }

@@ -7,8 +7,9 @@ use super::cursor::Cursor;
 use super::index::Listed;
 use super::labels::Sites;
 use crate::convert::model::{Events, Label, Link, Opening, Speaker};
-use crate::format::v2::{DEEP, NO_TIME, SPAN, STACK_CAPACITY, chunk, kind, short};
+use crate::format::v2::{DEEP, NO_TIME, SPAN, STACK_CAPACITY, chunk, half, kind, short};
 use nvtx_sys::offer::link;
+use nvtx_tool::__private::Half;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
@@ -168,10 +169,11 @@ impl<'a, E: Events> Parser<'a, E> {
                 self.events.deferred(opening, (end != NO_TIME).then_some(end.max(start)), track);
             }
             kind::SAMPLE => {
-                let (label, time, unit) = (body.word()?, body.long()?, body.text()?);
+                let (label, time, unit, scope) = (body.word()?, body.long()?, body.text()?, body.text()?);
                 let opening = self.opening(label, time, body, "")?;
-                self.events.sample(opening, unit);
+                self.events.sample(opening, unit, scope);
             }
+            kind::HALF => self.half(body)?,
             kind::THREAD_NAME => self.events.name_thread(body.word()?, body.text()?),
             // A list of open ranges that we have no need of, or a kind that a later release added.
             _ => {}
@@ -203,6 +205,20 @@ impl<'a, E: Events> Parser<'a, E> {
                 id => self.events.end(id, time, body.fields(PAYLOAD)?),
             },
         }
+        Some(())
+    }
+
+    fn half(&mut self, mut body: Cursor<'_>) -> Option<()> {
+        let (which, label, time, id, track) = (body.word()?, body.word()?, body.long()?, body.long()?, body.text()?);
+        let which = match which {
+            half::PUSH => Half::Push,
+            half::POP | half::POP_IN_BATCH => Half::Pop { is_in_batch: which == half::POP_IN_BATCH },
+            half::START => Half::Start(id),
+            half::END => Half::End(id),
+            _ => return None,
+        };
+        let opening = self.opening(label, time, body, PAYLOAD)?;
+        self.events.half(which, opening, track);
         Some(())
     }
 
