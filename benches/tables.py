@@ -31,12 +31,14 @@ def ranges() -> Rows:
                 yield [f"{tool}, `{kind}!`, {name}", *(attach(program).net(f"{kind}-{case}") for program in ALL.values())]
     for site, name in (("literal", "literal"), ("format", '`"batch {i}"`')):
         yield [f"code bytes a site, {name}", *(str(program.site_bytes(site)) for program in ALL.values())]
+    yield ["code bytes a site, with domain, colour and number", "", "", "", str(OURS.site_bytes("keys"))]
 
 
 def features() -> Rows:
     yield ["", "No tool", "Idle tool"]
     for name, case, loop in (
         ("`range!` around a long block", "range-long", "empty-long"),
+        ("`range!` whose guard has to test whether it opened", "range-tested", "empty-tested"),
         ("`range!` with domain, colour and number", "range-keys", "empty"),
         ("`range!` with four numeric fields", "range-fields", "empty"),
         ('`nvtx::plain::range("kernel")`', "function", "empty"),

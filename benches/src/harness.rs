@@ -52,10 +52,8 @@ pub fn main(set_up: impl Fn(&str), run: impl Fn(&str, u64) + Sync) {
     let number = |index: usize| arguments.get(index).map_or(1, |number| number.parse().expect("a number"));
     let (case, count) = (&arguments[1], number(2));
     set_up(case);
-    // With a count of 1 it is the first call that is measured.
-    if count > 1 {
-        run(case, 100);
-    }
+    // With a count of 1 it is the first call that is measured, so only the loop is warmed up.
+    run(if count > 1 { case } else { "empty" }, 100);
     let others_before = time_of_other_threads();
     let start = Instant::now();
     match number(3) {

@@ -73,6 +73,14 @@ mod sites {
         work(i);
         i
     }
+
+    #[unsafe(no_mangle)]
+    #[inline(never)]
+    pub fn site_keys(i: u64) -> u64 {
+        let _range = nvtx::range!(domain: super::IO, color: nvtx::Color::TEAL, payload: i, "read");
+        work(i);
+        i
+    }
 }
 
 /// Times each push and each pop, and prints the slowest and the hundredth slowest in microseconds.
@@ -138,6 +146,9 @@ fn run(case: &str, count: u64) {
         "empty-long" => repeat(count, much_work),
         "empty-poll" => poll(count, endless()),
         "range-literal" => around!(count, |i| nvtx::range!("kernel")),
+        // Where the guard outlives its function, the optimiser cannot know whether it opened.
+        "range-tested" => around!(count, |i| std::hint::black_box(nvtx::range!("kernel"))),
+        "empty-tested" => around!(count, |i| std::hint::black_box((0_usize, 0_u64))),
         "range-format" => around!(count, |i| nvtx::range!("batch {i}")),
         "range-keys" => around!(count, |i| nvtx::range!(domain: IO, color: Color::TEAL, payload: i, "read")),
         "range-fields" => {
@@ -198,14 +209,16 @@ fn run(case: &str, count: u64) {
         "collector" | "collector-uneven" => {}
         "plain-workload" => workload::count_words::<false>(count),
         "workload" => workload::count_words::<true>(count),
-        "sites" => _ = std::hint::black_box([sites::site_empty, sites::site_literal, sites::site_format]),
+        "sites" => {
+            _ = std::hint::black_box([sites::site_empty, sites::site_literal, sites::site_format, sites::site_keys])
+        }
         _ if case.ends_with("span-inside") => tracing::info_span!("outer").in_scope(|| repeat(count, bare_span)),
         _ if case.ends_with("span") => repeat(count, bare_span),
         _ if case.ends_with("span-fields") => repeat(count, span_with_fields),
         _ => panic!("there is no case {case}"),
     }
     // Each warm-up leaves the pool full and nothing pending.
-    if count <= 100 {
+    if STREAM.get().is_some() && count <= 100 {
         nvtx::cuda::flush(Duration::from_secs(5)).expect("the driver works");
     }
 }

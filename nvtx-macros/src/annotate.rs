@@ -100,6 +100,16 @@ pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenS
             let #local = #event;
             ::nvtx::__private::polls(#local, async move #future).await
         }
+    } else if name.is_empty() && keys.is_empty() {
+        quote! {
+            let #local: ::nvtx::ScopeGuard = {
+                fn __nvtx() {}
+                static SITE: ::nvtx::__private::PlainSite =
+                    ::nvtx::__private::PlainSite::new(|| ::nvtx::__private::function_name(__nvtx), ::nvtx::__origin!());
+                SITE.send::<::nvtx::__private::Push>()
+            };
+            #statements
+        }
     } else if name.is_empty() {
         let event = event(quote!(Push), quote!(::core::default::Default::default()));
         quote!(let #local: ::nvtx::ScopeGuard = #event; #statements)

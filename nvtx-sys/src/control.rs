@@ -8,8 +8,11 @@
 //! Later commands meet this layout in programs that were built long before. Members may only be
 //! added at the end, with a higher `version`.
 
-use crate::gate::ASK;
+use core::ffi::c_void;
 use core::sync::atomic::{AtomicI32, AtomicPtr, AtomicU8, AtomicU32};
+
+/// The value of the gate that makes the next call site look again.
+pub const ASK: u32 = 1;
 
 pub const MAGIC: [u8; 16] = *b"\x8fNVTX control\xa7\x1b\xe3";
 pub const VERSION: u32 = 1;
@@ -61,25 +64,41 @@ pub struct Control {
     pub message: [AtomicU8; 180],
 }
 
+/// The block, and after it the slots that marks and ranges use. In one static, a call site reaches the gate
+/// and a slot through one address.
+#[repr(C)]
+pub(crate) struct Shared {
+    pub(crate) control: Control,
+    pub(crate) core_slots: [[AtomicPtr<c_void>; CORE_SLOTS]; 2],
+}
+
+/// How many slots each of the two core modules has.
+pub(crate) const CORE_SLOTS: usize = 16;
+
 #[cfg_attr(not(nvtx_disable), used)]
-pub(crate) static CONTROL: Control = Control {
-    magic: MAGIC,
-    version: VERSION,
-    pointer_size: size_of::<usize>() as u32,
-    address: [const { AtomicPtr::new((&raw const CONTROL).cast_mut()) }; 8 / size_of::<usize>()],
-    gate: AtomicU32::new(ASK),
-    pairing_gate: AtomicU32::new(1),
-    obstacle: AtomicU32::new(NO_OBSTACLE),
-    is_switched_off: AtomicU32::new(0),
-    process: AtomicU32::new(0),
-    request: AtomicU32::new(0),
-    answered: AtomicU32::new(0),
-    result: AtomicU32::new(0),
-    error: AtomicI32::new(0),
-    library: AtomicI32::new(-1),
-    log: AtomicI32::new(-1),
-    message: [const { AtomicU8::new(0) }; 180],
+pub(crate) static SHARED: Shared = Shared {
+    control: Control {
+        magic: MAGIC,
+        version: VERSION,
+        pointer_size: size_of::<usize>() as u32,
+        address: [const { AtomicPtr::new((&raw const SHARED).cast_mut().cast()) }; 8 / size_of::<usize>()],
+        gate: AtomicU32::new(ASK),
+        pairing_gate: AtomicU32::new(1),
+        obstacle: AtomicU32::new(NO_OBSTACLE),
+        is_switched_off: AtomicU32::new(0),
+        process: AtomicU32::new(0),
+        request: AtomicU32::new(0),
+        answered: AtomicU32::new(0),
+        result: AtomicU32::new(0),
+        error: AtomicI32::new(0),
+        library: AtomicI32::new(-1),
+        log: AtomicI32::new(-1),
+        message: [const { AtomicU8::new(0) }; 180],
+    },
+    core_slots: [const { [const { AtomicPtr::new(core::ptr::null_mut()) }; CORE_SLOTS] }; 2],
 };
+
+pub(crate) const CONTROL: &Control = &SHARED.control;
 
 const _: () = {
     use core::mem::offset_of;

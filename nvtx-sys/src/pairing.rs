@@ -7,6 +7,7 @@
 
 use crate::control::CONTROL;
 use crate::gate::{self, Attached};
+use crate::presence;
 use core::cell::Cell;
 use core::sync::atomic::{AtomicU32, Ordering::*, compiler_fence};
 
@@ -50,7 +51,8 @@ pub(crate) fn close_if_unused() {
     let token = TOKENS.fetch_add(1 << 8, Relaxed);
     if CONTROL.pairing_gate.fetch_update(SeqCst, SeqCst, |word| (word != 0).then_some(token)).is_ok()
         && CONTROL.gate.load(SeqCst) == 0
-        && HOLDERS.iter().all(|count| count.0.load(SeqCst) == 0)
+        // With no tool nobody can hold a push, and the counts' page stays untouched.
+        && (presence::known() == Some(false) || HOLDERS.iter().all(|count| count.0.load(SeqCst) == 0))
     {
         let _ = CONTROL.pairing_gate.compare_exchange(token, 0, SeqCst, Relaxed);
     }
@@ -79,18 +81,22 @@ impl Attached {
     }
 }
 
-/// The domain's record, which may be an empty one.
+/// Passes on this thread's record for the domain, which may be an empty one.
 #[inline(always)]
-fn record_of(records: &[Pushes; MAX_DOMAINS], domain: usize) -> &Pushes {
+fn with_record<R>(domain: usize, then: impl FnOnce(&Pushes) -> R) -> R {
+    // With all the work inside it, `with` is not inlined and costs as much again.
+    // SAFETY: the thread-local has no destructor, so it lasts as long as this thread runs.
+    #[allow(unsafe_code)]
+    let records = unsafe { &*PUSHES.with(core::ptr::from_ref) };
     let own = records.iter().find(|pushes| pushes.domain.get() == domain);
-    own.or_else(|| records.iter().find(|pushes| pushes.len.get() == 0)).unwrap_or(&records[MAX_DOMAINS - 1])
+    let unused = || records.iter().find(|pushes| pushes.len.get() == 0);
+    then(own.or_else(unused).unwrap_or(&records[MAX_DOMAINS - 1]))
 }
 
 #[inline(never)]
 fn note_push(domain: usize) -> Option<Attached> {
     let tool = Attached::get();
-    PUSHES.with(|records| {
-        let pushes = record_of(records, domain);
+    with_record(domain, |pushes| {
         let len = pushes.len.get();
         if len == 0 {
             tool?;
@@ -116,8 +122,7 @@ fn note_push(domain: usize) -> Option<Attached> {
 
 #[inline(never)]
 fn note_pop(domain: usize) -> Option<Attached> {
-    PUSHES.with(|records| {
-        let pushes = record_of(records, domain);
+    with_record(domain, |pushes| {
         let len = pushes.len.get();
         let Some(run) = pushes.runs.get(len.wrapping_sub(1)) else {
             // Until events have been off, this pop may be for a push that other code made.

@@ -1,6 +1,7 @@
 //! The slots: one function pointer for each NVTX function, written by the tool.
 
 use crate::abi::*;
+use crate::control::{CORE_SLOTS, SHARED};
 use core::ffi::c_void;
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
@@ -10,6 +11,7 @@ pub(crate) type Slot = AtomicPtr<c_void>;
 /// How many slots an extension offers. Most are for functions yet to be specified.
 pub(crate) const EXTENSION_SLOTS: usize = 63;
 
+/// The two core modules have theirs beside the gate instead.
 static SLOTS: [[Slot; EXTENSION_SLOTS]; 9] = [const { [const { Slot::new(null_mut()) }; EXTENSION_SLOTS] }; 9];
 
 /// A group of slots that a tool fills together.
@@ -61,8 +63,13 @@ impl Module {
     }
 
     #[inline(always)]
-    pub(crate) fn slots(self) -> &'static [Slot; EXTENSION_SLOTS] {
-        &SLOTS[self as usize]
+    pub(crate) fn slots(self) -> &'static [Slot] {
+        const { assert!(Self::Core.table_size() <= CORE_SLOTS && Self::Core2.table_size() <= CORE_SLOTS) };
+        match self {
+            Self::Core => &SHARED.core_slots[0],
+            Self::Core2 => &SHARED.core_slots[1],
+            _ => &SLOTS[self as usize],
+        }
     }
 
     /// The function in a slot. An extension's slot is also empty when it holds "disabled".

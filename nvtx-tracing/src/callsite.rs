@@ -97,7 +97,7 @@ impl Site {
             name: RegisteredString::with_origin(metadata.name(), origin),
             origin: NameSite::new(origin),
             color: color_of(metadata),
-            push: ReadyPush::new(metadata.name(), color_of(metadata)),
+            push: ReadyPush::new(color_of(metadata)),
             fields: metadata.fields().iter().map(|field| slot(field.name())).collect(),
             has_attributes: metadata.fields().iter().any(|field| field.name().starts_with("nvtx.")),
             crate_domain: OnceRef::new(),

@@ -1,6 +1,7 @@
 //! The last step: builds an event's attributes and calls the best function that the tool has.
 #![allow(unsafe_code)]
 
+use crate::Color;
 use crate::domain::{Domain, Target};
 use crate::event::{Event, Name};
 use crate::guard::{RangeGuard, ScopeGuard};
@@ -14,23 +15,67 @@ type InDomain<A> = unsafe extern "system" fn(nvtxDomainHandle_t, *const nvtxEven
 type ByName<A> = unsafe extern "system" fn(*const c_char) -> A;
 
 /// Something that a macro can do with an event.
-pub trait Action {
+pub trait Action: Copy {
+    /// What the macro evaluates to.
     type Output;
+
+    /// Does it, whatever that takes.
     fn perform<P: IntoPayload>(self, tool: Attached, event: Event<'_, P>) -> Self::Output;
+
+    /// Does it only if the tool already knows the event's name, domain and category. The name must be that of a
+    /// site which performs only this action.
+    #[inline(always)]
+    fn perform_if_registered<P: IntoPayload>(self, _: Attached, _: Event<'_, P>) -> Option<Self::Output> {
+        None
+    }
 }
 
 /// Marking, pushing or starting, each of which a tool may offer in three forms.
 ///
 /// It cannot be named outside the crate, so `guard` cannot be used to close what never opened.
-pub trait Call: Sized {
+pub trait Call: Copy {
+    /// What the tool returns.
     type Answer;
+    /// What closes the range. Its default closes nothing.
     type Guard: Default;
 
+    /// The tool's function for the global domain, if it has one.
     fn global(tool: Attached) -> Option<Global<Self::Answer>>;
-    /// Only if the tool can also close the range there.
+    /// The one for any domain, if the tool can also close the range there.
     fn in_domain(tool: Attached) -> Option<InDomain<Self::Answer>>;
+    /// The same, whether or not it can.
+    fn opener_in_domain(tool: Attached) -> Option<InDomain<Self::Answer>>;
+    /// The one that takes only a name.
     fn by_name(tool: Attached) -> Option<ByName<Self::Answer>>;
+    /// The guard of a range that the tool has opened.
     fn guard(domain: &'static Domain, answer: Self::Answer) -> Self::Guard;
+
+    /// The short form of `deliver`, for an event that needs no registration and no fallback. It goes to its own domain.
+    ///
+    /// The name must be that of a site which makes only this call. That it was registered in the domain then shows
+    /// that the tool can close the range there.
+    #[inline(always)]
+    fn deliver_if_registered<P: IntoPayload>(tool: Attached, event: Event<'_, P>) -> Option<Self::Answer> {
+        let domain = event.domain;
+        // A name is registered in a domain only after the domain itself, so that has its handle too.
+        let handle = event.name.known_handle(tool, domain)?;
+        let function = if domain.is_global() {
+            Function::Global(Self::global(tool)?)
+        } else {
+            Function::InDomain(Self::opener_in_domain(tool)?)
+        };
+        let target = Target { tool, domain, handle: domain.last_handle() };
+        let mut attributes = attributes_with(event.category.known_id(tool, domain)?, event.color);
+        attributes.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
+        attributes.message.registered = handle;
+        // SAFETY: the handle is this domain's, and `attach` keeps the payload alive.
+        Some(event.payload.attach(
+            target,
+            &mut attributes,
+            #[inline(always)]
+            |attributes| unsafe { function.call(target, attributes) },
+        ))
+    }
 
     /// Gives the domain that the event went to and the tool's answer, or `None` if it took no call.
     #[inline(always)]
@@ -49,12 +94,7 @@ pub trait Call: Sized {
             return deliver_name(Self::by_name(tool)?, event.name.source());
         };
 
-        let mut attributes = attributes();
-        attributes.category = event.category.id(target);
-        if let Some(color) = event.color {
-            attributes.colorType = NVTX_COLOR_ARGB;
-            attributes.color = color.into();
-        }
+        let mut attributes = attributes_with(event.category.id(target), event.color);
         let handle = event.name.handle(target);
         let answer = event.payload.attach(
             target,
@@ -97,15 +137,18 @@ impl<A> Function<A> {
     #[inline(always)]
     fn call_with_text(self, target: Target, attributes: &mut nvtxEventAttributes_t, name: Name<'_>) -> A {
         let origin = name.origin(target);
-        name.source().with_c_string(move |text| {
-            let at_site = origin.map(|site| offer::TextAtSite { text, site });
-            (attributes.messageType, attributes.message.ascii) = match &at_site {
-                Some(message) => (offer::MESSAGE_TYPE_AT_SITE, core::ptr::from_ref(message).cast()),
-                None => (NVTX_MESSAGE_TYPE_ASCII, text),
-            };
-            // SAFETY: the name lives through this closure, and `deliver` set up the rest.
-            unsafe { self.call(target, attributes) }
-        })
+        name.source().with_c_string_inline(
+            #[inline(always)]
+            move |text| {
+                let at_site = origin.map(|site| offer::TextAtSite { text, site });
+                (attributes.messageType, attributes.message.ascii) = match &at_site {
+                    Some(message) => (offer::MESSAGE_TYPE_AT_SITE, core::ptr::from_ref(message).cast()),
+                    None => (NVTX_MESSAGE_TYPE_ASCII, text),
+                };
+                // SAFETY: the name lives through this closure, and `deliver` set up the rest.
+                unsafe { self.call(target, attributes) }
+            },
+        )
     }
 }
 
@@ -121,48 +164,102 @@ pub(crate) const fn attributes() -> nvtxEventAttributes_t {
     nvtxEventAttributes_t { version: NVTX_VERSION, size: NVTX_EVENT_ATTRIB_STRUCT_SIZE, ..nvtxEventAttributes_t::ZERO }
 }
 
-macro_rules! call {
-    ($name:ident -> $answer:ty: $global:ident, $in_domain:ident $(closed by $close:ident)?, $by_name:ident; $guard:ty = $make:expr) => {
-        pub struct $name;
+#[inline(always)]
+fn attributes_with(category: u32, color: Option<Color>) -> nvtxEventAttributes_t {
+    let (color_type, color) = color.map_or((NVTX_COLOR_UNKNOWN, 0), |color| (NVTX_COLOR_ARGB, color.into()));
+    nvtxEventAttributes_t { category, colorType: color_type, color, ..attributes() }
+}
 
-        impl Call for $name {
-            type Answer = $answer;
-            type Guard = $guard;
+/// Each of the three calls gives its guard.
+impl<C: Call> Action for C {
+    type Output = C::Guard;
 
-            #[inline(always)]
-            fn global(tool: Attached) -> Option<Global<$answer>> {
-                tool.$global()
-            }
+    #[inline(always)]
+    fn perform<P: IntoPayload>(self, tool: Attached, event: Event<'_, P>) -> C::Guard {
+        match C::deliver(tool, event) {
+            Some((domain, answer)) => C::guard(domain, answer),
+            None => C::Guard::default(),
+        }
+    }
 
-            #[inline(always)]
-            fn in_domain(tool: Attached) -> Option<InDomain<$answer>> {
-                $(tool.$close()?;)?
-                tool.$in_domain()
-            }
+    #[inline(always)]
+    fn perform_if_registered<P: IntoPayload>(self, tool: Attached, event: Event<'_, P>) -> Option<C::Guard> {
+        C::deliver_if_registered(tool, event).map(|answer| C::guard(event.domain, answer))
+    }
+}
 
-            #[inline(always)]
-            fn by_name(tool: Attached) -> Option<ByName<$answer>> {
-                tool.$by_name()
-            }
-
-            #[inline(always)]
-            fn guard(domain: &'static Domain, answer: $answer) -> $guard {
-                let make: fn(&'static Domain, $answer) -> $guard = $make;
-                make(domain, answer)
-            }
+/// Gives a call its three functions. One that opens a range in a domain counts only if the tool can close it there.
+macro_rules! functions {
+    ($global:ident, $in_domain:ident $(closed by $close:ident)?, $by_name:ident) => {
+        #[inline(always)]
+        fn global(tool: Attached) -> Option<Global<Self::Answer>> {
+            tool.$global()
         }
 
-        impl Action for $name {
-            type Output = $guard;
+        #[inline(always)]
+        fn in_domain(tool: Attached) -> Option<InDomain<Self::Answer>> {
+            $(tool.$close()?;)?
+            tool.$in_domain()
+        }
 
-            #[inline(always)]
-            fn perform<P: IntoPayload>(self, tool: Attached, event: Event<'_, P>) -> $guard {
-                Self::deliver(tool, event).map_or_else(<$guard>::default, |(domain, answer)| Self::guard(domain, answer))
-            }
+        #[inline(always)]
+        fn opener_in_domain(tool: Attached) -> Option<InDomain<Self::Answer>> {
+            tool.$in_domain()
+        }
+
+        #[inline(always)]
+        fn by_name(tool: Attached) -> Option<ByName<Self::Answer>> {
+            tool.$by_name()
         }
     };
 }
 
-call!(Mark -> (): nvtxMarkEx, nvtxDomainMarkEx, nvtxMarkA; () = |_, _| ());
-call!(Push -> c_int: nvtxRangePushEx, nvtxDomainRangePushEx closed by nvtxDomainRangePop, nvtxRangePushA; ScopeGuard = |domain, _| ScopeGuard::opened(domain));
-call!(Start -> nvtxRangeId_t: nvtxRangeStartEx, nvtxDomainRangeStartEx closed by nvtxDomainRangeEnd, nvtxRangeStartA; RangeGuard = RangeGuard::opened);
+/// Marks a moment.
+#[derive(Clone, Copy)]
+pub struct Mark;
+
+impl Call for Mark {
+    type Answer = ();
+    type Guard = ();
+
+    functions!(nvtxMarkEx, nvtxDomainMarkEx, nvtxMarkA);
+
+    #[inline(always)]
+    fn guard(_: &'static Domain, (): ()) {}
+}
+
+/// Opens a range on the thread's stack.
+#[derive(Clone, Copy)]
+pub struct Push;
+
+impl Call for Push {
+    type Answer = c_int;
+    type Guard = ScopeGuard;
+
+    functions!(nvtxRangePushEx, nvtxDomainRangePushEx closed by nvtxDomainRangePop, nvtxRangePushA);
+
+    #[inline(always)]
+    fn guard(domain: &'static Domain, _depth: c_int) -> ScopeGuard {
+        ScopeGuard::opened(domain)
+    }
+}
+
+/// Starts a range that has an id.
+#[derive(Clone, Copy)]
+pub struct Start;
+
+impl Call for Start {
+    type Answer = nvtxRangeId_t;
+    type Guard = RangeGuard;
+
+    functions!(
+        nvtxRangeStartEx,
+        nvtxDomainRangeStartEx closed by nvtxDomainRangeEnd,
+        nvtxRangeStartA
+    );
+
+    #[inline(always)]
+    fn guard(domain: &'static Domain, id: nvtxRangeId_t) -> RangeGuard {
+        RangeGuard::opened(domain, id)
+    }
+}

@@ -1,8 +1,9 @@
 //! Categories: numbered groups of events inside a domain.
 
-use crate::domain::Target;
+use crate::domain::{Domain, Target};
 use crate::registry::PerDomain;
 use crate::text::Source;
+use nvtx_sys::Attached;
 
 /// A numbered group of events with a name, which the tool learns in each domain that uses it.
 ///
@@ -33,9 +34,15 @@ pub struct CategoryRef {
 }
 
 impl CategoryRef {
-    #[cfg(feature = "cuda")]
+    #[inline(always)]
     pub(crate) fn is_none(self) -> bool {
         self.id == 0
+    }
+
+    /// The number, if the tool need not be told its name first.
+    #[inline(always)]
+    pub(crate) fn known_id(self, tool: Attached, domain: &'static Domain) -> Option<u32> {
+        self.named.is_none_or(|category| category.named.known(tool, domain).is_some()).then_some(self.id)
     }
 
     /// The number, once the tool knows its name.

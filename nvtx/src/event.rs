@@ -50,6 +50,13 @@ impl<'a> Name<'a> {
         }
     }
 
+    /// The handle of a name that has been registered in this domain, if that was its first.
+    #[inline(always)]
+    pub(crate) fn known_handle(self, tool: Attached, domain: &'static Domain) -> Option<nvtxStringHandle_t> {
+        let Form::Registered(site, _) = self.0 else { return None };
+        site.known_handle(tool, domain)
+    }
+
     /// Gives a computed name an origin. The site must be used for no registered name.
     #[doc(hidden)]
     #[inline(always)]
@@ -155,6 +162,16 @@ impl<'a, P> Event<'a, P> {
         }
     }
 
+    /// Its name, if it was made from an `E` that is only a string.
+    #[inline(always)]
+    pub(crate) fn bare_text<E>(&self) -> Option<&'a str> {
+        let Form::Text(Source::Str(text), None) = self.name.0 else { return None };
+        let has_keys =
+            !self.domain.is_global() || !self.category.is_none() || self.color.is_some() || size_of::<P>() > 0;
+        // Only a name is as small as this, and then the optimiser knows the answer.
+        (!has_keys && size_of::<E>() <= size_of::<&str>()).then_some(text)
+    }
+
     /// Puts the event in a domain.
     #[inline(always)]
     pub fn domain(self, domain: &'static Domain) -> Self {
@@ -182,17 +199,24 @@ impl<'a, P> Event<'a, P> {
 
 /// Performs the action if a tool is attached, out of line.
 #[inline(always)]
-pub(crate) fn send<'a, A: Action<Output: Default>, P: IntoPayload>(
+pub(crate) fn send<'a, A: Action<Output: Default>, P: IntoPayload, E: Into<Event<'a, P>>>(
     action: A,
-    event: impl Into<Event<'a, P>>,
+    event: E,
 ) -> A::Output {
     #[inline(never)]
     fn perform<A: Action, P: IntoPayload>(action: A, tool: Attached, event: Event<'_, P>) -> A::Output {
         action.perform(tool, event)
     }
-    match Attached::get() {
-        Some(tool) => perform(action, tool, event.into()),
-        None => A::Output::default(),
+    /// A bare string travels in registers, and needs none of the tests for attributes.
+    #[inline(never)]
+    fn perform_text<A: Action>(action: A, tool: Attached, text: &str) -> A::Output {
+        action.perform(tool, Event::new(text))
+    }
+    let Some(tool) = Attached::get() else { return A::Output::default() };
+    let event = event.into();
+    match event.bare_text::<E>() {
+        Some(text) => perform_text(action, tool, text),
+        None => perform(action, tool, event),
     }
 }
 

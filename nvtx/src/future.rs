@@ -112,9 +112,9 @@ impl<F: Future> Future for Polls<F> {
 
     #[inline]
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
-        #[cold]
+        #[inline(never)]
         fn push(event: &OwnedEvent) -> ScopeGuard {
-            crate::plain::push(event.event())
+            Attached::get().map_or_else(ScopeGuard::default, |tool| event.push(tool))
         }
         let this = self.project();
         let _guard = if Attached::peek().is_some() { push(this.event) } else { ScopeGuard::default() };

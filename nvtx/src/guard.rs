@@ -66,30 +66,35 @@ impl Drop for ScopeGuard {
 /// Ids are numbers to a tool, so any is safe to send. `domain` must be one that an event went to.
 #[inline(always)]
 pub(crate) fn end(tool: Attached, domain: &'static Domain, id: nvtxRangeId_t) {
+    /// It takes no `tool`, so that each site has one argument less to set up.
     #[inline(never)]
-    fn in_domain(tool: Attached, domain: &'static Domain, id: nvtxRangeId_t) {
-        if let Some(end) = tool.nvtxDomainRangeEnd() {
-            // SAFETY: the handle is null or one that the tool gave.
-            unsafe { end(domain.last_handle(), id) }
-        }
+    fn in_domain(domain: &'static Domain, id: nvtxRangeId_t) {
+        // SAFETY: the caller had the tool, and the handle is null or one that it gave.
+        unsafe { Attached::assume().nvtxDomainRangeEnd().map_or((), |end| end(domain.last_handle(), id)) }
     }
-    match tool.nvtxRangeEnd() {
+    if domain.is_global()
+        && let Some(end) = tool.nvtxRangeEnd()
+    {
         // SAFETY: the function takes only a number.
-        Some(end) if domain.is_global() => unsafe { end(id) },
-        _ => in_domain(tool, domain, id),
+        return unsafe { end(id) };
     }
+    in_domain(domain, id);
 }
 
 #[inline(always)]
 pub(crate) fn pop(tool: Attached, domain: &'static Domain) -> c_int {
     #[inline(never)]
-    fn in_domain(tool: Attached, domain: &'static Domain) -> c_int {
-        // SAFETY: the handle is null or one that the tool gave.
-        tool.nvtxDomainRangePop().map_or(NVTX_NO_PUSH_POP_TRACKING, |pop| unsafe { pop(domain.last_handle()) })
+    fn in_domain(domain: &'static Domain) -> c_int {
+        // SAFETY: the caller had the tool, and the handle is null or one that it gave.
+        unsafe {
+            Attached::assume().nvtxDomainRangePop().map_or(NVTX_NO_PUSH_POP_TRACKING, |pop| pop(domain.last_handle()))
+        }
     }
-    match tool.nvtxRangePop() {
+    if domain.is_global()
+        && let Some(pop) = tool.nvtxRangePop()
+    {
         // SAFETY: the function takes nothing.
-        Some(pop) if domain.is_global() => unsafe { pop() },
-        _ => in_domain(tool, domain),
+        return unsafe { pop() };
     }
+    in_domain(domain)
 }

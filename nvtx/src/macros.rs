@@ -134,7 +134,7 @@ macro_rules! range_end {
 macro_rules! __plain_or_event {
     ($action:ident, $name:literal $(,)?) => {
         if const { $crate::__private::is_plain($name) } {
-            static SITE: $crate::__private::PlainSite = $crate::__private::PlainSite::new($name, $crate::__origin!());
+            static SITE: $crate::__private::PlainSite = $crate::__private::PlainSite::new(|| $name, $crate::__origin!());
             SITE.send::<$crate::__private::$action>()
         } else {
             $crate::__event!($crate::__private::$action, ::core::default::Default::default(), (), $name)

@@ -1,9 +1,9 @@
 //! Where in the source a name is used. Only our recorder is told, once for each site and domain.
 
-use crate::domain::Target;
+use crate::domain::{Domain, Target};
 use crate::registry::{PerDomain, to_bits, to_handle};
 use crate::text::Source;
-use nvtx_sys::{nvtxStringHandle_t, offer};
+use nvtx_sys::{Attached, nvtxStringHandle_t, offer};
 
 /// The handles of one site's name, and its origin as `offer::ORIGIN_FOLLOWS` describes that.
 #[derive(Debug)]
@@ -22,6 +22,12 @@ impl NameSite {
     #[inline(always)]
     pub(crate) fn handle(&'static self, target: Target, name: &'static str) -> nvtxStringHandle_t {
         to_handle(self.handles.get(target, move |target| to_bits(register(target, name, self.origin))))
+    }
+
+    /// The same without registering anything. It is never null.
+    #[inline(always)]
+    pub(crate) fn known_handle(&self, tool: Attached, domain: &'static Domain) -> Option<nvtxStringHandle_t> {
+        self.handles.known(tool, domain).filter(|&bits| bits != 0).map(to_handle)
     }
 }
 

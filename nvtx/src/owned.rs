@@ -1,13 +1,13 @@
 //! An event that owns its name and payload, so that it can be sent later, often or from another thread.
 
-use crate::call::Action;
+use crate::call::{Action, Push};
 use crate::category::CategoryRef;
 use crate::event::{Event, Form, Name};
 use crate::origin::NameSite;
 use crate::payload::IntoPayload;
 use crate::payload::set::{OwnedPayload, SetPayload};
-use crate::text::Source;
-use crate::{Color, Domain};
+use crate::text::{Source, Terminated};
+use crate::{Color, Domain, ScopeGuard};
 use nvtx_sys::Attached;
 
 /// Names up to this length need no allocation. Every instrumented future has room for one.
@@ -17,7 +17,10 @@ const INLINE: usize = 62;
 enum OwnedName {
     Registered(&'static NameSite, &'static str),
     Static(&'static str),
+    /// As it was given, with its length.
     Short(u8, [u8; INLINE]),
+    /// Fit for a tool. The last byte at least is 0.
+    Clean([u8; INLINE + 1]),
     Long(Box<str>),
 }
 
@@ -41,10 +44,12 @@ impl OwnedEvent {
         let name = match event.name.0 {
             Form::Registered(handles, text) => OwnedName::Registered(handles, text),
             Form::Text(source, _) => source.with_str(|text| {
-                let mut bytes = [0; INLINE];
-                let Some(place) = bytes.get_mut(..text.len()) else { return OwnedName::Long(text.into()) };
-                place.copy_from_slice(text.as_bytes());
-                OwnedName::Short(text.len() as u8, bytes)
+                if text.len() > INLINE {
+                    return OwnedName::Long(text.into());
+                }
+                let mut bytes = [0; INLINE + 1];
+                bytes[..text.len()].copy_from_slice(text.as_bytes());
+                OwnedName::Clean(bytes)
             }),
         };
         let site = if let Form::Text(_, site) = event.name.0 { site } else { None };
@@ -69,6 +74,7 @@ impl OwnedEvent {
         let name = match event.name.0 {
             Form::Registered(handles, text) => OwnedName::Registered(handles, text),
             Form::Text(Source::Str(text), _) => short(text),
+            Form::Text(Source::Clean(text), _) => short(text.as_str()),
             Form::Text(Source::C(text), _) => text.to_str().map_or(OwnedName::Static(stand_in), short),
             Form::Text(Source::Format(arguments), _) => OwnedName::Static(arguments.as_str().unwrap_or(stand_in)),
         };
@@ -86,22 +92,55 @@ impl OwnedEvent {
 
     pub(crate) fn event(&self) -> Event<'_, SetPayload<'_>> {
         let name = match &self.name {
-            OwnedName::Registered(handles, text) => Name::registered(handles, text),
+            OwnedName::Registered(site, text) => Name::registered(site, text),
             OwnedName::Static(text) => Name::from(*text),
             OwnedName::Short(len, bytes) => str::from_utf8(&bytes[..usize::from(*len)]).unwrap_or_default().into(),
+            OwnedName::Clean(bytes) => clean(bytes),
             OwnedName::Long(text) => Name::from(&**text),
         };
-        Event {
-            name: self.site.map_or(name, |site| name.at(site)),
-            domain: self.domain,
-            category: self.category,
-            color: self.color,
-            payload: SetPayload(&self.payload.fields, self.payload.scalar),
+        self.with_name(name).payload(SetPayload(&self.payload.fields, self.payload.scalar))
+    }
+
+    /// The event without its payload.
+    #[inline(always)]
+    fn with_name<'a>(&self, name: Name<'a>) -> Event<'a> {
+        let name = self.site.map_or(name, |site| name.at(site));
+        Event { name, domain: self.domain, category: self.category, color: self.color, payload: () }
+    }
+
+    /// Opens the range of one poll. The commonest events have no payload, and take a short way.
+    #[inline(always)]
+    pub(crate) fn push(&self, tool: Attached) -> ScopeGuard {
+        let has_keys = !self.domain.is_global() || !self.category.is_none() || self.color.is_some();
+        match &self.name {
+            _ if self.payload.scalar.is_some() || !self.payload.fields.is_empty() => self.push_any(tool),
+            OwnedName::Clean(name) if !has_keys && self.site.is_none() => Push.perform(tool, Event::new(clean(name))),
+            _ => self.push_without_payload(tool),
         }
+    }
+
+    #[inline(never)]
+    fn push_without_payload(&self, tool: Attached) -> ScopeGuard {
+        match &self.name {
+            OwnedName::Registered(site, text) => Push.perform(tool, self.with_name(Name::registered(site, text))),
+            OwnedName::Clean(name) => Push.perform(tool, self.with_name(clean(name))),
+            _ => self.push_any(tool),
+        }
+    }
+
+    #[inline(never)]
+    fn push_any(&self, tool: Attached) -> ScopeGuard {
+        Push.perform(tool, self.event())
     }
 }
 
+#[inline(always)]
+fn clean(terminated: &[u8]) -> Name<'_> {
+    Name(Form::Text(Source::Clean(Terminated::new(terminated)), None))
+}
+
 /// Keeps the event for later.
+#[derive(Clone, Copy)]
 pub struct Keep;
 
 impl Action for Keep {

@@ -26,9 +26,30 @@ const REPLACEMENT: &str = "\u{FFFD}";
 #[derive(Clone, Copy, Debug)]
 #[doc(hidden)]
 pub enum Source<'a> {
+    /// It may hold a NUL.
     Str(&'a str),
+    /// It need not be UTF-8.
     C(&'a CStr),
+    /// What `format_args!` gives.
     Format(Arguments<'a>),
+    /// Text that has been made fit for a tool before.
+    Clean(Terminated<'a>),
+}
+
+/// Bytes of which at least the last is 0. Unlike a `CStr`, making one needs no search for the end.
+#[derive(Clone, Copy, Debug)]
+pub struct Terminated<'a>(&'a [u8]);
+
+impl<'a> Terminated<'a> {
+    /// Bytes that do not end in 0 count as no text.
+    #[inline(always)]
+    pub(crate) fn new(bytes: &'a [u8]) -> Self {
+        Self(if bytes.last() == Some(&0) { bytes } else { &[0] })
+    }
+
+    pub(crate) fn as_str(self) -> &'a str {
+        CStr::from_bytes_until_nul(self.0).unwrap_or_default().to_str().unwrap_or_default()
+    }
 }
 
 /// Text up to this many bytes stays on the stack.
@@ -45,7 +66,19 @@ pub(crate) struct Text<const LIMIT: usize> {
 }
 
 impl Source<'_> {
-    /// The buffer lives in this function's frame, so that callers need not reserve it.
+    /// `with_c_string` for an event's name. The buffer is in the caller's frame, which must be out of line.
+    #[inline(always)]
+    pub(crate) fn with_c_string_inline<R>(self, then: impl FnOnce(*const c_char) -> R) -> R {
+        match self {
+            Self::Clean(text) => then(text.0.as_ptr().cast()),
+            Self::Str(text) => with_copy(text, then),
+            Self::Format(arguments) => with_formatted(arguments, then),
+            Self::C(_) => self.with_c_string(then),
+        }
+    }
+
+    /// Passes on the text as a C string that any tool can take. The buffer lives in this function's frame, so
+    /// that callers need not reserve it.
     #[inline(never)]
     pub(crate) fn with_c_string<R>(self, then: impl FnOnce(*const c_char) -> R) -> R {
         let mut text = Text::<MAX_NAME_LEN>::new();
@@ -66,6 +99,54 @@ impl Source<'_> {
     }
 }
 
+/// The commonest text is short and has no NUL, and needs only a copy.
+#[cfg_attr(not(debug_assertions), inline(always))]
+fn with_copy<R>(text: &str, then: impl FnOnce(*const c_char) -> R) -> R {
+    let mut room = [MaybeUninit::uninit(); INLINE + 1];
+    if text.len() > INLINE || !copy_unless_nul(text.as_bytes(), &mut room[..text.len()]) {
+        return Source::Str(text).with_c_string(then);
+    }
+    room[text.len()].write(0);
+    then(room.as_ptr().cast())
+}
+
+#[cfg_attr(not(debug_assertions), inline(always))]
+fn with_formatted<R>(arguments: Arguments<'_>, then: impl FnOnce(*const c_char) -> R) -> R {
+    let mut text = Text::<MAX_NAME_LEN>::new();
+    text.format(arguments);
+    then(text.terminated().as_ptr().cast())
+}
+
+/// Copies bytes to a place of their length, a word at a time. Says whether it did, which it does unless one is NUL.
+#[inline(always)]
+fn copy_unless_nul(from: &[u8], to: &mut [MaybeUninit<u8>]) -> bool {
+    // Only a byte of 0 gains its top bit by having 1 taken from it.
+    let has_nul = |word: u64| word.wrapping_sub(u64::MAX / 0xFF) & !word & (u64::MAX / 0xFF * 0x80) != 0;
+    let (len, to, from) = (from.len().min(to.len()), to.as_mut_ptr().cast::<u8>(), from.as_ptr());
+    /// Copies one piece, and gives it.
+    #[inline(always)]
+    unsafe fn copy<T: Copy>(from: *const u8, to: *mut u8, at: usize) -> T {
+        // SAFETY: the caller's pieces lie within both places.
+        unsafe {
+            let piece = from.add(at).cast::<T>().read_unaligned();
+            to.add(at).cast::<T>().write_unaligned(piece);
+            piece
+        }
+    }
+    // SAFETY: each piece ends at or before `len`. The last one may overlap the one before it.
+    unsafe {
+        if (4..=8).contains(&len) {
+            let (first, last) = (copy::<u32>(from, to, 0), copy::<u32>(from, to, len - 4));
+            !has_nul(u64::from(first) << 32 | u64::from(last))
+        } else if len < 4 {
+            len == 0 || [0, len / 2, len - 1].into_iter().all(|at| copy::<u8>(from, to, at) != 0)
+        } else {
+            let is_clean = |at| !has_nul(copy(from, to, at));
+            (0..(len - 1) / 8).all(|word| is_clean(8 * word)) && is_clean(len - 8)
+        }
+    }
+}
+
 impl<const LIMIT: usize> Text<LIMIT> {
     #[inline(always)]
     pub(crate) const fn new() -> Self {
@@ -78,6 +159,7 @@ impl<const LIMIT: usize> Text<LIMIT> {
     pub(crate) fn append(&mut self, source: Source<'_>) {
         match source {
             Source::Str(text) => drop(self.write_str(text)),
+            Source::Clean(text) => drop(self.push(text.as_str())),
             Source::C(text) => {
                 for chunk in text.to_bytes().utf8_chunks() {
                     let _ = self.push(chunk.valid());
@@ -86,8 +168,13 @@ impl<const LIMIT: usize> Text<LIMIT> {
                     }
                 }
             }
-            Source::Format(arguments) => drop(contain(|| fmt::write(self, arguments))),
+            Source::Format(arguments) => self.format(arguments),
         }
+    }
+
+    #[inline(always)]
+    fn format(&mut self, arguments: Arguments<'_>) {
+        contain(|| fmt::write(self, arguments));
     }
 
     #[inline(always)]
@@ -148,26 +235,25 @@ impl<const LIMIT: usize> Text<LIMIT> {
             _ => self.push(c.encode_utf8(&mut [0; 4])),
         })
     }
+
+    #[inline(never)]
+    fn push_any(&mut self, text: &str) -> fmt::Result {
+        let has_nul = text.as_bytes()[..text.len().min(LIMIT)].contains(&0);
+        if has_nul { self.push_replacing_nuls(text) } else { self.push(text) }
+    }
 }
 
 impl<const LIMIT: usize> Write for Text<LIMIT> {
     #[inline]
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        let bytes = text.as_bytes();
         // Short pieces are the rule, and one pass over them beats a search and a `memcpy`.
-        if bytes.len() <= 8
-            && self.cut == 0
-            && let Some(room) = self.inline[..INLINE].get_mut(self.len..self.len + bytes.len())
+        if self.cut == 0
+            && let Some(room) = self.inline[..INLINE].get_mut(self.len..self.len + text.len())
+            && copy_unless_nul(text.as_bytes(), room)
         {
-            for (place, &byte) in room.iter_mut().zip(bytes) {
-                if byte == 0 {
-                    return self.push_replacing_nuls(text);
-                }
-                place.write(byte);
-            }
-            self.len += bytes.len();
+            self.len += text.len();
             return Ok(());
         }
-        if bytes[..bytes.len().min(LIMIT)].contains(&0) { self.push_replacing_nuls(text) } else { self.push(text) }
+        self.push_any(text)
     }
 }

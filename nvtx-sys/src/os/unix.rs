@@ -92,20 +92,23 @@ pub(crate) fn with_variable<R>(name: &str, then: impl FnOnce(Option<&OsStr>) -> 
 
 /// Whether a tool has left the file that asks us to consult the CUDA driver.
 pub(crate) fn driver_offers_tool() -> bool {
-    let in_user_folder = || {
-        // SAFETY: the call takes nothing.
-        if unsafe { libc::geteuid() } == 0 {
-            return Path::new("/run/nvidia/nvtx/user.0/nvtx-cuda.yaml").exists();
-        }
-        with_variable("XDG_RUNTIME_DIR", |folder| {
-            let mut buffer = [0; 512];
-            let path = folder
-                .filter(|_| !is_privileged())
-                .and_then(|folder| join(&mut buffer, &[folder.as_bytes(), b"/nvidia/nvtx/nvtx-cuda.yaml"]));
-            path.is_some_and(|path| Path::new(OsStr::from_bytes(path)).exists())
-        })
+    // SAFETY: the path is a C string.
+    let exists = |path: &CStr| unsafe { libc::access(path.as_ptr(), libc::F_OK) } == 0;
+    let in_user_folder = |folder: Option<&OsStr>| {
+        let mut buffer = [0; 512];
+        let path = folder.and_then(|folder| join(&mut buffer, &[folder.as_bytes(), b"/nvidia/nvtx/nvtx-cuda.yaml\0"]));
+        path.and_then(|path| CStr::from_bytes_with_nul(path).ok()).is_some_and(exists)
     };
-    cfg!(target_os = "linux") && (Path::new("/run/nvidia/nvtx/nvtx-cuda.yaml").exists() || in_user_folder())
+    // SAFETY: the call takes nothing.
+    let is_root = || unsafe { libc::geteuid() } == 0;
+    if !cfg!(target_os = "linux") {
+        return false;
+    }
+    // On most machines one look shows that neither of the system's files is there.
+    let in_system_folder = exists(c"/run/nvidia/nvtx")
+        && (exists(c"/run/nvidia/nvtx/nvtx-cuda.yaml")
+            || is_root() && exists(c"/run/nvidia/nvtx/user.0/nvtx-cuda.yaml"));
+    in_system_folder || with_variable("XDG_RUNTIME_DIR", in_user_folder) && !is_root() && !is_privileged()
 }
 
 impl Library {

@@ -10,7 +10,12 @@ use crate::{Domain, guard};
 use core::fmt::Display;
 use nvtx_sys::{Attached, NVTX_NO_PUSH_POP_TRACKING};
 
+/// The action of `range_push!`.
+#[derive(Clone, Copy)]
 pub struct PushUnguarded;
+
+/// The action of `range_start!`.
+#[derive(Clone, Copy)]
 pub struct StartUnguarded;
 
 impl Action for PushUnguarded {
@@ -19,6 +24,11 @@ impl Action for PushUnguarded {
     #[inline(always)]
     fn perform<P: IntoPayload>(self, tool: Attached, event: Event<'_, P>) -> i32 {
         Push::deliver(tool, event).map_or(NVTX_NO_PUSH_POP_TRACKING, |(_, depth)| depth)
+    }
+
+    #[inline(always)]
+    fn perform_if_registered<P: IntoPayload>(self, tool: Attached, event: Event<'_, P>) -> Option<i32> {
+        Push::deliver_if_registered(tool, event)
     }
 }
 

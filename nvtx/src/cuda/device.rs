@@ -39,6 +39,7 @@ struct Open {
     _launch: ScopeGuard,
 }
 
+#[derive(Clone, Copy)]
 pub struct Device<'a>(pub Stream<'a>);
 
 impl<'s> Action for Device<'s> {

@@ -15,6 +15,7 @@ use nvtx_sys::*;
 
 static STREAM: Field = Field::new("stream", u64::SHAPE);
 
+#[derive(Clone, Copy)]
 pub struct Launch<'a>(pub Stream<'a>);
 
 impl Action for Launch<'_> {

@@ -60,15 +60,18 @@ pub fn mark<'a, P: IntoPayload>(event: impl Into<Event<'a, P>>, at: Instant) {
 }
 
 #[inline(always)]
-fn send<'a, P: IntoPayload>(
+fn send<'a, P: IntoPayload, E: Into<Event<'a, P>>>(
     queue: Option<&mut Queue>,
     track: Option<&'static Track>,
-    event: impl Into<Event<'a, P>>,
+    event: E,
     start: Instant,
     end: Option<Instant>,
 ) {
-    if let Some(tool) = Attached::get() {
-        submit::submit(tool, queue, track, event.into(), Times { start, end });
+    let Some(tool) = Attached::get() else { return };
+    let (event, times) = (event.into(), Times { start, end });
+    match event.bare_text::<E>().filter(|_| queue.is_none()) {
+        Some(text) => submit::submit_text(tool, track, text, &times),
+        None => submit::submit(tool, queue, track, event, times),
     }
 }
 

@@ -5,7 +5,8 @@
 //! has a fixed length, and each distinct layout is a schema.
 #![allow(unsafe_code)]
 
-use super::{MAX_NAMES, Track, clock};
+use super::clock::Origin;
+use super::{MAX_NAMES, Track};
 use crate::RegisteredString;
 use crate::domain::Target;
 use crate::event::{Event, Form, Name};
@@ -17,6 +18,7 @@ use core::hash::{Hash, Hasher};
 use core::mem::offset_of;
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use nvtx_sys::*;
+use once_cell::race::OnceBox;
 use std::time::Instant;
 
 /// Past this many layouts, strings are padded to a power of two so that layouts repeat.
@@ -66,24 +68,22 @@ pub(super) struct Layout {
     ids: PerDomain,
 }
 
-pub(super) struct Record {
+/// An event that is ready to be written out.
+pub(super) struct Encoded {
     pub(super) header: Header,
     pub(super) schema: u64,
     layout: &'static Layout,
 }
 
-impl Record {
-    /// `None` if the tool lacks what the event needs.
-    pub(super) fn new(
-        target: Target,
-        track: Option<&'static Track>,
-        event: Event<'_>,
-        fields: &FieldSet,
-        times: Times,
-    ) -> Option<Self> {
-        let mut header = Header {
-            start: clock::ticks_at(times.start),
-            end: times.end.map_or(0, |end| clock::ticks_at(end.max(times.start))),
+impl Header {
+    /// All of the event but its name, and which of that it has.
+    #[inline(always)]
+    fn of(target: Target, track: Option<&'static Track>, event: &Event<'_>, times: &Times) -> (Self, Parts) {
+        let origin = Origin::get();
+        let start = origin.ticks_at(&times.start);
+        let header = Self {
+            start,
+            end: times.end.as_ref().map_or(0, |end| origin.ticks_at(end).max(start)),
             scope: track.map_or(NVTX_SCOPE_NONE, |track| track.id(target)),
             color: event.color.map_or(0, u32::from),
             category: event.category.id(target),
@@ -95,19 +95,53 @@ impl Record {
             color: event.color.is_some(),
             category: header.category != 0,
         };
+        (header, parts)
+    }
+}
+
+impl Encoded {
+    /// `None` if the tool lacks what the event needs.
+    pub(super) fn new(
+        target: Target,
+        track: Option<&'static Track>,
+        event: &Event<'_>,
+        fields: &FieldSet,
+        times: &Times,
+    ) -> Option<Self> {
+        if fields.is_empty() {
+            return Self::bare(target, track, event, times);
+        }
+        let (header, parts) = Header::of(target, track, event, times);
+        // A string's terminator is left out.
         let exact =
             fields.iter().map(|(field, bytes)| (field, (bytes.len() - usize::from(field.shape.is_text())).max(1)));
         let padded = exact
             .clone()
             .map(|(field, size)| (field, if field.shape.is_text() { size.next_power_of_two() } else { size }));
-        let layout = Layout::find(parts, exact, EXACT_LAYOUTS)
-            .or_else(|| Layout::find(parts, padded, MAX_LAYOUTS))
-            .or_else(|| Layout::find(parts, core::iter::empty(), usize::MAX))?;
+        let layout = Layout::find(parts, exact, EXACT_LAYOUTS).or_else(|| Layout::find(parts, padded, MAX_LAYOUTS));
+        Self::registered(target, header, event.name, layout.unwrap_or_else(|| Layout::bare(parts)))
+    }
+
+    /// The same for an event with no fields.
+    #[inline(always)]
+    pub(super) fn bare(
+        target: Target,
+        track: Option<&'static Track>,
+        event: &Event<'_>,
+        times: &Times,
+    ) -> Option<Self> {
+        let (header, parts) = Header::of(target, track, event, times);
+        Self::registered(target, header, event.name, Layout::bare(parts))
+    }
+
+    /// Has the tool know the layout and the name.
+    #[inline(always)]
+    fn registered(target: Target, mut header: Header, name: Name<'_>, layout: &'static Layout) -> Option<Self> {
         let schema = layout.ids.get(target, |target| layout.register(target));
         if schema == 0 {
             return None;
         }
-        header.name[0] = registered(event.name).handle(target).expose_provenance();
+        header.name[0] = lasting_name(name).handle(target).expose_provenance();
         (header.name[0] != 0).then_some(Self { header, schema, layout })
     }
 
@@ -119,12 +153,22 @@ impl Record {
     }
 }
 
-fn registered(name: Name<'_>) -> Name<'_> {
-    static NAMES: Interned<RegisteredString> = Interned::new();
+static NAMES: Interned<RegisteredString> = Interned::new();
+
+/// The name as a registered string, which is the only form that tools take here.
+#[inline(always)]
+fn lasting_name(name: Name<'_>) -> Name<'_> {
+    let Form::Text(source, _) = name.0 else { return name };
+    // Nearly all text is fit for a tool as it is, and so can be looked up without a copy.
+    let known = if let Source::Str(text) = source { NAMES.get(text) } else { None };
+    Name::from(known.unwrap_or_else(|| intern(source)))
+}
+
+#[inline(never)]
+fn intern(source: Source<'_>) -> &'static RegisteredString {
     static COUNT: AtomicUsize = AtomicUsize::new(0);
     static TOO_MANY: RegisteredString = RegisteredString::new("(too many names)");
-    let Form::Text(source, _) = name.0 else { return name };
-    Name::from(source.with_str(|text| {
+    source.with_str(|text| {
         NAMES.get(text).unwrap_or_else(|| {
             if take_one(&COUNT, MAX_NAMES) {
                 return NAMES.get_or_insert(text, RegisteredString::new);
@@ -132,14 +176,38 @@ fn registered(name: Name<'_>) -> Name<'_> {
             UNNAMED.fetch_add(1, Relaxed);
             &TOO_MANY
         })
-    }))
+    })
 }
 
 fn take_one(count: &AtomicUsize, limit: usize) -> bool {
     count.fetch_update(Relaxed, Relaxed, |count| (count < limit).then_some(count + 1)).is_ok()
 }
 
+impl Parts {
+    /// A bit for each member.
+    #[inline(always)]
+    fn bits(self) -> usize {
+        usize::from(self.range)
+            | usize::from(self.scope) << 1
+            | usize::from(self.color) << 2
+            | usize::from(self.category) << 3
+    }
+}
+
 impl Layout {
+    /// The layout with no fields.
+    #[inline(always)]
+    fn bare(parts: Parts) -> &'static Self {
+        static BARE: [OnceBox<Layout>; 16] = [const { OnceBox::new() }; 16];
+        #[cold]
+        fn make(bits: usize) -> &'static Layout {
+            let [range, scope, color, category] = [1, 2, 4, 8].map(|bit| bits & bit != 0);
+            let parts = Parts { range, scope, color, category };
+            BARE[bits].get_or_init(|| Box::new(Layout { parts, fields: Vec::new(), ids: PerDomain::new() }))
+        }
+        BARE[parts.bits()].get().unwrap_or_else(|| make(parts.bits()))
+    }
+
     /// The layout with these fields, made now only if there are fewer than `limit`.
     fn find(
         parts: Parts,

@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::Track;
-use super::record::{Record, Times};
+use super::record::{Encoded, Times};
 use crate::call::{Action, Mark};
 use crate::event::Event;
 use crate::payload::IntoPayload;
@@ -35,6 +35,14 @@ thread_local! {
 }
 
 /// Submitting may allocate, so an event from the allocator meanwhile is dropped, or there would be no end.
+#[inline(always)]
+fn unless_submitting(work: impl FnOnce()) {
+    if !SUBMITTING.replace(true) {
+        contain(work);
+        SUBMITTING.set(false);
+    }
+}
+
 #[inline(never)]
 pub(super) fn submit<P: IntoPayload>(
     tool: Attached,
@@ -43,12 +51,35 @@ pub(super) fn submit<P: IntoPayload>(
     event: Event<'_, P>,
     times: Times,
 ) {
-    if !SUBMITTING.replace(true) {
-        contain(|| deliver(tool, queue, track, event.payload(()), event.payload.keep(), times));
-        SUBMITTING.set(false);
-    }
+    unless_submitting(|| deliver(tool, queue, track, event.payload(()), event.payload.keep(), times));
 }
 
+/// The same for one event that is only a name.
+#[inline(never)]
+pub(super) fn submit_text(tool: Attached, track: Option<&'static Track>, text: &str, times: &Times) {
+    unless_submitting(
+        #[inline(always)]
+        || {
+            if send_bare(tool, track, &Event::new(text), times).is_none() {
+                deliver(tool, None, track, Event::new(text), OwnedPayload::default(), *times);
+            }
+        },
+    );
+}
+
+/// The short way for one event with no payload. `None` if the tool lacks what that needs.
+#[inline(always)]
+fn send_bare(tool: Attached, track: Option<&'static Track>, event: &Event<'_>, times: &Times) -> Option<()> {
+    let (send, target) = (tool.nvtxEventSubmit()?, event.domain.target(tool));
+    let record = Encoded::bare(target, track, event, times)?;
+    let bytes = record.header.bytes();
+    let data = nvtxPayloadData_t { schemaId: record.schema, size: bytes.len(), payload: bytes.as_ptr().cast() };
+    // SAFETY: the bytes are one record of that schema, and live through the call.
+    unsafe { send(target.handle, &raw const data, 1) };
+    Some(())
+}
+
+#[inline(never)]
 fn deliver(
     tool: Attached,
     queue: Option<&mut Queue>,
@@ -61,7 +92,7 @@ fn deliver(
     let fields = payload.into_fields();
     let (single, batch) = (tool.nvtxEventSubmit(), tool.nvtxEventBatchSubmit());
     let record =
-        if single.is_some() || batch.is_some() { Record::new(target, track, event, &fields, times) } else { None };
+        if single.is_some() || batch.is_some() { Encoded::new(target, track, &event, &fields, &times) } else { None };
     let Some(record) = record else {
         return match times.end {
             Some(end) => {

@@ -29,8 +29,13 @@ macro_rules! scalars {
         impl Attach for Scalar {
             #[inline(always)]
             fn attach<R>(self, _: Target, attributes: &mut nvtxEventAttributes_t, send: impl FnOnce(&mut nvtxEventAttributes_t) -> R) -> R {
+                // With each of its bytes stored here, the optimiser need not clear the payload first.
+                attributes.reserved0 = 0;
                 match self {
-                    $(Self::$variant(value) => (attributes.payloadType, attributes.payload.$member) = ($code, value),)*
+                    $(Self::$variant(value) => {
+                        attributes.payloadType = $code;
+                        attributes.payload.$member = value;
+                    })*
                 }
                 send(attributes)
             }

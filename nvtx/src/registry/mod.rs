@@ -3,7 +3,7 @@
 mod once;
 mod per_domain;
 
-use nvtx_sys::{AppendMap, Attached, hash_of};
+use nvtx_sys::{AppendMap, Attached};
 pub use per_domain::PerDomain;
 
 /// One answer of the tool's, asked for once in each epoch.
@@ -46,6 +46,36 @@ pub(crate) fn to_handle(bits: u64) -> *mut core::ffi::c_void {
     core::ptr::with_exposed_provenance_mut(bits as usize)
 }
 
+/// A hash that takes a few instructions for a short name, where std's takes over a hundred.
+#[inline]
+fn hash_name(name: &str) -> u64 {
+    let mix = |hash: u64, word: u64| {
+        let product = u128::from(hash ^ word) * 0x9E37_79B9_7F4A_7C15;
+        product as u64 ^ (product >> 64) as u64
+    };
+    let (words, rest) = name.as_bytes().as_chunks();
+    let last = match (rest.first_chunk(), rest.last_chunk()) {
+        (Some(&first), Some(&last)) => u64::from(u32::from_le_bytes(first)) << 32 | u64::from(u32::from_le_bytes(last)),
+        _ => rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+    };
+    mix(words.iter().map(|&word| u64::from_le_bytes(word)).fold(name.len() as u64, mix), last)
+}
+
+/// Most names are short enough to be compared by their two ends, which needs no call.
+#[inline(always)]
+fn is_same_name(a: &str, b: &str) -> bool {
+    #[inline(always)]
+    fn ends<const N: usize>(name: &str) -> Option<([u8; N], [u8; N])> {
+        Some((*name.as_bytes().first_chunk()?, *name.as_bytes().last_chunk()?))
+    }
+    match a.len() {
+        len if len != b.len() => false,
+        4..8 => ends::<4>(a) == ends::<4>(b),
+        8..=16 => ends::<8>(a) == ends::<8>(b),
+        _ => a == b,
+    }
+}
+
 /// Values named at run time: one for each name, kept for the rest of the process.
 pub(crate) struct Interned<T: 'static>(AppendMap<(&'static str, T)>);
 
@@ -54,8 +84,9 @@ impl<T> Interned<T> {
         Self(AppendMap::new())
     }
 
+    #[inline]
     pub(crate) fn get(&self, name: &str) -> Option<&T> {
-        self.0.get(hash_of(name), |entry| entry.0 == name).map(|entry| &entry.1)
+        self.0.get(hash_name(name), |entry| is_same_name(entry.0, name)).map(|entry| &entry.1)
     }
 
     pub(crate) fn get_or_insert(&self, name: &str, make: fn(&'static str) -> T) -> &T {
@@ -63,6 +94,6 @@ impl<T> Interned<T> {
             let name: &'static str = String::leak(name.into());
             (name, make(name))
         };
-        &self.0.get_or_insert(hash_of(name), |entry| entry.0 == name, entry).1
+        &self.0.get_or_insert(hash_name(name), |entry| entry.0 == name, entry).1
     }
 }

@@ -25,12 +25,16 @@ impl PerDomain {
     /// What `register` answered for this domain, or 0 if that cannot be had just now.
     #[inline(always)]
     pub(crate) fn get(&self, target: Target, register: impl FnOnce(Target) -> u64) -> u64 {
-        if core::ptr::eq(self.domain.load(Relaxed), target.domain)
-            && let Some(value) = self.value.current(target.tool)
-        {
-            return value;
+        match self.known(target.tool, target.domain) {
+            Some(value) => value,
+            None => self.get_slowly(target.tool, target.domain, target.handle, register),
         }
-        self.get_slowly(target.tool, target.domain, target.handle, register)
+    }
+
+    /// The answer of this epoch, if there is one and this is the first domain.
+    #[inline(always)]
+    pub(crate) fn known(&self, tool: nvtx_sys::Attached, domain: &'static Domain) -> Option<u64> {
+        core::ptr::eq(self.domain.load(Relaxed), domain).then(|| self.value.current(tool))?
     }
 
     /// The target comes in pieces so that it stays in the caller's registers.

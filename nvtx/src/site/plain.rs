@@ -1,0 +1,127 @@
+//! The shortest way to the tool, for a site with a fixed name and no keys.
+//!
+//! # States
+//!
+//! The site keeps the attributes that the tool is handed. Only the name's handle in them ever changes.
+//!
+//! | `ready` holds | The attributes | An event |
+//! |---|---|---|
+//! | 0, or an earlier epoch | may be written, by the one thread that `handle` lets register | takes `send_slowly` |
+//! | the gate's epoch | are whole, and nobody writes them | hands them over as they are |
+//!
+//! The thread that registers the name stores the handle and then sets `ready`, with release ordering. A reader
+//! loads `ready` with acquire ordering, so it sees the handle. The epoch rises only in a forked child, which has no
+//! other thread that could still be reading. If the tool gives no handle, `ready` is never set and each event
+//! goes as text.
+#![allow(unsafe_code)]
+
+use crate::call::{Call, attributes};
+use crate::event::Event;
+use crate::registry::Cached;
+use crate::{Color, Domain, origin};
+use core::cell::UnsafeCell;
+use nvtx_sys::{
+    Attached, NVTX_COLOR_ARGB, NVTX_MESSAGE_TYPE_REGISTERED, Ready, nvtxEventAttributes_t, nvtxStringHandle_t,
+};
+
+/// The static of a site with a fixed name and no keys.
+#[repr(C)]
+pub struct PlainSite {
+    attributes: UnsafeCell<nvtxEventAttributes_t>,
+    ready: Ready,
+    /// Lets one thread register the name in each epoch.
+    handle: Cached,
+    /// A function, because the name of the function that `#[annotate]` is on is no constant.
+    name: fn() -> &'static str,
+    /// The site's file and line.
+    origin: &'static str,
+}
+
+// SAFETY: the states above never let `attributes` be read and written at once.
+unsafe impl Sync for PlainSite {}
+// SAFETY: its only pointer is a handle, which is good on any thread.
+unsafe impl Send for PlainSite {}
+
+impl PlainSite {
+    /// A site whose name is yet to be registered.
+    pub const fn new(name: fn() -> &'static str, origin: &'static str) -> Self {
+        let attributes = nvtxEventAttributes_t { messageType: NVTX_MESSAGE_TYPE_REGISTERED, ..attributes() };
+        Self { attributes: UnsafeCell::new(attributes), ready: Ready::new(), handle: Cached::new(), name, origin }
+    }
+
+    /// Marks, pushes or starts, as `C` says, and gives the guard that closes the range.
+    #[inline(always)]
+    pub fn send<C: Call>(&'static self) -> C::Guard {
+        // With no tool, this load and this branch are all that runs.
+        let Some(gate) = Attached::peek() else {
+            return C::Guard::default();
+        };
+        let answer = match self.ready.check(gate).and_then(C::global) {
+            // SAFETY: `ready` says that the attributes hold a handle that the tool gave.
+            Some(call) => Some(unsafe { call(self.attributes.get()) }),
+            None => self.send_slowly::<C>(),
+        };
+        answer.map_or_else(C::Guard::default, |answer| C::guard(Domain::global(), answer))
+    }
+
+    /// The first event of an epoch, and every one under a tool that lacks something.
+    #[cold]
+    #[inline(never)]
+    fn send_slowly<C: Call>(&'static self) -> Option<C::Answer> {
+        let (tool, name) = (Attached::get()?, (self.name)());
+        self.prepare(tool, || origin::register(Domain::global().target(tool), name, self.origin));
+        match self.ready_tool().and_then(C::global) {
+            // SAFETY: as in `send`.
+            Some(call) => Some(unsafe { call(self.attributes.get()) }),
+            None => C::deliver(tool, Event::new(name)).map(|(_, answer)| answer),
+        }
+    }
+
+    /// Runs `register` unless that has happened in this epoch, and makes the site ready with its handle.
+    pub(super) fn prepare(&self, tool: Attached, register: impl FnOnce() -> nvtxStringHandle_t) {
+        self.handle.get(tool, || {
+            let handle = register();
+            if !handle.is_null() {
+                // SAFETY: this thread alone is registering, and `ready` does not hold this epoch yet.
+                unsafe { (*self.attributes.get()).message.registered = handle };
+                self.ready.set(tool);
+            }
+            0
+        });
+    }
+
+    /// Whether `prepare` has run in this epoch, with or without success.
+    pub(super) fn has_tried(&self, tool: Attached) -> bool {
+        self.handle.current(tool).is_some()
+    }
+
+    /// The tool, if it wants events and the site is ready. Only then may [`Self::attributes`] be read.
+    #[inline(always)]
+    pub(super) fn ready_tool(&self) -> Option<Attached> {
+        self.ready.check(Attached::peek()?)
+    }
+
+    #[inline(always)]
+    pub(super) fn attributes(&self) -> *const nvtxEventAttributes_t {
+        self.attributes.get()
+    }
+
+    pub(super) const fn with_color(mut self, color: Color) -> Self {
+        let attributes = self.attributes.get_mut();
+        attributes.colorType = NVTX_COLOR_ARGB;
+        attributes.color = color.0;
+        self
+    }
+}
+
+/// Whether a format string stands for itself.
+pub const fn is_plain(name: &str) -> bool {
+    let mut rest = name.as_bytes();
+    while let [first, others @ ..] = rest {
+        if matches!(first, b'{' | b'}') {
+            return false;
+        }
+        rest = others;
+    }
+    true
+}
