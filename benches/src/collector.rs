@@ -1,6 +1,7 @@
 //! How much of a core the collector of device ranges takes.
 
 use cudarc::driver::{CudaStream, LaunchConfig, PushKernelArg};
+use nvtx::sys::__private::hash_of;
 use std::time::{Duration, Instant};
 
 /// The collector's CPU time so far, by the kernel's account.
@@ -19,7 +20,7 @@ pub fn print_share(stream: &CudaStream, case: &str, count: u64) {
     let (spin, start) = (spin.expect("a kernel"), Instant::now());
     let one_thread = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (1, 1, 1), shared_mem_bytes: 0 };
     for kernel in 0..count {
-        let nanos = if case == "collector" { 20_000_000 } else { nvtx::sys::hash_of(kernel) % 40_000_000 };
+        let nanos = if case == "collector" { 20_000_000 } else { hash_of(kernel) % 40_000_000 };
         let _range = nvtx::device_range!(stream, "kernel");
         // SAFETY: the kernel takes one 64-bit number.
         unsafe { stream.launch_builder(&spin).arg(&nanos).launch(one_thread) }.expect("a launch");

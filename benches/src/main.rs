@@ -7,6 +7,7 @@ mod workload;
 
 use cudarc::driver::{CudaContext, CudaStream};
 use harness::{bare_span, much_work, repeat, span_with_fields, work};
+use nvtx::sys::__private::hash_of;
 use nvtx::{Color, Counter, Domain, FutureExt, RegisteredString};
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
@@ -175,7 +176,7 @@ fn run(case: &str, count: u64) {
             around!(count, |i| nvtx::plain::push(&names[i as usize % 1000]));
         }
         "spread" => repeat(count, |i| {
-            let length = Duration::from_nanos((nvtx::sys::hash_of(i) % 1000 + 1) << (i / 4000 % 31));
+            let length = Duration::from_nanos((hash_of(i) % 1000 + 1) << (i / 4000 % 31));
             nvtx::deferred::range(
                 format_args!("name {}", i % 4000),
                 now + Duration::from_secs(2000 * i),

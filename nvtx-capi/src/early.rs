@@ -2,7 +2,8 @@
 
 use core::ffi::{CStr, c_char, c_void};
 use core::ptr::without_provenance_mut;
-use nvtx_sys::{early, wchar_t};
+use nvtx_sys::__private::{early, may_attach_later, offer, os};
+use nvtx_sys::wchar_t;
 
 /// No string lies this low. With no tool, a client may have passed a number there and come to no harm.
 const LOWEST_ADDRESS: usize = 1 << 16;
@@ -36,21 +37,20 @@ unsafe fn to_keep<U: Unit>(text: *const U, may_come: bool) -> Option<String> {
 /// The handle of a domain or string: the tool's, or else one that the recorder can ask us about.
 pub(crate) unsafe fn handle<U: Unit>(from_tool: *mut c_void, text: *const U) -> *mut c_void {
     // SAFETY: as above.
-    let kept = unsafe { to_keep(text, nvtx_sys::may_attach_later()) };
+    let kept = unsafe { to_keep(text, may_attach_later()) };
     kept.map_or(from_tool, |text| without_provenance_mut(early::handle_for(&text)))
 }
 
 pub(crate) unsafe fn name_category<U: Unit>(domain: *mut c_void, id: u32, name: *const U) {
     // SAFETY: as above.
-    if let Some(name) = unsafe { to_keep(name, nvtx_sys::may_attach_later()) } {
+    if let Some(name) = unsafe { to_keep(name, may_attach_later()) } {
         early::name_category(early::text_of(domain.addr()).unwrap_or(""), id, &name);
     }
 }
 
 /// The recorder itself keeps only the name that a thread gives itself.
 pub(crate) unsafe fn name_thread<U: Unit>(thread: u32, name: *const U) {
-    let may_come =
-        nvtx_sys::may_attach_later() || nvtx_sys::offer::recorder().is_some() && thread != nvtx_sys::os::thread_id();
+    let may_come = may_attach_later() || offer::recorder().is_some() && thread != os::thread_id();
     // SAFETY: as above.
     if let Some(name) = unsafe { to_keep(name, may_come) } {
         early::name_thread(thread, &name);

@@ -4,6 +4,7 @@
 mod early;
 
 use core::ffi::{c_char, c_int, c_void};
+use nvtx_sys::__private::unpaired;
 use nvtx_sys::*;
 
 /// Makes a call, and keeps the name in it if there is no tool to take that.

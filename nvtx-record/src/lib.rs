@@ -23,14 +23,11 @@ mod format;
 #[cfg(feature = "convert")]
 mod options;
 #[cfg(feature = "convert")]
-#[doc(hidden)]
 mod output;
-#[doc(hidden)]
 mod recorder;
 #[cfg(feature = "convert")]
 mod recording;
 
-#[doc(hidden)]
 mod settings;
 
 pub use nvtx_sys::{ToolSource, ToolStatus};

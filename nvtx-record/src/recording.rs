@@ -6,8 +6,9 @@ use crate::output::{Claim, Destination};
 use crate::recorder::{self, Recorder};
 use crate::settings::Settings;
 use crate::{Error, Options, Report, ToolStatus, convert};
-use nvtx_sys::offer::{self, Text};
-use nvtx_sys::{Attached, Injection};
+use nvtx_sys::__private::Attached;
+use nvtx_sys::__private::offer::{self, Text};
+use nvtx_sys::Injection;
 use nvtx_tool::__private::handshake;
 use std::path::{Path, PathBuf};
 
@@ -60,7 +61,6 @@ fn begin_in(log: &Path, settings: &Settings) -> Result<&'static offer::Recorder,
 }
 
 /// Checks that the trace can be written, without changing it, and makes an empty folder for its log.
-#[doc(hidden)]
 pub fn prepare(trace: &Path) -> Result<PathBuf, Error> {
     let is_device = !matches!(Destination::checked(trace)?, Destination::File(_));
     let mut number = std::process::id();
@@ -189,7 +189,7 @@ impl Drop for LogCopy {
 impl Drop for Recording {
     fn drop(&mut self) {
         if let Err(error) = self.stop() {
-            nvtx_sys::log(&error);
+            nvtx_sys::__private::log(&error);
         }
     }
 }

@@ -19,6 +19,7 @@ pub fn rank() -> Option<u32> {
 /// The smallest log or ring that holds events.
 pub const SMALLEST_SIZE: u64 = 128 << 10;
 
+/// All that a recording can be told.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Settings {
     /// The size limit of a growing log.
@@ -32,8 +33,11 @@ pub struct Settings {
     pub is_late: bool,
     /// The window to record, on the monotonic clock.
     pub from: u64,
+    /// The end of that window.
     pub until: Option<u64>,
+    /// The domains to record.
     pub domains: Domains,
+    /// The ranges whose slowness saves the ring.
     pub triggers: Vec<Trigger>,
 }
 
@@ -42,6 +46,7 @@ pub struct Settings {
 pub struct Domains {
     /// With none, all are included.
     pub included: Vec<String>,
+    /// These are left out even if they are included.
     pub excluded: Vec<String>,
 }
 
@@ -74,10 +79,12 @@ fn is_domain(given: &str, domain: &str) -> bool {
 }
 
 impl Domains {
+    /// Whether no domain is left out.
     pub fn keeps_all(&self) -> bool {
         self.included.is_empty() && self.excluded.is_empty()
     }
 
+    /// Whether the domain with this name is kept. The global one's is empty.
     pub fn keeps(&self, domain: &str) -> bool {
         let is_among = |names: &[String]| names.iter().any(|name| is_domain(name, domain));
         (self.included.is_empty() || is_among(&self.included)) && !is_among(&self.excluded)

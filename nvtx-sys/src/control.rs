@@ -1,9 +1,27 @@
 //! The block of memory through which `nvtx-record attach` speaks to a running program.
 //!
-//! The command finds it by its magic, and may write to it only because the kernel lets it debug the
-//! process. It cannot compare-and-swap from outside, so it writes a request and sets the gates to
-//! "ask". The next call site carries the request out (`request`). The command writes only the gates,
-//! `process` and `request`, and the program all the rest.
+//! # States
+//!
+//! | `request` | `answered` | Means |
+//! |---|---|---|
+//! | 0, or equal to `answered` | | Nothing is asked |
+//! | `PREPARE` | differs | The command waits for two memory files |
+//! | `BEGIN` | differs | It has filled them, and waits for the recording to begin |
+//! | `CANCEL` | differs | It has given up, and the files are to be closed |
+//!
+//! # Who may change what
+//!
+//! The command finds the block by its magic, and may write to it only because the kernel lets it debug the
+//! process. It writes `process` and `request`, and then sets both gates to "ask". The program writes all the rest.
+//! The next thread to reach a call site carries the request out (`request`), stores the results, and stores
+//! `answered` last.
+//!
+//! # Why that is safe
+//!
+//! The command cannot compare-and-swap from outside, so no word that it writes needs that. "Ask" is a value that
+//! anyone may store in a gate, and if the program overwrites it the command stores it again. Each request carries a
+//! number of the command's choosing, so two commands never take each other's answers. One thread serves at a time,
+//! and no other waits for it. A forked child inherits a request, and passes it over because `process` is not its id.
 //!
 //! Later commands meet this layout in programs that were built long before. Members may only be
 //! added at the end, with a higher `version`.
@@ -14,51 +32,76 @@ use core::sync::atomic::{AtomicI32, AtomicPtr, AtomicU8, AtomicU32};
 /// The value of the gate that makes the next call site look again.
 pub const ASK: u32 = 1;
 
+/// The first bytes of the block, by which the command finds it.
 pub const MAGIC: [u8; 16] = *b"\x8fNVTX control\xa7\x1b\xe3";
+/// The version of the block's layout.
 pub const VERSION: u32 = 1;
 
-/// The low byte of a request. The rest is a number that the command chose for this attachment.
+// The low byte of a request. The rest is a number that the command chose for this attachment.
+/// The request to make the two memory files.
 pub const PREPARE: u32 = 1;
+/// The request to load the recorder and begin.
 pub const BEGIN: u32 = 2;
+/// The request to close the memory files again.
 pub const CANCEL: u32 = 3;
 
-// What stands in the way of attaching, as far as the program knows, and the results of a request.
+// The values of `obstacle` and `result`.
+/// Nothing stands in the way, or the request worked.
 pub const NO_OBSTACLE: u32 = 0;
+/// A tool that is not our recorder has the events.
 pub const OTHER_TOOL: u32 = 1;
+/// The environment has switched NVTX off.
 pub const DISABLED: u32 = 2;
+/// A tool was named, but could not be used.
 pub const TOOL_FAILED: u32 = 3;
+/// A recording is under way already.
 pub const RECORDING: u32 = 4;
+/// Another command is attaching.
 pub const OTHER_COMMAND: u32 = 5;
+/// The memory files could not be made.
 pub const NO_MEMORY_FILE: u32 = 6;
+/// The recorder's library could not be loaded.
 pub const CANNOT_LOAD: u32 = 7;
+/// The recorder could not begin.
 pub const CANNOT_RECORD: u32 = 8;
 
 /// The offset in the log's file at which the command leaves the recording's settings.
 pub const SETTINGS_OFFSET: u64 = 4096;
+/// The most bytes that those settings may have.
 pub const MAX_SETTINGS_LEN: usize = 4096;
 
+/// The block.
 #[repr(C, align(16))]
 pub struct Control {
+    /// Always [`MAGIC`].
     pub magic: [u8; 16],
+    /// The program's [`VERSION`].
     pub version: u32,
     /// The size of a pointer in the program.
     pub pointer_size: u32,
     /// The block's own address, which tells it from a stray copy of its bytes.
     pub address: [AtomicPtr<Control>; 8 / size_of::<usize>()],
+    /// The word that every call site reads.
     pub gate: AtomicU32,
     /// The gate of pushes and pops that have no guard. The command sets it to 1.
     pub pairing_gate: AtomicU32,
+    /// What stands in the way of attaching, as far as the program knows.
     pub obstacle: AtomicU32,
+    /// 1 while the program's own switch is off.
     pub is_switched_off: AtomicU32,
     /// The id that the process which is meant has for itself. A forked child inherits a request.
     pub process: AtomicU32,
+    /// What the command asks for.
     pub request: AtomicU32,
     /// The last request that was carried out. The members after it are then valid.
     pub answered: AtomicU32,
+    /// How that request went.
     pub result: AtomicU32,
+    /// The system's error number, if it failed.
     pub error: AtomicI32,
     /// The descriptors of the memory files for the recorder's library and for the log, or -1.
     pub library: AtomicI32,
+    /// The second of those descriptors.
     pub log: AtomicI32,
     /// What the loader said, ended by a zero.
     pub message: [AtomicU8; 180],

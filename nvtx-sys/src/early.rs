@@ -3,7 +3,10 @@
 //! Nothing is replayed, which could pause the attaching thread for long. The tool asks for each name
 //! when it first needs it (`offer`).
 
-use crate::{AppendMap, Texts, cut_text, hash_of, os};
+use crate::os;
+use crate::support::append_map::{AppendMap, hash_of};
+use crate::support::text::cut_text;
+use crate::support::texts::Texts;
 use core::cell::Cell;
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::*};
 
@@ -52,6 +55,7 @@ pub(crate) fn category_name(domain: &[u8], id: u32) -> Option<&'static str> {
     recall(Key::Category(hash_of(domain), id))
 }
 
+/// Keeps the calling thread's name.
 pub fn name_own_thread(name: &str) {
     let (name, mut bytes) = (cut_text(name, MAX_THREAD_NAME), [0; MAX_THREAD_NAME]);
     bytes[..name.len()].copy_from_slice(name.as_bytes());
@@ -59,6 +63,7 @@ pub fn name_own_thread(name: &str) {
     IS_ANY_THREAD_NAMED.store(true, Relaxed);
 }
 
+/// Keeps the name of the thread with this id.
 pub fn name_thread(thread: u32, name: &str) {
     if thread == os::thread_id() { name_own_thread(name) } else { _ = remember(Key::Thread(thread), name) }
 }
@@ -75,6 +80,7 @@ pub fn handle_for(text: &str) -> usize {
     TEXTS.add(text).map_or(0, |(number, _)| HANDLES + number as usize)
 }
 
+/// The text behind a handle that was given out with no tool.
 pub fn text_of(handle: usize) -> Option<&'static str> {
     TEXTS.get(handle.checked_sub(HANDLES)?.try_into().ok()?)
 }

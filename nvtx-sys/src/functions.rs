@@ -7,12 +7,15 @@ use crate::slots::Module;
 use core::ffi::{c_char, c_int, c_void};
 
 /// A line of the table, for tests and tools.
-#[doc(hidden)]
 #[derive(Debug)]
 pub struct Function {
+    /// The function's C name.
     pub name: &'static str,
+    /// The group of slots that it is in.
     pub module: Module,
+    /// Its place there.
     pub slot: usize,
+    /// The Rust type of each argument.
     pub arguments: &'static [&'static str],
     /// Empty for none.
     pub result: &'static str,
@@ -104,22 +107,24 @@ macro_rules! define {
     ($($module:ident $abi:literal {
         $($(#[$doc:meta])* $slot:literal $name:ident($($arg:ident: $type:ty),*) $(-> $result:ty = $default:expr)?;)*
     })*) => {
-        $($(
-            $(#[$doc])*
-            ///
-            /// # Safety
-            /// The arguments reach the tool unchecked, so they must be what the C function of this
-            /// name requires: valid pointers, terminated strings and handles that the tool gave.
-            #[inline]
-            pub unsafe fn $name($($arg: $type),*) $(-> $result)? {
-                call!($module $slot true $name($($arg),*) $($default)?)
-            }
-        )*)*
+        pub(crate) mod raw {
+            use super::*;
+            $($(
+                $(#[$doc])*
+                ///
+                /// # Safety
+                /// The arguments reach the tool unchecked, so they must be what the C function of this
+                /// name requires: valid pointers, terminated strings and handles that the tool gave.
+                #[inline]
+                pub unsafe fn $name($($arg: $type),*) $(-> $result)? {
+                    call!($module $slot true $name($($arg),*) $($default)?)
+                }
+            )*)*
+        }
 
         /// The same functions for the C library. It has no switch, and a recording is one stretch of
         /// time, so its pops need no pairing and no thread-local.
-        #[doc(hidden)]
-        #[allow(clippy::missing_safety_doc)]
+        #[allow(missing_docs, clippy::missing_safety_doc)]
         pub mod unpaired {
             use super::*;
             $($(
@@ -131,15 +136,14 @@ macro_rules! define {
         }
 
         /// The type of the function in each slot.
-        #[doc(hidden)]
-        #[allow(non_camel_case_types)]
+        #[allow(missing_docs, non_camel_case_types)]
         pub mod signatures {
             use super::*;
             $($(pub type $name = unsafe extern $abi fn($($type),*) $(-> $result)?;)*)*
         }
 
         /// What the tool has in each slot now. A tool may change its slots at any time.
-        #[doc(hidden)]
+        #[allow(missing_docs)]
         impl Attached {
             $($(
                 #[inline(always)]
@@ -152,7 +156,6 @@ macro_rules! define {
         }
 
         /// Every function.
-        #[doc(hidden)]
         pub const FUNCTIONS: &[Function] = &[$($(Function {
             name: stringify!($name),
             module: Module::$module,

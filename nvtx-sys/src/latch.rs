@@ -1,5 +1,16 @@
 //! Lets one thread at a time decide whether there is a tool, and publishes the decision.
 //!
+//! # States
+//!
+//! | `holder` | Means | A thread that comes to decide |
+//! |---|---|---|
+//! | 0 | Nobody is deciding | takes it with a compare-exchange |
+//! | this process's id | One of its threads is | waits, but not for long, and not if it is that thread |
+//! | another id | A thread of the parent was, when it forked | takes it, and is told of that |
+//!
+//! Only the holder changes `gate`, from `UNDECIDED` to `CLOSED` or `OPEN`, or from `CLOSED` to `OPEN`. It stores
+//! that with release ordering, so whoever loads `OPEN` with acquire ordering sees the whole tool.
+//!
 //! An ordinary lock would hang a forked child whose holder was left behind in the parent, and a
 //! holder that re-enters through the tool or the allocator. The file takes all that it needs from
 //! `sync`, so that loom can check it as it stands.

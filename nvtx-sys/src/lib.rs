@@ -30,14 +30,15 @@
 //! seconds of waiting, and all calls in a child forked during the initialisation.
 
 mod abi;
-mod append_map;
+mod control;
+mod early;
 mod functions;
 mod gate;
 mod handshake;
 mod latch;
-#[doc(hidden)]
+mod offer;
+mod os;
 mod pairing;
-mod panic;
 mod plain;
 mod presence;
 #[cfg_attr(not(target_os = "linux"), path = "no_request.rs")]
@@ -45,41 +46,64 @@ mod request;
 mod search;
 mod slots;
 mod status;
+mod support;
 mod table;
-mod text;
-mod texts;
-
-// For the sibling crates, which are released in step. Not part of the API.
-#[doc(hidden)]
-pub mod control;
-#[doc(hidden)]
-pub mod early;
-#[doc(hidden)]
-pub mod lasting;
-#[doc(hidden)]
-pub mod offer;
-#[doc(hidden)]
-pub mod os;
-#[doc(hidden)]
-pub mod scratch;
-#[doc(hidden)]
-pub mod sync;
-#[doc(hidden)]
-pub use {
-    append_map::{AppendMap, hash_of},
-    gate::{Attached, Ready, is_enabled, on_change, set_enabled, wants_events},
-    handshake::C_TYPES,
-    panic::contain,
-    presence::{log, may_attach_later},
-    slots::Module,
-    text::cut_text,
-    texts::Texts,
-};
 
 pub use abi::*;
-pub use functions::*;
+pub use functions::raw::*;
 pub use handshake::Injection;
 pub use presence::{attach, status};
-#[doc(hidden)]
 pub use search::PATH_VARIABLE;
 pub use status::{ToolSource, ToolStatus};
+
+// The model checks give the latch another module of this name.
+use support::sync;
+
+/// For our other crates, which are released in step with this one. It is no part of the API, and any of it may change.
+#[doc(hidden)]
+pub mod __private {
+    // What a call site reads, and who may change that.
+    pub use crate::gate::{Attached, Ready, is_enabled, on_change, set_enabled, wants_events};
+    pub use crate::presence::{log, may_attach_later};
+
+    // The table of functions, and the lists that tests check against NVIDIA's headers.
+    pub use crate::abi::catalog::{CONSTANTS, LAYOUTS, Layout};
+    pub use crate::functions::{FUNCTIONS, Function, signatures, unpaired};
+    pub use crate::handshake::C_TYPES;
+    pub use crate::slots::Module;
+
+    // Tools for the event path.
+    pub use crate::support::append_map::{AppendMap, hash_of};
+    pub use crate::support::panic::contain;
+    pub use crate::support::text::cut_text;
+    pub use crate::support::texts::Texts;
+
+    /// What `nvtx-record attach` writes to a running program.
+    pub mod control {
+        pub use crate::control::*;
+    }
+    /// Names that were given before there was a tool.
+    pub mod early {
+        pub use crate::early::*;
+    }
+    /// Memory that is never freed.
+    pub mod lasting {
+        pub use crate::support::lasting::*;
+    }
+    /// What our client and our recorder say to each other beyond NVTX.
+    pub mod offer {
+        pub use crate::offer::*;
+    }
+    /// The operating system.
+    pub mod os {
+        pub use crate::os::*;
+    }
+    /// Memory for the length of one call.
+    pub mod scratch {
+        pub use crate::support::scratch::*;
+    }
+    /// What the lock-free code builds on.
+    pub mod sync {
+        pub use crate::support::sync::*;
+    }
+}

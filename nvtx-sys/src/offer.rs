@@ -5,7 +5,8 @@
 //! only ever added at the end of either struct.
 #![allow(unsafe_code)]
 
-use crate::{cut_text, early, gate, os};
+use crate::support::text::cut_text;
+use crate::{early, gate, os};
 use once_cell::race::OnceRef;
 
 /// The export table's id. NVIDIA's are small numbers.
@@ -21,12 +22,15 @@ pub const MESSAGE_TYPE_AT_SITE: i32 = 0x5253_0001;
 /// The payloads of a start that is a span's creation. The value is its parent's range id, or 0. The
 /// second kind counts as a start/end range too.
 pub const PAYLOAD_TYPE_SPAN: i32 = 0x5253_0002;
+/// The same for a span that the program also wants as a start/end range.
 pub const PAYLOAD_TYPE_LIFETIME: i32 = 0x5253_0003;
 
 /// A computed name, and the handle of a registered string that has its origin.
 #[repr(C)]
 pub struct TextAtSite {
+    /// The name, as a C string.
     pub text: *const core::ffi::c_char,
+    /// The handle of a string that has the origin.
     pub site: usize,
 }
 
@@ -38,6 +42,7 @@ pub mod link {
     pub const CAUSED_POLL: u32 = 2;
     /// A span whose entries make no push is entered, or left.
     pub const ENTER: u32 = 3;
+    /// It is left again.
     pub const EXIT: u32 = 4;
     /// The span follows from the second one.
     pub const FOLLOWS: u32 = 5;
@@ -58,8 +63,10 @@ pub struct Text {
 }
 
 impl Text {
+    /// No text at all.
     pub const NONE: Self = Self { start: core::ptr::null(), len: 0 };
 
+    /// These bytes, which must outlive each use of the result.
     pub fn of(bytes: &[u8]) -> Self {
         Self { start: bytes.as_ptr(), len: bytes.len() }
     }
@@ -84,6 +91,7 @@ pub struct Offer {
     /// Each writes a name of the calling thread's to a buffer of the given size, and returns its length:
     /// the one that std has, and the one that it was given while there was no tool.
     pub rust_thread_name: unsafe extern "C" fn(*mut u8, usize) -> usize,
+    /// Writes the name that the calling thread was given with no tool, and gives its length.
     pub early_thread_name: unsafe extern "C" fn(*mut u8, usize) -> usize,
     /// The name that a category, by its domain's name and its id, was given while there was no tool.
     pub early_category_name: unsafe extern "C" fn(Text, u32) -> Text,
@@ -100,6 +108,7 @@ pub struct Offer {
 pub struct Recorder {
     /// The size of this struct.
     pub size: usize,
+    /// Whether a recording is under way.
     pub is_recording: extern "C" fn() -> bool,
     /// Begins a recording in an open file, given its descriptor or handle, its path and the settings.
     /// With no settings, they are in the file. Returns 0, [`BUSY`] or the system's error number.
@@ -147,7 +156,7 @@ unsafe fn copy_out(name: &str, buffer: *mut u8, size: usize) -> usize {
 
 unsafe extern "C" fn rust_thread_name(buffer: *mut u8, size: usize) -> usize {
     // `current` panics in the last destructors of a thread.
-    let thread = os::may_ask_std_for_thread().then(|| crate::contain(std::thread::current)).flatten();
+    let thread = os::may_ask_std_for_thread().then(|| crate::support::panic::contain(std::thread::current)).flatten();
     // SAFETY: the tool gives a buffer of that size.
     unsafe { copy_out(thread.as_ref().and_then(|thread| thread.name()).unwrap_or(""), buffer, size) }
 }

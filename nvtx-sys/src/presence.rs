@@ -42,7 +42,6 @@ pub(crate) fn is_tool_present() -> bool {
 }
 
 /// Whether there is no tool now, but one may yet attach.
-#[doc(hidden)]
 pub fn may_attach_later() -> bool {
     !cfg!(nvtx_disable) && !is_tool_present() && SETTLED.get().is_none()
 }
@@ -100,7 +99,6 @@ fn remember(outcome: ToolStatus) {
 }
 
 /// Prints a line on standard error if `NVTX_LOG` asks for it.
-#[doc(hidden)]
 pub fn log(message: &dyn core::fmt::Display) {
     if search::switched_on("NVTX_LOG") {
         os::write_to_stderr(&format!("nvtx: {message}\n"));

@@ -103,7 +103,7 @@ fn begin(attachment: u32) -> Result<(), Refusal> {
     if offer::recorder().is_none() {
         let library = LIBRARY.descriptor().ok_or((control::NO_MEMORY_FILE, libc::EBADF))?;
         let injection = load(library, attachment).map_err(|message| {
-            let bytes = crate::cut_text(&message, CONTROL.message.len() - 1).bytes().chain([0]);
+            let bytes = crate::support::text::cut_text(&message, CONTROL.message.len() - 1).bytes().chain([0]);
             CONTROL.message.iter().zip(bytes).for_each(|(place, byte)| place.store(byte, Relaxed));
             (control::CANNOT_LOAD, 0)
         })?;

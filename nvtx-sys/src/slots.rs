@@ -15,22 +15,32 @@ pub(crate) const EXTENSION_SLOTS: usize = 63;
 static SLOTS: [[Slot; EXTENSION_SLOTS]; 9] = [const { [const { Slot::new(null_mut()) }; EXTENSION_SLOTS] }; 9];
 
 /// A group of slots that a tool fills together.
-#[doc(hidden)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Module {
+    /// Marks, ranges and names in the global domain.
     Core,
+    /// Names of the CUDA driver's objects.
     Cuda,
+    /// Names of OpenCL's objects.
     OpenCl,
+    /// Names of the CUDA runtime's objects.
     CudaRt,
+    /// Domains, and marks and ranges in them.
     Core2,
+    /// A program's own locks.
     Sync,
+    /// The extension for structured payloads and deferred events.
     Payload,
+    /// The extension for counters.
     Counters,
+    /// The extension for memory pools.
     Memory,
 }
 
 impl Module {
+    /// The modules that a tool asks for by their tables.
     pub const CLASSIC: [Self; 6] = [Self::Core, Self::Cuda, Self::OpenCl, Self::CudaRt, Self::Core2, Self::Sync];
+    /// The modules that are offered to a tool one by one.
     pub const EXTENSIONS: [Self; 3] = [Self::Payload, Self::Counters, Self::Memory];
 
     /// The number in the handshake. Classic modules and extensions are numbered apart.
@@ -52,8 +62,8 @@ impl Module {
     /// Nsight Systems refuses a table without it.
     pub const fn table_size(self) -> usize {
         let (mut size, mut index) = (0, 0);
-        while index < crate::FUNCTIONS.len() {
-            let function = &crate::FUNCTIONS[index];
+        while index < crate::functions::FUNCTIONS.len() {
+            let function = &crate::functions::FUNCTIONS[index];
             if function.module as u8 == self as u8 && function.slot >= size {
                 size = function.slot + 1;
             }

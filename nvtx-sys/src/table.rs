@@ -167,7 +167,7 @@ macro_rules! with_function_table {
                 /// Ends a range and adds payloads to it.
                 6 nvtxRangeEndPayload(domain: nvtxDomainHandle_t, id: nvtxRangeId_t, payloads: *const nvtxPayloadData_t, count: usize);
                 /// Whether the tool wants a domain. A tool that does not say wants them all.
-                7 nvtxDomainIsEnabled(domain: nvtxDomainHandle_t) -> u8 = u8::from($crate::Attached::get().is_some());
+                7 nvtxDomainIsEnabled(domain: nvtxDomainHandle_t) -> u8 = u8::from($crate::__private::Attached::get().is_some());
                 /// Reads the tool's clock.
                 8 nvtxTimestampGet() -> i64 = 0;
                 /// Registers a clock.

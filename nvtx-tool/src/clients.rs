@@ -1,7 +1,7 @@
 //! The clients in this process that are built on our `nvtx-sys`, and what they offer beyond NVTX.
 #![allow(unsafe_code)]
 
-use nvtx_sys::offer::{Offer, Text};
+use nvtx_sys::__private::offer::{Offer, Text};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicPtr, Ordering::*};
 
@@ -18,6 +18,7 @@ pub(crate) unsafe fn add(offer: *const Offer) {
     }
 }
 
+/// What each of those clients offers.
 pub fn offers() -> impl Iterator<Item = &'static Offer> {
     // SAFETY: `add`'s contract.
     OFFERS.iter().map_while(|place| unsafe { place.load(Acquire).as_ref() })

@@ -5,6 +5,7 @@ use crate::callbacks::for_each_callback;
 use crate::decode::types::note_long_double;
 use crate::receiver::Receiver;
 use crate::{Fault, Unsupported};
+use nvtx_sys::__private::{Module, offer};
 use nvtx_sys::*;
 use std::ffi::{c_int, c_uint};
 

@@ -4,6 +4,7 @@
 use crate::Tool;
 use crate::adapter::{self, Decoding, TOOL};
 use crate::handshake;
+use nvtx_sys::__private::os;
 use nvtx_sys::*;
 use std::ffi::c_int;
 
@@ -70,7 +71,6 @@ macro_rules! export_tool {
 
 /// # Safety
 /// `tables` must be a client's, by the injection protocol.
-#[doc(hidden)]
 pub unsafe fn serve<T: Tool>(tables: NvtxGetExportTableFunc_t, make: impl FnOnce() -> Option<T>) -> c_int {
     // Even if we refuse and the client closes us: `make` may have started something.
     os::pin_this_library();
@@ -83,7 +83,6 @@ pub unsafe fn serve<T: Tool>(tables: NvtxGetExportTableFunc_t, make: impl FnOnce
 
 /// # Safety
 /// `module` must be a client's, by the injection protocol.
-#[doc(hidden)]
 pub unsafe fn serve_extension(module: *mut nvtxExtModuleInfo_t) -> c_int {
     // SAFETY: the caller's contract.
     TOOL.get().copied().flatten().map_or(0, |_| unsafe { handshake::serve_extension::<Decoding>(module) })

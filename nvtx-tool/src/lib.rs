@@ -42,23 +42,19 @@ mod adapter;
 mod balance;
 mod callbacks;
 mod capture;
-#[doc(hidden)]
 mod clients;
 mod clock;
 mod counted;
-#[doc(hidden)]
 mod decode;
 mod event;
 mod fault;
 mod halves;
-#[doc(hidden)]
 mod handshake;
 mod host;
-#[doc(hidden)]
 mod receiver;
-#[doc(hidden)]
 mod registry;
 mod scope;
+mod text;
 mod tool;
 mod unsupported;
 
@@ -73,7 +69,7 @@ pub use unsupported::Unsupported;
 
 /// The calling thread's native id, as [`Tool::name_thread`] gets it.
 pub fn thread_id() -> u32 {
-    nvtx_sys::os::thread_id()
+    nvtx_sys::__private::os::thread_id()
 }
 
 /// For `export_tool!`, and for the recorder, which is released in step. No part of the API.
@@ -82,14 +78,15 @@ pub mod __private {
     pub use crate::callbacks::with_values;
     pub use crate::clients::{early_thread_name, offers, rust_thread_name};
     pub use crate::clock::cycles;
+    pub use crate::decode::counter::Counter;
     pub use crate::decode::payload::Payloads;
     pub use crate::decode::roles::Attributes;
-    pub use crate::decode::text::Text;
     pub use crate::decode::visitor::{Item, Visitor};
     pub use crate::halves::{Half, Halves, Joined};
     pub use crate::host::{serve, serve_extension};
     pub use crate::receiver::{Call, Name, Number, Reading, Receiver, Values, When};
-    pub use crate::registry::{Counter, DomainId, category_changes};
+    pub use crate::registry::{DomainId, category_changes};
+    pub use crate::text::Text;
     pub use nvtx_sys::{NvtxGetExportTableFunc_t, nvtxExtModuleInfo_t};
 
     /// The entry points for a `Receiver`.

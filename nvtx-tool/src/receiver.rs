@@ -3,23 +3,32 @@
 //! Nothing on the way here allocates, takes a lock or uses a thread-local. [`Tool`](crate::Tool) is
 //! served by one receiver, which decodes everything. The recorder is another.
 
+use crate::decode::counter::Counter;
 use crate::decode::payload::Payloads;
+use crate::decode::roles::Attributes;
+use crate::decode::visitor::Item;
 use crate::halves::Half;
-use crate::registry::{self, Counter, DomainId};
+use crate::registry::{self, DomainId};
+use crate::text::Text;
 use crate::{Fault, Unsupported};
 use std::ffi::c_int;
 
 /// A mark, or the opening of a range.
 #[derive(Clone, Copy)]
 pub struct Call<'a> {
+    /// Its domain.
     pub domain: DomainId,
+    /// Its name.
     pub name: Name<'a>,
     /// 0 for none.
     pub category: u32,
+    /// Its colour as `0xAARRGGBB`, if any.
     pub color: Option<u32>,
+    /// Its payload.
     pub values: Values<'a>,
 }
 
+/// An event's name, as the client sent it.
 #[derive(Clone, Copy)]
 pub enum Name<'a> {
     /// A string's handle, which has not been looked up.
@@ -33,24 +42,34 @@ pub enum Name<'a> {
 /// What an event carries beside its attributes.
 #[derive(Clone, Copy)]
 pub enum Values<'a> {
+    /// Nothing.
     None,
+    /// One scalar payload.
     Number(Number),
+    /// Structured payloads, which have not been read yet.
     Payloads(&'a Payloads<'a>),
 }
 
+/// A scalar payload.
 #[derive(Clone, Copy, Debug)]
 pub enum Number {
+    /// A signed integer.
     Signed(i64),
+    /// An unsigned integer.
     Unsigned(u64),
+    /// A floating-point number.
     Float(f64),
     /// The range is a span's life, with this parent or 0. Only the recorder is sent these.
     Span {
+        /// The id of its parent's life.
         parent: u64,
+        /// Whether the program also wants it as a start/end range.
         is_range_too: bool,
     },
 }
 
 impl<'a> Call<'a> {
+    /// A call with nothing but a name.
     #[inline(always)]
     pub fn new(domain: DomainId, name: Name<'a>) -> Self {
         Self { domain, name, category: 0, color: None, values: Values::None }
@@ -60,14 +79,28 @@ impl<'a> Call<'a> {
     pub fn with_name<R>(&self, then: impl FnOnce(&str) -> R) -> R {
         match self.name {
             Name::Registered(handle) => then(registry::string(self.domain, handle)),
-            Name::Text(bytes) | Name::AtSite(bytes, _) => crate::decode::text::Text::narrow(bytes).with_str(then),
+            Name::Text(bytes) | Name::AtSite(bytes, _) => Text::narrow(bytes).with_str(then),
         }
+    }
+}
+
+impl Attributes<'_> {
+    /// Passes on the call with these attributes in place of its own.
+    pub(crate) fn over<R>(&self, call: Call<'_>, then: impl FnOnce(&Call<'_>) -> R) -> R {
+        let call = Call { category: self.category.unwrap_or(call.category), color: self.color.or(call.color), ..call };
+        let (text, name) = match self.name {
+            Some(Item::Text(text)) => (text, None),
+            Some(Item::Registered(handle)) => (Text::narrow(b""), Some(Name::Registered(handle))),
+            _ => (Text::narrow(b""), Some(call.name)),
+        };
+        text.with_narrow(|text| then(&Call { name: name.unwrap_or(Name::Text(text)), ..call }))
     }
 }
 
 /// The times and place of a deferred event, on the clock of [`now`](crate::now).
 #[derive(Clone, Copy)]
 pub struct When {
+    /// When it began.
     pub start: u64,
     /// `None` for a mark.
     pub end: Option<u64>,
@@ -92,6 +125,7 @@ pub struct Reading {
 
 /// Each function runs on the thread that made the NVTX call, and none may unwind.
 pub trait Receiver: 'static {
+    /// A moment was marked.
     fn mark(call: &Call<'_>);
     /// Gives the range's depth in its domain, from 0, or -1.
     fn push(call: &Call<'_>) -> c_int;
@@ -101,14 +135,23 @@ pub trait Receiver: 'static {
     fn start(call: &Call<'_>) -> u64;
     /// The id is not 0. The receiver must notice one that it did not give.
     fn end(id: u64, values: Values<'_>);
+    /// An event came with times of its own.
     fn deferred(call: &Call<'_>, when: When);
+    /// A counter was sampled.
     fn sample(reading: Reading, values: Values<'_>);
+    /// The thread with this id was named.
     fn name_thread(thread: u32, name: &str);
+    /// Whether a domain's events are worth preparing.
     fn wants(domain: DomainId) -> bool;
+    /// The client made a mistake.
     fn fault(fault: Fault);
+    /// The client used something that is not decoded.
     fn unsupported(what: Unsupported);
 
+    /// A domain was created, perhaps again.
     fn create_domain(_domain: DomainId) {}
+    /// A category was named.
     fn name_category(_domain: DomainId, _id: u32, _name: &str) {}
+    /// A CUDA or OpenCL object, or another resource, was named.
     fn name_object(_kind: &'static str, _handle: u64, _name: &str) {}
 }

@@ -3,10 +3,10 @@
 //!
 //! A domain's or string's handle is a small number above a base, and is looked up before it is trusted.
 
-use crate::decode::semantics::Semantics;
 use crate::fault::{Fault, OrFault};
 use crate::{Category, Domain, clients};
-use nvtx_sys::{AppendMap, NVTX_PAYLOAD_SCHEMA_ID_DYNAMIC_START, NVTX_PAYLOAD_SCHEMA_ID_STATIC_START, Texts};
+use nvtx_sys::__private::{AppendMap, Texts};
+use nvtx_sys::{NVTX_PAYLOAD_SCHEMA_ID_DYNAMIC_START, NVTX_PAYLOAD_SCHEMA_ID_STATIC_START};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
 
 const DOMAIN_HANDLES: usize = 0x1000_0000;
@@ -56,23 +56,6 @@ fn key(domain: DomainId, id: u64) -> u64 {
     id ^ u64::from(domain.0) << 36
 }
 
-/// A counter, or a group of them.
-#[derive(Default)]
-pub struct Counter {
-    /// What it was registered as.
-    pub name: &'static str,
-    /// The unit of those of its values that have none of their own.
-    pub unit: Option<&'static str>,
-    /// In that unit.
-    pub(crate) limits: (Option<f64>, Option<f64>),
-    pub(crate) schema: u64,
-    /// For one integer, the largest of its type.
-    pub(crate) largest: Option<f64>,
-    pub(crate) semantics: Semantics,
-}
-
-pub(crate) static COUNTERS: Table<Counter> = Table::new();
-
 /// The number of each category's name among the texts.
 static CATEGORIES: Table<AtomicU32> = Table::new();
 static CATEGORY_CHANGES: AtomicU32 = AtomicU32::new(0);
@@ -89,6 +72,7 @@ pub(crate) fn intern(text: &str) -> Option<&'static str> {
 }
 
 impl DomainId {
+    /// The domain of events that name none.
     pub const GLOBAL: Self = Self(0);
 
     pub(crate) fn create(name: &str) -> Option<Self> {

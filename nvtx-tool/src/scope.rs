@@ -1,9 +1,9 @@
 //! NVTX's scopes, which say where an event or a counter belongs. Here a scope is the name of a track.
 
 use crate::Unsupported;
-use crate::decode::text::Text;
 use crate::registry::{self, DomainId, Table};
-use nvtx_sys::scratch::with_values;
+use crate::text::Text;
+use nvtx_sys::__private::scratch::with_values;
 use nvtx_sys::*;
 use std::io::Write;
 

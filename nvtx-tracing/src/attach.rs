@@ -1,5 +1,6 @@
 //! Lets `nvtx-record attach` reach a program that has only spans.
 
+use nvtx::sys::__private::{may_attach_later, offer};
 use std::sync::Once;
 use std::time::Duration;
 
@@ -19,7 +20,7 @@ const INTERVAL: Duration = Duration::from_millis(100);
 /// A forked child does not have the thread.
 pub fn allow_attach() {
     static STARTED: Once = Once::new();
-    if cfg!(target_os = "linux") && (nvtx::sys::may_attach_later() || nvtx::sys::offer::recorder().is_some()) {
+    if cfg!(target_os = "linux") && (may_attach_later() || offer::recorder().is_some()) {
         STARTED.call_once(|| {
             let _ = std::thread::Builder::new().name("nvtx-attach".into()).spawn(|| {
                 loop {

@@ -1,52 +1,13 @@
-//! The layer's options, and the choice of the form in which it joins a subscriber.
+//! Sets the layer's options, and chooses the form in which it joins a subscriber.
 
 use crate::NvtxSubscriber;
 use crate::idle::{Unfiltered, WhenAttached};
 use crate::layer::NvtxLayer;
-use crate::spans::Options;
-use nvtx::Domain;
+use crate::options::{Domains, Fields, Options, Spans};
 use tracing_core::{Interest, Metadata, Subscriber};
 use tracing_subscriber::Layer;
 use tracing_subscriber::layer::{Context, Filter, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
-
-/// What a span is shown as.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Spans {
-    /// A push/pop range for each entry, on the entering thread. A task shows as one slice a poll.
-    #[default]
-    Entries,
-    /// One start/end range from the span's creation until it closes.
-    Lifetime,
-    /// Both of those.
-    Both,
-}
-
-/// Which domain spans and events go to.
-#[derive(Clone, Copy, Debug)]
-#[non_exhaustive]
-pub enum Domains {
-    /// This one, which may be `Domain::global()`; the default is one called `tracing`.
-    /// Spans share its push/pop stack with any
-    /// `nvtx::scope!` in it, so the two must nest.
-    One(&'static Domain),
-    /// A domain for each crate, named after it.
-    PerCrate,
-}
-
-/// How fields reach the tool.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Fields {
-    /// As typed payloads, under their names.
-    #[default]
-    Payloads,
-    /// In the name, as `step{batch=7}`, for tools without payloads. Such names are not registered.
-    InName,
-    /// Not at all. An event's message and the `nvtx.*` fields still count.
-    Dropped,
-}
 
 /// The filter of a [`Builder`] that was given none.
 #[derive(Clone, Copy, Debug)]
@@ -70,16 +31,7 @@ pub struct Builder<F = NoFilter> {
 
 /// Starts from the defaults of [`layer`](crate::layer()).
 pub fn builder() -> Builder {
-    static TRACING: Domain = Domain::new("tracing");
-    Builder {
-        options: Options {
-            spans: Spans::default(),
-            domains: Domains::One(&TRACING),
-            fields: Fields::default(),
-            has_ids: false,
-        },
-        filter: None,
-    }
+    Builder { options: Options::default(), filter: None }
 }
 
 impl<F> Builder<F> {
@@ -143,7 +95,7 @@ impl<F: Layer<NvtxSubscriber> + Send + Sync> Builder<F> {
 
 fn set_global(subscriber: impl Subscriber + Send + Sync) {
     if let Err(error) = tracing_core::dispatcher::set_global_default(tracing_core::Dispatch::new(subscriber)) {
-        nvtx::sys::log(&format_args!("spans are not shown: {error}"));
+        nvtx::sys::__private::log(&format_args!("spans are not shown: {error}"));
     }
 }
 

@@ -1,7 +1,7 @@
 //! What is worked out once for each `tracing` call site.
 
-use nvtx::__private::{Field, FieldType, NameSite, ReadyPush, Shape};
-use nvtx::sys::AppendMap;
+use nvtx::__private::{Field, FieldType, NameSite, ReadyPush, Shape, string_with_origin};
+use nvtx::sys::__private::AppendMap;
 use nvtx::{Color, Domain, Event, RegisteredString};
 use once_cell::race::OnceRef;
 use tracing_core::{Level, Metadata};
@@ -94,7 +94,7 @@ impl Site {
         let origin = format!("{place}\t{}\t{}", metadata.target(), metadata.level()).leak();
         Self {
             metadata,
-            name: RegisteredString::with_origin(metadata.name(), origin),
+            name: string_with_origin(metadata.name(), origin),
             origin: NameSite::new(origin),
             color: color_of(metadata),
             push: ReadyPush::new(color_of(metadata)),

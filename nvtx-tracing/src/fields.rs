@@ -2,9 +2,9 @@
 //!
 //! This runs the user's `Debug`, so it is never called with a lock or borrow held that such code could want.
 
-use crate::builder::Fields;
 use crate::callsite::{Role, Site, Type, domain_of};
-use nvtx::__private::{FieldSet, FieldType, Scalar, SetPayload, Source};
+use crate::options::Fields;
+use nvtx::__private::{FieldSet, FieldType, Scalar, SetPayload, Source, name_at};
 use nvtx::{Color, Domain, Event, Name};
 use std::cell::{Cell, RefCell};
 use std::fmt::{self, Debug, Display};
@@ -110,9 +110,9 @@ impl Values {
             let name = if self.named_by.is_some() { &self.name } else { site.metadata.name() };
             let fields: Vec<_> = self.in_name.iter().map(|(name, value)| format!("{name}={value}")).collect();
             with_fields = format!("{name}{{{}}}", fields.join(" "));
-            Name::from(&with_fields).at(&site.origin)
+            name_at(Name::from(&with_fields), &site.origin)
         } else if self.named_by.is_some() {
-            Name::from(&self.name).at(&site.origin)
+            name_at(Name::from(&self.name), &site.origin)
         } else {
             Name::from(&site.name)
         };
@@ -121,14 +121,14 @@ impl Values {
     }
 }
 
-pub(crate) struct Collector<'a> {
+pub(crate) struct FieldReader<'a> {
     pub(crate) values: &'a mut Values,
     pub(crate) site: &'static Site,
     pub(crate) mode: Fields,
     pub(crate) wants_log_domain: bool,
 }
 
-impl Collector<'_> {
+impl FieldReader<'_> {
     #[inline]
     fn role(&self, field: &Field) -> Role {
         self.site.fields.get(field.index()).map_or(Role::LogOther, |slot| slot.role)
@@ -231,7 +231,7 @@ impl Collector<'_> {
     }
 }
 
-impl Visit for Collector<'_> {
+impl Visit for FieldReader<'_> {
     fn record_i64(&mut self, field: &Field, value: i64) {
         self.number(field, Type::I64, value, value.to_ne_bytes(), Scalar::I64(value), value.try_into().ok());
     }

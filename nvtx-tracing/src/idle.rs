@@ -5,6 +5,7 @@
 //! user's hint would do the same to a lesser degree, so this filter never gives one.
 
 use crate::layer::NvtxLayer;
+use nvtx::sys::__private::{on_change, wants_events};
 use std::any::TypeId;
 use tracing_core::subscriber::NoSubscriber;
 use tracing_core::{Dispatch, Event, Interest, Metadata, Subscriber, span};
@@ -15,7 +16,7 @@ use tracing_subscriber::registry::LookupSpan;
 
 /// Has every call site ask its subscribers again whenever a tool begins or ceases to want events.
 pub(crate) fn follow_the_tool() {
-    nvtx::sys::on_change(&(ask_call_sites_again as fn()));
+    on_change(&(ask_call_sites_again as fn()));
 }
 
 fn ask_call_sites_again() {
@@ -37,7 +38,7 @@ impl<S, F: Filter<S>> Filter<S> for WhenAttached<F> {
 
     fn callsite_enabled(&self, metadata: &'static Metadata<'static>) -> Interest {
         let too_verbose = || self.0.max_level_hint().is_some_and(|hint| *metadata.level() > hint);
-        if !nvtx::sys::wants_events() || too_verbose() { Interest::never() } else { self.0.callsite_enabled(metadata) }
+        if !wants_events() || too_verbose() { Interest::never() } else { self.0.callsite_enabled(metadata) }
     }
 
     fn event_enabled(&self, event: &Event<'_>, context: &Context<'_, S>) -> bool {

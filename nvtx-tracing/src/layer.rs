@@ -1,8 +1,9 @@
 //! The layer: finds the slot of each of the registry's spans, and hands the work to `spans`.
 
 use crate::callsite::Site;
+use crate::options::Options;
 use crate::slots::Slot;
-use crate::spans::{Options, Spanner, abandon};
+use crate::spans::{Spanner, abandon};
 use crate::stack;
 use crate::stream::{self, Tie};
 use once_cell::race::OnceBox;

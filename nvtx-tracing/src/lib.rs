@@ -34,6 +34,7 @@ mod callsite;
 mod fields;
 mod idle;
 mod layer;
+mod options;
 mod slots;
 mod spans;
 mod stack;
@@ -42,7 +43,8 @@ mod stream;
 mod subscriber;
 
 pub use attach::allow_attach;
-pub use builder::{Builder, Domains, Fields, NoFilter, Spans, builder};
+pub use builder::{Builder, NoFilter, builder};
+pub use options::{Domains, Fields, Spans};
 #[cfg(feature = "cudarc")]
 pub use stream::StreamSpan;
 pub use subscriber::NvtxSubscriber;

@@ -1,24 +1,16 @@
 //! What becomes of spans and events. The layer and our own subscriber both come here.
 
-use crate::builder::{Domains, Fields, Spans};
 use crate::callsite::Site;
-use crate::fields::{Collector, Values};
+use crate::fields::{FieldReader, Values};
+use crate::options::{Domains, Fields, Options, Spans};
 use crate::slots::{Rest, Slot};
 use crate::stack::{self, Look, Who};
 use crate::stream::Tie;
 use nvtx::__private::{Attached, add_fields, begin_span, end_span, is_thread_named, link, name_thread_by_default};
 use nvtx::Domain;
-use nvtx::sys::offer::{self, link as kind};
+use nvtx::sys::__private::offer::{self, link as kind};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use tracing_core::{Event, span};
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Options {
-    pub(crate) spans: Spans,
-    pub(crate) domains: Domains,
-    pub(crate) fields: Fields,
-    pub(crate) has_ids: bool,
-}
 
 #[derive(Debug)]
 pub(crate) struct Spanner {
@@ -64,9 +56,9 @@ impl Spanner {
         }
     }
 
-    fn collector<'a>(&self, site: &'static Site, values: &'a mut Values) -> Collector<'a> {
+    fn collector<'a>(&self, site: &'static Site, values: &'a mut Values) -> FieldReader<'a> {
         let wants_log_domain = matches!(self.options.domains, Domains::PerCrate);
-        Collector { values, site, mode: self.options.fields, wants_log_domain }
+        FieldReader { values, site, mode: self.options.fields, wants_log_domain }
     }
 
     /// Whether its site is all there is to know of any span from there.

@@ -7,8 +7,8 @@ use crate::callsite::Site;
 use crate::fields::Values;
 use crate::slots::Slot;
 use crate::stream::{DeviceRange, Tie};
-use nvtx::__private::{Attached, link, push_inline};
-use nvtx::sys::offer::link as kind;
+use nvtx::__private::{Attached, CLOSED_SCOPE, link, push_inline};
+use nvtx::sys::__private::offer::link as kind;
 use nvtx::{Domain, ScopeGuard};
 use std::cell::{Cell, RefCell};
 use std::mem::ManuallyDrop;
@@ -17,7 +17,7 @@ use tracing_core::span::Id;
 thread_local! {
     static STACK: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) };
     static TOP: Top = const {
-        Top { who: Cell::new(NOBODY), look: Cell::new(None), range: Cell::new(ManuallyDrop::new(ScopeGuard::CLOSED)), below: Cell::new(None) }
+        Top { who: Cell::new(NOBODY), look: Cell::new(None), range: Cell::new(ManuallyDrop::new(CLOSED_SCOPE)), below: Cell::new(None) }
     };
     static NEWEST: Cell<Option<(Who, &'static Site)>> = const { Cell::new(None) };
 }
@@ -43,7 +43,7 @@ impl Top {
     #[inline(always)]
     fn take_range(&self) -> ScopeGuard {
         self.who.set(NOBODY);
-        ManuallyDrop::into_inner(self.range.replace(ManuallyDrop::new(ScopeGuard::CLOSED)))
+        ManuallyDrop::into_inner(self.range.replace(ManuallyDrop::new(CLOSED_SCOPE)))
     }
 }
 

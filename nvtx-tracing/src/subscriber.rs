@@ -1,9 +1,11 @@
 //! A subscriber with no registry, for programs that want only profiling.
 
+use crate::options::Options;
 use crate::slots::Slot;
-use crate::spans::{Options, Spanner};
+use crate::spans::Spanner;
 use crate::stack;
 use crate::stream::Tie;
+use nvtx::sys::__private::wants_events;
 use std::num::NonZeroU64;
 use std::sync::OnceLock;
 use std::sync::atomic::Ordering::*;
@@ -74,15 +76,15 @@ impl Subscriber for NvtxSubscriber {
     }
 
     fn register_callsite(&self, _: &'static Metadata<'static>) -> Interest {
-        if nvtx::sys::wants_events() { Interest::always() } else { Interest::never() }
+        if wants_events() { Interest::always() } else { Interest::never() }
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
-        (!nvtx::sys::wants_events()).then_some(LevelFilter::OFF)
+        (!wants_events()).then_some(LevelFilter::OFF)
     }
 
     fn enabled(&self, _: &Metadata<'_>) -> bool {
-        nvtx::sys::wants_events()
+        wants_events()
     }
 
     fn new_span(&self, attributes: &span::Attributes<'_>) -> span::Id {

@@ -8,6 +8,7 @@ use crate::guard::{RangeGuard, ScopeGuard};
 use crate::payload::IntoPayload;
 use crate::text::Source;
 use core::ffi::{c_char, c_int};
+use nvtx_sys::__private::{Attached, offer};
 use nvtx_sys::*;
 
 type Global<A> = unsafe extern "system" fn(*const nvtxEventAttributes_t) -> A;

@@ -3,7 +3,7 @@
 use crate::domain::{Domain, Target};
 use crate::registry::PerDomain;
 use crate::text::Source;
-use nvtx_sys::Attached;
+use nvtx_sys::__private::Attached;
 
 /// A numbered group of events with a name, which the tool learns in each domain that uses it.
 ///

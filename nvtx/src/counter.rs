@@ -10,6 +10,7 @@ use crate::text::{MAX_FIELD_LEN, MAX_NAME_LEN, Source, Text};
 use core::ffi::c_void;
 use core::marker::PhantomData;
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use nvtx_sys::__private::{Attached, Ready};
 use nvtx_sys::*;
 
 /// A value that the profiler plots over time: an `i64`, an `f64`, or a group of them from a struct

@@ -5,7 +5,8 @@ use crate::event::Name;
 use crate::registry::{Cached, Interned, to_bits, to_handle};
 use crate::text::Source;
 use core::ptr::null_mut;
-use nvtx_sys::{Attached, nvtxDomainHandle_t, nvtxStringHandle_t};
+use nvtx_sys::__private::{Attached, early, may_attach_later};
+use nvtx_sys::{nvtxDomainHandle_t, nvtxStringHandle_t};
 
 /// A group of events with its own rows, its own push/pop stack and its own categories.
 ///
@@ -63,8 +64,8 @@ impl Domain {
     pub fn name_category<'a>(&'static self, id: u32, name: impl Into<Name<'a>>) {
         match Attached::present() {
             Some(tool) => self.target(tool).name_category(id, name.into().source()),
-            None if nvtx_sys::may_attach_later() => Source::Str(self.name).with_str(|domain| {
-                name.into().source().with_str(|name| nvtx_sys::early::name_category(domain, id, name));
+            None if may_attach_later() => Source::Str(self.name).with_str(|domain| {
+                name.into().source().with_str(|name| early::name_category(domain, id, name));
             }),
             None => {}
         }

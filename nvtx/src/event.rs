@@ -9,7 +9,8 @@ use crate::text::Source;
 use crate::{Color, ScopeGuard};
 use core::ffi::CStr;
 use core::fmt::Arguments;
-use nvtx_sys::{Attached, nvtxStringHandle_t};
+use nvtx_sys::__private::{Attached, offer};
+use nvtx_sys::nvtxStringHandle_t;
 
 /// A name: made from a `&str`, `&String`, `&CStr`, `format_args!` or a
 /// [`&RegisteredString`](crate::RegisteredString).
@@ -58,9 +59,8 @@ impl<'a> Name<'a> {
     }
 
     /// Gives a computed name an origin. The site must be used for no registered name.
-    #[doc(hidden)]
     #[inline(always)]
-    pub fn at(self, site: &'static NameSite) -> Self {
+    pub(crate) fn at(self, site: &'static NameSite) -> Self {
         match self.0 {
             Form::Text(source, _) => Self(Form::Text(source, Some(site))),
             Form::Registered(..) => self,
@@ -71,7 +71,7 @@ impl<'a> Name<'a> {
     #[inline(always)]
     pub(crate) fn origin(self, target: Target) -> Option<usize> {
         let Form::Text(_, site) = self.0 else { return None };
-        let site = site.filter(|_| nvtx_sys::offer::recorder().is_some())?;
+        let site = site.filter(|_| offer::recorder().is_some())?;
         Some(site.handle(target, "").addr()).filter(|&handle| handle != 0)
     }
 }
@@ -220,8 +220,13 @@ pub(crate) fn send<'a, A: Action<Output: Default>, P: IntoPayload, E: Into<Event
     }
 }
 
+/// Gives a computed name an origin. The site must be used for no registered name.
+#[inline(always)]
+pub fn name_at<'a>(name: Name<'a>, site: &'static NameSite) -> Name<'a> {
+    name.at(site)
+}
+
 /// `plain::push` for a caller that is already out of line and has seen the tool.
-#[doc(hidden)]
 #[inline(always)]
 pub fn push_inline<P: IntoPayload>(tool: Attached, event: Event<'_, P>) -> ScopeGuard {
     Push.perform(tool, event)

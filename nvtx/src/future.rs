@@ -8,7 +8,7 @@ use crate::{RangeGuard, RegisteredString, ScopeGuard};
 use core::any::type_name;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
-use nvtx_sys::Attached;
+use nvtx_sys::__private::Attached;
 use pin_project_lite::pin_project;
 
 /// Adds ranges to any future. The result is `Send` if the future is.
@@ -102,7 +102,6 @@ pin_project! {
 
 /// What `#[annotate]` wraps the body of an `async fn` in.
 #[inline(always)]
-#[doc(hidden)]
 pub fn polls<F>(event: OwnedEvent, future: F) -> Polls<F> {
     Polls { future, event }
 }

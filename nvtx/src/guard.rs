@@ -4,7 +4,8 @@
 use crate::Domain;
 use core::ffi::c_int;
 use core::marker::PhantomData;
-use nvtx_sys::{Attached, NVTX_NO_PUSH_POP_TRACKING, nvtxRangeId_t};
+use nvtx_sys::__private::Attached;
+use nvtx_sys::{NVTX_NO_PUSH_POP_TRACKING, nvtxRangeId_t};
 
 /// Ends a start/end range when dropped, on whichever thread that is. The default ends nothing.
 #[must_use = "the range ends when this guard is dropped: bind it with `let _guard = ...`, or use `nvtx::scope!`"]
@@ -33,10 +34,10 @@ impl RangeGuard {
     }
 }
 
-impl ScopeGuard {
-    #[doc(hidden)]
-    pub const CLOSED: Self = Self { domain: None, on_one_thread: PhantomData };
+/// A guard that opened no range, and so does nothing when dropped.
+pub const CLOSED_SCOPE: ScopeGuard = ScopeGuard { domain: None, on_one_thread: PhantomData };
 
+impl ScopeGuard {
     #[inline(always)]
     pub(crate) fn opened(domain: &'static Domain) -> Self {
         Self { domain: Some(domain), on_one_thread: PhantomData }

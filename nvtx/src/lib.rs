@@ -52,25 +52,20 @@
 //! call site to nothing, with the same types. That is not a feature because any one dependency
 //! could then silence the whole program.
 
-#[doc(hidden)]
 mod call;
 mod category;
 mod color;
-#[doc(hidden)]
 mod compat;
 mod counter;
 mod domain;
 mod event;
 mod guard;
 mod macros;
-#[doc(hidden)]
 mod origin;
 mod owned;
 mod payload;
-#[doc(hidden)]
 mod registry;
 mod relate;
-#[doc(hidden)]
 mod site;
 mod status;
 mod string;
@@ -104,7 +99,7 @@ pub use status::{Status, is_attached, set_enabled, status};
 pub use string::RegisteredString;
 pub use text::{MAX_FIELD_LEN, MAX_NAME_LEN};
 
-use nvtx_sys::sync as sync_primitives;
+use nvtx_sys::__private::sync as sync_primitives;
 
 /// For the macros and `nvtx-tracing`. Only the six functions that begin with `_` are here to stay:
 /// crates written for `nvtx` 1.3 call them.
@@ -116,8 +111,9 @@ pub mod __private {
     pub use crate::cuda::with_cudarc::{SharedRange, SharedStream};
     #[cfg(feature = "cuda")]
     pub use crate::cuda::{device::Device, launch::Launch};
-    pub use crate::event::push_inline;
+    pub use crate::event::{name_at, push_inline};
     pub use crate::future::polls;
+    pub use crate::guard::CLOSED_SCOPE;
     pub use crate::origin::NameSite;
     pub use crate::owned::{Keep, OwnedEvent};
     pub use crate::payload::field::{Element, FieldType, Shape, Visitor, visit};
@@ -130,7 +126,8 @@ pub mod __private {
         PlainSite, ReadyPush, category, color, domain, function_name, is_plain, keep_for_later, payload,
         send_formatted, send_function,
     };
-    pub use crate::text::{Source, contain};
+    pub use crate::string::string_with_origin;
+    pub use crate::text::Source;
     pub use crate::thread::{is_thread_named, is_tool_present, name_thread_by_default};
-    pub use nvtx_sys::Attached;
+    pub use nvtx_sys::__private::Attached;
 }

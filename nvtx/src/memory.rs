@@ -20,6 +20,7 @@ use crate::event::Name;
 use crate::registry::{to_bits, to_handle};
 use crate::text::Source;
 use core::ffi::c_void;
+use nvtx_sys::__private::Attached;
 use nvtx_sys::*;
 use std::sync::Arc;
 

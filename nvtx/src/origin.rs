@@ -3,7 +3,8 @@
 use crate::domain::{Domain, Target};
 use crate::registry::{PerDomain, to_bits, to_handle};
 use crate::text::Source;
-use nvtx_sys::{Attached, nvtxStringHandle_t, offer};
+use nvtx_sys::__private::{Attached, offer};
+use nvtx_sys::nvtxStringHandle_t;
 
 /// The handles of one site's name, and its origin as `offer::ORIGIN_FOLLOWS` describes that.
 #[derive(Debug)]

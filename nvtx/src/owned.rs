@@ -8,7 +8,7 @@ use crate::payload::IntoPayload;
 use crate::payload::set::{OwnedPayload, SetPayload};
 use crate::text::{Source, Terminated};
 use crate::{Color, Domain, ScopeGuard};
-use nvtx_sys::Attached;
+use nvtx_sys::__private::{Attached, cut_text};
 
 /// Names up to this length need no allocation. Every instrumented future has room for one.
 const INLINE: usize = 62;
@@ -67,7 +67,7 @@ impl OwnedEvent {
     #[inline(always)]
     pub(crate) fn for_later<P: IntoPayload>(event: Event<'_, P>, stand_in: &'static str) -> Self {
         let short = |text: &str| {
-            let (text, mut bytes) = (nvtx_sys::cut_text(text, INLINE), [0; INLINE]);
+            let (text, mut bytes) = (cut_text(text, INLINE), [0; INLINE]);
             bytes[..text.len()].copy_from_slice(text.as_bytes());
             OwnedName::Short(text.len() as u8, bytes)
         };

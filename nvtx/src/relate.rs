@@ -6,7 +6,8 @@ use crate::domain::Target;
 use crate::payload::set::OwnedPayload;
 use crate::payload::{Attach, IntoPayload};
 use crate::{Domain, Event};
-use nvtx_sys::{Attached, nvtxEventAttributes_t, offer};
+use nvtx_sys::__private::{Attached, offer};
+use nvtx_sys::nvtxEventAttributes_t;
 
 /// Does nothing under another tool.
 #[inline(always)]

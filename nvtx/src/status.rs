@@ -1,7 +1,8 @@
 //! What the instrumentation is connected to.
 
 use core::fmt;
-use nvtx_sys::{Attached, ToolStatus};
+use nvtx_sys::__private::{Attached, offer};
+use nvtx_sys::ToolStatus;
 use once_cell::race::OnceBox;
 
 /// The first failure of a CUDA call of ours.
@@ -30,7 +31,7 @@ pub fn is_attached() -> bool {
 /// It concerns the Rust code that shares this copy of the crate, and not C libraries. With the
 /// `tracing` layer, each change has `tracing` look at all of its call sites again.
 pub fn set_enabled(is_enabled: bool) {
-    nvtx_sys::set_enabled(is_enabled);
+    nvtx_sys::__private::set_enabled(is_enabled);
 }
 
 /// Says which tool is attached, or exactly why none is.
@@ -39,8 +40,8 @@ pub fn set_enabled(is_enabled: bool) {
 /// println!("{}", nvtx::status());
 /// ```
 pub fn status() -> Status {
-    let (tool, is_enabled) = (nvtx_sys::status(), nvtx_sys::is_enabled());
-    let is_idle = nvtx_sys::offer::recorder().is_some_and(|recorder| !(recorder.is_recording)());
+    let (tool, is_enabled) = (nvtx_sys::status(), nvtx_sys::__private::is_enabled());
+    let is_idle = offer::recorder().is_some_and(|recorder| !(recorder.is_recording)());
     Status { tool, cuda_error: CUDA_ERROR.get().cloned(), is_enabled, is_idle }
 }
 

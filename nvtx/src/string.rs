@@ -22,15 +22,15 @@ pub struct RegisteredString {
     handles: NameSite,
 }
 
+/// A string that tells our recorder where in the source it is used.
+pub const fn string_with_origin(text: &'static str, origin: &'static str) -> RegisteredString {
+    RegisteredString { text, handles: NameSite::new(origin) }
+}
+
 impl RegisteredString {
     /// A string to keep in a `static`.
     pub const fn new(text: &'static str) -> Self {
-        Self::with_origin(text, "")
-    }
-
-    #[doc(hidden)]
-    pub const fn with_origin(text: &'static str, origin: &'static str) -> Self {
-        Self { text, handles: NameSite::new(origin) }
+        string_with_origin(text, "")
     }
 
     /// The string with a text known only at run time. Each distinct text is kept for ever, here and

@@ -4,8 +4,9 @@
 use core::ffi::{CStr, c_char};
 use core::fmt::{self, Arguments, Write};
 use core::mem::MaybeUninit;
-pub use nvtx_sys::contain;
-use nvtx_sys::scratch::Scratch;
+use nvtx_sys::__private::contain;
+use nvtx_sys::__private::cut_text;
+use nvtx_sys::__private::scratch::Scratch;
 
 /// The most bytes of a name that reach a tool. A longer one is cut on a character boundary.
 ///
@@ -24,7 +25,6 @@ const REPLACEMENT: &str = "\u{FFFD}";
 
 /// Text in any of the forms that the API takes.
 #[derive(Clone, Copy, Debug)]
-#[doc(hidden)]
 pub enum Source<'a> {
     /// It may hold a NUL.
     Str(&'a str),
@@ -221,7 +221,7 @@ impl<const LIMIT: usize> Text<LIMIT> {
             });
         }
         let capacity = if self.long.is_some() { LIMIT } else { INLINE };
-        let fitting = nvtx_sys::cut_text(text, if self.cut > 0 { 0 } else { capacity - self.len }).len();
+        let fitting = cut_text(text, if self.cut > 0 { 0 } else { capacity - self.len }).len();
         if fitting < text.len() {
             self.cut = self.cut.saturating_add(text.len());
         }

@@ -1,9 +1,10 @@
 //! Thread names.
 #![allow(unsafe_code)]
 
-use crate::text::{Source, contain};
+use crate::text::Source;
 use core::cell::Cell;
-use nvtx_sys::Attached;
+use nvtx_sys::__private::contain;
+use nvtx_sys::__private::{Attached, early, may_attach_later, offer, os};
 
 /// In place of an epoch, for a thread that was named before there was a tool.
 const NAMED_EARLY: u32 = u32::MAX;
@@ -24,7 +25,7 @@ pub fn is_thread_named() -> bool {
 pub fn name_thread_by_default(tool: Attached) {
     #[cold]
     fn name(tool: Attached) {
-        let has_name = NAMED.replace(tool.epoch()) == NAMED_EARLY && nvtx_sys::offer::recorder().is_some();
+        let has_name = NAMED.replace(tool.epoch()) == NAMED_EARLY && offer::recorder().is_some();
         // `current` panics in the last destructors of a thread.
         if !has_name
             && let Some(thread) = contain(std::thread::current)
@@ -48,8 +49,8 @@ pub fn is_tool_present() -> bool {
 pub(crate) fn name(name: Source<'_>) {
     match Attached::present() {
         Some(tool) => send(tool, name),
-        None if nvtx_sys::may_attach_later() => {
-            name.with_str(nvtx_sys::early::name_own_thread);
+        None if may_attach_later() => {
+            name.with_str(early::name_own_thread);
             NAMED.set(NAMED_EARLY);
         }
         None => {}
@@ -61,6 +62,6 @@ fn send(tool: Attached, name: Source<'_>) {
     NAMED.set(tool.epoch());
     if let Some(send) = tool.nvtxNameOsThreadA() {
         // SAFETY: the name is a C string that lives through the call.
-        name.with_c_string(|name| unsafe { send(nvtx_sys::os::thread_id(), name) });
+        name.with_c_string(|name| unsafe { send(os::thread_id(), name) });
     }
 }

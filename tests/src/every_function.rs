@@ -1,6 +1,7 @@
 //! Calls all 105 functions with made-up arguments, from Rust and as C source, so that the two can be
 //! compared. The pointers point nowhere: use no tool, or the raw tool with `addresses`.
 
+use nvtx_sys::__private::FUNCTIONS;
 use nvtx_sys::*;
 use std::ffi::{c_char, c_int, c_void};
 use std::fmt::Write;

@@ -8,6 +8,7 @@ mod gpu;
 
 use gpu::{Gpu, MS, flush};
 use nvtx::cuda;
+use nvtx::sys::__private::hash_of;
 use nvtx_tests::{Program, double, is_slowed, program};
 use nvtx_tool::{Capture, Kind, now};
 use std::time::Duration;
@@ -103,7 +104,7 @@ fn stream_ranges_are_placed_well_on_shared_queues_with_latency_and_drift() {
 fn stream_ranges_of_uneven_length_are_placed_well() {
     let settings = ["queues=1 drift=0 latency=400 jitter=100", "queues=1 drift=-500 backlog=10000 seed=6"];
     under_each(&settings, || {
-        let uneven = |kernel| MS / 10 + nvtx::sys::hash_of(kernel) % (8 * MS);
+        let uneven = |kernel| MS / 10 + hash_of(kernel) % (8 * MS);
         program(|| assert_nearly_all_within_100_microseconds(&run_steps(10, 100, uneven, false)))
     });
 }

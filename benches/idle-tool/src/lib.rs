@@ -1,6 +1,7 @@
 //! A tool whose callbacks all return at once, so that a benchmark under it measures the client.
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn, non_snake_case)]
 
+use nvtx_sys::__private::Module;
 use nvtx_sys::*;
 use std::ffi::{c_char, c_int, c_void};
 

@@ -2,7 +2,8 @@
 #![allow(unsafe_code, non_snake_case)]
 
 use nvtx_record::__private::{Recorder, serve_client, start_from_env};
-use nvtx_sys::{NvtxGetExportTableFunc_t, nvtxExtModuleInfo_t, os};
+use nvtx_sys::__private::{contain, os};
+use nvtx_sys::{NvtxGetExportTableFunc_t, nvtxExtModuleInfo_t};
 use nvtx_tool::__private::handshake;
 use std::ffi::c_int;
 use std::sync::OnceLock;
@@ -15,10 +16,12 @@ unsafe extern "system" fn InitializeInjectionNvtx2(tables: NvtxGetExportTableFun
     // Even if we refuse and the client closes us, a handler of ours may be registered.
     os::pin_this_library();
     let _error = os::KeptError::new();
-    let begin = || start_from_env().inspect_err(|error| nvtx_sys::log(&format_args!("cannot record: {error}"))).is_ok();
+    let begin = || {
+        start_from_env().inspect_err(|error| nvtx_sys::__private::log(&format_args!("cannot record: {error}"))).is_ok()
+    };
     // Beginning allocates, and the allocator may be another client. That one need not wait.
     let is_nested = IS_BEGINNING.replace(true);
-    let accepts = is_nested || *HAS_BEGUN.get_or_init(|| nvtx_sys::contain(begin).unwrap_or(false));
+    let accepts = is_nested || *HAS_BEGUN.get_or_init(|| contain(begin).unwrap_or(false));
     IS_BEGINNING.set(is_nested);
     // SAFETY: whoever calls this export is an NVTX client.
     if accepts { unsafe { serve_client(tables) } } else { 0 }

@@ -1,6 +1,7 @@
 //! What the three stages say to one another, in no format's terms.
 
 use super::Kind;
+use nvtx_sys::__private::hash_of;
 use nvtx_tool::__private::Half;
 use std::cell::{Cell, OnceCell};
 use std::rc::Rc;
@@ -79,7 +80,7 @@ pub(super) enum Amended {
 impl Field {
     /// An end of the arrow that `key` stands for.
     pub(super) fn flow(key: impl std::hash::Hash) -> Self {
-        Self { name: String::new(), value: Value::Flow(nvtx_sys::hash_of(key)) }
+        Self { name: String::new(), value: Value::Flow(hash_of(key)) }
     }
 
     /// Its name and its value. `None` if it is not shown as a value.

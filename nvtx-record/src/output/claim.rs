@@ -4,6 +4,7 @@
 //! run has written there meanwhile, it takes a name of its own. Looking and renaming happen under a lock,
 //! which is a file made exclusively, since that works on network file systems too.
 
+use nvtx_sys::__private::hash_of;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -61,6 +62,7 @@ impl Claim {
         Self { path: path.into(), may_replace: older.map_or(MayReplace::Nothing, MayReplace::Only), tag }
     }
 
+    /// The name that was asked for.
     pub fn path(&self) -> &Path {
         &self.path
     }
@@ -101,7 +103,7 @@ fn put_if(file: &Path, may_replace: &MayReplace, put: impl Fn(&Path) -> io::Resu
         MayReplace::Nothing => None,
         MayReplace::Only(stamp) => Some(stamp),
     };
-    let lock = file.with_file_name(format!(".nvtx-{:016x}.lock", nvtx_sys::hash_of(file.file_name())));
+    let lock = file.with_file_name(format!(".nvtx-{:016x}.lock", hash_of(file.file_name())));
     if Stamp::of(&lock).is_some_and(|lock| lock.modified.elapsed().is_ok_and(|age| age > ABANDONED)) {
         let _ = std::fs::remove_file(&lock);
     }

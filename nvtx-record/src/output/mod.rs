@@ -9,6 +9,7 @@ mod claim;
 pub use claim::{Claim, with_tag};
 
 use crate::Error;
+use nvtx_sys::__private::hash_of;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -122,7 +123,7 @@ impl Output {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             opened => Some(opened?.metadata()?),
         };
-        let unique = nvtx_sys::hash_of((std::process::id(), DRAFTS.fetch_add(1, Relaxed), nvtx_tool::now()));
+        let unique = hash_of((std::process::id(), DRAFTS.fetch_add(1, Relaxed), nvtx_tool::now()));
         let path = destination.with_file_name(format!(".nvtx-{unique:016x}.part"));
         let (file, has_name) = match destination.parent().and_then(nameless_file_in) {
             Some(file) => (file, false),
@@ -132,6 +133,7 @@ impl Output {
         Ok(Self { file, draft: Some(Draft { destination: destination.into(), path, has_name }) })
     }
 
+    /// What to write to.
     pub fn file(&self) -> &File {
         &self.file
     }

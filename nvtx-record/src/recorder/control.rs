@@ -5,8 +5,9 @@ use super::log::Admission;
 use super::{Recorder, create, current, record};
 use crate::format::v2::{header, phase};
 use crate::settings::Settings;
-use nvtx_sys::offer::{self, Text};
-use nvtx_sys::{NvtxGetExportTableFunc_t, control, nvtxDomainHandle_t, nvtxEventAttributes_t};
+use nvtx_sys::__private::offer::{self, Text};
+use nvtx_sys::__private::{contain, control};
+use nvtx_sys::{NvtxGetExportTableFunc_t, nvtxDomainHandle_t, nvtxEventAttributes_t};
 use nvtx_tool::__private::{DomainId, Values, handshake, offers, with_values};
 use std::ffi::{OsStr, c_int};
 use std::fs::File;
@@ -70,7 +71,7 @@ unsafe extern "C" fn begin(file: usize, path: Text, settings: Text) -> i32 {
     };
     /// `EINVAL`, or on Windows that the device does not know the command.
     const INVALID: i32 = 22;
-    match nvtx_sys::contain(start) {
+    match contain(start) {
         Some(Ok(())) => 0,
         Some(Err(error)) if error.kind() == ErrorKind::ResourceBusy => offer::BUSY,
         failure => failure.and_then(|failure| failure.err()?.raw_os_error()).unwrap_or(INVALID),
@@ -99,10 +100,10 @@ extern "C" fn finish() {
     current::outdate_desks();
     let has_pending = || current::with_log(|log| log.word(header::PENDING).get() as i64 > 0) == Some(true);
     let mut attempts = 0;
-    while has_pending() && nvtx_sys::sync::pause(&mut attempts, DEVICE_PATIENCE_MS) {}
+    while has_pending() && nvtx_sys::__private::sync::pause(&mut attempts, DEVICE_PATIENCE_MS) {}
     current::with_log(current::end);
     let mut attempts = 0;
-    while !current::unmap_if_unused() && nvtx_sys::sync::pause(&mut attempts, 20) {}
+    while !current::unmap_if_unused() && nvtx_sys::__private::sync::pause(&mut attempts, 20) {}
 }
 
 extern "C" fn set_pending(count: u64) -> bool {

@@ -7,7 +7,7 @@ use super::system::{self, Region};
 use crate::format::v2::{LARGEST, Layout, Mode, SMALL, flag, header, limit, trim};
 use crate::format::{self, EXTENSION, FAILED_EXTENSION};
 use crate::settings::{LOG_VARIABLE, Settings};
-use nvtx_sys::os;
+use nvtx_sys::__private::{cut_text, os};
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -56,7 +56,7 @@ extern "C" fn trim_at_exit() {
 /// An entry in a folder takes neither a descriptor nor a block of the disk.
 fn note_failure(folder: &Path, error: &io::Error) {
     let number = error.raw_os_error().unwrap_or(0);
-    let name = format!("{}-{number}-{}.{FAILED_EXTENSION}", os::process_id(), nvtx_sys::cut_text(&program_name(), 100));
+    let name = format!("{}-{number}-{}.{FAILED_EXTENSION}", os::process_id(), cut_text(&program_name(), 100));
     let _ = system::create_empty(&folder.join(name));
 }
 

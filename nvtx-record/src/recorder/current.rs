@@ -11,6 +11,7 @@
 use super::log::Log;
 use super::process::{self, Process};
 use crate::format::v2::{header, phase};
+use nvtx_sys::__private::os;
 use std::ptr::{from_ref, null_mut};
 use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering::*};
 use std::time::{Duration, Instant};
@@ -31,7 +32,7 @@ static TRIES_LEFT: AtomicU32 = AtomicU32::new(0);
 #[inline]
 pub(super) fn tidy_up() {
     if STILL_MAPPED.load(Relaxed) > 0 && TRIES_LEFT.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {
-        let _error = nvtx_sys::os::KeptError::new();
+        let _error = os::KeptError::new();
         super::system::without_signals(unmap_if_unused);
     }
 }

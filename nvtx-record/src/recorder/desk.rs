@@ -9,6 +9,7 @@ use super::scopes::Scopes;
 use super::space::Chunk;
 use super::system;
 use crate::format::v2::{Commit, chunk};
+use nvtx_sys::__private::os;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering::*, compiler_fence};
 
@@ -126,7 +127,7 @@ impl Desk {
     /// Counts the closing of a range that is not open, unless it may have opened unrecorded.
     #[cold]
     pub(super) fn count_fault_unless_late(&self, fault: nvtx_tool::Fault) {
-        if !self.log().settings.is_late && nvtx_sys::os::process_id() == self.log().creator {
+        if !self.log().settings.is_late && os::process_id() == self.log().creator {
             self.log().count_fault(fault);
         }
     }

@@ -1,7 +1,7 @@
 //! A record that is being written straight into a chunk, after its last commit.
 
 use crate::format::v2::long_head;
-use nvtx_sys::cut_text;
+use nvtx_sys::__private::cut_text;
 use std::fmt;
 
 /// Once something has not fitted, nothing more is written, and the draft cannot be committed.

@@ -4,7 +4,7 @@ use super::desk::Desk;
 use super::labels::{self, Found};
 use super::{Event, values};
 use crate::format::v2::{NO_TIME, half, kind, long_head, short};
-use nvtx_sys::cut_text;
+use nvtx_sys::__private::{cut_text, offer};
 use nvtx_tool::__private::{Call, DomainId, Half, Name, Reading, Values, When};
 
 /// Appends a push or a mark, whose first word is given. Just before the commit, `keep` is told the
@@ -174,7 +174,7 @@ impl Event for Link<'_> {
 
     /// A device range that is awaited at the end of a recording still gets its arrow.
     fn own_start(self) -> Option<u64> {
-        (self.kind == nvtx_sys::offer::link::DEVICE).then_some(0)
+        (self.kind == offer::link::DEVICE).then_some(0)
     }
 }
 

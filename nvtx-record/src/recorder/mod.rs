@@ -1,6 +1,15 @@
 //! The tool that writes the log.
 //!
-//! # The protocol
+//! # States
+//!
+//! | Of | Its states | Who changes it |
+//! |---|---|---|
+//! | A chunk | free, then held by one desk, then full; in a ring or pool, free again | A thread claims it with one atomic operation. Only its holder writes it. The oldest is freed by the next claimant, or by the reader |
+//! | A chunk's commit word | how far the chunk is whole | Its holder, with one store after each record |
+//! | A desk | idle, busy, or taken from a call that was interrupted | Its own thread, or a signal handler on that thread |
+//! | The process's stamp | a number that only rises | Whoever begins or ends a recording or finds the log full, and the kernel at a fork |
+//!
+//! # Why that is safe
 //!
 //! The log is one file, mapped once when the recording begins. Its descriptor is closed at once, and
 //! forked children share the mapping. So an event only ever stores into memory.

@@ -3,7 +3,7 @@
 use super::protocol::Identity;
 use super::seat::Seats;
 use super::system;
-use nvtx_sys::{lasting, os};
+use nvtx_sys::__private::{lasting, os};
 use std::ptr::null_mut;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::*};
 

@@ -5,7 +5,7 @@ use super::process::{self, Process};
 use super::protocol::Owner;
 use super::system;
 use crate::format::v2::Mode;
-use nvtx_sys::{cut_text, lasting};
+use nvtx_sys::__private::{cut_text, lasting, os};
 use std::cell::Cell;
 use std::ptr::from_ref;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::*};
@@ -125,7 +125,7 @@ pub(super) extern "C" fn disown_interrupted_events() {
 
 /// Keeps the name for the beginning of each later chunk, in this recording and any other.
 pub(super) fn name_own_thread(name: &str) {
-    let _error = nvtx_sys::os::KeptError::new();
+    let _error = os::KeptError::new();
     if let Some(seat) = Process::current().and_then(Seat::own) {
         system::without_signals(|| seat.set_name(name, true));
     }
@@ -147,7 +147,7 @@ impl Seat {
         let thread = nvtx_tool::thread_id();
         // A child of `vfork` has an id of its own, but its parent thread's thread-local. That seat must
         // never seem free.
-        let seat = match nvtx_sys::os::process_id() == process.id {
+        let seat = match os::process_id() == process.id {
             true => process.seats.take_over(process.id, thread).or_else(|| process.seats.add(process, thread))?,
             false => process.seats.add(process, NEVER_ENDS)?,
         };

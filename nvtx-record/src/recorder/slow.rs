@@ -8,7 +8,7 @@ use super::seat::Seat;
 use super::space::{Chunk, Size};
 use super::{Event, prologue, system};
 use crate::format::v2::{Commit, Loss, chunk, header};
-use nvtx_sys::os::KeptError;
+use nvtx_sys::__private::os::KeptError;
 use std::sync::atomic::Ordering::*;
 
 /// A thread gets large chunks once it has filled this many small ones.

@@ -3,7 +3,7 @@
 use super::desk::Desk;
 use super::draft::Draft;
 use crate::format::v2::tag;
-use nvtx_sys::cut_text;
+use nvtx_sys::__private::{cut_text, hash_of};
 use nvtx_tool::__private::{Attributes, Item, Number, Payloads, Values, Visitor};
 use std::fmt;
 
@@ -96,7 +96,7 @@ impl Fields<'_, '_> {
     #[cold]
     fn flow(&mut self, value: impl std::hash::Hash) {
         if self.begin(tag::FLOW, "", 8) {
-            self.draft.long(nvtx_sys::hash_of((self.correlation, value)));
+            self.draft.long(hash_of((self.correlation, value)));
         }
     }
 

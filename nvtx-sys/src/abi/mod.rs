@@ -5,17 +5,6 @@
 #![allow(non_camel_case_types, non_snake_case)]
 #![allow(unsafe_code)]
 
-/// The layout of a struct or union, for the check against the headers.
-#[doc(hidden)]
-#[derive(Debug)]
-pub struct Layout {
-    pub name: &'static str,
-    pub size: usize,
-    pub align: usize,
-    /// The name, offset and size of each field.
-    pub fields: &'static [(&'static str, usize, usize)],
-}
-
 macro_rules! constants {
     ($($doc:literal $type:ty { $($name:ident = $value:expr,)* })*) => {
         $($(#[doc = $doc] pub const $name: $type = $value;)*)*
@@ -39,7 +28,7 @@ macro_rules! structs {
                 pub const ZERO: Self = unsafe { ::core::mem::zeroed() };
             }
         )*
-        pub(super) const STRUCTS: &[super::Layout] = &[$(super::Layout {
+        pub(super) const STRUCTS: &[super::catalog::Layout] = &[$(super::catalog::Layout {
             name: stringify!($name),
             size: size_of::<$name>(),
             align: align_of::<$name>(),
@@ -57,12 +46,27 @@ macro_rules! handles {
 macro_rules! parts {
     ($($part:ident)*) => {
         $(pub use $part::*;)*
-        /// Every constant with its value.
-        #[doc(hidden)]
-        pub const CONSTANTS: &[&[(&str, i64)]] = &[$($part::VALUES),*];
-        /// Every struct and union.
-        #[doc(hidden)]
-        pub const LAYOUTS: &[&[Layout]] = &[$($part::STRUCTS),*];
+
+        /// Lists of all that is declared here, for the check against the headers.
+        pub(crate) mod catalog {
+            /// The layout of a struct or union.
+            #[derive(Debug)]
+            pub struct Layout {
+                /// Its C name.
+                pub name: &'static str,
+                /// Its size in bytes.
+                pub size: usize,
+                /// Its alignment in bytes.
+                pub align: usize,
+                /// The name, offset and size of each field.
+                pub fields: &'static [(&'static str, usize, usize)],
+            }
+
+            /// Every constant with its value.
+            pub const CONSTANTS: &[&[(&str, i64)]] = &[$(super::$part::VALUES),*];
+            /// Every struct and union.
+            pub const LAYOUTS: &[&[Layout]] = &[$(super::$part::STRUCTS),*];
+        }
     };
 }
 

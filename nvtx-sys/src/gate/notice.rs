@@ -27,7 +27,7 @@ pub(super) fn tell_until_settled() -> bool {
         if (FACTS.was_open.swap(is_open, SeqCst) != is_open || has_told)
             && let Some(listener) = LISTENER.get()
         {
-            crate::panic::contain(listener);
+            crate::support::panic::contain(listener);
             has_told = true;
         }
         if FACTS.changes.load(SeqCst) == changes && (true_value() > ASK) == is_open {

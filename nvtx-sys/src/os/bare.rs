@@ -5,8 +5,10 @@ use core::ptr::NonNull;
 use std::alloc::{GlobalAlloc, Layout, System};
 use std::io::Write;
 
+/// C's `wchar_t`.
 pub type WideChar = i32;
 
+/// The `NVTX_TIMESTAMP_TYPE_*` of [`ticks`].
 pub const CLOCK: u64 = crate::NVTX_TIMESTAMP_TYPE_NONE;
 
 /// There is no clock that a tool could share.
@@ -14,10 +16,12 @@ pub fn ticks() -> i64 {
     0
 }
 
+/// The rate of [`ticks`].
 pub fn ticks_per_second() -> i64 {
     1
 }
 
+/// There is only one process.
 pub fn process_id() -> u32 {
     1
 }
@@ -36,6 +40,7 @@ pub(crate) fn driver_offers_tool() -> bool {
     false
 }
 
+/// A loaded library, of which there can be none.
 pub enum Library {}
 
 impl Library {
@@ -47,28 +52,35 @@ impl Library {
         Self::loaded_cuda_driver()
     }
 
+    /// Always an error.
     pub fn loaded_cuda_driver() -> Result<Self, String> {
         Err("this platform cannot load libraries".into())
     }
 
+    /// Cannot be called, because no `Library` can be made.
     pub fn symbol(&self, _: &CStr) -> Result<*mut c_void, String> {
         match *self {}
     }
 }
 
+/// Nothing is ever unloaded here.
 pub fn pin_this_library() {}
 
+/// There is no `fork` here.
 pub fn on_fork(_before: Option<extern "C" fn()>, _in_parent: Option<extern "C" fn()>, _in_child: extern "C" fn()) {}
 
+/// There are no exit handlers here.
 pub fn on_exit(_: extern "C" fn()) {}
 
 pub(crate) fn write_to_stderr(text: &str) {
     let _ = std::io::stderr().write_all(text.as_bytes());
 }
 
+/// There is no `errno` to put back.
 pub struct KeptError;
 
 impl KeptError {
+    /// Notes nothing.
     #[allow(clippy::new_without_default)]
     pub fn new() -> Self {
         Self
@@ -98,6 +110,7 @@ pub(crate) fn may_ask_std_for_thread() -> bool {
     false
 }
 
+/// There is no such clock.
 pub fn thread_cpu_time() -> Option<core::time::Duration> {
     None
 }

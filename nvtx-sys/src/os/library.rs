@@ -5,6 +5,7 @@ use core::mem::ManuallyDrop;
 use std::error::Error;
 use std::path::Path;
 
+/// A shared library, which is never unloaded.
 pub struct Library(ManuallyDrop<libloading::Library>);
 
 impl Library {

@@ -9,6 +9,7 @@ use std::path::Path;
 
 pub use std::process::id as process_id;
 
+/// C's `wchar_t`.
 pub type WideChar = libc::wchar_t;
 
 const DRIVER: &str = "libcuda.so.1";
@@ -33,6 +34,7 @@ pub fn ticks() -> i64 {
     now.tv_sec as i64 * 1_000_000_000 + now.tv_nsec as i64
 }
 
+/// The rate of [`ticks`].
 #[inline]
 pub fn ticks_per_second() -> i64 {
     1_000_000_000
@@ -162,6 +164,7 @@ pub(crate) fn write_to_stderr(text: &str) {
 pub struct KeptError(#[cfg_attr(not(target_os = "linux"), allow(dead_code))] i32);
 
 impl KeptError {
+    /// Notes the present error.
     #[allow(clippy::new_without_default)]
     pub fn new() -> Self {
         Self(std::io::Error::last_os_error().raw_os_error().unwrap_or(0))

@@ -9,6 +9,7 @@ use std::path::Path;
 
 pub use std::process::id as process_id;
 
+/// C's `wchar_t`.
 pub type WideChar = u16;
 
 const DRIVER: &str = "nvcuda.dll";
@@ -36,6 +37,7 @@ pub fn ticks() -> i64 {
     ticks
 }
 
+/// The rate of [`ticks`].
 #[inline]
 pub fn ticks_per_second() -> i64 {
     let mut ticks = 1;
@@ -101,6 +103,7 @@ pub(crate) fn write_to_stderr(text: &str) {
 pub struct KeptError(u32);
 
 impl KeptError {
+    /// Notes the present error.
     #[allow(clippy::new_without_default)]
     pub fn new() -> Self {
         Self(GetLastError())

@@ -5,9 +5,10 @@ mod halves;
 mod values;
 
 use crate::balance::{self, Local};
+use crate::decode::counter::Counter;
 use crate::fault::OrFault;
 use crate::receiver::{Call, Reading, Receiver, Values, When};
-use crate::registry::{Counter, DomainId};
+use crate::registry::DomainId;
 use crate::{Deferred, Fault, Field, Sample, Tool, Unsupported};
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -44,7 +45,7 @@ pub(crate) fn exclusively<R>(work: impl FnOnce(&Local) -> R) -> Option<R> {
 /// Runs the tool's code, and counts a panic in it.
 #[inline(always)]
 pub(crate) fn contain<R>(work: impl FnOnce() -> R) -> Option<R> {
-    nvtx_sys::contain(work).or_fault(Fault::ToolPanic)
+    nvtx_sys::__private::contain(work).or_fault(Fault::ToolPanic)
 }
 
 /// Runs `work`, which must not panic, and drops the events that it causes, as through an allocator.
@@ -61,7 +62,7 @@ fn tell(problem: impl FnOnce(&dyn Tool)) {
     if let Some(Some(tool)) = TOOL.get()
         && !REPORTING.replace(true)
     {
-        unobserved(|| nvtx_sys::contain(|| problem(*tool)));
+        unobserved(|| nvtx_sys::__private::contain(|| problem(*tool)));
         REPORTING.set(false);
     }
 }

@@ -2,18 +2,20 @@
 
 use super::deferred::Submission;
 use super::extensions::register_in;
+use crate::decode::counter::{COUNTERS, Counter};
 use crate::decode::fields::Usage;
 use crate::decode::payload::Payloads;
 use crate::decode::roles::{Purpose, Stamp};
 use crate::decode::semantics::Semantics;
 use crate::decode::types::Type;
-use crate::decode::{array, read, read_sized, text};
+use crate::decode::{array, read, read_sized};
 use crate::fault::OrFault;
 use crate::receiver::{Number, Reading, Receiver, Values};
-use crate::registry::{COUNTERS, Counter, DomainId};
+use crate::registry::DomainId;
 use crate::scope::Scope;
+use crate::text;
 use crate::{Fault, Unsupported};
-use nvtx_sys::scratch::with_values;
+use nvtx_sys::__private::scratch::with_values;
 use nvtx_sys::*;
 use std::ffi::c_void;
 

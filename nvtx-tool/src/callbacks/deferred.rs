@@ -14,7 +14,7 @@ use crate::receiver::{Call, Name, Receiver, Values, When};
 use crate::registry::DomainId;
 use crate::scope::Scope;
 use crate::{Fault, Unsupported};
-use nvtx_sys::scratch::with_values;
+use nvtx_sys::__private::scratch::with_values;
 use nvtx_sys::*;
 
 /// What the events of one call share.

@@ -4,9 +4,10 @@ use crate::Fault;
 use crate::decode::fields::Usage;
 use crate::decode::payload::Payloads;
 use crate::decode::sized;
-use crate::decode::text::{Text, Unit};
 use crate::receiver::{Call, Name, Number, Receiver, Values};
 use crate::registry::DomainId;
+use crate::text::{Text, Unit};
+use nvtx_sys::__private::offer;
 use nvtx_sys::*;
 use std::ffi::c_int;
 

@@ -1,11 +1,13 @@
 //! The registration of schemas, scopes and clocks.
 
 use crate::clock::synced::{self, Provider};
-use crate::decode::{array, enums, read, read_sized, schema, text};
+use crate::decode::{array, enums, read, read_sized, schema};
 use crate::fault::{Fault, OrFault};
 use crate::receiver::Receiver;
 use crate::registry::DomainId;
 use crate::scope;
+use crate::text;
+use nvtx_sys::__private::contain;
 use nvtx_sys::*;
 use std::ffi::c_void;
 

@@ -12,7 +12,8 @@ mod names;
 pub use events::with_values;
 
 use crate::receiver::Receiver;
-use nvtx_sys::{FUNCTIONS, Module, signatures, wchar_t};
+use nvtx_sys::__private::{FUNCTIONS, Module, signatures};
+use nvtx_sys::wchar_t;
 use std::ffi::c_char;
 
 /// Gives each of a module's slots that we fill, with its function.

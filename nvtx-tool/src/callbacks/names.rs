@@ -1,9 +1,9 @@
 //! Domains, registered strings, and the names of categories, threads and objects.
 
 use super::events::with_message;
-use crate::decode::text::Unit;
 use crate::receiver::{Call, Receiver};
 use crate::registry::{self, DomainId};
+use crate::text::Unit;
 use crate::{Fault, decode};
 use nvtx_sys::*;
 use std::ffi::{c_char, c_int, c_void};

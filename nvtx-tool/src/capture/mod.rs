@@ -1,15 +1,16 @@
 //! Captures events in memory, for tests.
 
 mod captured;
-mod collector;
+mod tool;
 
 pub use captured::{Captured, Kind, Record};
 
 use crate::ToolStatus;
 use crate::adapter::unobserved;
-use collector::{Collector, Sink};
+use nvtx_sys::__private::os;
 use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
+use tool::{CaptureTool, Sink};
 
 /// Gives the events that `work` makes on this thread. Tests that use it can run in parallel.
 ///
@@ -79,8 +80,7 @@ impl Capture {
         static INSTALLED: OnceLock<Result<(), ToolStatus>> = OnceLock::new();
         INSTALLED
             .get_or_init(|| {
-                crate::install("nvtx-tool's capture", Collector)
-                    .map(|_| nvtx_sys::os::on_fork(None, None, collector::note_fork))
+                crate::install("nvtx-tool's capture", CaptureTool).map(|_| os::on_fork(None, None, tool::note_fork))
             })
             .clone()?;
         Ok(Self(Entered::new(Arc::default(), everywhere)))
@@ -108,14 +108,14 @@ impl CaptureHandle {
 
 impl Entered {
     fn new(sink: Arc<Sink>, everywhere: bool) -> Self {
-        unobserved(|| collector::with_list(everywhere, |sinks| sinks.push(Arc::clone(&sink))));
+        unobserved(|| tool::with_list(everywhere, |sinks| sinks.push(Arc::clone(&sink))));
         Self { sink, everywhere, on_one_thread: PhantomData }
     }
 }
 
 impl Drop for Entered {
     fn drop(&mut self) {
-        collector::with_list(self.everywhere, |sinks| {
+        tool::with_list(self.everywhere, |sinks| {
             if let Some(index) = sinks.iter().position(|sink| Arc::ptr_eq(sink, &self.sink)) {
                 sinks.remove(index);
             }

@@ -11,6 +11,7 @@ pub(crate) use system::start;
 
 use crate::registry::DomainId;
 use crate::{Fault, Unsupported};
+use nvtx_sys::__private::os;
 use nvtx_sys::*;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 

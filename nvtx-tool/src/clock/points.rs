@@ -5,7 +5,7 @@
 //! point only if it saw one even version before and after. Nobody waits: a busy slot is passed over.
 
 use super::Line;
-use nvtx_sys::lasting;
+use nvtx_sys::__private::lasting;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*, fence};
 
 /// Older points are forgotten.

@@ -8,6 +8,7 @@ use super::points::{self, Point, Points};
 use super::{Converter, now, system};
 use crate::Unsupported;
 use crate::registry::{DomainId, Table};
+use nvtx_sys::__private::{AppendMap, hash_of};
 use nvtx_sys::*;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering::*};

@@ -3,6 +3,7 @@
 
 use super::{Line, now};
 use crate::Unsupported;
+use nvtx_sys::__private::os;
 use nvtx_sys::*;
 use std::sync::OnceLock;
 use std::time::SystemTime;

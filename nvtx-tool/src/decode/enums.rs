@@ -1,11 +1,12 @@
 //! Copies the enums that a client registers, and finds a value's name.
 
-use super::text::{self, Text};
 use super::types::{TYPES, Type};
 use super::visitor::Item;
 use super::{array, read};
 use crate::registry::DomainId;
+use crate::text::{self, Text};
 use crate::{Fault, Unsupported};
+use nvtx_sys::__private::lasting;
 use nvtx_sys::*;
 use std::fmt;
 

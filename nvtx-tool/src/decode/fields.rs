@@ -4,7 +4,8 @@ use super::roles::{Purpose, Role};
 use super::semantics::Measure;
 use super::types::{Entry, Type};
 use super::visitor::{Item, Visitor};
-use crate::registry::{Counter, DomainId};
+use crate::decode::counter::Counter;
+use crate::registry::DomainId;
 use crate::scope::Scope;
 use nvtx_sys::*;
 
@@ -99,7 +100,7 @@ impl<'a> Visitor<'a> for Fields<'_, 'a> {
 
     fn item(&mut self, name: &'static str, item: Item<'a>) {
         let scaled = |number| self.measure?.scaled(number, self.largest).map(Item::Float);
-        let scope_name = |id| Some(Item::Text(super::text::Text::narrow(Scope::Id(id).name(self.domain)?.as_bytes())));
+        let scope_name = |id| Some(Item::Text(crate::text::Text::narrow(Scope::Id(id).name(self.domain)?.as_bytes())));
         let changed = match item {
             Item::Int(id) if self.is_scope_id => scope_name(id as u64),
             Item::Int(number) => scaled(number as f64),

@@ -4,6 +4,7 @@
 //! not null is valid for the length claimed: that is the contract of every `unsafe fn` here.
 #![allow(unsafe_code)]
 
+pub(crate) mod counter;
 pub(crate) mod enums;
 pub(crate) mod fields;
 mod float;
@@ -13,7 +14,6 @@ mod reader;
 pub(crate) mod roles;
 pub(crate) mod schema;
 pub(crate) mod semantics;
-pub(crate) mod text;
 pub(crate) mod types;
 pub(crate) mod visitor;
 

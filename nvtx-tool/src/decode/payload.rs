@@ -5,11 +5,11 @@ use super::fields::{Fields, Usage};
 use super::memory::{Flexible, Memory};
 use super::reader::{Reader, plain};
 use super::roles::{Attributes, Purpose, Role, Roles};
-use super::text::{self, Text};
 use super::types::{Entry, Schema, Type};
 use super::visitor::{Item, Skip, Visitor};
 use crate::fault::OrFault;
 use crate::registry::{self, DomainId};
+use crate::text::{self, Text};
 use crate::{Fault, Unsupported};
 use nvtx_sys::*;
 

@@ -5,12 +5,12 @@
 use super::array;
 use super::memory::{Memory, from_address};
 use super::schema::MAX_NESTING;
-use super::text::{self, Text, is_zero};
 use super::types::{Entry, Layout, Schema, Storage, Type};
 use super::visitor::{Item, Length, Skip, Visitor};
 use crate::registry::DomainId;
+use crate::text::{self, Text, is_zero};
 use crate::{Fault, Unsupported};
-use nvtx_sys::scratch::with_values;
+use nvtx_sys::__private::scratch::with_values;
 use nvtx_sys::*;
 use std::cell::Cell;
 

@@ -1,9 +1,7 @@
 //! The entries of a payload that say something of its event, such as its name, its times or its scope.
 
-use super::text::Text;
 use super::types::{Entry, Type};
 use super::visitor::{Item, Visitor};
-use crate::receiver::{Call, Name};
 use crate::scope::Scope;
 use nvtx_sys::*;
 
@@ -176,16 +174,5 @@ impl Attributes<'_> {
     /// Whether none is given.
     pub fn is_empty(&self) -> bool {
         self.name.is_none() && self.category.is_none() && self.color.is_none()
-    }
-
-    /// Passes on the call with these attributes in place of its own.
-    pub(crate) fn over<R>(&self, call: Call<'_>, then: impl FnOnce(&Call<'_>) -> R) -> R {
-        let call = Call { category: self.category.unwrap_or(call.category), color: self.color.or(call.color), ..call };
-        let (text, name) = match self.name {
-            Some(Item::Text(text)) => (text, None),
-            Some(Item::Registered(handle)) => (Text::narrow(b""), Some(Name::Registered(handle))),
-            _ => (Text::narrow(b""), Some(call.name)),
-        };
-        text.with_narrow(|text| then(&Call { name: name.unwrap_or(Name::Text(text)), ..call }))
     }
 }

@@ -3,10 +3,13 @@
 use super::roles::Role;
 use super::semantics::Semantics;
 use super::types::{Entry, Layout, Schema, Storage, TYPES, Type};
-use super::{array, read, text};
+use super::{array, read};
+use crate::decode::counter::Counter;
 use crate::fault::OrFault;
-use crate::registry::{Counter, DomainId};
+use crate::registry::DomainId;
+use crate::text;
 use crate::{Fault, Unsupported};
+use nvtx_sys::__private::lasting;
 use nvtx_sys::*;
 
 /// A chain of schemas could overflow the stack.

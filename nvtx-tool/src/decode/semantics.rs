@@ -1,8 +1,10 @@
 //! Copies the semantics that a client attaches to an entry or a counter.
 
-use super::{sized, text};
+use super::sized;
 use crate::scope::Scope;
+use crate::text;
 use crate::{Fault, Unsupported};
+use nvtx_sys::__private::hash_of;
 use nvtx_sys::*;
 
 /// A longer list runs in a circle.

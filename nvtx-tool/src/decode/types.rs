@@ -3,7 +3,9 @@
 use super::enums::Enum;
 use super::float::Format;
 use super::semantics::Semantics;
-use crate::registry::{Counter, DomainId, Table};
+use crate::decode::counter::Counter;
+use crate::registry::{DomainId, Table};
+use nvtx_sys::__private::C_TYPES;
 use nvtx_sys::*;
 use std::ffi::c_char;
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};

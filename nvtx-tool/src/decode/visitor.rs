@@ -1,17 +1,21 @@
 //! How decoded values are handed on, one at a time, so that decoding needs no memory.
 
 use super::enums::Flags;
-use super::text::Text;
 use super::types::Entry;
+use crate::text::Text;
 
 /// One value, or the beginning or end of several.
 #[derive(Clone, Copy, Debug)]
 pub enum Item<'a> {
+    /// An integer or an address.
     Int(i128),
     /// Above `i128::MAX`.
     Huge(u128),
+    /// A floating-point number of any width.
     Float(f64),
+    /// A variant of an enum called `bool`.
     Bool(bool),
+    /// A string, or the name of an enum's variant.
     Text(Text<'a>),
     /// A string's handle, which has not been looked up.
     Registered(usize),
@@ -23,9 +27,11 @@ pub enum Item<'a> {
     Array,
     /// Named items follow, and then `End`.
     Struct,
+    /// The innermost array or struct has ended.
     End,
 }
 
+/// Takes the values of a payload.
 pub trait Visitor<'a> {
     /// The name is empty if there is none.
     fn item(&mut self, name: &'static str, item: Item<'a>);

@@ -8,7 +8,8 @@ use crate::event::{Event, send};
 use crate::payload::IntoPayload;
 use crate::{Domain, guard};
 use core::fmt::Display;
-use nvtx_sys::{Attached, NVTX_NO_PUSH_POP_TRACKING};
+use nvtx_sys::__private::Attached;
+use nvtx_sys::NVTX_NO_PUSH_POP_TRACKING;
 
 /// The action of `range_push!`.
 #[derive(Clone, Copy)]
@@ -46,21 +47,25 @@ impl Action for StartUnguarded {
     }
 }
 
+/// What `range_push!` expanded to in 1.3.
 #[inline]
 pub fn _range_push<M: Display>(message: M) -> i32 {
     crate::range_push!("{message}")
 }
 
+/// What `range_pop!` expands to.
 #[inline]
 pub fn _range_pop() -> i32 {
     Attached::for_pop(0).map_or(NVTX_NO_PUSH_POP_TRACKING, |tool| guard::pop(tool, Domain::global()))
 }
 
+/// What `range_start!` expanded to in 1.3.
 #[inline]
 pub fn _range_start<M: Display>(message: M) -> i32 {
     send(StartUnguarded, format_args!("{message}"))
 }
 
+/// What `range_end!` expands to.
 #[inline]
 pub fn _range_end(id: i32) -> i32 {
     // A range that reached the tool is ended even if events have been switched off since.
@@ -73,11 +78,13 @@ pub fn _range_end(id: i32) -> i32 {
     0
 }
 
+/// What `mark!` expanded to in 1.3.
 #[inline]
 pub fn _mark<M: Display>(message: M) {
     crate::mark!("{message}");
 }
 
+/// What `name_thread!` expanded to in 1.3.
 #[inline]
 pub fn _name_thread<M: Display>(name: M) {
     crate::name_thread!("{name}");

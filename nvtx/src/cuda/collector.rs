@@ -10,7 +10,7 @@ use super::shared::{CollectorIs, EXITING, Lane, Point, Role, Shared};
 use super::stats::{self, FAILED};
 use super::timeline::Timeline;
 use core::sync::atomic::{AtomicU32, Ordering::*};
-use nvtx_sys::os;
+use nvtx_sys::__private::{offer, os};
 use std::collections::{HashMap, VecDeque};
 use std::sync::PoisonError;
 use std::time::Duration;
@@ -37,7 +37,7 @@ pub(super) fn spawn(shared: &'static Shared) -> Option<()> {
 extern "C" fn stop() {
     EXITING.store(true, SeqCst);
     let mut attempts = 0;
-    while BUSY.load(SeqCst) == os::process_id() && nvtx_sys::sync::pause(&mut attempts, EXIT_PATIENCE_MS) {}
+    while BUSY.load(SeqCst) == os::process_id() && nvtx_sys::__private::sync::pause(&mut attempts, EXIT_PATIENCE_MS) {}
 }
 
 struct Collector {
@@ -223,7 +223,7 @@ fn deliver(shared: &Shared, context: Context, device: &mut Device, flush_deadlin
         queue.placing.deliver(&device.timeline.clock, time, hurry, |Placed { event, start, end, doubt }| {
             let row = shared.lock().rows.get(lane.stream);
             let (launch, event) = (event.launch, event.event());
-            crate::relate::link(shared.tool, nvtx_sys::offer::link::DEVICE, event.domain, launch, 0);
+            crate::relate::link(shared.tool, offer::link::DEVICE, event.domain, launch, 0);
             let event = if event.category.is_none() { event.category(&row.category) } else { event };
             row.track.finish_range(shared.tool, event, pace::to_instant(start), pace::to_instant(end));
             stats::count_completed(Duration::from_nanos(doubt as u64));

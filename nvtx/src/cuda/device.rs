@@ -14,7 +14,7 @@ use crate::owned::OwnedEvent;
 use crate::{Event, IntoPayload, ScopeGuard};
 use core::marker::PhantomData;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use nvtx_sys::{Attached, offer};
+use nvtx_sys::__private::{Attached, offer};
 
 /// Closes a device range when dropped. It borrows the stream and stays on its thread. The default
 /// closes nothing.
@@ -39,6 +39,7 @@ struct Open {
     _launch: ScopeGuard,
 }
 
+/// What `device_range!` does with its event: opens a launch range and times the stream.
 #[derive(Clone, Copy)]
 pub struct Device<'a>(pub Stream<'a>);
 

@@ -9,7 +9,7 @@ use crate::registry::{to_bits, to_handle};
 use crate::status::CUDA_ERROR;
 use core::ffi::{CStr, c_char, c_void};
 use core::mem::transmute;
-use nvtx_sys::os::Library;
+use nvtx_sys::__private::os::Library;
 use once_cell::race::OnceBox;
 
 const INVALID_CONTEXT: i32 = 201;
@@ -121,7 +121,7 @@ pub(super) fn report(describe: impl FnOnce() -> String) {
     if CUDA_ERROR.get().is_none() {
         let message = format!("device ranges: {}", describe());
         if CUDA_ERROR.set(Box::new(message.clone())).is_ok() {
-            nvtx_sys::log(&message);
+            nvtx_sys::__private::log(&message);
         }
     }
 }

@@ -10,11 +10,13 @@ use crate::payload::set::{INLINE_FIELDS, OwnedPayload};
 use crate::payload::{Attach, IntoPayload, point_at, scalar};
 use crate::registry::to_handle;
 use crate::{Event, ScopeGuard};
-use nvtx_sys::scratch::with_room;
+use nvtx_sys::__private::Attached;
+use nvtx_sys::__private::scratch::with_room;
 use nvtx_sys::*;
 
 static STREAM: Field = Field::new("stream", u64::SHAPE);
 
+/// What `launch_range!` does with its event: pushes it, with the stream in its payload.
 #[derive(Clone, Copy)]
 pub struct Launch<'a>(pub Stream<'a>);
 

@@ -34,10 +34,8 @@
 
 mod clock;
 mod collector;
-#[doc(hidden)]
 pub(crate) mod device;
 mod driver;
-#[doc(hidden)]
 pub(crate) mod launch;
 mod pace;
 mod placing;

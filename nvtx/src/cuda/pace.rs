@@ -5,7 +5,7 @@
 //! of a core on the moments when it expects an event.
 
 use super::clock::Window;
-use nvtx_sys::os;
+use nvtx_sys::__private::os;
 use once_cell::race::OnceBox;
 use std::time::{Duration, Instant};
 

@@ -6,7 +6,7 @@ use super::shared::Shared;
 use super::stream::RawStream;
 use crate::Category;
 use crate::deferred::Track;
-use nvtx_sys::{Attached, os};
+use nvtx_sys::__private::{Attached, os};
 use std::collections::HashMap;
 
 /// Rows are also categories, by which Nsight Systems sorts ranges. Their ids are far from users'.

@@ -7,6 +7,7 @@ use crate::Name;
 use crate::resource::Object;
 use core::ffi::c_void;
 use core::marker::PhantomData;
+use nvtx_sys::__private::Attached;
 use std::sync::Arc;
 
 /// Something whose existence keeps a context alive.
@@ -75,7 +76,7 @@ pub trait SetName {
 impl SetName for Stream<'_> {
     #[inline]
     fn set_nvtx_name<'a>(&self, name: impl Into<Name<'a>>) {
-        if let Some(tool) = nvtx_sys::Attached::present() {
+        if let Some(tool) = Attached::present() {
             name.into().source().with_str(|name| {
                 // SAFETY: `from_raw`'s contract.
                 unsafe { Object::CuStream(self.raw.handle.into()).set_name(name) };

@@ -10,6 +10,7 @@ use super::stream::{SetName, Stream};
 use crate::resource::Object;
 use crate::{Event, IntoPayload, Name};
 use cudarc::driver::{CudaContext, CudaEvent, CudaStream};
+use nvtx_sys::__private::Attached;
 use std::sync::Arc;
 
 impl<'a> From<&'a CudaStream> for Stream<'a> {
@@ -57,24 +58,24 @@ impl SetName for CudaContext {
 }
 
 /// A share of a stream, for a span to keep.
-#[doc(hidden)]
 #[derive(Clone)]
 pub struct SharedStream(Option<Arc<CudaStream>>);
 
 /// A device range with no launch range, which keeps its stream alive until it has closed.
-#[doc(hidden)]
 pub struct SharedRange {
     _timing: Option<Timing>,
     _stream: SharedStream,
 }
 
 impl SharedStream {
+    /// Keeps the stream alive.
     pub fn new(stream: &Arc<CudaStream>) -> Self {
         Self(Some(Arc::clone(stream)))
     }
 
+    /// Times the work that is queued on the stream until the result is dropped.
     pub fn time<P: IntoPayload>(&self, event: Event<'_, P>) -> SharedRange {
-        let begin = || Timing::begin(nvtx_sys::Attached::get()?, self.0.as_ref()?.into(), event);
+        let begin = || Timing::begin(Attached::get()?, self.0.as_ref()?.into(), event);
         SharedRange { _timing: begin(), _stream: self.clone() }
     }
 }

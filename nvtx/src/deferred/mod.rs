@@ -34,7 +34,7 @@ mod submit;
 use crate::event::Event;
 use crate::payload::IntoPayload;
 use crate::registry::{Interned, PerDomain};
-use nvtx_sys::Attached;
+use nvtx_sys::__private::Attached;
 use record::Times;
 use std::time::Instant;
 use submit::Queue;

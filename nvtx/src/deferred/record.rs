@@ -17,6 +17,7 @@ use crate::text::Source;
 use core::hash::{Hash, Hasher};
 use core::mem::offset_of;
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use nvtx_sys::__private::{AppendMap, os};
 use nvtx_sys::*;
 use once_cell::race::OnceBox;
 use std::time::Instant;

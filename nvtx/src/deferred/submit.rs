@@ -8,7 +8,8 @@ use crate::event::Event;
 use crate::payload::IntoPayload;
 use crate::payload::set::{AlignedBytes, OwnedPayload, SetPayload};
 use crate::registry::{to_bits, to_handle};
-use crate::text::contain;
+use nvtx_sys::__private::Attached;
+use nvtx_sys::__private::contain;
 use nvtx_sys::*;
 
 /// A run is sent once it has grown to this many bytes.

@@ -18,6 +18,7 @@ pub struct Shape {
 }
 
 impl Shape {
+    /// The shape of a string.
     pub const TEXT: Self = Self::of(NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF8, 0);
 
     const fn of(code: u64, element: usize) -> Self {
@@ -55,6 +56,7 @@ impl Shape {
         end
     }
 
+    /// How many of the shapes are strings.
     pub const fn text_count(mut shapes: &[Self]) -> usize {
         let mut count = 0;
         while let [shape, rest @ ..] = shapes {
@@ -68,17 +70,22 @@ impl Shape {
 pub trait Visitor {
     /// Announces a field. The elements of a number or array follow through `element`, or else one `text`.
     fn field(&mut self, shape: Shape);
+    /// Takes the bytes of a number, or of one element of an array.
     fn element(&mut self, bytes: &[u8]);
+    /// Takes a string.
     fn text(&mut self, text: Source<'_>);
 }
 
+/// A type that a payload struct's field can have.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a field of an NVTX payload",
     label = "unsupported field type",
     note = "use a number, bool, string, fixed array or derived enum, or add `#[nvtx(skip)]`"
 )]
 pub trait FieldType {
+    /// How a schema describes it.
     const SHAPE: Shape;
+    /// Hands its value to the visitor.
     fn write(&self, visitor: &mut impl Visitor);
 }
 
@@ -89,6 +96,7 @@ pub trait FieldType {
 )]
 pub trait Element: FieldType {}
 
+/// Hands the value of one field to the visitor.
 #[inline(always)]
 pub fn visit<T: FieldType + ?Sized>(value: &T, visitor: &mut impl Visitor) {
     visitor.field(T::SHAPE);

@@ -1,13 +1,9 @@
 //! Values attached to events: numbers, derived structs, and sets of fields made at run time.
 
 pub(crate) mod correlation;
-#[doc(hidden)]
 pub(crate) mod field;
-#[doc(hidden)]
 pub(crate) mod scalar;
-#[doc(hidden)]
 pub(crate) mod schema;
-#[doc(hidden)]
 pub(crate) mod set;
 pub(crate) mod structured;
 

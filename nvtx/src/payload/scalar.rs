@@ -21,9 +21,10 @@ pub(crate) fn as_data(target: Target, attributes: &nvtxEventAttributes_t, bits: 
 
 macro_rules! scalars {
     ($($variant:ident($type:ty): $code:ident, $member:ident $(, also $($narrow:ty)*)?;)*) => {
+        /// A number of any of the types that an event's attributes can hold.
         #[derive(Clone, Copy, Debug)]
         pub enum Scalar {
-            $($variant($type),)*
+            $(#[doc = concat!("A `", stringify!($type), "`.")] $variant($type),)*
         }
 
         impl Attach for Scalar {

@@ -20,6 +20,7 @@ pub struct Schema {
     numbers: PerDomain,
 }
 
+/// One field of a payload struct, or of a span.
 #[derive(Debug)]
 pub struct Field {
     pub(crate) name: &'static str,
@@ -27,6 +28,7 @@ pub struct Field {
     alone: PerDomain,
 }
 
+/// An enum that a field can have as its type.
 #[derive(Debug)]
 pub struct EnumType {
     name: &'static str,
@@ -35,6 +37,7 @@ pub struct EnumType {
 }
 
 impl Schema {
+    /// The schema of a struct with these fields.
     pub const fn new(fields: &'static [Field]) -> Self {
         let (mut size, mut index) = (0, 0);
         while index < fields.len() {
@@ -66,6 +69,7 @@ impl Schema {
 }
 
 impl Field {
+    /// A field with this name and shape.
     pub const fn new(name: &'static str, shape: Shape) -> Self {
         Self { name, shape, alone: PerDomain::new() }
     }
@@ -94,6 +98,7 @@ impl Field {
 }
 
 impl EnumType {
+    /// An enum whose variants are numbered from 0.
     pub const fn new(name: &'static str, variants: &'static [&'static str]) -> Self {
         Self { name, variants, ids: PerDomain::new() }
     }

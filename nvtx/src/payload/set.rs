@@ -8,8 +8,8 @@ use super::{Attach, Payload, point_at};
 use crate::domain::Target;
 use crate::text::{MAX_FIELD_LEN, Source, Text};
 use core::ops::Range;
+use nvtx_sys::__private::scratch::with_room;
 use nvtx_sys::nvtxEventAttributes_t;
-use nvtx_sys::scratch::with_room;
 
 /// The most fields of a set that reach a tool.
 const MAX_FIELDS: usize = 128;
@@ -72,14 +72,15 @@ pub struct FieldSet {
 impl FieldSet {
     pub(crate) fn of<T: Payload>(value: &T) -> Self {
         let mut set = Self::default();
-        value.visit(&mut Collector { set: &mut set, fields: T::schema().fields.iter(), current: None, room: 0..0 });
+        value.visit(&mut SetWriter { set: &mut set, fields: T::schema().fields.iter(), current: None, room: 0..0 });
         set
     }
 
+    /// Adds a copy of the value.
     #[inline(never)]
     pub fn add<T: FieldType + ?Sized>(&mut self, field: &'static Field, value: &T) {
         let fields = core::slice::from_ref(field).iter();
-        super::field::visit(value, &mut Collector { set: self, fields, current: None, room: 0..0 });
+        super::field::visit(value, &mut SetWriter { set: self, fields, current: None, room: 0..0 });
     }
 
     /// The same for a number of up to eight bytes, which lies at the start of `word`.
@@ -118,11 +119,13 @@ impl FieldSet {
         set
     }
 
+    /// Whether it has no field.
     #[inline]
     pub fn is_empty(&self) -> bool {
         self.entries.is_empty()
     }
 
+    /// Removes the fields, and keeps their memory.
     #[inline]
     pub fn clear(&mut self) {
         self.entries.clear();
@@ -142,7 +145,7 @@ impl FieldSet {
     }
 }
 
-struct Collector<'a> {
+struct SetWriter<'a> {
     set: &'a mut FieldSet,
     fields: core::slice::Iter<'static, Field>,
     current: Option<&'static Field>,
@@ -150,7 +153,7 @@ struct Collector<'a> {
     room: Range<usize>,
 }
 
-impl Visitor for Collector<'_> {
+impl Visitor for SetWriter<'_> {
     #[inline(always)]
     fn field(&mut self, _: Shape) {
         self.current = self.fields.next();

@@ -3,7 +3,7 @@
 mod once;
 mod per_domain;
 
-use nvtx_sys::{AppendMap, Attached};
+use nvtx_sys::__private::{AppendMap, Attached};
 pub use per_domain::PerDomain;
 
 /// One answer of the tool's, asked for once in each epoch.

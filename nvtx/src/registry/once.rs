@@ -1,10 +1,25 @@
-//! A number computed once in each epoch. The file takes all that it needs from `sync`, so that
-//! loom can check it as it stands.
+//! A number computed once in each epoch, such as the handle that a tool gives for a site's name.
+//!
+//! # States
+//!
+//! | `stamp` | Means | Who may change it, and to what |
+//! |---|---|---|
+//! | 0, or of an earlier epoch, busy or not | There is no value yet | Any thread, to `epoch` with `BUSY`, by a compare-exchange |
+//! | `epoch` with `BUSY` | The `worker` is computing | Only that thread, to `epoch` |
+//! | `epoch` | `value` is good | Nobody, until a fork raises the epoch |
+//!
+//! # Why that is safe
+//!
+//! One compare-exchange wins, so the tool is asked once. The worker stores the value before it releases the stamp,
+//! and a reader acquires the stamp before it loads the value. A thread that finds the stamp busy waits, but never
+//! for itself, as when the tool calls back, and never for long. It then gets `None`, and sends its event without the
+//! handle. A forked child never waits for a thread that it does not have, because the stamp is of an earlier epoch.
+//!
+//! The file takes all that it needs from `sync`, so that loom can check it as it stands.
 
 use crate::sync_primitives::{AtomicU32, AtomicU64, Ordering::*, pause, thread_id};
 
-/// Set in the stamp while a thread computes. A stamp of an earlier epoch counts for nothing, busy
-/// or not, so a forked child never waits for a thread that it does not have.
+/// Set in the stamp while a thread computes.
 const BUSY: u32 = 1 << 31;
 
 /// How long a thread waits for another's registration, which might be waiting for this thread.

@@ -4,7 +4,7 @@ use super::Cached;
 use crate::domain::{Domain, Target};
 use core::ptr::{from_ref, null_mut};
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
-use nvtx_sys::AppendMap;
+use nvtx_sys::__private::{AppendMap, Attached};
 
 /// The first domain's entry is inline, and that is nearly always the only one.
 ///
@@ -33,7 +33,7 @@ impl PerDomain {
 
     /// The answer of this epoch, if there is one and this is the first domain.
     #[inline(always)]
-    pub(crate) fn known(&self, tool: nvtx_sys::Attached, domain: &'static Domain) -> Option<u64> {
+    pub(crate) fn known(&self, tool: Attached, domain: &'static Domain) -> Option<u64> {
         core::ptr::eq(self.domain.load(Relaxed), domain).then(|| self.value.current(tool))?
     }
 
@@ -42,7 +42,7 @@ impl PerDomain {
     #[inline(never)]
     fn get_slowly(
         &self,
-        tool: nvtx_sys::Attached,
+        tool: Attached,
         domain: &'static Domain,
         handle: nvtx_sys::nvtxDomainHandle_t,
         register: impl FnOnce(Target) -> u64,

@@ -9,7 +9,7 @@ use crate::origin::NameSite;
 use crate::owned::OwnedEvent;
 use crate::payload::Attach;
 use core::fmt::Arguments;
-use nvtx_sys::Attached;
+use nvtx_sys::__private::Attached;
 
 /// A literal is registered, once for each domain. A computed name never is: tools keep those for ever.
 #[inline(always)]

@@ -20,9 +20,8 @@ use crate::event::Event;
 use crate::registry::Cached;
 use crate::{Color, Domain, origin};
 use core::cell::UnsafeCell;
-use nvtx_sys::{
-    Attached, NVTX_COLOR_ARGB, NVTX_MESSAGE_TYPE_REGISTERED, Ready, nvtxEventAttributes_t, nvtxStringHandle_t,
-};
+use nvtx_sys::__private::{Attached, Ready};
+use nvtx_sys::{NVTX_COLOR_ARGB, NVTX_MESSAGE_TYPE_REGISTERED, nvtxEventAttributes_t, nvtxStringHandle_t};
 
 /// The static of a site with a fixed name and no keys.
 #[repr(C)]

@@ -8,7 +8,7 @@ use crate::event::Name;
 use crate::payload::Attach;
 use crate::{Color, Domain, ScopeGuard};
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
-use nvtx_sys::Attached;
+use nvtx_sys::__private::Attached;
 
 /// A push with a registered name, a domain and a colour, kept ready to hand over. It serves the
 /// first domain that it is prepared for.

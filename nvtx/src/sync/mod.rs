@@ -23,6 +23,7 @@ use crate::Domain;
 use crate::registry::{Cached, to_bits, to_handle};
 use crate::text::Source;
 use core::marker::PhantomData;
+use nvtx_sys::__private::Attached;
 use nvtx_sys::*;
 
 /// A lock as the profiler knows it, from its first use until it is dropped.

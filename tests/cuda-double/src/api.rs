@@ -1,7 +1,7 @@
 //! The driver's exports.
 
 use crate::gpu::{self, CALLS, CURRENT, Gpu, Kernel, MODE, NOT_READY, Recorded, Result, broken, gpu_clock, now};
-use nvtx_sys::os;
+use nvtx_sys::__private::os;
 use std::ffi::{CStr, c_char, c_void};
 
 thread_local! {

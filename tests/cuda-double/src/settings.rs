@@ -9,6 +9,7 @@
 //! | `backlog` | Other work keeps each queue this many microseconds deep, so it is never idle | 0 |
 //! | `seed` | Starts the sequence of chances | 1 |
 
+use nvtx_sys::__private::hash_of;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -42,5 +43,5 @@ pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
 /// The next seeded number from 0 to `most`.
 pub(crate) fn chance(most: u64) -> u64 {
     static DRAWS: AtomicU64 = AtomicU64::new(0);
-    nvtx_sys::hash_of((SETTINGS.seed, DRAWS.fetch_add(1, Relaxed))) % (most + 1)
+    hash_of((SETTINGS.seed, DRAWS.fetch_add(1, Relaxed))) % (most + 1)
 }

@@ -15,6 +15,7 @@
 
 mod show;
 
+use nvtx_sys::__private::{FUNCTIONS, Module};
 use nvtx_sys::*;
 use show::{Answer, Show};
 use std::ffi::{c_char, c_int, c_void};

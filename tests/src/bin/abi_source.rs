@@ -1,6 +1,7 @@
 //! Prints a C program that compiles against NVIDIA's headers only if our sizes, offsets, constants,
 //! slots and signatures are theirs. When run, it calls every function.
 
+use nvtx_sys::__private::{CONSTANTS, FUNCTIONS, Function, LAYOUTS, Module};
 use nvtx_sys::*;
 use nvtx_tests::every_function::{c_main, c_type};
 

@@ -1,5 +1,6 @@
 //! Tools that lack functions, answer oddly, call back or change their slots.
 
+use nvtx::sys::__private::FUNCTIONS;
 use nvtx::{Domain, FutureExt};
 use nvtx_tests::{block_on, program, seeded};
 use proptest::prelude::*;
@@ -74,7 +75,7 @@ thread_local! {
 }
 
 fn has(slots: u128, name: &str) -> bool {
-    slots >> nvtx::sys::FUNCTIONS.iter().position(|function| &function.name[4..] == name).unwrap() & 1 == 1
+    slots >> FUNCTIONS.iter().position(|function| &function.name[4..] == name).unwrap() & 1 == 1
 }
 
 fn misbehave(call: &str) {

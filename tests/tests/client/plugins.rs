@@ -1,5 +1,6 @@
 //! Several copies of NVTX in one process, and copies that come and go.
 
+use nvtx::sys::__private::FUNCTIONS;
 use nvtx_tests::{function, library, program};
 
 type Work = extern "C" fn(extern "C" fn());
@@ -53,7 +54,7 @@ fn two_copies_and_a_client_of_the_c_library_share_one_recorder() {
 #[test]
 fn the_c_library_exports_every_function_and_initialises_on_null() {
     let program = program(|| unsafe {
-        for line in nvtx::sys::FUNCTIONS {
+        for line in FUNCTIONS {
             function::<*const ()>(library("nvToolsExt"), &std::ffi::CString::new(line.name).unwrap());
         }
         function::<extern "system" fn(usize)>(library("nvToolsExt"), c"nvtxInitialize")(0);

@@ -1,6 +1,7 @@
 //! Finding and initialising the tool.
 
 use nvtx::ToolStatus;
+use nvtx::sys::__private::FUNCTIONS;
 use nvtx::sys::ToolSource;
 use nvtx_tests::{library, program};
 
@@ -162,8 +163,7 @@ fn every_function_reaches_its_own_slot_and_a_refused_extension_costs_only_itself
     let program = program(|| unsafe { nvtx_tests::every_function::call() });
     for (options, missing) in [("", 0), ("refuse=2", 18), ("refuse=4", 6), ("refuse=1", 17)] {
         let outcome = program.raw_tool(&format!("addresses {options}")).run();
-        let called =
-            nvtx::sys::FUNCTIONS.iter().filter(|function| outcome.count(&format!("{}(", &function.name[4..])) == 1);
+        let called = FUNCTIONS.iter().filter(|function| outcome.count(&format!("{}(", &function.name[4..])) == 1);
         assert_eq!((called.count(), outcome.calls().len()), (105 - missing, 105 - missing), "{options}");
     }
 }

@@ -1,6 +1,7 @@
 //! Predefined clocks, registered ones, and the ties between them.
 
 use crate::*;
+use nvtx::sys::__private::os;
 use nvtx_tool::now;
 use std::ffi::c_void;
 use std::time::{Duration, SystemTime};

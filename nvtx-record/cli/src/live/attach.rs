@@ -11,7 +11,8 @@ use crate::terminal::say;
 use crate::watch::{self, Triggers};
 use crate::{FAILED, Result, system};
 use nvtx_record::__private::{Drain, Settings, prepare};
-use nvtx_sys::control::MAX_SETTINGS_LEN;
+use nvtx_sys::__private::control::MAX_SETTINGS_LEN;
+use nvtx_sys::__private::hash_of;
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
@@ -100,7 +101,7 @@ struct Tap {
 impl Session<'_> {
     /// Returns once one client is recording. The others join when their call sites are reached.
     fn begin(&mut self, process: &Process) -> Result<()> {
-        let attachment = (nvtx_sys::hash_of((std::process::id(), nvtx_tool::now())) as u32 >> 8).max(1);
+        let attachment = (hash_of((std::process::id(), nvtx_tool::now())) as u32 >> 8).max(1);
         for client in &mut self.clients {
             if let Err(refusal) = client.prepare(attachment) {
                 self.refusal.get_or_insert(refusal.to_string());

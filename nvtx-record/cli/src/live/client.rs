@@ -6,7 +6,7 @@ use super::process::{Mapping, Process};
 use crate::Result;
 use crate::library::LIBRARY;
 use nvtx_record::__private::{LiveLog, POOL_SIZE, Settings};
-use nvtx_sys::control::{self, Control};
+use nvtx_sys::__private::control::{self, Control};
 use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::fs::File;

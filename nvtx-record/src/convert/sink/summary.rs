@@ -6,6 +6,7 @@ use crate::convert::model::{Ending, Field, Label, Opening, Value};
 use crate::convert::report::{Instance, Ranks};
 use crate::convert::roster::{Names, ProcessInfo};
 use crate::{Kind, Row, Times};
+use nvtx_sys::__private::cut_text;
 use std::cmp::Reverse;
 use std::collections::HashMap;
 
@@ -162,7 +163,7 @@ impl Tally {
         let is_value = |field: &&Field| field.value.is_shown();
         let kept = |field: &Field| match &field.value {
             Value::Text(text) => {
-                Field { name: field.name.clone(), value: Value::Text(nvtx_sys::cut_text(text, MAX_TEXT).into()) }
+                Field { name: field.name.clone(), value: Value::Text(cut_text(text, MAX_TEXT).into()) }
             }
             _ => field.clone(),
         };

@@ -94,6 +94,7 @@ pub(crate) fn thread_name(buffer: &mut [u8; 256]) -> (&[u8], bool) {
     (name, name.len() == 15 || !cfg!(target_os = "linux"))
 }
 
+/// The name of this machine, or nothing.
 pub fn host_name() -> String {
     let mut name = [0_u8; 256];
     // SAFETY: the call writes less than the buffer holds.

@@ -80,6 +80,7 @@ pub(crate) fn thread_name(buffer: &mut [u8; 256]) -> (&[u8], bool) {
     (&buffer[..len], false)
 }
 
+/// The name of this machine, or nothing.
 pub fn host_name() -> String {
     std::env::var("COMPUTERNAME").unwrap_or_default()
 }

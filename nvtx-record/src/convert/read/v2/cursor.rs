@@ -2,6 +2,7 @@
 
 use crate::convert::model::{Amended, Field, Value};
 use crate::format::v2::tag;
+use nvtx_sys::__private::cut_text;
 
 /// Deeper than any payload that the recorder accepts.
 const MAX_NESTING: usize = 64;
@@ -84,13 +85,13 @@ impl<'a> Cursor<'a> {
                 tag::NEW_COLOR => Value::Amended(Amended::Color(self.long()? as u32)),
                 tag::DESCRIPTION => {
                     // Each value repeats these, so long ones would multiply the record's size.
-                    [unit, scope] = [self.text()?, self.text()?].map(|text| nvtx_sys::cut_text(text, 200));
+                    [unit, scope] = [self.text()?, self.text()?].map(|text| cut_text(text, 200));
                     continue;
                 }
                 tag::TEXT => Value::Text(self.text()?.into()),
                 tag::ARRAY | tag::STRUCT if parents.len() < MAX_NESTING => {
                     // Each element repeats this name, so a long one would multiply the record's size.
-                    let name = nvtx_sys::cut_text(&name, 1000).into();
+                    let name = cut_text(&name, 1000).into();
                     parents.push(Parent { name, index: (tag == tag::ARRAY).then_some(0) });
                     continue;
                 }

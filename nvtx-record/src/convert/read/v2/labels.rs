@@ -3,7 +3,7 @@
 use super::cursor::Cursor;
 use crate::convert::model::{Label, Origin};
 use crate::format::v2::{AT_SITE, HAS_COLOR};
-use nvtx_sys::offer::ORIGIN_FOLLOWS;
+use nvtx_sys::__private::offer::ORIGIN_FOLLOWS;
 use std::collections::HashMap;
 use std::rc::Rc;
 

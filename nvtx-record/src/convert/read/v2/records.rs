@@ -8,7 +8,7 @@ use super::index::Listed;
 use super::labels::Sites;
 use crate::convert::model::{Events, Label, Link, Opening, Speaker};
 use crate::format::v2::{DEEP, NO_TIME, SPAN, STACK_CAPACITY, chunk, half, kind, short};
-use nvtx_sys::offer::link;
+use nvtx_sys::__private::offer::link;
 use nvtx_tool::__private::Half;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;

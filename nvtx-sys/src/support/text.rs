@@ -1,7 +1,6 @@
 //! Cutting text, which every crate does in the same way.
 
 /// The longest start of `text` that has at most `limit` bytes and whole characters.
-#[doc(hidden)]
 #[inline]
 pub fn cut_text(text: &str, limit: usize) -> &str {
     &text[..(0..=text.len().min(limit)).rfind(|&len| text.is_char_boundary(len)).unwrap_or(0)]

@@ -3,7 +3,6 @@
 use std::panic::{AssertUnwindSafe, catch_unwind};
 
 /// Runs code so that a panic in it goes no further.
-#[doc(hidden)]
 #[inline(always)]
 pub fn contain<R>(code: impl FnOnce() -> R) -> Option<R> {
     #[cold]

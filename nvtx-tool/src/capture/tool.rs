@@ -113,9 +113,9 @@ fn each(sinks: &Sinks, change: impl Fn(&mut State)) {
     sinks.iter().filter_map(|sink| lock(&sink.0)).for_each(|mut state| change(&mut state));
 }
 
-pub(super) struct Collector;
+pub(super) struct CaptureTool;
 
-impl Tool for Collector {
+impl Tool for CaptureTool {
     fn mark(&self, event: &Event<'_>) {
         each(&sinks(), |state| _ = state.add(Kind::Mark, event));
     }

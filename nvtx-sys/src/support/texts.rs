@@ -1,10 +1,10 @@
 //! Texts that last for the rest of the process, each with a number.
 
-use crate::{AppendMap, hash_of, lasting};
+use super::append_map::{AppendMap, hash_of};
+use super::lasting;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// It takes no lock and never calls the program's allocator.
-#[doc(hidden)]
 pub struct Texts {
     by_text: AppendMap<(u32, &'static str)>,
     by_number: AppendMap<&'static str>,
@@ -29,6 +29,7 @@ impl Texts {
         self.by_text.try_get_or_insert(hash_of(text), |known| known.1 == text, make).copied()
     }
 
+    /// The text with this number.
     pub fn get(&self, number: u32) -> Option<&'static str> {
         self.by_number.get(number.into(), |_| true).copied()
     }

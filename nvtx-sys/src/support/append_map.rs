@@ -1,12 +1,11 @@
 //! A map that only grows and takes no lock, so it is whole in a forked child.
 
-use crate::lasting;
+use crate::support::lasting;
 use core::marker::PhantomData;
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicPtr, Ordering::*};
 
 /// A trie on the bits of a hash that the caller supplies. Entries never move and are never dropped.
-#[doc(hidden)]
 #[derive(Debug)]
 pub struct AppendMap<T: 'static, const ROOTS: usize = 64> {
     roots: [Link<T>; ROOTS],
@@ -42,6 +41,7 @@ impl<T, const ROOTS: usize> Default for AppendMap<T, ROOTS> {
 }
 
 impl<T, const ROOTS: usize> AppendMap<T, ROOTS> {
+    /// An empty map.
     pub const fn new() -> Self {
         Self { roots: [const { Link::new() }; ROOTS] }
     }
@@ -61,6 +61,7 @@ impl<T, const ROOTS: usize> AppendMap<T, ROOTS> {
         Err(place)
     }
 
+    /// The value with this hash that `matches`, if there is one.
     #[inline(always)]
     pub fn get(&self, hash: u64, matches: impl Fn(&T) -> bool) -> Option<&'static T> {
         self.locate(hash, matches).ok()

@@ -1,6 +1,6 @@
 //! Room for the length of one call, when the data is too large for the stack.
 //!
-//! Like [`lasting`](crate::lasting) memory, it takes no lock and never calls the program's allocator.
+//! Like [`lasting`](crate::support::lasting) memory, it takes no lock and never calls the program's allocator.
 #![allow(unsafe_code)]
 
 use crate::os;
@@ -31,6 +31,7 @@ impl Scratch {
         Some(Self { start: spare.or_else(|| os::map_pages(size))?, size })
     }
 
+    /// Its first byte.
     #[inline(always)]
     pub fn start(&self) -> *mut u8 {
         self.start.as_ptr()

@@ -1,8 +1,10 @@
-//! Narrow and wide strings.
+//! Narrow and wide strings. A pointer that is not null must lead to a terminated string, as NVTX requires.
+#![allow(unsafe_code)]
 
 use crate::Fault;
-use nvtx_sys::scratch::with_values;
-use nvtx_sys::{cut_text, wchar_t};
+use nvtx_sys::__private::cut_text;
+use nvtx_sys::__private::scratch::with_values;
+use nvtx_sys::wchar_t;
 use std::ffi::{CStr, c_char};
 
 /// Longer text is cut, on a character boundary.
@@ -64,6 +66,7 @@ pub(crate) unsafe fn optional(from: *const c_char) -> Option<&'static str> {
 }
 
 impl<'a> Text<'a> {
+    /// Bytes that ought to be UTF-8.
     #[inline(always)]
     pub fn narrow(bytes: &'a [u8]) -> Self {
         Self { bytes, unit: 1 }
