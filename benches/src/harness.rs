@@ -39,17 +39,30 @@ pub fn span_with_fields(turn: u64) {
 
 /// The CPU time of the threads that are running beside this one, in nanoseconds.
 fn time_of_other_threads() -> u64 {
-    let tasks = std::fs::read_dir("/proc/self/task").into_iter().flatten().flatten();
-    let others = tasks.filter(|task| task.file_name().to_string_lossy() != std::process::id().to_string());
+    let tasks = std::fs::read_dir("/proc/self/task")
+        .into_iter()
+        .flatten()
+        .flatten();
+    let others =
+        tasks.filter(|task| task.file_name().to_string_lossy() != std::process::id().to_string());
     let time = |task: std::fs::DirEntry| {
-        std::fs::read_to_string(task.path().join("schedstat")).ok()?.split(' ').next()?.parse::<u64>().ok()
+        std::fs::read_to_string(task.path().join("schedstat"))
+            .ok()?
+            .split(' ')
+            .next()?
+            .parse::<u64>()
+            .ok()
     };
     others.filter_map(time).sum()
 }
 
 pub fn main(set_up: impl Fn(&str), run: impl Fn(&str, u64) + Sync) {
     let arguments: Vec<_> = std::env::args().collect();
-    let number = |index: usize| arguments.get(index).map_or(1, |number| number.parse().expect("a number"));
+    let number = |index: usize| {
+        arguments
+            .get(index)
+            .map_or(1, |number| number.parse().expect("a number"))
+    };
     let (case, count) = (&arguments[1], number(2));
     set_up(case);
     // With a count of 1 it is the first call that is measured, so only the loop is warmed up.
@@ -58,15 +71,23 @@ pub fn main(set_up: impl Fn(&str), run: impl Fn(&str, u64) + Sync) {
     let start = Instant::now();
     match number(3) {
         1 => run(case, count),
-        threads => std::thread::scope(|scope| (0..threads).for_each(|_| drop(scope.spawn(|| run(case, count))))),
+        threads => std::thread::scope(|scope| {
+            (0..threads).for_each(|_| drop(scope.spawn(|| run(case, count))))
+        }),
     }
     let nanos = start.elapsed().as_nanos() as f64 / count as f64;
     let status = std::fs::read_to_string("/proc/self/status").unwrap_or_default();
-    let peak = status.lines().find_map(|line| line.strip_prefix("VmHWM:")).unwrap_or("0 kB");
+    let peak = status
+        .lines()
+        .find_map(|line| line.strip_prefix("VmHWM:"))
+        .unwrap_or("0 kB");
     // A collector may do its work only when it next wakes.
     if others_before > 0 {
         std::thread::sleep(std::time::Duration::from_millis(1100));
     }
     let others = time_of_other_threads().saturating_sub(others_before) as f64 / count as f64;
-    println!("result {nanos} {} {others}", peak.trim_end_matches("kB").trim());
+    println!(
+        "result {nanos} {} {others}",
+        peak.trim_end_matches("kB").trim()
+    );
 }

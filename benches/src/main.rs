@@ -91,7 +91,9 @@ fn print_slowest(events: u64, pace: Duration) {
     let mut before = Instant::now();
     let mut lap = || {
         let now = Instant::now();
-        slow.extend(Some(now - std::mem::replace(&mut before, now)).filter(|took| took.as_nanos() > 1000));
+        slow.extend(
+            Some(now - std::mem::replace(&mut before, now)).filter(|took| took.as_nanos() > 1000),
+        );
         while before - now < pace {
             before = Instant::now();
         }
@@ -111,13 +113,19 @@ fn print_slowest(events: u64, pace: Duration) {
 fn set_up(case: &str) {
     match case.rsplit_once("span") {
         Some(("empty-layer-", _)) => registry().with(EmptyLayer).init(),
-        Some(("filtered-", _)) => registry().with(nvtx_tracing::builder().filter(LevelFilter::INFO).build()).init(),
+        Some(("filtered-", _)) => registry()
+            .with(nvtx_tracing::builder().filter(LevelFilter::INFO).build())
+            .init(),
         Some(("own-", _)) => nvtx_tracing::init(),
         Some(("disabled-", _)) => registry().with(LevelFilter::WARN).init(),
         Some(_) => registry().with(nvtx_tracing::layer()).init(),
-        None if case == "device" || case.starts_with("collector") => {
-            drop(STREAM.set(CudaContext::new(0).and_then(|context| context.new_stream()).expect("a driver")))
-        }
+        None if case == "device" || case.starts_with("collector") => drop(
+            STREAM.set(
+                CudaContext::new(0)
+                    .and_then(|context| context.new_stream())
+                    .expect("a driver"),
+            ),
+        ),
         None => {}
     }
     match std::env::var("CASES_STATE").as_deref() {
@@ -151,9 +159,15 @@ fn run(case: &str, count: u64) {
         "range-tested" => around!(count, |i| std::hint::black_box(nvtx::range!("kernel"))),
         "empty-tested" => around!(count, |i| std::hint::black_box((0_usize, 0_u64))),
         "range-format" => around!(count, |i| nvtx::range!("batch {i}")),
-        "range-keys" => around!(count, |i| nvtx::range!(domain: IO, color: Color::TEAL, payload: i, "read")),
+        "range-keys" => around!(
+            count,
+            |i| nvtx::range!(domain: IO, color: Color::TEAL, payload: i, "read")
+        ),
         "range-fields" => {
-            around!(count, |i| nvtx::range!(payload: &Four { batch: i, rows: 512, layer: 3, loss: 0.5 }, "batch"))
+            around!(
+                count,
+                |i| nvtx::range!(payload: &Four { batch: i, rows: 512, layer: 3, loss: 0.5 }, "batch")
+            )
         }
         "range-long" => repeat(count, |i| {
             let _range = nvtx::range!("kernel");
@@ -191,7 +205,9 @@ fn run(case: &str, count: u64) {
         "slowest" => print_slowest(count, Duration::ZERO),
         "slowest-paced" => print_slowest(count, Duration::from_micros(2)),
         "function" => around!(count, |i| nvtx::plain::range("kernel")),
-        "unguarded" => repeat(count, |i| _ = (nvtx::range_push!("kernel"), work(i), nvtx::range_pop!())),
+        "unguarded" => repeat(count, |i| {
+            _ = (nvtx::range_push!("kernel"), work(i), nvtx::range_pop!())
+        }),
         "annotate" => repeat(count, annotated),
         "poll" => poll(count, endless().nvtx_polls("task")),
         "counter" => around!(count, |i| DEPTH.sample(i as i64)),
@@ -211,9 +227,16 @@ fn run(case: &str, count: u64) {
         "plain-workload" => workload::count_words::<false>(count),
         "workload" => workload::count_words::<true>(count),
         "sites" => {
-            _ = std::hint::black_box([sites::site_empty, sites::site_literal, sites::site_format, sites::site_keys])
+            _ = std::hint::black_box([
+                sites::site_empty,
+                sites::site_literal,
+                sites::site_format,
+                sites::site_keys,
+            ])
         }
-        _ if case.ends_with("span-inside") => tracing::info_span!("outer").in_scope(|| repeat(count, bare_span)),
+        _ if case.ends_with("span-inside") => {
+            tracing::info_span!("outer").in_scope(|| repeat(count, bare_span))
+        }
         _ if case.ends_with("span") => repeat(count, bare_span),
         _ if case.ends_with("span-fields") => repeat(count, span_with_fields),
         _ => panic!("there is no case {case}"),

@@ -13,10 +13,13 @@ pub fn count_words<const ANNOTATED: bool>(lines: u64) {
         let _line = ANNOTATED.then(|| nvtx::range!("line {number}"));
         let line = {
             let _read = ANNOTATED.then(|| nvtx::range!(domain: TEXT, payload: number, "read"));
-            (1..=12).map(|word| format!("Word{} ", number * word % 1009)).collect::<String>()
+            (1..=12)
+                .map(|word| format!("Word{} ", number * word % 1009))
+                .collect::<String>()
         };
         let _count = ANNOTATED.then(|| nvtx::range!("count"));
-        line.split_whitespace().for_each(|word| *counts.entry(word.to_lowercase()).or_default() += 1);
+        line.split_whitespace()
+            .for_each(|word| *counts.entry(word.to_lowercase()).or_default() += 1);
         if ANNOTATED {
             DISTINCT.sample(counts.len() as i64);
         }

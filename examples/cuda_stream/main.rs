@@ -3,7 +3,9 @@
 #![allow(unsafe_code)]
 
 use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
-use cudarc::driver::{CudaContext, CudaFunction, CudaSlice, CudaStream, DriverError, LaunchConfig, PushKernelArg};
+use cudarc::driver::{
+    CudaContext, CudaFunction, CudaSlice, CudaStream, DriverError, LaunchConfig, PushKernelArg,
+};
 use nvtx::cuda::SetName;
 use nvtx_tracing::StreamSpan;
 use std::error::Error;
@@ -26,20 +28,37 @@ impl Lane {
     fn upload(context: &Arc<CudaContext>, name: &str, input: &[f32]) -> Result<Self, DriverError> {
         let stream = context.new_stream()?;
         stream.set_nvtx_name(name);
-        let _span = info_span!("upload", bytes = size_of_val(input)).on_stream(&stream).entered();
-        Ok(Self { x: stream.clone_htod(input)?, y: stream.alloc_zeros(input.len())?, stream })
+        let _span = info_span!("upload", bytes = size_of_val(input))
+            .on_stream(&stream)
+            .entered();
+        Ok(Self {
+            x: stream.clone_htod(input)?,
+            y: stream.alloc_zeros(input.len())?,
+            stream,
+        })
     }
 
     fn scale_add(&mut self, kernel: &CudaFunction, factor: f32) -> Result<(), DriverError> {
-        let _span = info_span!("scale_add", factor).on_stream(&self.stream).entered();
+        let _span = info_span!("scale_add", factor)
+            .on_stream(&self.stream)
+            .entered();
         let mut launch = self.stream.launch_builder(kernel);
         // SAFETY: these are the kernel's parameters, and both vectors have `LEN` elements.
-        unsafe { launch.arg(&factor).arg(&self.x).arg(&mut self.y).arg(&LEN).launch(LaunchConfig::for_num_elems(LEN)) }
-            .map(drop)
+        unsafe {
+            launch
+                .arg(&factor)
+                .arg(&self.x)
+                .arg(&mut self.y)
+                .arg(&LEN)
+                .launch(LaunchConfig::for_num_elems(LEN))
+        }
+        .map(drop)
     }
 
     fn download(&self) -> Result<Vec<f32>, DriverError> {
-        let output = info_span!("download").on_stream(&self.stream).in_scope(|| self.stream.clone_dtoh(&self.y))?;
+        let output = info_span!("download")
+            .on_stream(&self.stream)
+            .in_scope(|| self.stream.clone_dtoh(&self.y))?;
         self.stream.synchronize().map(|()| output)
     }
 }
@@ -48,36 +67,55 @@ fn run(context: &Arc<CudaContext>) -> Result<(), Box<dyn Error>> {
     context.set_nvtx_name("example");
     // SAFETY: each vector is used on one stream only. cudarc's events cannot be waited for in a capture.
     unsafe { context.disable_event_tracking() };
-    let kernel = context.load_module(include_str!("kernels.ptx").into())?.load_function("scale_add")?;
+    let kernel = context
+        .load_module(include_str!("kernels.ptx").into())?
+        .load_function("scale_add")?;
     let input: Vec<_> = (0..LEN).map(|index| (index % 1000) as f32).collect();
 
-    let (mut left, mut right) = (Lane::upload(context, "left", &input)?, Lane::upload(context, "right", &input)?);
+    let (mut left, mut right) = (
+        Lane::upload(context, "left", &input)?,
+        Lane::upload(context, "right", &input)?,
+    );
     left.scale_add(&kernel, 2.0)?;
     right.scale_add(&kernel, 3.0)?;
 
     // The span inside the capture is only a launch range. The one around each replay is timed.
-    left.stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)?;
+    left.stream
+        .begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)?;
     left.scale_add(&kernel, 1.0)?;
     let graph = left
         .stream
         .end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH)?
         .ok_or("the graph is empty")?;
     for replay in 0..REPLAYS {
-        info_span!("replay", replay).on_stream(&left.stream).in_scope(|| graph.launch())?;
+        info_span!("replay", replay)
+            .on_stream(&left.stream)
+            .in_scope(|| graph.launch())?;
     }
 
     for (lane, factor) in [(left, 2.0 + REPLAYS as f32), (right, 3.0)] {
-        if lane.download()?.iter().zip(&input).any(|(&y, &x)| y != factor * x) {
+        if lane
+            .download()?
+            .iter()
+            .zip(&input)
+            .any(|(&y, &x)| y != factor * x)
+        {
             return Err("the GPU's result is wrong".into());
         }
     }
     nvtx::cuda::flush(Duration::from_secs(5))?;
-    println!("Both results are right. Device ranges timed: {}.\n{}", nvtx::cuda::stats().completed, nvtx::status());
+    println!(
+        "Both results are right. Device ranges timed: {}.\n{}",
+        nvtx::cuda::stats().completed,
+        nvtx::status()
+    );
     Ok(())
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    tracing_subscriber::registry().with(nvtx_tracing::layer()).init();
+    tracing_subscriber::registry()
+        .with(nvtx_tracing::layer())
+        .init();
     // cudarc panics if there is no driver to load.
     // SAFETY: this only loads the system's driver.
     if !unsafe { cudarc::driver::sys::is_culib_present() } {
@@ -87,7 +125,9 @@ fn main() -> Result<(), Box<dyn Error>> {
     // The code alone, since the toolkit's stub of a driver cannot put an error into words.
     match CudaContext::new(0) {
         Ok(context) => run(&context)?,
-        Err(DriverError(code)) => println!("The CUDA driver has no usable GPU ({code:?}), so there is nothing to run."),
+        Err(DriverError(code)) => {
+            println!("The CUDA driver has no usable GPU ({code:?}), so there is nothing to run.")
+        }
     }
     Ok(())
 }

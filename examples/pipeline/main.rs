@@ -26,9 +26,17 @@ fn load(workers: &[SyncSender<Frame>]) {
         let _in_flight = nvtx::range!(payload: number, "frame");
         let pixels = {
             nvtx::scope!(domain: IO, category: DECODE, color: Color::TEAL, payload: SIDE * SIDE, "read");
-            (0..SIDE * SIDE).map(|at| ((at % SIDE) ^ (at / SIDE) ^ number as usize) as u8).collect()
+            (0..SIDE * SIDE)
+                .map(|at| ((at % SIDE) ^ (at / SIDE) ^ number as usize) as u8)
+                .collect()
         };
-        worker.send(Frame { number, pixels, _in_flight }).expect("the worker is running");
+        worker
+            .send(Frame {
+                number,
+                pixels,
+                _in_flight,
+            })
+            .expect("the worker is running");
     }
 }
 
@@ -50,7 +58,11 @@ fn blur_and_transpose(pixels: &[u8]) -> Vec<u8> {
     let blurred = |at: usize| {
         let (row, column) = (&pixels[at % SIDE * SIDE..][..SIDE], at / SIDE);
         let window = &row[column.saturating_sub(4)..SIDE.min(column + 5)];
-        (window.iter().map(|&pixel| usize::from(pixel)).sum::<usize>() / window.len()) as u8
+        (window
+            .iter()
+            .map(|&pixel| usize::from(pixel))
+            .sum::<usize>()
+            / window.len()) as u8
     };
     (0..SIDE * SIDE).map(blurred).collect()
 }
@@ -69,23 +81,34 @@ fn run() -> u64 {
 
     let sum = |frame: Frame| {
         nvtx::scope!(domain: IO, "write");
-        frame.pixels.iter().map(|&pixel| u64::from(pixel)).sum::<u64>()
+        frame
+            .pixels
+            .iter()
+            .map(|&pixel| u64::from(pixel))
+            .sum::<u64>()
     };
     let checksum = results.into_iter().map(sum).sum();
-    threads.into_iter().for_each(|thread| thread.join().expect("no thread panics"));
+    threads
+        .into_iter()
+        .for_each(|thread| thread.join().expect("no thread panics"));
     tracing::info!(checksum, "finished");
     checksum
 }
 
 fn main() -> Result<(), nvtx_record::Error> {
     let recording = nvtx_record::start("pipeline.pftrace");
-    tracing_subscriber::registry().with(nvtx_tracing::layer()).init();
+    tracing_subscriber::registry()
+        .with(nvtx_tracing::layer())
+        .init();
 
     println!("Blurred {FRAMES} frames, checksum {}.", run());
 
     match recording {
         Ok(recording) => {
-            println!("{}\nWrote pipeline.pftrace: open it at https://ui.perfetto.dev", recording.finish()?)
+            println!(
+                "{}\nWrote pipeline.pftrace: open it at https://ui.perfetto.dev",
+                recording.finish()?
+            )
         }
         Err(nvtx_record::Error::Unavailable(status)) => println!("{status}"),
         Err(error) => eprintln!("{error}"),

@@ -33,7 +33,13 @@ struct Model {
 async fn request(id: u64, jobs: &queue::Sender<Job>) -> Option<u64> {
     let (input, (reply, answer)) = (lookup(id).await, oneshot::channel());
     let waiting = info_span!("wait_batch");
-    jobs.send(Job { input, reply, waiting: waiting.clone() }).await.ok()?;
+    jobs.send(Job {
+        input,
+        reply,
+        waiting: waiting.clone(),
+    })
+    .await
+    .ok()?;
     answer.instrument(waiting).await.ok()
 }
 
@@ -47,7 +53,10 @@ async fn lookup(id: u64) -> u64 {
 async fn gather_batches(mut jobs: queue::Receiver<Job>, batches: mpsc::Sender<Vec<Job>>) {
     while let Some(first) = jobs.recv().await {
         tokio::time::sleep(Duration::from_millis(1)).await;
-        let batch = std::iter::once(first).chain(std::iter::from_fn(|| jobs.try_recv().ok())).take(MAX_BATCH).collect();
+        let batch = std::iter::once(first)
+            .chain(std::iter::from_fn(|| jobs.try_recv().ok()))
+            .take(MAX_BATCH)
+            .collect();
         QUEUED.sample(jobs.len() as i64);
         if batches.send(batch).is_err() {
             return;
@@ -59,14 +68,23 @@ fn work(batches: &Mutex<mpsc::Receiver<Vec<Job>>>, model: &RwLock<Model>) -> Opt
     loop {
         let batch = batches.lock().ok()?.recv().ok()?;
         let span = info_span!("batch", size = batch.len()).entered();
-        batch.iter().for_each(|job| _ = span.follows_from(&job.waiting));
-        if nvtx::plain::scope("wait for model", || model.read()).ok()?.loaded.elapsed() > RELOAD_EVERY {
+        batch
+            .iter()
+            .for_each(|job| _ = span.follows_from(&job.waiting));
+        if nvtx::plain::scope("wait for model", || model.read())
+            .ok()?
+            .loaded
+            .elapsed()
+            > RELOAD_EVERY
+        {
             reload(&mut *nvtx::plain::scope("wait for model", || model.write()).ok()?);
         }
         let model = nvtx::plain::scope("wait for model", || model.read()).ok()?;
         nvtx::scope!("infer");
         std::thread::sleep(Duration::from_millis(2));
-        batch.into_iter().for_each(|job| _ = job.reply.send(job.input * model.weight));
+        batch
+            .into_iter()
+            .for_each(|job| _ = job.reply.send(job.input * model.weight));
     }
 }
 
@@ -75,7 +93,10 @@ fn reload(model: &mut Model) {
     if model.loaded.elapsed() > RELOAD_EVERY {
         nvtx::scope!("reload model");
         std::thread::sleep(Duration::from_millis(250));
-        *model = Model { weight: model.weight + 1, loaded: Instant::now() };
+        *model = Model {
+            weight: model.weight + 1,
+            loaded: Instant::now(),
+        };
     }
 }
 
@@ -92,22 +113,41 @@ async fn client(number: u64, jobs: queue::Sender<Job>, until: Option<Instant>) -
 }
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
-    tracing_subscriber::registry().with(nvtx_tracing::layer()).init();
-    let seconds = std::env::args().nth(1).map(|seconds| seconds.parse()).transpose()?;
+    tracing_subscriber::registry()
+        .with(nvtx_tracing::layer())
+        .init();
+    let seconds = std::env::args()
+        .nth(1)
+        .map(|seconds| seconds.parse())
+        .transpose()?;
     let until = seconds.map(|seconds| Instant::now() + Duration::from_secs(seconds));
     println!("serving as process {}", std::process::id());
 
     let ((jobs, queued), (batches, gathered)) = (queue::channel(256), mpsc::channel());
-    let shared = Arc::new((Mutex::new(gathered), RwLock::new(Model { weight: 1, loaded: Instant::now() })));
+    let shared = Arc::new((
+        Mutex::new(gathered),
+        RwLock::new(Model {
+            weight: 1,
+            loaded: Instant::now(),
+        }),
+    ));
     for number in 0..WORKERS {
         let shared = Arc::clone(&shared);
-        std::thread::Builder::new().name(format!("worker {number}")).spawn(move || work(&shared.0, &shared.1))?;
+        std::thread::Builder::new()
+            .name(format!("worker {number}"))
+            .spawn(move || work(&shared.0, &shared.1))?;
     }
-    let runtime =
-        tokio::runtime::Builder::new_multi_thread().worker_threads(2).thread_name("server").enable_time().build()?;
+    let runtime = tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(2)
+        .thread_name("server")
+        .enable_time()
+        .build()?;
     runtime.spawn(gather_batches(queued, batches));
     let clients = (0..CLIENTS).map(|number| runtime.spawn(client(number, jobs.clone(), until)));
-    let answered = runtime.block_on(futures_util::future::join_all(clients)).into_iter().sum::<Result<u64, _>>()?;
+    let answered = runtime
+        .block_on(futures_util::future::join_all(clients))
+        .into_iter()
+        .sum::<Result<u64, _>>()?;
     println!("answered {answered} requests");
     Ok(())
 }

@@ -23,22 +23,29 @@ impl Unit for c_char {
 impl Unit for wchar_t {
     unsafe fn read(from: *const Self) -> String {
         // SAFETY: the caller's contract. Only Linux gets here, where a unit is a character.
-        let units = (0..).map(|index| unsafe { from.add(index).read() }).take_while(|&unit| unit != 0);
-        units.map(|unit| char::from_u32(unit as u32).unwrap_or(char::REPLACEMENT_CHARACTER)).collect()
+        let units = (0..)
+            .map(|index| unsafe { from.add(index).read() })
+            .take_while(|&unit| unit != 0);
+        units
+            .map(|unit| char::from_u32(unit as u32).unwrap_or(char::REPLACEMENT_CHARACTER))
+            .collect()
     }
 }
 
 /// The text, if it is worth keeping for a recording that may come.
 unsafe fn to_keep<U: Unit>(text: *const U, may_come: bool) -> Option<String> {
     // SAFETY: the caller passes what the C function requires.
-    (cfg!(target_os = "linux") && text.addr() >= LOWEST_ADDRESS && may_come).then(|| unsafe { U::read(text) })
+    (cfg!(target_os = "linux") && text.addr() >= LOWEST_ADDRESS && may_come)
+        .then(|| unsafe { U::read(text) })
 }
 
 /// The handle of a domain or string: the tool's, or else one that the recorder can ask us about.
 pub(crate) unsafe fn handle<U: Unit>(from_tool: *mut c_void, text: *const U) -> *mut c_void {
     // SAFETY: as above.
     let kept = unsafe { to_keep(text, may_attach_later()) };
-    kept.map_or(from_tool, |text| without_provenance_mut(early::handle_for(&text)))
+    kept.map_or(from_tool, |text| {
+        without_provenance_mut(early::handle_for(&text))
+    })
 }
 
 pub(crate) unsafe fn name_category<U: Unit>(domain: *mut c_void, id: u32, name: *const U) {

@@ -4,7 +4,9 @@ use proc_macro2::{Delimiter, Group, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::parse::{Parse, ParseStream};
 use syn::visit_mut::{self, VisitMut};
-use syn::{Attribute, Error, Expr, Ident, LitStr, Result, ReturnType, Signature, Token, Type, Visibility};
+use syn::{
+    Attribute, Error, Expr, Ident, LitStr, Result, ReturnType, Signature, Token, Type, Visibility,
+};
 
 /// The keys, each with its comma, and the format string with its arguments.
 struct Arguments {
@@ -17,10 +19,17 @@ struct Arguments {
 impl Parse for Arguments {
     fn parse(input: ParseStream<'_>) -> Result<Self> {
         let (mut keys, mut inert_keys) = (TokenStream::new(), quote!(()));
-        while input.peek(Ident) && (input.peek2(Token![=]) || input.peek2(Token![:]) && !input.peek2(Token![::])) {
+        while input.peek(Ident)
+            && (input.peek2(Token![=]) || input.peek2(Token![:]) && !input.peek2(Token![::]))
+        {
             let key: Ident = input.parse()?;
-            if !["domain", "category", "color", "payload"].iter().any(|known| key == known) || input.peek(Token![=]) {
-                let message = "expected `domain:`, `category:`, `color:`, `payload:` or the name as a string";
+            if !["domain", "category", "color", "payload"]
+                .iter()
+                .any(|known| key == known)
+                || input.peek(Token![=])
+            {
+                let message =
+                    "expected `domain:`, `category:`, `color:`, `payload:` or the name as a string";
                 return Err(Error::new(key.span(), message));
             }
             input.parse::<Token![:]>()?;
@@ -34,7 +43,11 @@ impl Parse for Arguments {
                 inert_keys = quote!((#inert_keys, ::nvtx::__private::#key(#borrow #value)));
             }
         }
-        Ok(Self { keys, inert_keys, name: input.parse()? })
+        Ok(Self {
+            keys,
+            inert_keys,
+            name: input.parse()?,
+        })
     }
 }
 
@@ -56,20 +69,46 @@ struct Function {
 
 impl Parse for Function {
     fn parse(input: ParseStream<'_>) -> Result<Self> {
-        let (attributes, visibility, signature) = (input.call(Attribute::parse_outer)?, input.parse()?, input.parse()?);
+        let (attributes, visibility, signature) = (
+            input.call(Attribute::parse_outer)?,
+            input.parse()?,
+            input.parse()?,
+        );
         let body;
         let body_span = syn::braced!(body in input).span.join();
         let inner_attributes = body.call(Attribute::parse_inner)?;
-        Ok(Self { attributes, visibility, signature, body_span, inner_attributes, statements: body.parse()? })
+        Ok(Self {
+            attributes,
+            visibility,
+            signature,
+            body_span,
+            inner_attributes,
+            statements: body.parse()?,
+        })
     }
 }
 
 pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenStream> {
-    let Arguments { keys, inert_keys, name } = syn::parse2(arguments)?;
-    let Function { attributes, visibility, signature, body_span, inner_attributes, statements } =
-        syn::parse2(item).map_err(|error| Error::new(error.span(), "`#[annotate]` goes on a function with a body"))?;
+    let Arguments {
+        keys,
+        inert_keys,
+        name,
+    } = syn::parse2(arguments)?;
+    let Function {
+        attributes,
+        visibility,
+        signature,
+        body_span,
+        inner_attributes,
+        statements,
+    } = syn::parse2(item).map_err(|error| {
+        Error::new(error.span(), "`#[annotate]` goes on a function with a body")
+    })?;
     if let Some(constness) = signature.constness {
-        return Err(Error::new(constness.span, "`#[annotate]` cannot go on a `const fn`"));
+        return Err(Error::new(
+            constness.span,
+            "`#[annotate]` cannot go on a `const fn`",
+        ));
     }
     let braced = |tokens| {
         let mut group = Group::new(Delimiter::Brace, tokens);
@@ -77,7 +116,11 @@ pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenS
         group
     };
     let event = |action: TokenStream, idle: TokenStream| {
-        let name = if name.is_empty() { quote!(@function __nvtx) } else { name.clone() };
+        let name = if name.is_empty() {
+            quote!(@function __nvtx)
+        } else {
+            name.clone()
+        };
         quote!({
             fn __nvtx() {}
             ::nvtx::__event!(::nvtx::__private::#action, #idle, (), #keys #name)
@@ -86,9 +129,15 @@ pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenS
     let local = Ident::new("_nvtx", Span::mixed_site());
     let body = if signature.asyncness.is_some() {
         // With no tool the name's arguments are not evaluated, so its format string stands for it.
-        let format = name.clone().into_iter().next().and_then(|first| syn::parse2::<LitStr>(first.into()).ok());
-        let stand_in =
-            format.map_or_else(|| quote!(::nvtx::__private::function_name(__nvtx)), ToTokens::into_token_stream);
+        let format = name
+            .clone()
+            .into_iter()
+            .next()
+            .and_then(|first| syn::parse2::<LitStr>(first.into()).ok());
+        let stand_in = format.map_or_else(
+            || quote!(::nvtx::__private::function_name(__nvtx)),
+            ToTokens::into_token_stream,
+        );
         let event = event(
             quote!(Keep),
             quote!(::nvtx::__private::keep_for_later(#inert_keys, ::nvtx::__handles!(), #stand_in)),

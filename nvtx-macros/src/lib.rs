@@ -57,5 +57,8 @@ pub fn annotate(arguments: TokenStream, item: TokenStream) -> TokenStream {
 /// text. The struct may have lifetimes, but no type or const parameters.
 #[proc_macro_derive(Payload, attributes(nvtx))]
 pub fn derive_payload(item: TokenStream) -> TokenStream {
-    syn::parse(item).and_then(payload::expand).unwrap_or_else(syn::Error::into_compile_error).into()
+    syn::parse(item)
+        .and_then(payload::expand)
+        .unwrap_or_else(syn::Error::into_compile_error)
+        .into()
 }

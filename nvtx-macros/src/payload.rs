@@ -5,32 +5,51 @@ use quote::{quote, quote_spanned};
 use syn::ext::IdentExt;
 use syn::spanned::Spanned;
 use syn::visit_mut::VisitMut;
-use syn::{Attribute, Data, DataEnum, DeriveInput, Error, Fields, GenericParam, Lifetime, LitStr, Member, Result};
+use syn::{
+    Attribute, Data, DataEnum, DeriveInput, Error, Fields, GenericParam, Lifetime, LitStr, Member,
+    Result,
+};
 
 pub(crate) fn expand(input: DeriveInput) -> Result<TokenStream> {
     // The schema is a static, and all instantiations of a generic would share it.
-    if let Some(parameter) =
-        input.generics.params.iter().find(|parameter| !matches!(parameter, GenericParam::Lifetime(_)))
+    if let Some(parameter) = input
+        .generics
+        .params
+        .iter()
+        .find(|parameter| !matches!(parameter, GenericParam::Lifetime(_)))
     {
         return Err(Error::new_spanned(
             parameter,
             "a payload cannot have type or const parameters, since it has one schema",
         ));
     }
-    if let Some(attribute) = input.attrs.iter().find(|attribute| attribute.path().is_ident("nvtx")) {
-        return Err(Error::new_spanned(attribute, "`#[nvtx(...)]` goes on a field or variant"));
+    if let Some(attribute) = input
+        .attrs
+        .iter()
+        .find(|attribute| attribute.path().is_ident("nvtx"))
+    {
+        return Err(Error::new_spanned(
+            attribute,
+            "`#[nvtx(...)]` goes on a field or variant",
+        ));
     }
     match &input.data {
         Data::Struct(data) => expand_struct(&input, &data.fields),
         Data::Enum(data) => expand_enum(&input, data),
-        Data::Union(data) => Err(Error::new(data.union_token.span, "a payload must be a struct or a fieldless enum")),
+        Data::Union(data) => Err(Error::new(
+            data.union_token.span,
+            "a payload must be a struct or a fieldless enum",
+        )),
     }
 }
 
 /// The name to send, or `None` for `#[nvtx(skip)]`.
 fn name_of(attributes: &[Attribute], default: String) -> Result<Option<String>> {
     let (mut name, mut skip) = (default, false);
-    for attribute in attributes.iter().filter(|attribute| attribute.path().is_ident("nvtx")) {
+    for attribute in attributes
+        .iter()
+        .filter(|attribute| attribute.path().is_ident("nvtx"))
+    {
         attribute.parse_nested_meta(|option| {
             if option.path.is_ident("skip") {
                 skip = true;
@@ -62,14 +81,21 @@ fn expand_struct(input: &DeriveInput, fields: &Fields) -> Result<TokenStream> {
             Member::Named(name) => name.unraw().to_string(),
             Member::Unnamed(index) => index.index.to_string(),
         };
-        let Some(name) = name_of(&field.attrs, default)? else { continue };
+        let Some(name) = name_of(&field.attrs, default)? else {
+            continue;
+        };
         if !taken.insert(name.clone()) {
-            return Err(Error::new_spanned(field, format!("two fields are called `{name}`")));
+            return Err(Error::new_spanned(
+                field,
+                format!("two fields are called `{name}`"),
+            ));
         }
         names.push(name);
         let (written, mut lasting) = (&field.ty, field.ty.clone());
         MakeStatic.visit_type_mut(&mut lasting);
-        shapes.push(quote_spanned!(written.span()=> <#lasting as ::nvtx::__private::FieldType>::SHAPE));
+        shapes.push(
+            quote_spanned!(written.span()=> <#lasting as ::nvtx::__private::FieldType>::SHAPE),
+        );
         visits.push(quote_spanned!(written.span()=> ::nvtx::__private::visit::<#written>(&self.#member, #visitor);));
     }
     let (count, indices, name) = (names.len(), 0..names.len(), &input.ident);
@@ -105,13 +131,21 @@ fn expand_enum(input: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {
     let mut names = Vec::new();
     for variant in &data.variants {
         if !variant.fields.is_empty() {
-            return Err(Error::new_spanned(&variant.fields, "an enum in a payload cannot have fields"));
+            return Err(Error::new_spanned(
+                &variant.fields,
+                "an enum in a payload cannot have fields",
+            ));
         }
         let name = name_of(&variant.attrs, variant.ident.unraw().to_string())?;
-        names.push(name.ok_or_else(|| Error::new_spanned(&variant.ident, "a variant cannot be skipped"))?);
+        names.push(
+            name.ok_or_else(|| Error::new_spanned(&variant.ident, "a variant cannot be skipped"))?,
+        );
     }
     let (name, title) = (&input.ident, input.ident.unraw().to_string());
-    let (variants, positions) = (data.variants.iter().map(|variant| &variant.ident), 0..names.len() as u32);
+    let (variants, positions) = (
+        data.variants.iter().map(|variant| &variant.ident),
+        0..names.len() as u32,
+    );
     Ok(quote! {
         const _: () = {
             static __VARIANTS: ::nvtx::__private::EnumType = ::nvtx::__private::EnumType::new(#title, &[#(#names),*]);

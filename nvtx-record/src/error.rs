@@ -24,7 +24,10 @@ pub enum Error {
     #[error("{0} is not an nvtx-record log")]
     NotALog(PathBuf),
     /// A later release wrote the log.
-    #[error("{path} has log format {version}, but this nvtx-record reads up to {}: upgrade it", crate::format::VERSION)]
+    #[error(
+        "{path} has log format {version}, but this nvtx-record reads up to {}: upgrade it",
+        crate::format::VERSION
+    )]
     #[non_exhaustive]
     Newer {
         /// The file.
@@ -47,6 +50,10 @@ pub enum Error {
 
 impl Error {
     pub(crate) fn io(action: &'static str, path: &Path) -> impl FnOnce(std::io::Error) -> Self {
-        move |error| Self::Io { action, path: path.into(), error }
+        move |error| Self::Io {
+            action,
+            path: path.into(),
+            error,
+        }
     }
 }

@@ -42,7 +42,9 @@ pub use {
 /// For the command and its library, which are released in step. No part of the API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::recorder::{DEVICE_PATIENCE_MS, POOL_SIZE, Recorder, host_name, serve_client, start_from_env};
+    pub use crate::recorder::{
+        DEVICE_PATIENCE_MS, POOL_SIZE, Recorder, host_name, serve_client, start_from_env,
+    };
     pub use crate::settings::*;
     #[cfg(feature = "convert")]
     pub use crate::{

@@ -58,10 +58,23 @@ impl Options {
     /// As for [`start`](crate::start).
     pub fn start(self, trace: impl AsRef<Path>) -> Result<Recording, Error> {
         let trace = trace.as_ref();
-        let from_env =
-            || Settings::from_env().map_err(|message| Error::io("record for", trace)(std::io::Error::other(message)));
-        let max_bytes = self.max_size.map_or_else(|| from_env().map(|settings| settings.max_bytes), Ok)?;
+        let from_env = || {
+            Settings::from_env()
+                .map_err(|message| Error::io("record for", trace)(std::io::Error::other(message)))
+        };
+        let max_bytes = self
+            .max_size
+            .map_or_else(|| from_env().map(|settings| settings.max_bytes), Ok)?;
         let Self { ring, domains, .. } = self;
-        Recording::begin(trace, &Settings { max_bytes, ring, domains, is_late: true, ..Settings::default() })
+        Recording::begin(
+            trace,
+            &Settings {
+                max_bytes,
+                ring,
+                domains,
+                is_late: true,
+                ..Settings::default()
+            },
+        )
     }
 }

@@ -37,9 +37,16 @@ fn unavailable() -> Error {
 #[allow(unsafe_code)]
 fn own_recorder() -> Result<&'static offer::Recorder, Error> {
     // SAFETY: these are entry points by the protocol, and `attach` pins this library.
-    let injection = unsafe { Injection::new(recorder::serve_client, Some(handshake::serve_extension::<Recorder>)) };
+    let injection = unsafe {
+        Injection::new(
+            recorder::serve_client,
+            Some(handshake::serve_extension::<Recorder>),
+        )
+    };
     let _ = nvtx_sys::attach("nvtx-record", injection);
-    Attached::present().and(offer::recorder()).ok_or_else(unavailable)
+    Attached::present()
+        .and(offer::recorder())
+        .ok_or_else(unavailable)
 }
 
 #[allow(unsafe_code)]
@@ -52,11 +59,17 @@ fn begin_in(log: &Path, settings: &Settings) -> Result<&'static offer::Recorder,
     let (recorder, settings) = (own_recorder()?, settings.to_text());
     // SAFETY: the file is open, and both texts live through the call.
     match unsafe {
-        (recorder.begin)(number, Text::of(path.as_os_str().as_encoded_bytes()), Text::of(settings.as_bytes()))
+        (recorder.begin)(
+            number,
+            Text::of(path.as_os_str().as_encoded_bytes()),
+            Text::of(settings.as_bytes()),
+        )
     } {
         0 => Ok(recorder),
         offer::BUSY => Err(unavailable()),
-        error => Err(Error::io("record in", log)(std::io::Error::from_raw_os_error(error))),
+        error => Err(Error::io("record in", log)(
+            std::io::Error::from_raw_os_error(error),
+        )),
     }
 }
 
@@ -67,10 +80,18 @@ pub fn prepare(trace: &Path) -> Result<PathBuf, Error> {
     loop {
         let mut name = trace.file_stem().unwrap_or_default().to_owned();
         name.push(format!("-{number}.nvtxlog"));
-        let log = if is_device { std::env::temp_dir().join(name) } else { trace.with_file_name(name) };
+        let log = if is_device {
+            std::env::temp_dir().join(name)
+        } else {
+            trace.with_file_name(name)
+        };
         match std::fs::create_dir(&log) {
             Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => number += 1,
-            made => return made.and_then(|()| std::path::absolute(&log)).map_err(Error::io("create", &log)),
+            made => {
+                return made
+                    .and_then(|()| std::path::absolute(&log))
+                    .map_err(Error::io("create", &log));
+            }
         }
     }
 }
@@ -101,10 +122,16 @@ impl Recording {
         let trace = std::path::absolute(trace).map_err(Error::io("write", trace))?;
         let log = prepare(&trace)?;
         let trace = Claim::new(&trace, None);
-        let recorder = begin_in(&log, settings).inspect_err(|_| _ = std::fs::remove_dir_all(&log))?;
+        let recorder =
+            begin_in(&log, settings).inspect_err(|_| _ = std::fs::remove_dir_all(&log))?;
         // This opens the gate now, and wakes the `tracing` layer.
         Attached::get();
-        Ok(Self { recorder: Some(recorder), process: std::process::id(), snapshots: Snapshots { log }, trace })
+        Ok(Self {
+            recorder: Some(recorder),
+            process: std::process::id(),
+            snapshots: Snapshots { log },
+            trace,
+        })
     }
 
     /// Writes what has been recorded so far to another trace: see [`Snapshots::snapshot`].
@@ -130,18 +157,27 @@ impl Recording {
     }
 
     fn stop(&mut self) -> Result<Report, Error> {
-        let Some(recorder) = self.recorder.take().filter(|_| self.process == std::process::id()) else {
+        let Some(recorder) = self
+            .recorder
+            .take()
+            .filter(|_| self.process == std::process::id())
+        else {
             return Ok(Report::default());
         };
         (recorder.finish)();
         // This closes the gate now, and puts the `tracing` layer to sleep.
         Attached::get();
-        let conversion = Conversion { logs: vec![self.snapshots.log.clone()], ..Conversion::default() };
+        let conversion = Conversion {
+            logs: vec![self.snapshots.log.clone()],
+            ..Conversion::default()
+        };
         let converted = conversion.run(&self.trace, |_, _| ())?;
         let mut report = converted.report;
         if converted.trace != self.trace.path() {
             let (wanted, trace) = (self.trace.path().display(), converted.trace.display());
-            report.notes.push(format!("another run wrote {wanted} meanwhile, so this trace is {trace}"));
+            report.notes.push(format!(
+                "another run wrote {wanted} meanwhile, so this trace is {trace}"
+            ));
         }
         let _ = std::fs::remove_dir_all(&self.snapshots.log);
         Ok(report)

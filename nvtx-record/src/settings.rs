@@ -9,11 +9,19 @@ pub const SETTINGS_VARIABLE: &str = "NVTX_RECORD_SETTINGS";
 
 /// The variables in which Open MPI, PMIx, MPICH, torchrun and Slurm give a process its rank. An inner
 /// launcher comes before an outer one.
-const RANK_VARIABLES: [&str; 5] = ["RANK", "OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK", "SLURM_PROCID"];
+const RANK_VARIABLES: [&str; 5] = [
+    "RANK",
+    "OMPI_COMM_WORLD_RANK",
+    "PMIX_RANK",
+    "PMI_RANK",
+    "SLURM_PROCID",
+];
 
 /// This process's rank, if a launcher gave it one.
 pub fn rank() -> Option<u32> {
-    RANK_VARIABLES.iter().find_map(|name| std::env::var(name).ok()?.trim().parse().ok())
+    RANK_VARIABLES
+        .iter()
+        .find_map(|name| std::env::var(name).ok()?.trim().parse().ok())
 }
 
 /// The smallest log or ring that holds events.
@@ -95,7 +103,9 @@ impl Trigger {
     pub(crate) fn watches(&self, name: &[u8], domain: &str) -> bool {
         match self.range.as_bytes().strip_prefix(name) {
             Some([]) => true,
-            Some([b'@', given @ ..]) => str::from_utf8(given).is_ok_and(|given| is_domain(given, domain)),
+            Some([b'@', given @ ..]) => {
+                str::from_utf8(given).is_ok_and(|given| is_domain(given, domain))
+            }
             _ => false,
         }
     }
@@ -109,12 +119,15 @@ impl Settings {
     pub fn from_env() -> Result<Self, String> {
         let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
         let text = variable(SETTINGS_VARIABLE).unwrap_or_default();
-        let mut settings =
-            text.to_str().and_then(Self::parse).ok_or_else(|| format!("{SETTINGS_VARIABLE} is not valid"))?;
+        let mut settings = text
+            .to_str()
+            .and_then(Self::parse)
+            .ok_or_else(|| format!("{SETTINGS_VARIABLE} is not valid"))?;
         if let Some(limit) = variable(MAX_BYTES_VARIABLE) {
             let number = limit.to_str().and_then(|limit| limit.trim().parse().ok());
-            settings.max_bytes =
-                number.ok_or_else(|| format!("{MAX_BYTES_VARIABLE} must be a number of bytes, not {limit:?}"))?;
+            settings.max_bytes = number.ok_or_else(|| {
+                format!("{MAX_BYTES_VARIABLE} must be a number of bytes, not {limit:?}")
+            })?;
         }
         Ok(settings)
     }
@@ -137,7 +150,10 @@ impl Settings {
                 "exclude" => settings.domains.excluded.push(name(value)),
                 "trigger" => {
                     let (nanos, range) = value.split_once(' ')?;
-                    settings.triggers.push(Trigger { range: name(range), nanos: nanos.parse().ok()? });
+                    settings.triggers.push(Trigger {
+                        range: name(range),
+                        nanos: nanos.parse().ok()?,
+                    });
                 }
                 _ => {}
             }
@@ -147,14 +163,44 @@ impl Settings {
 
     /// What [`parse`](Self::parse) reads.
     pub fn to_text(&self) -> String {
-        let Self { max_bytes, ring, is_leased, is_late, from, until, domains, triggers } = self;
-        let mut lines = vec![format!("max={max_bytes}"), format!("leased={is_leased}"), format!("late={is_late}")];
+        let Self {
+            max_bytes,
+            ring,
+            is_leased,
+            is_late,
+            from,
+            until,
+            domains,
+            triggers,
+        } = self;
+        let mut lines = vec![
+            format!("max={max_bytes}"),
+            format!("leased={is_leased}"),
+            format!("late={is_late}"),
+        ];
         lines.push(format!("from={from}"));
         lines.extend(until.map(|until| format!("until={until}")));
         lines.extend(ring.map(|ring| format!("ring={ring}")));
-        lines.extend(domains.included.iter().map(|name| format!("include={name}")));
-        lines.extend(domains.excluded.iter().map(|name| format!("exclude={name}")));
-        lines.extend(triggers.iter().map(|Trigger { range, nanos }| format!("trigger={nanos} {range}")));
-        lines.iter().map(|line| line.replace('\n', "\u{FFFF}") + "\n").collect()
+        lines.extend(
+            domains
+                .included
+                .iter()
+                .map(|name| format!("include={name}")),
+        );
+        lines.extend(
+            domains
+                .excluded
+                .iter()
+                .map(|name| format!("exclude={name}")),
+        );
+        lines.extend(
+            triggers
+                .iter()
+                .map(|Trigger { range, nanos }| format!("trigger={nanos} {range}")),
+        );
+        lines
+            .iter()
+            .map(|line| line.replace('\n', "\u{FFFF}") + "\n")
+            .collect()
     }
 }

@@ -124,7 +124,8 @@ pub(crate) static SHARED: Shared = Shared {
         magic: MAGIC,
         version: VERSION,
         pointer_size: size_of::<usize>() as u32,
-        address: [const { AtomicPtr::new((&raw const SHARED).cast_mut().cast()) }; 8 / size_of::<usize>()],
+        address: [const { AtomicPtr::new((&raw const SHARED).cast_mut().cast()) };
+            8 / size_of::<usize>()],
         gate: AtomicU32::new(ASK),
         pairing_gate: AtomicU32::new(1),
         obstacle: AtomicU32::new(NO_OBSTACLE),

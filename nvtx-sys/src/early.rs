@@ -37,13 +37,21 @@ enum Key {
 fn remember(key: Key, name: &str) -> Option<()> {
     let (number, _) = TEXTS.add(name)?;
     let make = || (NAMED_COUNT.fetch_add(1, Relaxed) < MAX_NAMED).then(|| (key, AtomicU32::new(0)));
-    NAMED.try_get_or_insert(hash_of(key), |entry| entry.0 == key, make)?.1.store(number, Release);
+    NAMED
+        .try_get_or_insert(hash_of(key), |entry| entry.0 == key, make)?
+        .1
+        .store(number, Release);
     Some(())
 }
 
 fn recall(key: Key) -> Option<&'static str> {
     let is_any = NAMED_COUNT.load(Relaxed) > 0;
-    TEXTS.get(is_any.then(|| NAMED.get(hash_of(key), |entry| entry.0 == key))??.1.load(Acquire))
+    TEXTS.get(
+        is_any
+            .then(|| NAMED.get(hash_of(key), |entry| entry.0 == key))??
+            .1
+            .load(Acquire),
+    )
 }
 
 /// The global domain's name is empty.
@@ -65,19 +73,33 @@ pub fn name_own_thread(name: &str) {
 
 /// Keeps the name of the thread with this id.
 pub fn name_thread(thread: u32, name: &str) {
-    if thread == os::thread_id() { name_own_thread(name) } else { _ = remember(Key::Thread(thread), name) }
+    if thread == os::thread_id() {
+        name_own_thread(name)
+    } else {
+        _ = remember(Key::Thread(thread), name)
+    }
 }
 
 /// Passes on the calling thread's name, which is empty if it was given none.
 pub(crate) fn with_own_name<R>(then: impl FnOnce(&str) -> R) -> R {
-    let own = IS_ANY_THREAD_NAMED.load(Relaxed).then(|| OWN_NAME.get()).filter(|&(len, _)| len > 0);
-    let own = own.as_ref().and_then(|(len, bytes)| str::from_utf8(&bytes[..usize::from(*len)]).ok());
-    then(own.or_else(|| recall(Key::Thread(os::thread_id()))).unwrap_or(""))
+    let own = IS_ANY_THREAD_NAMED
+        .load(Relaxed)
+        .then(|| OWN_NAME.get())
+        .filter(|&(len, _)| len > 0);
+    let own = own
+        .as_ref()
+        .and_then(|(len, bytes)| str::from_utf8(&bytes[..usize::from(*len)]).ok());
+    then(
+        own.or_else(|| recall(Key::Thread(os::thread_id())))
+            .unwrap_or(""),
+    )
 }
 
 /// A handle that stands for a domain's name or a registered string, or 0 if there is no room.
 pub fn handle_for(text: &str) -> usize {
-    TEXTS.add(text).map_or(0, |(number, _)| HANDLES + number as usize)
+    TEXTS
+        .add(text)
+        .map_or(0, |(number, _)| HANDLES + number as usize)
 }
 
 /// The text behind a handle that was given out with no tool.

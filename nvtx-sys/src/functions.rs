@@ -39,7 +39,9 @@ impl Reach {
             (Module::Core, 8..=10) | (Module::Core2, 4) | (Module::Payload, 3) => Self::Push,
             (Module::Core, 11) | (Module::Core2, 5) | (Module::Payload, 4) => Self::Pop,
             // Marks, starts, samples, deferred events, and the question whether a domain is wanted.
-            (Module::Core, 1..=6) | (Module::Core2, 1 | 2) | (Module::Counters, 1..) => Self::WhileOpen,
+            (Module::Core, 1..=6) | (Module::Core2, 1 | 2) | (Module::Counters, 1..) => {
+                Self::WhileOpen
+            }
             (Module::Payload, 2 | 5 | 7 | 16 | 17) => Self::WhileOpen,
             _ => Self::Always,
         }

@@ -37,8 +37,20 @@ impl Injection {
             return false;
         }
         if let Some(initialize) = self.extensions {
-            offer(initialize, Module::Payload, NVTX_EXT_PAYLOAD_COMPATID, 0, C_TYPES.as_ptr().cast());
-            offer(initialize, Module::Counters, NVTX_EXT_COUNTERS_COMPATID, 0, null());
+            offer(
+                initialize,
+                Module::Payload,
+                NVTX_EXT_PAYLOAD_COMPATID,
+                0,
+                C_TYPES.as_ptr().cast(),
+            );
+            offer(
+                initialize,
+                Module::Counters,
+                NVTX_EXT_COUNTERS_COMPATID,
+                0,
+                null(),
+            );
             MEMORY_ENTRY.store(initialize as *mut c_void, Relaxed);
         }
         true
@@ -62,7 +74,9 @@ pub(crate) fn offer_memory() -> bool {
                 return CLOSED;
             }
             // SAFETY: `Injection::initialize` stored a function of this type.
-            let initialize = unsafe { core::mem::transmute::<*mut c_void, NvtxExtInitializeInjectionFunc_t>(entry) };
+            let initialize = unsafe {
+                core::mem::transmute::<*mut c_void, NvtxExtInitializeInjectionFunc_t>(entry)
+            };
             offer(initialize, Module::Memory, NVTX_EXT_COMPATID_MEM, 1, null());
             OPEN
         });
@@ -95,7 +109,10 @@ fn offer(
     // SAFETY: `Injection::new`'s contract. The slots are static, and atomics may be written
     // through a shared reference.
     if unsafe { initialize(&raw mut offer) } == 0 {
-        module.slots().iter().for_each(|slot| slot.store(null_mut(), Relaxed));
+        module
+            .slots()
+            .iter()
+            .for_each(|slot| slot.store(null_mut(), Relaxed));
     } else if plain::is_wanted() {
         // An extension's slots are one array, so a function moves to its stand-in afterwards.
         for (number, slot) in module.slots().iter().enumerate() {
@@ -128,7 +145,11 @@ extern "system" fn export_table(id: u32) -> *const c_void {
 /// Nothing that we send depends on the tool's version.
 extern "system" fn ignore_version(_: u32) {}
 
-unsafe extern "system" fn function_table(id: u32, table: *mut NvtxFunctionTable, size: *mut c_uint) -> c_int {
+unsafe extern "system" fn function_table(
+    id: u32,
+    table: *mut NvtxFunctionTable,
+    size: *mut c_uint,
+) -> c_int {
     const SIZES: [usize; 6] = {
         let (mut sizes, mut index) = ([0; 6], 0);
         while index < sizes.len() {
@@ -139,7 +160,8 @@ unsafe extern "system" fn function_table(id: u32, table: *mut NvtxFunctionTable,
     };
     // Each table starts and ends with a null. They are filled on request, so that a program with
     // no tool has no relocations to pay for.
-    static TABLES: [[AtomicPtr<Slot>; 17]; 6] = [const { [const { AtomicPtr::new(null_mut()) }; 17] }; 6];
+    static TABLES: [[AtomicPtr<Slot>; 17]; 6] =
+        [const { [const { AtomicPtr::new(null_mut()) }; 17] }; 6];
 
     let Some(index) = Module::CLASSIC.iter().position(|module| module.id() == id) else {
         return 0;
@@ -147,7 +169,9 @@ unsafe extern "system" fn function_table(id: u32, table: *mut NvtxFunctionTable,
     let slots = &Module::CLASSIC[index].slots()[..SIZES[index]];
     let is_plain = plain::is_wanted();
     for (number, (entry, slot)) in TABLES[index].iter().zip(slots).enumerate().skip(1) {
-        let stand_in = is_plain.then(|| plain::in_place_of(Module::CLASSIC[index], number)).flatten();
+        let stand_in = is_plain
+            .then(|| plain::in_place_of(Module::CLASSIC[index], number))
+            .flatten();
         entry.store(from_ref(stand_in.unwrap_or(slot)).cast_mut(), Relaxed);
     }
     // SAFETY: the tool passes each output as null or as a place to write.
@@ -163,7 +187,10 @@ unsafe extern "system" fn function_table(id: u32, table: *mut NvtxFunctionTable,
 }
 
 const fn info<T>() -> nvtxPayloadEntryTypeInfo_t {
-    nvtxPayloadEntryTypeInfo_t { size: size_of::<T>() as u16, align: align_of::<T>() as u16 }
+    nvtxPayloadEntryTypeInfo_t {
+        size: size_of::<T>() as u16,
+        align: align_of::<T>() as u16,
+    }
 }
 
 /// The size and alignment of each C type by `NVTX_PAYLOAD_ENTRY_TYPE_*`. Entry 0 describes the array.

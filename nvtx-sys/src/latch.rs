@@ -43,7 +43,11 @@ pub(crate) struct Latch {
 impl Latch {
     #[cfg(not(loom))]
     pub(crate) const fn new() -> Self {
-        Self { gate: AtomicU32::new(UNDECIDED), holder: AtomicU32::new(0), stalled: AtomicBool::new(false) }
+        Self {
+            gate: AtomicU32::new(UNDECIDED),
+            holder: AtomicU32::new(0),
+            stalled: AtomicBool::new(false),
+        }
     }
 
     /// Runs `decide` alone and stores the gate value it returns, unless this thread is deciding
@@ -58,7 +62,12 @@ impl Latch {
         let mut attempts = 0;
         let interrupted = loop {
             let holder = self.holder.load(Relaxed);
-            if holder != process && self.holder.compare_exchange(holder, process, Acquire, Relaxed).is_ok() {
+            if holder != process
+                && self
+                    .holder
+                    .compare_exchange(holder, process, Acquire, Relaxed)
+                    .is_ok()
+            {
                 break holder != 0;
             }
             if self.stalled.load(Relaxed) || !pause(&mut attempts, PATIENCE_MS) {

@@ -64,11 +64,17 @@ pub struct Text {
 
 impl Text {
     /// No text at all.
-    pub const NONE: Self = Self { start: core::ptr::null(), len: 0 };
+    pub const NONE: Self = Self {
+        start: core::ptr::null(),
+        len: 0,
+    };
 
     /// These bytes, which must outlive each use of the result.
     pub fn of(bytes: &[u8]) -> Self {
-        Self { start: bytes.as_ptr(), len: bytes.len() }
+        Self {
+            start: bytes.as_ptr(),
+            len: bytes.len(),
+        }
     }
 
     fn of_lasting(text: Option<&'static str>) -> Self {
@@ -79,7 +85,8 @@ impl Text {
     /// What it was made of must live for `'a`.
     pub unsafe fn bytes<'a>(self) -> Option<&'a [u8]> {
         // SAFETY: the caller's contract.
-        (!self.start.is_null()).then(|| unsafe { core::slice::from_raw_parts(self.start, self.len) })
+        (!self.start.is_null())
+            .then(|| unsafe { core::slice::from_raw_parts(self.start, self.len) })
     }
 }
 
@@ -120,7 +127,13 @@ pub struct Recorder {
     pub set_pending: extern "C" fn(u64) -> bool,
     /// Relates events to one another. It takes one of [`link`], a domain, two ids, and null or
     /// attributes whose payload is wanted.
-    pub link: unsafe extern "C" fn(u32, crate::nvtxDomainHandle_t, u64, u64, *const crate::nvtxEventAttributes_t),
+    pub link: unsafe extern "C" fn(
+        u32,
+        crate::nvtxDomainHandle_t,
+        u64,
+        u64,
+        *const crate::nvtxEventAttributes_t,
+    ),
 }
 
 pub(crate) static OFFER: Offer = Offer {
@@ -156,9 +169,20 @@ unsafe fn copy_out(name: &str, buffer: *mut u8, size: usize) -> usize {
 
 unsafe extern "C" fn rust_thread_name(buffer: *mut u8, size: usize) -> usize {
     // `current` panics in the last destructors of a thread.
-    let thread = os::may_ask_std_for_thread().then(|| crate::support::panic::contain(std::thread::current)).flatten();
+    let thread = os::may_ask_std_for_thread()
+        .then(|| crate::support::panic::contain(std::thread::current))
+        .flatten();
     // SAFETY: the tool gives a buffer of that size.
-    unsafe { copy_out(thread.as_ref().and_then(|thread| thread.name()).unwrap_or(""), buffer, size) }
+    unsafe {
+        copy_out(
+            thread
+                .as_ref()
+                .and_then(|thread| thread.name())
+                .unwrap_or(""),
+            buffer,
+            size,
+        )
+    }
 }
 
 unsafe extern "C" fn early_thread_name(buffer: *mut u8, size: usize) -> usize {
@@ -168,7 +192,10 @@ unsafe extern "C" fn early_thread_name(buffer: *mut u8, size: usize) -> usize {
 
 unsafe extern "C" fn early_category_name(domain: Text, id: u32) -> Text {
     // SAFETY: the tool's text lives through the call.
-    Text::of_lasting(early::category_name(unsafe { domain.bytes() }.unwrap_or_default(), id))
+    Text::of_lasting(early::category_name(
+        unsafe { domain.bytes() }.unwrap_or_default(),
+        id,
+    ))
 }
 
 extern "C" fn early_text(handle: usize) -> Text {

@@ -54,7 +54,9 @@ pub(crate) fn close_if_unused() {
         // With no tool nobody can hold a push, and the counts' page stays untouched.
         && (presence::known() == Some(false) || HOLDERS.iter().all(|count| count.0.load(SeqCst) == 0))
     {
-        let _ = CONTROL.pairing_gate.compare_exchange(token, 0, SeqCst, Relaxed);
+        let _ = CONTROL
+            .pairing_gate
+            .compare_exchange(token, 0, SeqCst, Relaxed);
     }
 }
 

@@ -38,7 +38,8 @@ pub(crate) fn stand_in(module: Module, slot: usize) -> Option<&'static Slot> {
 
 /// The stand-in for a slot that the safe API is not to use.
 pub(crate) fn in_place_of(module: Module, slot: usize) -> Option<&'static Slot> {
-    let function =
-        crate::functions::FUNCTIONS.iter().find(|function| function.module == module && function.slot == slot)?;
+    let function = crate::functions::FUNCTIONS
+        .iter()
+        .find(|function| function.module == module && function.slot == slot)?;
     stand_in(module, slot).filter(|_| RICHER.contains(&function.name))
 }

@@ -23,7 +23,9 @@ static IGNORED: OnceBox<ToolStatus> = OnceBox::new();
 /// `None` until the search has ended.
 #[inline(always)]
 pub(crate) fn known() -> Option<bool> {
-    Some(LATCH.gate.load(Acquire)).filter(|&state| state != UNDECIDED).map(|state| state == OPEN)
+    Some(LATCH.gate.load(Acquire))
+        .filter(|&state| state != UNDECIDED)
+        .map(|state| state == OPEN)
 }
 
 /// Runs the search if nothing has yet.
@@ -65,7 +67,11 @@ fn decide(own: Option<Found>) -> bool {
         own_attached = matches!(outcome, ToolStatus::Attached(ToolSource::Program(_)));
         remember(outcome);
         // In a child forked just before the latch opened, the tool is whole and this opens it.
-        if matches!(SETTLED.get(), Some(ToolStatus::Attached(_))) { OPEN } else { CLOSED }
+        if matches!(SETTLED.get(), Some(ToolStatus::Attached(_))) {
+            OPEN
+        } else {
+            CLOSED
+        }
     });
     own_attached
 }
@@ -114,7 +120,11 @@ pub fn status() -> ToolStatus {
     if known().is_none() {
         return ToolStatus::Initializing;
     }
-    SETTLED.get().or(IGNORED.get()).cloned().unwrap_or(ToolStatus::NotFound)
+    SETTLED
+        .get()
+        .or(IGNORED.get())
+        .cloned()
+        .unwrap_or(ToolStatus::NotFound)
 }
 
 /// Attaches a tool that lives in this program, for good.

@@ -43,10 +43,14 @@ fn serve_alone() {
         let is_for_us = CONTROL.process.load(Relaxed) == process;
         let outcome = match request & 0xFF {
             control::PREPARE if is_for_us => prepare(request >> 8),
-            control::BEGIN if is_for_us && PREPARED_FOR.load(Relaxed) == request >> 8 => begin(request >> 8),
+            control::BEGIN if is_for_us && PREPARED_FOR.load(Relaxed) == request >> 8 => {
+                begin(request >> 8)
+            }
             _ => Err((control::OTHER_COMMAND, 0)),
         };
-        let is_anothers = is_for_us && request & 0xFF != control::PREPARE && PREPARED_FOR.load(Relaxed) != request >> 8;
+        let is_anothers = is_for_us
+            && request & 0xFF != control::PREPARE
+            && PREPARED_FOR.load(Relaxed) != request >> 8;
         if !is_anothers && (outcome.is_err() || request & 0xFF != control::PREPARE) {
             close_files();
         }
@@ -89,7 +93,9 @@ fn prepare(attachment: u32) -> Result<(), Refusal> {
     // A command that was killed may have left some.
     close_files();
     match (CONTROL.obstacle.load(Acquire), offer::recorder()) {
-        (control::NO_OBSTACLE, Some(recorder)) if (recorder.is_recording)() => return Err((control::RECORDING, 0)),
+        (control::NO_OBSTACLE, Some(recorder)) if (recorder.is_recording)() => {
+            return Err((control::RECORDING, 0));
+        }
         (control::NO_OBSTACLE, Some(_)) => {}
         (control::NO_OBSTACLE, None) => LIBRARY.create(c"nvtx-record-library")?,
         (obstacle, _) => return Err((obstacle, 0)),
@@ -99,12 +105,22 @@ fn prepare(attachment: u32) -> Result<(), Refusal> {
 }
 
 fn begin(attachment: u32) -> Result<(), Refusal> {
-    let log = LOG.descriptor().ok_or((control::NO_MEMORY_FILE, libc::EBADF))?;
+    let log = LOG
+        .descriptor()
+        .ok_or((control::NO_MEMORY_FILE, libc::EBADF))?;
     if offer::recorder().is_none() {
-        let library = LIBRARY.descriptor().ok_or((control::NO_MEMORY_FILE, libc::EBADF))?;
+        let library = LIBRARY
+            .descriptor()
+            .ok_or((control::NO_MEMORY_FILE, libc::EBADF))?;
         let injection = load(library, attachment).map_err(|message| {
-            let bytes = crate::support::text::cut_text(&message, CONTROL.message.len() - 1).bytes().chain([0]);
-            CONTROL.message.iter().zip(bytes).for_each(|(place, byte)| place.store(byte, Relaxed));
+            let bytes = crate::support::text::cut_text(&message, CONTROL.message.len() - 1)
+                .bytes()
+                .chain([0]);
+            CONTROL
+                .message
+                .iter()
+                .zip(bytes)
+                .for_each(|(place, byte)| place.store(byte, Relaxed));
             (control::CANNOT_LOAD, 0)
         })?;
         presence::attach("nvtx-record attach", injection).map_err(|_| (control::OTHER_TOOL, 0))?;
@@ -121,7 +137,15 @@ fn begin(attachment: u32) -> Result<(), Refusal> {
 fn load(descriptor: c_int, attachment: u32) -> Result<Injection, String> {
     // The loader knows a library by the text of its path, and the descriptor's number will be used
     // again. So the attachment's number is spelled out in steps that lead nowhere.
-    let steps: String = (0..24).map(|bit| if attachment >> bit & 1 == 1 { "./" } else { "/" }).collect();
+    let steps: String = (0..24)
+        .map(|bit| {
+            if attachment >> bit & 1 == 1 {
+                "./"
+            } else {
+                "/"
+            }
+        })
+        .collect();
     let library = Library::open(format!("/proc/self/fd/{steps}{descriptor}").as_ref());
     let library = library.map_err(|message| message.replace(&steps, ""))?;
     let core = library.symbol(c"InitializeIdleNvtxRecorder")?;
@@ -130,7 +154,10 @@ fn load(descriptor: c_int, attachment: u32) -> Result<Injection, String> {
     Ok(unsafe {
         Injection::new(
             transmute::<*mut c_void, crate::NvtxInitializeInjectionNvtxFunc_t>(core),
-            Some(transmute::<*mut c_void, crate::NvtxExtInitializeInjectionFunc_t>(extensions)),
+            Some(transmute::<
+                *mut c_void,
+                crate::NvtxExtInitializeInjectionFunc_t,
+            >(extensions)),
         )
     })
 }
@@ -148,13 +175,18 @@ fn identity(descriptor: c_int) -> Option<(u64, u64)> {
     // SAFETY: a `stat` may be zeros, and the call only writes to it.
     unsafe {
         let mut about: libc::stat = core::mem::zeroed();
-        (libc::fstat(descriptor, &raw mut about) == 0).then_some((about.st_dev as u64, about.st_ino as u64))
+        (libc::fstat(descriptor, &raw mut about) == 0)
+            .then_some((about.st_dev as u64, about.st_ino as u64))
     }
 }
 
 impl MemoryFile {
     const fn new(descriptor: &'static AtomicI32) -> Self {
-        Self { descriptor, device: AtomicU64::new(0), inode: AtomicU64::new(0) }
+        Self {
+            descriptor,
+            device: AtomicU64::new(0),
+            inode: AtomicU64::new(0),
+        }
     }
 
     fn create(&self, name: &CStr) -> Result<(), Refusal> {
@@ -165,9 +197,16 @@ impl MemoryFile {
         // SAFETY: the name is a C string, and the other calls concern only the new descriptor.
         let descriptor = unsafe {
             let create = |flags: c_int| {
-                libc::syscall(libc::SYS_memfd_create, name.as_ptr(), CLOSE_ON_EXEC_AND_ALLOW_SEALS | flags) as c_int
+                libc::syscall(
+                    libc::SYS_memfd_create,
+                    name.as_ptr(),
+                    CLOSE_ON_EXEC_AND_ALLOW_SEALS | flags,
+                ) as c_int
             };
-            match Some(create(EXECUTABLE)).filter(|&made| made >= 0).unwrap_or_else(|| create(0)) {
+            match Some(create(EXECUTABLE))
+                .filter(|&made| made >= 0)
+                .unwrap_or_else(|| create(0))
+            {
                 // A program that has closed its standard output may still write to that number.
                 standard @ 0..FIRST_ORDINARY => {
                     let moved = libc::fcntl(standard, libc::F_DUPFD_CLOEXEC, FIRST_ORDINARY);
@@ -187,7 +226,8 @@ impl MemoryFile {
 
     fn descriptor(&self) -> Option<c_int> {
         let known = (self.device.load(Relaxed), self.inode.load(Relaxed));
-        Some(self.descriptor.load(Relaxed)).filter(|&descriptor| descriptor >= 0 && identity(descriptor) == Some(known))
+        Some(self.descriptor.load(Relaxed))
+            .filter(|&descriptor| descriptor >= 0 && identity(descriptor) == Some(known))
     }
 
     fn close(&self) {

@@ -10,11 +10,17 @@ use core::mem::transmute;
 use std::path::PathBuf;
 
 /// The environment variable that names a tool's library in this process.
-pub const PATH_VARIABLE: &str = if size_of::<usize>() == 4 { "NVTX_INJECTION32_PATH" } else { "NVTX_INJECTION64_PATH" };
+pub const PATH_VARIABLE: &str = if size_of::<usize>() == 4 {
+    "NVTX_INJECTION32_PATH"
+} else {
+    "NVTX_INJECTION64_PATH"
+};
 
 /// The ways to switch NVTX off, kept here so that remembering one allocates nothing.
-pub(crate) static DISABLED: [ToolStatus; 2] =
-    [ToolStatus::Disabled("NVTX_DISABLE"), ToolStatus::Disabled("the tool path \"./.\"")];
+pub(crate) static DISABLED: [ToolStatus; 2] = [
+    ToolStatus::Disabled("NVTX_DISABLE"),
+    ToolStatus::Disabled("the tool path \"./.\""),
+];
 
 pub(crate) type Found = (Injection, ToolSource);
 
@@ -74,7 +80,10 @@ fn from_driver() -> Result<Found, ToolStatus> {
     };
     let core = entry(NVTX_INJECTION_INITIALIZER_CORE).ok_or(ToolStatus::NotFound)?;
     // SAFETY: the driver gave these as the entry points of those kinds.
-    Ok((unsafe { injection(core, entry(NVTX_INJECTION_INITIALIZER_EXTENSION)) }, ToolSource::CudaDriver))
+    Ok((
+        unsafe { injection(core, entry(NVTX_INJECTION_INITIALIZER_EXTENSION)) },
+        ToolSource::CudaDriver,
+    ))
 }
 
 /// # Safety
@@ -84,7 +93,8 @@ unsafe fn injection(core: *mut c_void, extensions: Option<*mut c_void>) -> Injec
     unsafe {
         Injection::new(
             transmute::<*mut c_void, NvtxInitializeInjectionNvtxFunc_t>(core),
-            extensions.map(|entry| transmute::<*mut c_void, NvtxExtInitializeInjectionFunc_t>(entry)),
+            extensions
+                .map(|entry| transmute::<*mut c_void, NvtxExtInitializeInjectionFunc_t>(entry)),
         )
     }
 }

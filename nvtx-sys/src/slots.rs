@@ -12,7 +12,8 @@ pub(crate) type Slot = AtomicPtr<c_void>;
 pub(crate) const EXTENSION_SLOTS: usize = 63;
 
 /// The two core modules have theirs beside the gate instead.
-static SLOTS: [[Slot; EXTENSION_SLOTS]; 9] = [const { [const { Slot::new(null_mut()) }; EXTENSION_SLOTS] }; 9];
+static SLOTS: [[Slot; EXTENSION_SLOTS]; 9] =
+    [const { [const { Slot::new(null_mut()) }; EXTENSION_SLOTS] }; 9];
 
 /// A group of slots that a tool fills together.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -39,7 +40,14 @@ pub enum Module {
 
 impl Module {
     /// The modules that a tool asks for by their tables.
-    pub const CLASSIC: [Self; 6] = [Self::Core, Self::Cuda, Self::OpenCl, Self::CudaRt, Self::Core2, Self::Sync];
+    pub const CLASSIC: [Self; 6] = [
+        Self::Core,
+        Self::Cuda,
+        Self::OpenCl,
+        Self::CudaRt,
+        Self::Core2,
+        Self::Sync,
+    ];
     /// The modules that are offered to a tool one by one.
     pub const EXTENSIONS: [Self; 3] = [Self::Payload, Self::Counters, Self::Memory];
 
@@ -74,7 +82,9 @@ impl Module {
 
     #[inline(always)]
     pub(crate) fn slots(self) -> &'static [Slot] {
-        const { assert!(Self::Core.table_size() <= CORE_SLOTS && Self::Core2.table_size() <= CORE_SLOTS) };
+        const {
+            assert!(Self::Core.table_size() <= CORE_SLOTS && Self::Core2.table_size() <= CORE_SLOTS)
+        };
         match self {
             Self::Core => &SHARED.core_slots[0],
             Self::Core2 => &SHARED.core_slots[1],

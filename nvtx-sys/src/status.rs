@@ -65,10 +65,20 @@ impl fmt::Display for ToolStatus {
         })?;
         match self {
             Self::Attached(source) => write!(f, "{source}"),
-            Self::NotFound => write!(f, "{} is not set, and the program has none of its own", crate::PATH_VARIABLE),
-            Self::Ignored(path) => write!(f, "this process is privileged, so it ignores {}", path.display()),
+            Self::NotFound => write!(
+                f,
+                "{} is not set, and the program has none of its own",
+                crate::PATH_VARIABLE
+            ),
+            Self::Ignored(path) => write!(
+                f,
+                "this process is privileged, so it ignores {}",
+                path.display()
+            ),
             Self::Disabled(setting) => write!(f, "disabled by {setting}"),
-            Self::LoadFailed { path, message } => write!(f, "cannot use {}: {message}", path.display()),
+            Self::LoadFailed { path, message } => {
+                write!(f, "cannot use {}: {message}", path.display())
+            }
             Self::Refused(source) => write!(f, "{source} refused to initialise"),
             Self::Initializing => f.write_str("one is still initialising"),
             Self::Interrupted => f.write_str("this process was forked while one was initialising"),

@@ -23,7 +23,11 @@ pub(crate) struct Local {
 
 impl Local {
     pub(crate) const fn new() -> Self {
-        Self { inside: Cell::new(false), next_id: Cell::new(0), depths: [const { Cell::new(0) }; INLINE_DOMAINS] }
+        Self {
+            inside: Cell::new(false),
+            next_id: Cell::new(0),
+            depths: [const { Cell::new(0) }; INLINE_DOMAINS],
+        }
     }
 
     /// The new range's depth, from 0.
@@ -65,7 +69,11 @@ impl Local {
     pub(crate) fn start(&self) -> u64 {
         let fresh = || {
             let next = self.next_id.get();
-            let id = if next.is_multiple_of(ID_BLOCK) { NEXT_BLOCK.fetch_add(ID_BLOCK, Relaxed) } else { next };
+            let id = if next.is_multiple_of(ID_BLOCK) {
+                NEXT_BLOCK.fetch_add(ID_BLOCK, Relaxed)
+            } else {
+                next
+            };
             self.next_id.set(id + 1);
             id
         };

@@ -13,19 +13,27 @@ static OFFERS: [AtomicPtr<Offer>; 32] = [const { AtomicPtr::new(null_mut()) }; 3
 pub(crate) unsafe fn add(offer: *const Offer) {
     // SAFETY: the caller's contract.
     if !offer.is_null() && unsafe { (*offer).size } >= size_of::<Offer>() {
-        let _ =
-            OFFERS.iter().any(|place| place.compare_exchange(null_mut(), offer.cast_mut(), Release, Relaxed).is_ok());
+        let _ = OFFERS.iter().any(|place| {
+            place
+                .compare_exchange(null_mut(), offer.cast_mut(), Release, Relaxed)
+                .is_ok()
+        });
     }
 }
 
 /// What each of those clients offers.
 pub fn offers() -> impl Iterator<Item = &'static Offer> {
     // SAFETY: `add`'s contract.
-    OFFERS.iter().map_while(|place| unsafe { place.load(Acquire).as_ref() })
+    OFFERS
+        .iter()
+        .map_while(|place| unsafe { place.load(Acquire).as_ref() })
 }
 
 /// Writes the first name for this thread that a client has, and gives its length: 0 if none has one.
-fn thread_name(buffer: &mut [u8], question: fn(&Offer) -> unsafe extern "C" fn(*mut u8, usize) -> usize) -> usize {
+fn thread_name(
+    buffer: &mut [u8],
+    question: fn(&Offer) -> unsafe extern "C" fn(*mut u8, usize) -> usize,
+) -> usize {
     // SAFETY: the pointer and size are those of one buffer.
     let ask = |offer: &Offer| unsafe { question(offer)(buffer.as_mut_ptr(), buffer.len()) };
     offers().map(ask).find(|&len| len > 0).unwrap_or(0)

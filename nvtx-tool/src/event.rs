@@ -150,8 +150,21 @@ values! {
 
 impl fmt::Display for Value {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fn list<T: fmt::Display>(f: &mut fmt::Formatter<'_>, open: char, items: &[T], close: char) -> fmt::Result {
-            write!(f, "{open}{}{close}", items.iter().map(T::to_string).collect::<Vec<_>>().join(", "))
+        fn list<T: fmt::Display>(
+            f: &mut fmt::Formatter<'_>,
+            open: char,
+            items: &[T],
+            close: char,
+        ) -> fmt::Result {
+            write!(
+                f,
+                "{open}{}{close}",
+                items
+                    .iter()
+                    .map(T::to_string)
+                    .collect::<Vec<_>>()
+                    .join(", ")
+            )
         }
         match self {
             Self::Int(value) => value.fmt(f),

@@ -50,7 +50,11 @@ pub struct Halves<S, T> {
 
 impl<S, T> Default for Halves<S, T> {
     fn default() -> Self {
-        Self { stacks: HashMap::new(), pushes: 0, by_id: HashMap::new() }
+        Self {
+            stacks: HashMap::new(),
+            pushes: 0,
+            by_id: HashMap::new(),
+        }
     }
 }
 
@@ -60,29 +64,39 @@ impl<S: Hash + Eq, T> Halves<S, T> {
         match half {
             Half::Push => {
                 self.pushes += 1;
-                self.stacks.entry(stack).or_default().insert((time, self.pushes), kept);
+                self.stacks
+                    .entry(stack)
+                    .or_default()
+                    .insert((time, self.pushes), kept);
                 Joined::Waiting
             }
             Half::Pop { is_in_batch } => match self.pop(&stack, time, is_in_batch) {
                 Some(push) => Joined::Range(push, kept),
                 None => Joined::Stray(kept),
             },
-            Half::Start(id) | Half::End(id) => match (self.by_id.remove(&(domain, id)), half.is_closing()) {
-                (Some((false, start)), true) => Joined::Range(start, kept),
-                (Some((true, end)), false) => Joined::Range(kept, end),
-                (earlier, is_end) => {
-                    self.by_id.insert((domain, id), (is_end, kept));
-                    earlier.map_or(Joined::Waiting, |(_, earlier)| Joined::Stray(earlier))
+            Half::Start(id) | Half::End(id) => {
+                match (self.by_id.remove(&(domain, id)), half.is_closing()) {
+                    (Some((false, start)), true) => Joined::Range(start, kept),
+                    (Some((true, end)), false) => Joined::Range(kept, end),
+                    (earlier, is_end) => {
+                        self.by_id.insert((domain, id), (is_end, kept));
+                        earlier.map_or(Joined::Waiting, |(_, earlier)| Joined::Stray(earlier))
+                    }
                 }
-            },
+            }
         }
     }
 
     fn pop(&mut self, stack: &S, time: u64, is_in_batch: bool) -> Option<T> {
         let pushes = self.stacks.get_mut(stack)?;
         // In batches, a push at the pop's own time is likelier to be the next range's.
-        let earlier = pushes.range(..(time, 0)).next_back().filter(|_| is_in_batch);
-        let key = *earlier.or_else(|| pushes.range(..=(time, u64::MAX)).next_back())?.0;
+        let earlier = pushes
+            .range(..(time, 0))
+            .next_back()
+            .filter(|_| is_in_batch);
+        let key = *earlier
+            .or_else(|| pushes.range(..=(time, u64::MAX)).next_back())?
+            .0;
         let push = pushes.remove(&key);
         if pushes.is_empty() {
             self.stacks.remove(stack);

@@ -30,7 +30,9 @@ pub unsafe extern "system" fn serve_core<R: Receiver>(tables: NvtxGetExportTable
         if callbacks.is_null() || (*callbacks).struct_size < size_of::<NvtxExportTableCallbacks>() {
             return 0;
         }
-        let Some(get_table) = (*callbacks).GetModuleFunctionTable else { return 0 };
+        let Some(get_table) = (*callbacks).GetModuleFunctionTable else {
+            return 0;
+        };
         crate::clients::add(tables(offer::OFFER_ID).cast());
         for module in Module::CLASSIC {
             let (mut table, mut size): (NvtxFunctionTable, c_uint) = (std::ptr::null_mut(), 0);
@@ -50,10 +52,14 @@ pub unsafe extern "system" fn serve_core<R: Receiver>(tables: NvtxGetExportTable
 ///
 /// # Safety
 /// `module` must be a client's, by the injection protocol.
-pub unsafe extern "system" fn serve_extension<R: Receiver>(module: *mut nvtxExtModuleInfo_t) -> c_int {
+pub unsafe extern "system" fn serve_extension<R: Receiver>(
+    module: *mut nvtxExtModuleInfo_t,
+) -> c_int {
     // SAFETY: by the protocol, the pointers are null or valid, and a segment has `slotCount` slots.
     unsafe {
-        let Some(info) = module.as_ref() else { return 0 };
+        let Some(info) = module.as_ref() else {
+            return 0;
+        };
         // Earlier revisions lay their structs out differently.
         let module = match (info.moduleId, info.compatId) {
             (NVTX_EXT_PAYLOAD_MODULEID, 0x103 | NVTX_EXT_PAYLOAD_COMPATID) => Module::Payload,
@@ -67,15 +73,29 @@ pub unsafe extern "system" fn serve_extension<R: Receiver>(module: *mut nvtxExtM
         // The first entry of the client's table of types has the table's length.
         let types = info.extInfo.cast::<nvtxPayloadEntryTypeInfo_t>();
         if module == Module::Payload
-            && types.as_ref().is_some_and(|first| u64::from(first.size) > NVTX_PAYLOAD_ENTRY_TYPE_LONGDOUBLE)
+            && types
+                .as_ref()
+                .is_some_and(|first| u64::from(first.size) > NVTX_PAYLOAD_ENTRY_TYPE_LONGDOUBLE)
         {
-            note_long_double(types.add(NVTX_PAYLOAD_ENTRY_TYPE_LONGDOUBLE as usize).read());
+            note_long_double(
+                types
+                    .add(NVTX_PAYLOAD_ENTRY_TYPE_LONGDOUBLE as usize)
+                    .read(),
+            );
         }
-        let has_slots = |segment: &&nvtxExtModuleSegment_t| info.segmentsCount > 0 && !segment.functionSlots.is_null();
-        let Some(segment) = info.segments.as_ref().filter(has_slots) else { return 0 };
+        let has_slots = |segment: &&nvtxExtModuleSegment_t| {
+            info.segmentsCount > 0 && !segment.functionSlots.is_null()
+        };
+        let Some(segment) = info.segments.as_ref().filter(has_slots) else {
+            return 0;
+        };
         for_each_callback::<R>(module, |slot, function| {
             if slot < segment.slotCount {
-                segment.functionSlots.add(slot).cast::<*const ()>().write(function);
+                segment
+                    .functionSlots
+                    .add(slot)
+                    .cast::<*const ()>()
+                    .write(function);
             }
         });
     }

@@ -17,7 +17,12 @@ use std::ffi::c_int;
 /// The status, if another tool is attached or named by the environment, or NVTX is disabled.
 pub fn install<T: Tool>(name: &'static str, tool: T) -> Result<&'static T, ToolStatus> {
     let status = nvtx_sys::status();
-    if !matches!(status, ToolStatus::NotFound | ToolStatus::Ignored(_) | ToolStatus::Attached(ToolSource::Program(_))) {
+    if !matches!(
+        status,
+        ToolStatus::NotFound
+            | ToolStatus::Ignored(_)
+            | ToolStatus::Attached(ToolSource::Program(_))
+    ) {
         return Err(status);
     }
     let tool = &*Box::leak(Box::new(tool));
@@ -71,12 +76,19 @@ macro_rules! export_tool {
 
 /// # Safety
 /// `tables` must be a client's, by the injection protocol.
-pub unsafe fn serve<T: Tool>(tables: NvtxGetExportTableFunc_t, make: impl FnOnce() -> Option<T>) -> c_int {
+pub unsafe fn serve<T: Tool>(
+    tables: NvtxGetExportTableFunc_t,
+    make: impl FnOnce() -> Option<T>,
+) -> c_int {
     // Even if we refuse and the client closes us: `make` may have started something.
     os::pin_this_library();
     let _error = os::KeptError::new();
     let make = || Some(&*Box::leak(Box::new(adapter::contain(make)??)) as &dyn Tool);
-    let tool = TOOL.get().copied().or_else(|| adapter::exclusively(|_| *TOOL.get_or_init(make))).flatten();
+    let tool = TOOL
+        .get()
+        .copied()
+        .or_else(|| adapter::exclusively(|_| *TOOL.get_or_init(make)))
+        .flatten();
     // SAFETY: the caller's contract.
     tool.map_or(0, |_| unsafe { handshake::serve_core::<Decoding>(tables) })
 }
@@ -85,5 +97,7 @@ pub unsafe fn serve<T: Tool>(tables: NvtxGetExportTableFunc_t, make: impl FnOnce
 /// `module` must be a client's, by the injection protocol.
 pub unsafe fn serve_extension(module: *mut nvtxExtModuleInfo_t) -> c_int {
     // SAFETY: the caller's contract.
-    TOOL.get().copied().flatten().map_or(0, |_| unsafe { handshake::serve_extension::<Decoding>(module) })
+    TOOL.get().copied().flatten().map_or(0, |_| unsafe {
+        handshake::serve_extension::<Decoding>(module)
+    })
 }

@@ -72,7 +72,13 @@ impl<'a> Call<'a> {
     /// A call with nothing but a name.
     #[inline(always)]
     pub fn new(domain: DomainId, name: Name<'a>) -> Self {
-        Self { domain, name, category: 0, color: None, values: Values::None }
+        Self {
+            domain,
+            name,
+            category: 0,
+            color: None,
+            values: Values::None,
+        }
     }
 
     /// Passes on the name as valid text. A name that is not counts as a fault.
@@ -87,13 +93,22 @@ impl<'a> Call<'a> {
 impl Attributes<'_> {
     /// Passes on the call with these attributes in place of its own.
     pub(crate) fn over<R>(&self, call: Call<'_>, then: impl FnOnce(&Call<'_>) -> R) -> R {
-        let call = Call { category: self.category.unwrap_or(call.category), color: self.color.or(call.color), ..call };
+        let call = Call {
+            category: self.category.unwrap_or(call.category),
+            color: self.color.or(call.color),
+            ..call
+        };
         let (text, name) = match self.name {
             Some(Item::Text(text)) => (text, None),
             Some(Item::Registered(handle)) => (Text::narrow(b""), Some(Name::Registered(handle))),
             _ => (Text::narrow(b""), Some(call.name)),
         };
-        text.with_narrow(|text| then(&Call { name: name.unwrap_or(Name::Text(text)), ..call }))
+        text.with_narrow(|text| {
+            then(&Call {
+                name: name.unwrap_or(Name::Text(text)),
+                ..call
+            })
+        })
     }
 }
 

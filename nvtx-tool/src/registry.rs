@@ -33,12 +33,15 @@ impl<T> Table<T> {
 
     #[inline]
     pub(crate) fn entry(&self, domain: DomainId, id: u64) -> Option<&'static (DomainId, u64, T)> {
-        self.0.get(key(domain, id), |entry| entry.0 == domain && entry.1 == id)
+        self.0
+            .get(key(domain, id), |entry| entry.0 == domain && entry.1 == id)
     }
 
     pub(crate) fn get_or_insert(&self, domain: DomainId, id: u64, value: T) -> Option<&'static T> {
         let matches = |entry: &(DomainId, u64, T)| entry.0 == domain && entry.1 == id;
-        self.0.try_get_or_insert(key(domain, id), matches, || Some((domain, id, value))).map(|entry| &entry.2)
+        self.0
+            .try_get_or_insert(key(domain, id), matches, || Some((domain, id, value)))
+            .map(|entry| &entry.2)
     }
 
     /// Adds a value under the id that the client chose, or else under a new one. The first value
@@ -46,8 +49,13 @@ impl<T> Table<T> {
     pub(crate) fn add(&self, domain: DomainId, chosen: u64, value: T) -> Option<u64> {
         // Schemas, scopes, clocks and counters all split their ids at the same two numbers.
         static NEXT: AtomicU64 = AtomicU64::new(NVTX_PAYLOAD_SCHEMA_ID_DYNAMIC_START);
-        let is_static = (NVTX_PAYLOAD_SCHEMA_ID_STATIC_START..NVTX_PAYLOAD_SCHEMA_ID_DYNAMIC_START).contains(&chosen);
-        let id = if is_static { chosen } else { NEXT.fetch_add(1, Relaxed) };
+        let is_static = (NVTX_PAYLOAD_SCHEMA_ID_STATIC_START..NVTX_PAYLOAD_SCHEMA_ID_DYNAMIC_START)
+            .contains(&chosen);
+        let id = if is_static {
+            chosen
+        } else {
+            NEXT.fetch_add(1, Relaxed)
+        };
         self.get_or_insert(domain, id, value).map(|_| id)
     }
 }
@@ -96,51 +104,81 @@ impl DomainId {
     #[cold]
     #[inline(never)]
     fn of_unknown(handle: usize) -> Self {
-        let early =
-            EARLY_DOMAINS.try_get_or_insert(handle as u64, |_| true, || Self::create(clients::early_text(handle)?));
-        early.copied().or_fault(Fault::UnknownHandle).unwrap_or(Self::GLOBAL)
+        let early = EARLY_DOMAINS.try_get_or_insert(
+            handle as u64,
+            |_| true,
+            || Self::create(clients::early_text(handle)?),
+        );
+        early
+            .copied()
+            .or_fault(Fault::UnknownHandle)
+            .unwrap_or(Self::GLOBAL)
     }
 
     /// Empty for the global domain.
     #[inline]
     pub fn name(self) -> &'static str {
-        if self == Self::GLOBAL { "" } else { DOMAINS.get(self.0).unwrap_or("") }
+        if self == Self::GLOBAL {
+            ""
+        } else {
+            DOMAINS.get(self.0).unwrap_or("")
+        }
     }
 
     #[inline]
     pub(crate) fn decoded(self) -> Domain {
-        Domain { id: self.0, name: self.name() }
+        Domain {
+            id: self.0,
+            name: self.name(),
+        }
     }
 
     /// The name that a category has in this domain.
     pub fn category_name(self, id: u32) -> Option<&'static str> {
-        let named = CATEGORIES.get(self, id.into()).and_then(|number| TEXTS.get(number.load(Acquire)));
+        let named = CATEGORIES
+            .get(self, id.into())
+            .and_then(|number| TEXTS.get(number.load(Acquire)));
         named.or_else(|| clients::early_category_name(self.name(), id))
     }
 
     #[inline(always)]
     pub(crate) fn category(self, id: u32) -> Option<Category> {
-        (id != 0).then(|| Category { id, name: self.category_name(id) })
+        (id != 0).then(|| Category {
+            id,
+            name: self.category_name(id),
+        })
     }
 }
 
 /// Gives the string's handle.
 pub(crate) fn register_string(domain: DomainId, text: &str) -> Option<usize> {
     let (number, text) = TEXTS.add(text)?;
-    STRINGS.get_or_insert(domain, number.into(), text).map(|_| STRING_HANDLES + number as usize)
+    STRINGS
+        .get_or_insert(domain, number.into(), text)
+        .map(|_| STRING_HANDLES + number as usize)
 }
 
 /// A string of another domain's is a fault, but its text is still of use. An unknown one is empty.
 #[inline]
 pub(crate) fn string(domain: DomainId, handle: usize) -> &'static str {
     let number = u32::try_from(handle.wrapping_sub(STRING_HANDLES)).unwrap_or(0);
-    let registered = STRINGS.get(domain, number.into()).copied().or_else(|| clients::early_text(handle));
-    registered.or_fault(Fault::UnknownHandle).or_else(|| TEXTS.get(number)).unwrap_or("")
+    let registered = STRINGS
+        .get(domain, number.into())
+        .copied()
+        .or_else(|| clients::early_text(handle));
+    registered
+        .or_fault(Fault::UnknownHandle)
+        .or_else(|| TEXTS.get(number))
+        .unwrap_or("")
 }
 
 pub(crate) fn name_category(domain: DomainId, id: u32, name: &str) -> Option<()> {
     let (number, _) = TEXTS.add(name)?;
-    if CATEGORIES.get_or_insert(domain, id.into(), AtomicU32::new(0))?.swap(number, Release) != number {
+    if CATEGORIES
+        .get_or_insert(domain, id.into(), AtomicU32::new(0))?
+        .swap(number, Release)
+        != number
+    {
         CATEGORY_CHANGES.fetch_add(1, Release);
     }
     Some(())

@@ -42,7 +42,9 @@ impl Scope {
             Self::Id(NVTX_SCOPE_CURRENT_SW_THREAD | NVTX_SCOPE_CURRENT_SW_INNERMOST) => {
                 numbered("thread", crate::thread_id().into())
             }
-            Self::Id(NVTX_SCOPE_CURRENT_HW_CPU_LOGICAL | NVTX_SCOPE_CURRENT_HW_INNERMOST) => current_cpu(),
+            Self::Id(NVTX_SCOPE_CURRENT_HW_CPU_LOGICAL | NVTX_SCOPE_CURRENT_HW_INNERMOST) => {
+                current_cpu()
+            }
             Self::Id(NVTX_SCOPE_CURRENT_HW_SOCKET) => nameless(Unsupported::SocketScope),
             Self::Id(NVTX_SCOPE_CURRENT_HW_CPU_PHYSICAL) => nameless(Unsupported::PhysicalCpuScope),
             Self::Id(NVTX_SCOPE_CURRENT_HW_MACHINE) => Some("machine"),
@@ -60,7 +62,9 @@ impl Scope {
         let Self::Id(id) = self else { return None };
         let parent = |&id: &u64| SCOPES.get(domain, id).map(|scope| scope.parent);
         let lineage = std::iter::successors(Some(id), parent).take(MAX_ANCESTORS);
-        lineage.filter(|&id| id != NVTX_SCOPE_NONE).find_map(|id| CLOCKS.get(domain, id).copied())
+        lineage
+            .filter(|&id| id != NVTX_SCOPE_NONE)
+            .find_map(|id| CLOCKS.get(domain, id).copied())
     }
 }
 
@@ -102,11 +106,25 @@ pub(crate) fn give_clock(domain: DomainId, scope: u64, clock: u64) {
 fn joined(parent: Option<&str>, path: &str) -> Option<&'static str> {
     let mut path = path.bytes();
     let most = parent.map_or(0, |parent| parent.len() + 1) + path.len();
-    let unescaped =
-        std::iter::from_fn(|| path.next().and_then(|byte| if byte == b'\\' { path.next() } else { Some(byte) }));
-    let bytes = parent.into_iter().flat_map(|parent| parent.bytes().chain([b'/'])).chain(unescaped);
+    let unescaped = std::iter::from_fn(|| {
+        path.next().and_then(|byte| {
+            if byte == b'\\' {
+                path.next()
+            } else {
+                Some(byte)
+            }
+        })
+    });
+    let bytes = parent
+        .into_iter()
+        .flat_map(|parent| parent.bytes().chain([b'/']))
+        .chain(unescaped);
     with_values::<u8, 128, _>(most, u8::default, |name| {
-        let len = name.iter_mut().zip(bytes).map(|(place, byte)| *place = byte).count();
+        let len = name
+            .iter_mut()
+            .zip(bytes)
+            .map(|(place, byte)| *place = byte)
+            .count();
         Text::narrow(&name[..len]).with_str(registry::intern)
     })
 }

@@ -42,7 +42,10 @@ impl Unit for wchar_t {
             return Text::narrow(b"");
         }
         // SAFETY: the module's contract.
-        Text { bytes: unsafe { terminated(from.cast(), size_of::<Self>()) }, unit: size_of::<Self>() }
+        Text {
+            bytes: unsafe { terminated(from.cast(), size_of::<Self>()) },
+            unit: size_of::<Self>(),
+        }
     }
 }
 
@@ -50,7 +53,8 @@ impl Unit for wchar_t {
 pub(crate) unsafe fn terminated<'a>(from: *const u8, unit: usize) -> &'a [u8] {
     // SAFETY: the module's contract: all units up to the terminator are readable.
     unsafe {
-        let is_end = |&index: &usize| is_zero(std::slice::from_raw_parts(from.add(index * unit), unit));
+        let is_end =
+            |&index: &usize| is_zero(std::slice::from_raw_parts(from.add(index * unit), unit));
         std::slice::from_raw_parts(from, (0..).find(is_end).unwrap_or(0) * unit)
     }
 }
@@ -62,7 +66,9 @@ pub(crate) fn is_zero(bytes: &[u8]) -> bool {
 /// A lasting copy of a string that a client may leave out.
 pub(crate) unsafe fn optional(from: *const c_char) -> Option<&'static str> {
     // SAFETY: the module's contract.
-    (!from.is_null()).then(|| unsafe { Unit::text(from) }.with_str(crate::registry::intern)).flatten()
+    (!from.is_null())
+        .then(|| unsafe { Unit::text(from) }.with_str(crate::registry::intern))
+        .flatten()
 }
 
 impl<'a> Text<'a> {
@@ -75,22 +81,38 @@ impl<'a> Text<'a> {
     /// The units up to any terminator.
     pub(crate) fn until_terminator(bytes: &'a [u8], unit: usize) -> Self {
         let units = match unit {
-            1 => bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len()),
-            _ => bytes.chunks_exact(unit).take_while(|unit| !is_zero(unit)).count(),
+            1 => bytes
+                .iter()
+                .position(|&byte| byte == 0)
+                .unwrap_or(bytes.len()),
+            _ => bytes
+                .chunks_exact(unit)
+                .take_while(|unit| !is_zero(unit))
+                .count(),
         };
-        Self { bytes: &bytes[..units * unit], unit }
+        Self {
+            bytes: &bytes[..units * unit],
+            unit,
+        }
     }
 
     /// Passes on narrow text as it is, and wide text as UTF-8.
     #[inline(always)]
     pub(crate) fn with_narrow<R>(self, then: impl FnOnce(&[u8]) -> R) -> R {
-        if self.unit == 1 { then(self.bytes) } else { self.with_str(|text| then(text.as_bytes())) }
+        if self.unit == 1 {
+            then(self.bytes)
+        } else {
+            self.with_str(|text| then(text.as_bytes()))
+        }
     }
 
     /// Passes on valid text. Whatever is invalid becomes U+FFFD, and is a fault.
     #[inline(always)]
     pub fn with_str<R>(self, then: impl FnOnce(&str) -> R) -> R {
-        match (self.unit == 1).then(|| str::from_utf8(self.bytes).ok()).flatten() {
+        match (self.unit == 1)
+            .then(|| str::from_utf8(self.bytes).ok())
+            .flatten()
+        {
             Some(text) => then(cut_text(text, MAX_LEN)),
             None => self.with_converted(then),
         }
@@ -121,13 +143,28 @@ impl<'a> Text<'a> {
         match self.unit {
             1 => self.bytes.utf8_chunks().for_each(|chunk| {
                 let invalid = (!chunk.invalid().is_empty()).then_some(None);
-                chunk.valid().chars().map(Some).chain(invalid).for_each(&mut add);
+                chunk
+                    .valid()
+                    .chars()
+                    .map(Some)
+                    .chain(invalid)
+                    .for_each(&mut add);
             }),
             2 => {
-                let units = self.bytes.as_chunks().0.iter().map(|&unit| u16::from_ne_bytes(unit));
+                let units = self
+                    .bytes
+                    .as_chunks()
+                    .0
+                    .iter()
+                    .map(|&unit| u16::from_ne_bytes(unit));
                 char::decode_utf16(units).map(Result::ok).for_each(add);
             }
-            _ => self.bytes.as_chunks().0.iter().for_each(|&unit| add(char::from_u32(u32::from_ne_bytes(unit)))),
+            _ => self
+                .bytes
+                .as_chunks()
+                .0
+                .iter()
+                .for_each(|&unit| add(char::from_u32(u32::from_ne_bytes(unit)))),
         }
         if !is_valid {
             Fault::InvalidText.report();

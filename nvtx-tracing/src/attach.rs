@@ -22,12 +22,14 @@ pub fn allow_attach() {
     static STARTED: Once = Once::new();
     if cfg!(target_os = "linux") && (may_attach_later() || offer::recorder().is_some()) {
         STARTED.call_once(|| {
-            let _ = std::thread::Builder::new().name("nvtx-attach".into()).spawn(|| {
-                loop {
-                    std::hint::black_box(nvtx::is_attached());
-                    std::thread::sleep(INTERVAL);
-                }
-            });
+            let _ = std::thread::Builder::new()
+                .name("nvtx-attach".into())
+                .spawn(|| {
+                    loop {
+                        std::hint::black_box(nvtx::is_attached());
+                        std::thread::sleep(INTERVAL);
+                    }
+                });
         });
     }
 }

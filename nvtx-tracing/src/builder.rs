@@ -31,7 +31,10 @@ pub struct Builder<F = NoFilter> {
 
 /// Starts from the defaults of [`layer`](crate::layer()).
 pub fn builder() -> Builder {
-    Builder { options: Options::default(), filter: None }
+    Builder {
+        options: Options::default(),
+        filter: None,
+    }
 }
 
 impl<F> Builder<F> {
@@ -63,7 +66,10 @@ impl<F> Builder<F> {
     /// Shows only what a per-layer filter lets through. It applies only under a tool, whereas
     /// `with_filter` around the layer would switch call sites on in every run.
     pub fn filter<G>(self, filter: G) -> Builder<G> {
-        Builder { options: self.options, filter: Some(filter) }
+        Builder {
+            options: self.options,
+            filter: Some(filter),
+        }
     }
 
     /// Makes the layer. This looks for a tool if nothing has yet. The layer wakes whenever a tool wants
@@ -76,7 +82,15 @@ impl<F> Builder<F> {
         crate::idle::follow_the_tool();
         let is_filtered = self.filter.is_some();
         let layer = NvtxLayer::new(self.options).with_filter(WhenAttached(self.filter));
-        if is_filtered { layer.boxed() } else { Unfiltered { layer, has_joined: false }.boxed() }
+        if is_filtered {
+            layer.boxed()
+        } else {
+            Unfiltered {
+                layer,
+                has_joined: false,
+            }
+            .boxed()
+        }
     }
 }
 
@@ -94,7 +108,9 @@ impl<F: Layer<NvtxSubscriber> + Send + Sync> Builder<F> {
 }
 
 fn set_global(subscriber: impl Subscriber + Send + Sync) {
-    if let Err(error) = tracing_core::dispatcher::set_global_default(tracing_core::Dispatch::new(subscriber)) {
+    if let Err(error) =
+        tracing_core::dispatcher::set_global_default(tracing_core::Dispatch::new(subscriber))
+    {
         nvtx::sys::__private::log(&format_args!("spans are not shown: {error}"));
     }
 }
@@ -115,7 +131,9 @@ impl Builder {
     ///
     /// It cannot stand idle: like any unfiltered layer, it switches on every call site. So load it
     /// only if [`nvtx::is_attached`], and put any filter around the `reload` layer.
-    pub fn build_for_reload<S: Subscriber + for<'a> LookupSpan<'a>>(self) -> Box<dyn Layer<S> + Send + Sync> {
+    pub fn build_for_reload<S: Subscriber + for<'a> LookupSpan<'a>>(
+        self,
+    ) -> Box<dyn Layer<S> + Send + Sync> {
         NvtxLayer::new(self.options).boxed()
     }
 }

@@ -8,8 +8,8 @@ use tracing_core::{Level, Metadata};
 
 /// No reds or oranges: those are for errors and warnings.
 const PALETTE: [u32; 12] = [
-    0x4E79A7, 0x59A14F, 0x76B7B2, 0x8C6BB1, 0x3C9DD0, 0x86BC6B, 0x2A9D8F, 0xA0A7E0, 0x5C6BC0, 0x7F9C3A, 0x6D8EA0,
-    0xB07AA1,
+    0x4E79A7, 0x59A14F, 0x76B7B2, 0x8C6BB1, 0x3C9DD0, 0x86BC6B, 0x2A9D8F, 0xA0A7E0, 0x5C6BC0,
+    0x7F9C3A, 0x6D8EA0, 0xB07AA1,
 ];
 
 /// By the address of their metadata.
@@ -68,7 +68,11 @@ impl Site {
     pub(crate) fn of(metadata: &'static Metadata<'static>) -> &'static Self {
         #[cold]
         fn add(metadata: &'static Metadata<'static>) -> &'static Site {
-            SITES.get_or_insert(std::ptr::from_ref(metadata).addr() as u64, |_| true, || Site::new(metadata))
+            SITES.get_or_insert(
+                std::ptr::from_ref(metadata).addr() as u64,
+                |_| true,
+                || Site::new(metadata),
+            )
         }
         Self::known(metadata).unwrap_or_else(|| add(metadata))
     }
@@ -89,8 +93,11 @@ impl Site {
             as_type: [i64::SHAPE, u64::SHAPE, f64::SHAPE, bool::SHAPE, Shape::TEXT]
                 .map(|shape| Field::new(name, shape)),
         };
-        let place =
-            metadata.file().zip(metadata.line()).map(|(file, line)| format!("{file}:{line}")).unwrap_or_default();
+        let place = metadata
+            .file()
+            .zip(metadata.line())
+            .map(|(file, line)| format!("{file}:{line}"))
+            .unwrap_or_default();
         let origin = format!("{place}\t{}\t{}", metadata.target(), metadata.level()).leak();
         Self {
             metadata,
@@ -98,8 +105,15 @@ impl Site {
             origin: NameSite::new(origin),
             color: color_of(metadata),
             push: ReadyPush::new(color_of(metadata)),
-            fields: metadata.fields().iter().map(|field| slot(field.name())).collect(),
-            has_attributes: metadata.fields().iter().any(|field| field.name().starts_with("nvtx.")),
+            fields: metadata
+                .fields()
+                .iter()
+                .map(|field| slot(field.name()))
+                .collect(),
+            has_attributes: metadata
+                .fields()
+                .iter()
+                .any(|field| field.name().starts_with("nvtx.")),
             crate_domain: OnceRef::new(),
         }
     }
@@ -111,7 +125,13 @@ impl Site {
     }
 
     pub(crate) fn crate_domain(&self) -> &'static Domain {
-        self.crate_domain.get_or_init(|| domain_of(self.metadata.module_path().unwrap_or(self.metadata.target())))
+        self.crate_domain.get_or_init(|| {
+            domain_of(
+                self.metadata
+                    .module_path()
+                    .unwrap_or(self.metadata.target()),
+            )
+        })
     }
 }
 
@@ -127,7 +147,9 @@ fn color_of(metadata: &Metadata<'_>) -> Color {
         _ => {
             // Not std's hasher, whose results may change with the compiler.
             let text = metadata.target().bytes().chain(metadata.name().bytes());
-            let hash = text.fold(0_u32, |hash, byte| hash.wrapping_mul(31).wrapping_add(byte.into()));
+            let hash = text.fold(0_u32, |hash, byte| {
+                hash.wrapping_mul(31).wrapping_add(byte.into())
+            });
             Color::from(PALETTE[hash as usize % PALETTE.len()])
         }
     }

@@ -34,14 +34,26 @@ impl Values {
     #[inline(always)]
     pub(crate) fn with_scratch(work: impl FnOnce(&mut Self)) {
         thread_local!(static USED: RefCell<Vec<Values>> = const { RefCell::new(Vec::new()) });
-        let mut values = USED.try_with(|used| used.try_borrow_mut().ok()?.pop()).ok().flatten().unwrap_or_default();
+        let mut values = USED
+            .try_with(|used| used.try_borrow_mut().ok()?.pop())
+            .ok()
+            .flatten()
+            .unwrap_or_default();
         values.clear();
         work(&mut values);
         let _ = USED.try_with(|used| used.try_borrow_mut().map(|mut used| used.push(values)));
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        let Self { named_by, color, category, scalar, fields, in_name, .. } = self;
+        let Self {
+            named_by,
+            color,
+            category,
+            scalar,
+            fields,
+            in_name,
+            ..
+        } = self;
         fields.is_empty()
             && named_by.is_none()
             && color.is_none()
@@ -53,7 +65,8 @@ impl Values {
     /// Adds the ids of a span and of its parent, if it has one.
     pub(crate) fn add_ids(&mut self, span: u64, parent: Option<u64>) {
         static SPAN: nvtx::__private::Field = nvtx::__private::Field::new("span_id", u64::SHAPE);
-        static PARENT: nvtx::__private::Field = nvtx::__private::Field::new("parent_id", u64::SHAPE);
+        static PARENT: nvtx::__private::Field =
+            nvtx::__private::Field::new("parent_id", u64::SHAPE);
         self.fields.add(&SPAN, &span);
         parent.inspect(|parent| self.fields.add(&PARENT, parent));
     }
@@ -65,14 +78,27 @@ impl Values {
         if std::mem::take(&mut self.has_attributes) {
             self.name.clear();
             self.in_name.clear();
-            (self.named_by, self.color, self.category, self.scalar, self.log_domain) = Default::default();
+            (
+                self.named_by,
+                self.color,
+                self.category,
+                self.scalar,
+                self.log_domain,
+            ) = Default::default();
         }
     }
 
     /// These values, with `newer` in place of those that it has too.
     pub(crate) fn updated(&self, newer: &Self) -> Self {
-        let named = if newer.named_by.is_some() { newer } else { self };
-        let kept = self.in_name.iter().filter(|(old, _)| newer.in_name.iter().all(|(new, _)| new != old));
+        let named = if newer.named_by.is_some() {
+            newer
+        } else {
+            self
+        };
+        let kept = self
+            .in_name
+            .iter()
+            .filter(|(old, _)| newer.in_name.iter().all(|(new, _)| new != old));
         Self {
             name: named.name.clone(),
             named_by: named.named_by,
@@ -107,8 +133,16 @@ impl Values {
     ) -> R {
         let with_fields;
         let name = if !self.in_name.is_empty() {
-            let name = if self.named_by.is_some() { &self.name } else { site.metadata.name() };
-            let fields: Vec<_> = self.in_name.iter().map(|(name, value)| format!("{name}={value}")).collect();
+            let name = if self.named_by.is_some() {
+                &self.name
+            } else {
+                site.metadata.name()
+            };
+            let fields: Vec<_> = self
+                .in_name
+                .iter()
+                .map(|(name, value)| format!("{name}={value}"))
+                .collect();
             with_fields = format!("{name}{{{}}}", fields.join(" "));
             name_at(Name::from(&with_fields), &site.origin)
         } else if self.named_by.is_some() {
@@ -116,8 +150,14 @@ impl Values {
         } else {
             Name::from(&site.name)
         };
-        let event = Event::new(name).domain(domain).color(self.color.unwrap_or(site.color));
-        then(event.category(self.category.unwrap_or(0)).payload(SetPayload(&self.fields, self.scalar)))
+        let event = Event::new(name)
+            .domain(domain)
+            .color(self.color.unwrap_or(site.color));
+        then(
+            event
+                .category(self.category.unwrap_or(0))
+                .payload(SetPayload(&self.fields, self.scalar)),
+        )
     }
 }
 
@@ -131,7 +171,10 @@ pub(crate) struct FieldReader<'a> {
 impl FieldReader<'_> {
     #[inline]
     fn role(&self, field: &Field) -> Role {
-        self.site.fields.get(field.index()).map_or(Role::LogOther, |slot| slot.role)
+        self.site
+            .fields
+            .get(field.index())
+            .map_or(Role::LogOther, |slot| slot.role)
     }
 
     /// The payload field, if this one simply goes there.
@@ -148,7 +191,10 @@ impl FieldReader<'_> {
     #[inline]
     fn add<T: FieldType + Display + ?Sized>(&mut self, field: &Field, kind: Type, value: &T) {
         match self.mode {
-            Fields::Payloads => self.values.fields.add(&self.site.fields[field.index()].as_type[kind as usize], value),
+            Fields::Payloads => self.values.fields.add(
+                &self.site.fields[field.index()].as_type[kind as usize],
+                value,
+            ),
             Fields::InName => self.add_to_name(field, format_args!("{value}")),
             Fields::Dropped => {}
         }
@@ -157,7 +203,9 @@ impl FieldReader<'_> {
     #[cold]
     fn add_to_name(&mut self, field: &Field, value: fmt::Arguments<'_>) {
         self.values.has_attributes = true;
-        self.values.in_name.push((field.name(), Source::Format(value).with_str(str::to_owned)));
+        self.values
+            .in_name
+            .push((field.name(), Source::Format(value).with_str(str::to_owned)));
     }
 
     #[inline(always)]
@@ -190,14 +238,21 @@ impl FieldReader<'_> {
             (Role::Payload, _) => self.values.scalar = Some(scalar),
             (Role::Category, Some(id)) => self.values.category = Some(id),
             (Role::Color, Some(argb)) => self.values.color = Some(argb.into()),
-            (role @ (Role::Name | Role::Message), _) => self.name(role, Source::Format(format_args!("{value}"))),
+            (role @ (Role::Name | Role::Message), _) => {
+                self.name(role, Source::Format(format_args!("{value}")))
+            }
             (Role::LogOther, _) => {}
             _ => self.add(field, kind, &value),
         }
     }
 
     #[inline(never)]
-    fn text<T: FieldType + Display + ?Sized>(&mut self, field: &Field, value: &T, source: Source<'_>) {
+    fn text<T: FieldType + Display + ?Sized>(
+        &mut self,
+        field: &Field,
+        value: &T,
+        source: Source<'_>,
+    ) {
         self.values.has_attributes |= self.role(field) != Role::Plain;
         match self.role(field) {
             role @ (Role::Name | Role::Message) => self.name(role, source),
@@ -205,7 +260,9 @@ impl FieldReader<'_> {
                 Some(color) => self.values.color = Some(color),
                 None => self.add(field, Type::Text, text),
             }),
-            Role::LogTarget if self.wants_log_domain => self.values.log_domain = Some(source.with_str(domain_of)),
+            Role::LogTarget if self.wants_log_domain => {
+                self.values.log_domain = Some(source.with_str(domain_of))
+            }
             Role::LogOther => {}
             _ => self.add(field, Type::Text, value),
         }
@@ -217,7 +274,10 @@ impl FieldReader<'_> {
 
     /// When an event has both a message and `nvtx.name`, the message becomes a field.
     fn name(&mut self, role: Role, source: Source<'_>) {
-        let earlier = self.values.named_by.map(|_| std::mem::take(&mut self.values.name));
+        let earlier = self
+            .values
+            .named_by
+            .map(|_| std::mem::take(&mut self.values.name));
         source.with_str(|name| self.values.name.push_str(name));
         self.values.named_by = Some(role);
         if let Some(mut message) = earlier
@@ -233,19 +293,47 @@ impl FieldReader<'_> {
 
 impl Visit for FieldReader<'_> {
     fn record_i64(&mut self, field: &Field, value: i64) {
-        self.number(field, Type::I64, value, value.to_ne_bytes(), Scalar::I64(value), value.try_into().ok());
+        self.number(
+            field,
+            Type::I64,
+            value,
+            value.to_ne_bytes(),
+            Scalar::I64(value),
+            value.try_into().ok(),
+        );
     }
 
     fn record_u64(&mut self, field: &Field, value: u64) {
-        self.number(field, Type::U64, value, value.to_ne_bytes(), Scalar::U64(value), value.try_into().ok());
+        self.number(
+            field,
+            Type::U64,
+            value,
+            value.to_ne_bytes(),
+            Scalar::U64(value),
+            value.try_into().ok(),
+        );
     }
 
     fn record_f64(&mut self, field: &Field, value: f64) {
-        self.number(field, Type::F64, value, value.to_ne_bytes(), Scalar::F64(value), None);
+        self.number(
+            field,
+            Type::F64,
+            value,
+            value.to_ne_bytes(),
+            Scalar::F64(value),
+            None,
+        );
     }
 
     fn record_bool(&mut self, field: &Field, value: bool) {
-        self.number(field, Type::Bool, value, [value.into(); 8], Scalar::U32(value.into()), None);
+        self.number(
+            field,
+            Type::Bool,
+            value,
+            [value.into(); 8],
+            Scalar::U32(value.into()),
+            None,
+        );
     }
 
     fn record_str(&mut self, field: &Field, value: &str) {

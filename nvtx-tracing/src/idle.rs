@@ -37,15 +37,28 @@ impl<S, F: Filter<S>> Filter<S> for WhenAttached<F> {
     }
 
     fn callsite_enabled(&self, metadata: &'static Metadata<'static>) -> Interest {
-        let too_verbose = || self.0.max_level_hint().is_some_and(|hint| *metadata.level() > hint);
-        if !wants_events() || too_verbose() { Interest::never() } else { self.0.callsite_enabled(metadata) }
+        let too_verbose = || {
+            self.0
+                .max_level_hint()
+                .is_some_and(|hint| *metadata.level() > hint)
+        };
+        if !wants_events() || too_verbose() {
+            Interest::never()
+        } else {
+            self.0.callsite_enabled(metadata)
+        }
     }
 
     fn event_enabled(&self, event: &Event<'_>, context: &Context<'_, S>) -> bool {
         self.0.event_enabled(event, context)
     }
 
-    fn on_new_span(&self, attributes: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
+    fn on_new_span(
+        &self,
+        attributes: &span::Attributes<'_>,
+        id: &span::Id,
+        context: Context<'_, S>,
+    ) {
         self.0.on_new_span(attributes, id, context);
     }
 
@@ -83,14 +96,23 @@ impl<F: Filter<S> + 'static, S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> fo
     }
 
     fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
-        if self.has_joined { self.layer.register_callsite(metadata) } else { Interest::always() }
+        if self.has_joined {
+            self.layer.register_callsite(metadata)
+        } else {
+            Interest::always()
+        }
     }
 
     fn enabled(&self, metadata: &Metadata<'_>, context: Context<'_, S>) -> bool {
         !self.has_joined || self.layer.enabled(metadata, context)
     }
 
-    fn on_new_span(&self, attributes: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
+    fn on_new_span(
+        &self,
+        attributes: &span::Attributes<'_>,
+        id: &span::Id,
+        context: Context<'_, S>,
+    ) {
         match self.has_joined {
             true => self.layer.on_new_span(attributes, id, context),
             false => self.layer.inner().on_new_span(attributes, id, context),

@@ -29,20 +29,29 @@ struct Overflow(Vec<(usize, u64)>);
 /// The keys are stale by now, unless `reload` has taken their layer out.
 impl Drop for Overflow {
     fn drop(&mut self) {
-        self.0.iter().filter_map(|&(_, key)| Slot::find(key)).for_each(abandon);
+        self.0
+            .iter()
+            .filter_map(|&(_, key)| Slot::find(key))
+            .for_each(abandon);
     }
 }
 
 impl NvtxLayer {
     pub(crate) fn new(options: Options) -> Self {
-        Self { spanner: Spanner::new(options), places: OnceBox::new(), has_overflowed: false.into() }
+        Self {
+            spanner: Spanner::new(options),
+            places: OnceBox::new(),
+            has_overflowed: false.into(),
+        }
     }
 
     #[inline(always)]
     fn place(&self, id: &span::Id) -> Option<&[AtomicU64; 2]> {
         // The registry counts an id's uses in its top bits. Without them, a thread keeps to the same places.
         let hash = (id.into_u64() << 13).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        self.places.get()?.get((hash >> (64 - PLACES.ilog2())) as usize)
+        self.places
+            .get()?
+            .get((hash >> (64 - PLACES.ilog2())) as usize)
     }
 
     #[inline(always)]
@@ -65,7 +74,12 @@ impl NvtxLayer {
         context: &Context<'_, S>,
     ) -> Option<&'static Slot> {
         let span = context.span(id)?;
-        let &(_, key) = span.extensions().get::<Overflow>()?.0.iter().find(|(layer, _)| *layer == self.spanner.id)?;
+        let &(_, key) = span
+            .extensions()
+            .get::<Overflow>()?
+            .0
+            .iter()
+            .find(|(layer, _)| *layer == self.spanner.id)?;
         Slot::find(key)
     }
 
@@ -78,9 +92,14 @@ impl NvtxLayer {
     ) -> &'static Slot {
         let (slot, _) = Slot::take(site.metadata);
         slot.serial.store(0, Relaxed);
-        self.places.get_or_init(|| Box::new((0..PLACES).map(|_| Default::default()).collect()));
+        self.places
+            .get_or_init(|| Box::new((0..PLACES).map(|_| Default::default()).collect()));
         match self.place(id) {
-            Some([owner, key]) if owner.compare_exchange(0, id.into_u64(), Acquire, Relaxed).is_ok() => {
+            Some([owner, key])
+                if owner
+                    .compare_exchange(0, id.into_u64(), Acquire, Relaxed)
+                    .is_ok() =>
+            {
                 key.store(slot.key(), Relaxed)
             }
             _ => self.overflow(id, slot, context),
@@ -89,10 +108,17 @@ impl NvtxLayer {
     }
 
     #[cold]
-    fn overflow<S: Subscriber + for<'a> LookupSpan<'a>>(&self, id: &span::Id, slot: &Slot, context: &Context<'_, S>) {
+    fn overflow<S: Subscriber + for<'a> LookupSpan<'a>>(
+        &self,
+        id: &span::Id,
+        slot: &Slot,
+        context: &Context<'_, S>,
+    ) {
         let Some(span) = context.span(id) else { return };
         let mut extensions = span.extensions_mut();
-        let mut keys = extensions.remove::<Overflow>().unwrap_or(Overflow(Vec::new()));
+        let mut keys = extensions
+            .remove::<Overflow>()
+            .unwrap_or(Overflow(Vec::new()));
         keys.0.push((self.spanner.id, slot.key()));
         extensions.insert(keys);
         self.has_overflowed.store(true, Relaxed);
@@ -109,7 +135,8 @@ impl NvtxLayer {
             None if attributes.is_contextual() => context.current_span().id()?.clone(),
             explicit => explicit?.clone(),
         };
-        self.slot(&nearest, context).or_else(|| self.slot(&context.span(id)?.parent()?.id(), context))
+        self.slot(&nearest, context)
+            .or_else(|| self.slot(&context.span(id)?.parent()?.id(), context))
     }
 
     #[inline(never)]
@@ -122,25 +149,46 @@ impl NvtxLayer {
     ) {
         stack::forget_newest();
         if nvtx::is_attached() {
-            let parent = self.spanner.wants_parent().then(|| self.parent(attributes, id, &context)).flatten();
-            self.spanner.open(self.add_slot(id, site, &context), site, attributes, parent);
+            let parent = self
+                .spanner
+                .wants_parent()
+                .then(|| self.parent(attributes, id, &context))
+                .flatten();
+            self.spanner
+                .open(self.add_slot(id, site, &context), site, attributes, parent);
         }
     }
 
     #[inline(never)]
-    fn enter<S: Subscriber + for<'a> LookupSpan<'a>>(&self, id: &span::Id, context: Context<'_, S>) {
+    fn enter<S: Subscriber + for<'a> LookupSpan<'a>>(
+        &self,
+        id: &span::Id,
+        context: Context<'_, S>,
+    ) {
         if !nvtx::is_attached() {
             return;
         }
         let slot = self.slot(id, &context);
-        let Some(site) = slot.and_then(Slot::site).or_else(|| Some(Site::of(context.metadata(id)?))) else { return };
-        let tie = stream::any_tied().then(|| Some(Tie::of(&context.span(id)?.extensions()))).flatten();
+        let Some(site) = slot
+            .and_then(Slot::site)
+            .or_else(|| Some(Site::of(context.metadata(id)?)))
+        else {
+            return;
+        };
+        let tie = stream::any_tied()
+            .then(|| Some(Tie::of(&context.span(id)?.extensions())))
+            .flatten();
         self.spanner.enter(id, site, slot, &tie.unwrap_or_default());
     }
 }
 
 impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for NvtxLayer {
-    fn on_new_span(&self, attributes: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
+    fn on_new_span(
+        &self,
+        attributes: &span::Attributes<'_>,
+        id: &span::Id,
+        context: Context<'_, S>,
+    ) {
         match Site::of(attributes.metadata()) {
             site if self.spanner.is_bare(site) => stack::set_newest(self.spanner.who(id), site),
             site => self.new_span(site, attributes, id, context),
@@ -148,13 +196,22 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for NvtxLayer {
     }
 
     fn on_record(&self, id: &span::Id, record: &span::Record<'_>, context: Context<'_, S>) {
-        let Some(site) = nvtx::is_attached().then(|| context.metadata(id)).flatten().map(Site::of) else { return };
-        let slot = self.slot(id, &context).unwrap_or_else(|| self.add_slot(id, site, &context));
+        let Some(site) = nvtx::is_attached()
+            .then(|| context.metadata(id))
+            .flatten()
+            .map(Site::of)
+        else {
+            return;
+        };
+        let slot = self
+            .slot(id, &context)
+            .unwrap_or_else(|| self.add_slot(id, site, &context));
         self.spanner.record(slot, site, record);
     }
 
     fn on_follows_from(&self, id: &span::Id, cause: &span::Id, context: Context<'_, S>) {
-        self.spanner.follows(self.slot(id, &context), self.slot(cause, &context));
+        self.spanner
+            .follows(self.slot(id, &context), self.slot(cause, &context));
     }
 
     fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
@@ -163,7 +220,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for NvtxLayer {
 
     fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {
         let site = stack::newest(self.spanner.who(id)).filter(|_| !stream::any_tied());
-        if !site.is_some_and(|site| stack::has_room_on_top() && self.spanner.enter_bare(id, site, None)) {
+        if !site
+            .is_some_and(|site| stack::has_room_on_top() && self.spanner.enter_bare(id, site, None))
+        {
             self.enter(id, context);
         }
     }
@@ -173,8 +232,13 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for NvtxLayer {
     }
 
     fn on_close(&self, id: span::Id, context: Context<'_, S>) {
-        let Some(slot) = self.slot(&id, &context) else { return };
-        if let Some([owner, _]) = self.place(&id).filter(|[owner, _]| owner.load(Relaxed) == id.into_u64()) {
+        let Some(slot) = self.slot(&id, &context) else {
+            return;
+        };
+        if let Some([owner, _]) = self
+            .place(&id)
+            .filter(|[owner, _]| owner.load(Relaxed) == id.into_u64())
+        {
             owner.store(0, Release);
         }
         self.spanner.close(slot);
@@ -184,7 +248,14 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for NvtxLayer {
 /// `reload` may take the layer out while spans are open.
 impl Drop for NvtxLayer {
     fn drop(&mut self) {
-        let taken = self.places.get().into_iter().flatten().filter(|[owner, _]| owner.load(Acquire) != 0);
-        taken.filter_map(|[_, key]| Slot::find(key.load(Relaxed))).for_each(abandon);
+        let taken = self
+            .places
+            .get()
+            .into_iter()
+            .flatten()
+            .filter(|[owner, _]| owner.load(Acquire) != 0);
+        taken
+            .filter_map(|[_, key]| Slot::find(key.load(Relaxed)))
+            .for_each(abandon);
     }
 }

@@ -51,6 +51,11 @@ pub(crate) struct Options {
 impl Default for Options {
     fn default() -> Self {
         static TRACING: Domain = Domain::new("tracing");
-        Self { spans: Spans::default(), domains: Domains::One(&TRACING), fields: Fields::default(), has_ids: false }
+        Self {
+            spans: Spans::default(),
+            domains: Domains::One(&TRACING),
+            fields: Fields::default(),
+            has_ids: false,
+        }
     }
 }

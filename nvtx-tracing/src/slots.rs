@@ -42,8 +42,16 @@ impl Drop for Free {
 
 /// If the lock stays taken, a fork has left it so, and the slots are lost.
 fn give_up(slots: impl Iterator<Item = &'static Slot>) {
-    let attempt = |_| SPARE.try_lock().inspect_err(|_| std::thread::yield_now()).ok();
-    (0..100).find_map(attempt).map(|mut spare| spare.extend(slots)).unwrap_or_default();
+    let attempt = |_| {
+        SPARE
+            .try_lock()
+            .inspect_err(|_| std::thread::yield_now())
+            .ok()
+    };
+    (0..100)
+        .find_map(attempt)
+        .map(|mut spare| spare.extend(slots))
+        .unwrap_or_default();
 }
 
 #[repr(align(64))]
@@ -105,7 +113,9 @@ impl Slot {
     #[inline(always)]
     pub(crate) fn take(metadata: &'static Metadata<'static>) -> (&'static Self, &'static Site) {
         let slot = LAST_FREED.take().unwrap_or_else(Self::take_slowly);
-        let site = slot.site().filter(|site| std::ptr::eq(site.metadata, metadata));
+        let site = slot
+            .site()
+            .filter(|site| std::ptr::eq(site.metadata, metadata));
         (slot, site.unwrap_or_else(|| slot.set_site(metadata)))
     }
 
@@ -115,14 +125,18 @@ impl Slot {
         metadata: &'static Metadata<'static>,
         is_suitable: impl Fn(&Site) -> bool,
     ) -> Option<&'static Self> {
-        LAST_FREED.get()?.site().filter(|site| std::ptr::eq(site.metadata, metadata) && is_suitable(site))?;
+        LAST_FREED
+            .get()?
+            .site()
+            .filter(|site| std::ptr::eq(site.metadata, metadata) && is_suitable(site))?;
         LAST_FREED.take()
     }
 
     #[inline(never)]
     fn set_site(&self, metadata: &'static Metadata<'static>) -> &'static Site {
         let site = Site::of(metadata);
-        self.site.store(std::ptr::from_ref(site).cast_mut(), Release);
+        self.site
+            .store(std::ptr::from_ref(site).cast_mut(), Release);
         site
     }
 
@@ -142,7 +156,9 @@ impl Slot {
             let index = NEXT.fetch_add(1, Relaxed);
             let (page, offset) = place_of(index);
             let new_page = || Box::new((0..1_usize << page).map(|_| Self::new()).collect());
-            let slot = FIRST.get(index as usize).unwrap_or_else(|| &PAGES[page].get_or_init(new_page)[offset]);
+            let slot = FIRST
+                .get(index as usize)
+                .unwrap_or_else(|| &PAGES[page].get_or_init(new_page)[offset]);
             slot.key.store(index.into(), Relaxed);
             slot
         })
@@ -156,7 +172,10 @@ impl Slot {
             let (page, offset) = place_of(index);
             PAGES[page].get()?.get(offset)
         }
-        FIRST.get(key as u32 as usize).or_else(|| further(key as u32)).filter(|slot| slot.key() == key)
+        FIRST
+            .get(key as u32 as usize)
+            .or_else(|| further(key as u32))
+            .filter(|slot| slot.key() == key)
     }
 
     /// The same with no call, for most keys.
@@ -210,7 +229,9 @@ impl Slot {
     #[inline(never)]
     fn free_slowly(&'static self) {
         let kept = FREE.try_with(|free| {
-            let Ok(mut free) = free.0.try_borrow_mut() else { return };
+            let Ok(mut free) = free.0.try_borrow_mut() else {
+                return;
+            };
             HAS_DESTRUCTOR.set(true);
             free.push(self);
             if free.len() >= 2 * BATCH

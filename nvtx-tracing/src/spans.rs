@@ -6,7 +6,9 @@ use crate::options::{Domains, Fields, Options, Spans};
 use crate::slots::{Rest, Slot};
 use crate::stack::{self, Look, Who};
 use crate::stream::Tie;
-use nvtx::__private::{Attached, add_fields, begin_span, end_span, is_thread_named, link, name_thread_by_default};
+use nvtx::__private::{
+    Attached, add_fields, begin_span, end_span, is_thread_named, link, name_thread_by_default,
+};
 use nvtx::Domain;
 use nvtx::sys::__private::offer::{self, link as kind};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -40,12 +42,20 @@ impl Spanner {
             _ => None,
         };
         let is_eager = options.spans != Spans::Entries || options.has_ids;
-        Self { options, id: NEXT.fetch_add(1, Relaxed), bare_domain, is_eager }
+        Self {
+            options,
+            id: NEXT.fetch_add(1, Relaxed),
+            bare_domain,
+            is_eager,
+        }
     }
 
     #[inline(always)]
     pub(crate) fn who(&self, id: &span::Id) -> Who {
-        Who { layer: self.id, span: id.into_u64() }
+        Who {
+            layer: self.id,
+            span: id.into_u64(),
+        }
     }
 
     #[inline(always)]
@@ -58,7 +68,12 @@ impl Spanner {
 
     fn collector<'a>(&self, site: &'static Site, values: &'a mut Values) -> FieldReader<'a> {
         let wants_log_domain = matches!(self.options.domains, Domains::PerCrate);
-        FieldReader { values, site, mode: self.options.fields, wants_log_domain }
+        FieldReader {
+            values,
+            site,
+            mode: self.options.fields,
+            wants_log_domain,
+        }
     }
 
     /// Whether its site is all there is to know of any span from there.
@@ -98,20 +113,26 @@ impl Spanner {
         if self.options.has_ids {
             let serial = SERIALS.fetch_add(1, Relaxed);
             slot.serial.store(serial, Relaxed);
-            let parent = parent.map(|parent| parent.serial.load(Relaxed)).filter(|&serial| serial != 0);
+            let parent = parent
+                .map(|parent| parent.serial.load(Relaxed))
+                .filter(|&serial| serial != 0);
             slot.with_rest(|rest| rest.values.add_ids(serial, parent));
         }
         if offer::recorder().is_some() {
             self.begin_life(slot, site, parent, has_lifetime);
         }
-        let Some(tool) = Attached::get().filter(|_| has_lifetime) else { return };
+        let Some(tool) = Attached::get().filter(|_| has_lifetime) else {
+            return;
+        };
         name_thread_by_default(tool);
         slot.with_rest(|rest| {
             rest.has_begun = true;
             match offer::recorder() {
                 Some(_) => self.send_fields(slot, site, &rest.values),
                 None => {
-                    rest.lifetime = rest.values.with_event(site, self.domain(site), |event| nvtx::plain::range(event))
+                    rest.lifetime = rest
+                        .values
+                        .with_event(site, self.domain(site), |event| nvtx::plain::range(event))
                 }
             }
         });
@@ -120,14 +141,31 @@ impl Spanner {
 
     /// The tool must be our recorder.
     #[inline(never)]
-    fn begin_life(&self, slot: &Slot, site: &'static Site, parent: Option<&Slot>, is_range_too: bool) {
-        let (Some(tool), domain) = (Attached::get(), self.domain(site)) else { return };
+    fn begin_life(
+        &self,
+        slot: &Slot,
+        site: &'static Site,
+        parent: Option<&Slot>,
+        is_range_too: bool,
+    ) {
+        let (Some(tool), domain) = (Attached::get(), self.domain(site)) else {
+            return;
+        };
         slot.thread.store(this_thread(), Relaxed);
-        slot.cause.store(parent.map_or(NO_THREAD, |parent| parent.thread.load(Relaxed).max(NO_THREAD)), Relaxed);
+        slot.cause.store(
+            parent.map_or(NO_THREAD, |parent| {
+                parent.thread.load(Relaxed).max(NO_THREAD)
+            }),
+            Relaxed,
+        );
         let parent = parent.map_or(0, |parent| parent.life.load(Relaxed));
-        let life = match slot.has_rest() && (site.has_attributes || self.options.fields == Fields::InName) {
+        let life = match slot.has_rest()
+            && (site.has_attributes || self.options.fields == Fields::InName)
+        {
             true => slot.with_rest(|rest| {
-                rest.values.with_event(site, domain, |event| begin_span(tool, event, parent, is_range_too))
+                rest.values.with_event(site, domain, |event| {
+                    begin_span(tool, event, parent, is_range_too)
+                })
             }),
             false => begin_span(tool, site.event(domain), parent, is_range_too),
         };
@@ -139,22 +177,42 @@ impl Spanner {
         if let (life @ 1.., Some(tool)) = (slot.life.load(Relaxed), Attached::get())
             && !values.is_empty()
         {
-            values.with_event(site, self.domain(site), |event| add_fields(tool, life, event));
+            values.with_event(site, self.domain(site), |event| {
+                add_fields(tool, life, event)
+            });
         }
     }
 
     /// The short way in, for a span of which the site is all there is to know. Says whether that worked.
     #[inline(always)]
-    pub(crate) fn enter_bare(&self, id: &span::Id, site: &'static Site, slot: Option<&'static Slot>) -> bool {
-        self.bare_domain.is_some_and(|domain| is_thread_named() && stack::enter_bare(self.who(id), site, slot, domain))
+    pub(crate) fn enter_bare(
+        &self,
+        id: &span::Id,
+        site: &'static Site,
+        slot: Option<&'static Slot>,
+    ) -> bool {
+        self.bare_domain.is_some_and(|domain| {
+            is_thread_named() && stack::enter_bare(self.who(id), site, slot, domain)
+        })
     }
 
     /// A span that is older than the layer has no slot.
     #[inline(always)]
-    pub(crate) fn enter(&self, id: &span::Id, site: &'static Site, slot: Option<&'static Slot>, tie: &Tie) {
+    pub(crate) fn enter(
+        &self,
+        id: &span::Id,
+        site: &'static Site,
+        slot: Option<&'static Slot>,
+        tie: &Tie,
+    ) {
         let tool = Attached::get();
         tool.inspect(|&tool| name_thread_by_default(tool));
-        let mut look = Look { site, domain: self.domain(site), slot, life: 0 };
+        let mut look = Look {
+            site,
+            domain: self.domain(site),
+            slot,
+            life: 0,
+        };
         let mut link_kind = kind::POLL;
         if let Some(slot) = slot.filter(|slot| slot.life.load(Relaxed) != 0 && tool.is_some()) {
             let (cause, thread) = (slot.cause.load(Relaxed), this_thread());
@@ -187,9 +245,15 @@ impl Spanner {
     }
 
     pub(crate) fn follows(&self, span: Option<&Slot>, cause: Option<&Slot>) {
-        let life = |slot: Option<&Slot>| slot.map(|slot| slot.life.load(Relaxed)).filter(|&life| life != 0);
-        if let (Some(id), Some(other), Some(site)) = (life(span), life(cause), span.and_then(Slot::site)) {
-            Attached::get().inspect(|&tool| link(tool, kind::FOLLOWS, self.domain(site), id, other));
+        let life = |slot: Option<&Slot>| {
+            slot.map(|slot| slot.life.load(Relaxed))
+                .filter(|&life| life != 0)
+        };
+        if let (Some(id), Some(other), Some(site)) =
+            (life(span), life(cause), span.and_then(Slot::site))
+        {
+            Attached::get()
+                .inspect(|&tool| link(tool, kind::FOLLOWS, self.domain(site), id, other));
         }
     }
 
@@ -199,9 +263,11 @@ impl Spanner {
         let site = Site::of(event.metadata());
         Values::with_scratch(|values| {
             event.record(&mut self.collector(site, values));
-            values.with_event(site, values.log_domain.unwrap_or_else(|| self.domain(site)), |event| {
-                nvtx::plain::mark(event)
-            });
+            values.with_event(
+                site,
+                values.log_domain.unwrap_or_else(|| self.domain(site)),
+                |event| nvtx::plain::mark(event),
+            );
         });
     }
 
@@ -218,7 +284,9 @@ impl Spanner {
     fn finish(&self, slot: &Slot) {
         let was_never_entered = slot.life.load(Relaxed) != 0 && slot.cause.load(Relaxed) != 0;
         if let Some(site) = slot.site().filter(|_| was_never_entered && slot.has_rest()) {
-            slot.with_rest(|rest| (!rest.has_begun).then(|| self.send_fields(slot, site, &rest.values)));
+            slot.with_rest(|rest| {
+                (!rest.has_begun).then(|| self.send_fields(slot, site, &rest.values))
+            });
         }
         end_ranges(slot);
     }
@@ -228,7 +296,12 @@ impl Spanner {
 fn end_ranges(slot: &Slot) {
     if slot.has_guards.load(Relaxed) {
         slot.has_guards.store(false, Relaxed);
-        drop(slot.with_rest(|rest| (std::mem::take(&mut rest.lifetime), std::mem::take(&mut rest.tie))));
+        drop(slot.with_rest(|rest| {
+            (
+                std::mem::take(&mut rest.lifetime),
+                std::mem::take(&mut rest.tie),
+            )
+        }));
     }
     if let life @ 1.. = slot.life.load(Relaxed) {
         slot.life.store(0, Relaxed);

@@ -67,14 +67,24 @@ pub(crate) struct Look {
 impl Look {
     #[inline(always)]
     fn push(&self, tool: Attached, link_kind: u32) -> ScopeGuard {
-        let Self { site, domain, slot, .. } = *self;
+        let Self {
+            site, domain, slot, ..
+        } = *self;
         let range = match slot.filter(|slot| slot.has_rest()) {
             Some(slot) => slot.with_rest(|rest| {
                 rest.has_begun = true;
-                let ready = rest.values.are_only_fields().then(|| site.push.push_with(domain, rest.values.payload()));
-                ready.flatten().unwrap_or_else(|| push_slowly(tool, site, domain, &rest.values))
+                let ready = rest
+                    .values
+                    .are_only_fields()
+                    .then(|| site.push.push_with(domain, rest.values.payload()));
+                ready
+                    .flatten()
+                    .unwrap_or_else(|| push_slowly(tool, site, domain, &rest.values))
             }),
-            None => site.push.push(domain).unwrap_or_else(|| push_slowly(tool, site, domain, &Values::default())),
+            None => site
+                .push
+                .push(domain)
+                .unwrap_or_else(|| push_slowly(tool, site, domain, &Values::default())),
         };
         self.link(Some(tool), link_kind);
         range
@@ -82,12 +92,18 @@ impl Look {
 
     #[inline(always)]
     fn link(&self, tool: Option<Attached>, kind: u32) {
-        tool.filter(|_| self.life != 0).inspect(|&tool| link(tool, kind, self.domain, self.life, 0));
+        tool.filter(|_| self.life != 0)
+            .inspect(|&tool| link(tool, kind, self.domain, self.life, 0));
     }
 }
 
 #[inline(never)]
-fn push_slowly(tool: Attached, site: &'static Site, domain: &'static Domain, values: &Values) -> ScopeGuard {
+fn push_slowly(
+    tool: Attached,
+    site: &'static Site,
+    domain: &'static Domain,
+    values: &Values,
+) -> ScopeGuard {
     if values.are_only_fields() {
         site.push.prepare(tool, domain, (&site.name).into());
     }
@@ -118,13 +134,21 @@ impl Entry {
 #[inline(never)]
 fn with_stack(change: impl FnOnce(&mut Vec<Entry>)) {
     let _ = STACK.try_with(|stack| {
-        let Ok(mut stack) = stack.try_borrow_mut() else { return };
+        let Ok(mut stack) = stack.try_borrow_mut() else {
+            return;
+        };
         TOP.with(|top| {
             if let Some(look) = top.look.get().filter(|_| !top.is_empty()) {
-                stack.push(Entry { who: top.who.get(), look, device: None, range: Some(top.take_range()) });
+                stack.push(Entry {
+                    who: top.who.get(),
+                    look,
+                    device: None,
+                    range: Some(top.take_range()),
+                });
             }
             change(&mut stack);
-            top.below.set(stack.last().map(|entry| (entry.who, entry.look.site)));
+            top.below
+                .set(stack.last().map(|entry| (entry.who, entry.look.site)));
         });
     });
 }
@@ -159,11 +183,19 @@ pub(crate) fn is_empty() -> bool {
 /// `push` is the kind of link for the entry's push, if it is to have one.
 #[inline(always)]
 pub(crate) fn enter(who: Who, look: Look, tool: Option<Attached>, push: Option<u32>, tie: &Tie) {
-    match tool.zip(push).map(|(tool, link_kind)| look.push(tool, link_kind)) {
+    match tool
+        .zip(push)
+        .map(|(tool, link_kind)| look.push(tool, link_kind))
+    {
         Some(range) if tie.is_none() && has_room_on_top() => store_top(who, look, range),
         range => with_stack(|stack| {
             look.link(tool.filter(|_| push.is_none()), kind::ENTER);
-            stack.push(Entry { who, device: tie.begin(&look), look, range });
+            stack.push(Entry {
+                who,
+                device: tie.begin(&look),
+                look,
+                range,
+            });
         }),
     }
 }
@@ -175,7 +207,10 @@ pub(crate) fn current(layer: usize) -> Option<(Id, &'static Site)> {
     fn search(layer: usize) -> Option<(Who, &'static Site)> {
         let mut found = None;
         with_stack(|stack| {
-            found = stack.iter().rfind(|entry| entry.who.layer == layer).map(|entry| (entry.who, entry.look.site))
+            found = stack
+                .iter()
+                .rfind(|entry| entry.who.layer == layer)
+                .map(|entry| (entry.who, entry.look.site))
         });
         found
     }
@@ -183,18 +218,38 @@ pub(crate) fn current(layer: usize) -> Option<(Id, &'static Site)> {
         true => TOP.with(|top| top.below.get())?,
         false => TOP.with(|top| top.look.get().map(|look| (top.who.get(), look.site)))?,
     };
-    let (who, site) = if last.0.layer == layer { last } else { search(layer)? };
+    let (who, site) = if last.0.layer == layer {
+        last
+    } else {
+        search(layer)?
+    };
     Some((Id::from_u64(who.span), site))
 }
 
 /// The short way in for a span with no fields, once its site is prepared. Says whether that worked.
 #[inline(always)]
-pub(crate) fn enter_bare(who: Who, site: &'static Site, slot: Option<&'static Slot>, domain: &'static Domain) -> bool {
+pub(crate) fn enter_bare(
+    who: Who,
+    site: &'static Site,
+    slot: Option<&'static Slot>,
+    domain: &'static Domain,
+) -> bool {
     if !TOP.with(Top::is_empty) {
         return false;
     }
     // The entry is stored before the tool is called, so that nothing has to be kept across that call.
-    site.push.push_then(domain, |range| store_top(who, Look { site, domain, slot, life: 0 }, range))
+    site.push.push_then(domain, |range| {
+        store_top(
+            who,
+            Look {
+                site,
+                domain,
+                slot,
+                life: 0,
+            },
+            range,
+        )
+    })
 }
 
 /// Closes the span's latest entry, even if that was another layer's: `reload` may have replaced that one.
@@ -204,29 +259,50 @@ pub(crate) fn exit(span: u64) {
     if TOP.with(|top| top.who.get().span) == span {
         drop(TOP.with(Top::take_range));
     } else if TOP.with(|top| top.below.get().is_some()) {
-        with_stack(move |stack| match stack.pop_if(|last| last.who.span == span) {
-            Some(last) => last.before_exit(),
-            None => exit_out_of_order(stack, span),
-        });
+        with_stack(
+            move |stack| match stack.pop_if(|last| last.who.span == span) {
+                Some(last) => last.before_exit(),
+                None => exit_out_of_order(stack, span),
+            },
+        );
     }
 }
 
 #[cold]
 fn exit_out_of_order(stack: &mut Vec<Entry>, span: u64) {
-    let Some(index) = stack.iter().rposition(|entry| entry.who.span == span) else { return };
+    let Some(index) = stack.iter().rposition(|entry| entry.who.span == span) else {
+        return;
+    };
     let domain = stack[index].look.domain;
-    let in_the_way = |entry: &&mut Entry| std::ptr::eq(entry.look.domain, domain) && entry.range.is_some();
-    stack[index + 1..].iter_mut().rev().filter(in_the_way).for_each(|entry| entry.range = Some(ScopeGuard::default()));
+    let in_the_way =
+        |entry: &&mut Entry| std::ptr::eq(entry.look.domain, domain) && entry.range.is_some();
+    stack[index + 1..]
+        .iter_mut()
+        .rev()
+        .filter(in_the_way)
+        .for_each(|entry| entry.range = Some(ScopeGuard::default()));
     stack.remove(index).before_exit();
-    stack[index..].iter_mut().filter(in_the_way).for_each(|entry| {
-        entry.range = Some(Attached::get().map(|tool| entry.look.push(tool, kind::POLL)).unwrap_or_default())
-    });
+    stack[index..]
+        .iter_mut()
+        .filter(in_the_way)
+        .for_each(|entry| {
+            entry.range = Some(
+                Attached::get()
+                    .map(|tool| entry.look.push(tool, kind::POLL))
+                    .unwrap_or_default(),
+            )
+        });
 }
 
 /// Visits the span's entries on this thread.
 #[cfg(feature = "cudarc")]
 pub(crate) fn for_entries(span: u64, visit: impl FnMut(&mut Entry)) {
-    with_stack(|stack| stack.iter_mut().filter(|entry| entry.who.span == span).for_each(visit));
+    with_stack(|stack| {
+        stack
+            .iter_mut()
+            .filter(|entry| entry.who.span == span)
+            .for_each(visit)
+    });
 }
 
 /// Remembers the last span that this thread made of which the site is all there is to know. Most spans
@@ -245,5 +321,8 @@ pub(crate) fn forget_newest() {
 
 #[inline(always)]
 pub(crate) fn newest(who: Who) -> Option<&'static Site> {
-    NEWEST.get().filter(|newest| newest.0 == who).map(|newest| newest.1)
+    NEWEST
+        .get()
+        .filter(|newest| newest.0 == who)
+        .map(|newest| newest.1)
 }

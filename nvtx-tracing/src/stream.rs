@@ -53,7 +53,9 @@ fn tie(span: &Span, stream: &Arc<CudaStream>) {
         let tie = Tie(Some(SharedStream::new(stream)));
         // An earlier stream is dropped only once the lock is free.
         let _earlier = match dispatch.downcast_ref::<Registry>() {
-            Some(registry) => registry.span(id).and_then(|span| span.extensions_mut().replace(tie.clone())),
+            Some(registry) => registry
+                .span(id)
+                .and_then(|span| span.extensions_mut().replace(tie.clone())),
             None if dispatch.is::<NvtxSubscriber>() => Slot::find(id.into_u64()).map(|slot| {
                 slot.has_guards.store(true, Relaxed);
                 slot.with_rest(|rest| std::mem::replace(&mut rest.tie, tie.clone()))
@@ -81,7 +83,11 @@ pub(crate) fn any_tied() -> bool {
 
 impl Tie {
     pub(crate) fn of(extensions: &Extensions<'_>) -> Self {
-        if any_tied() { extensions.get().cloned().unwrap_or_default() } else { Self(None) }
+        if any_tied() {
+            extensions.get().cloned().unwrap_or_default()
+        } else {
+            Self(None)
+        }
     }
 
     #[inline(always)]
@@ -91,7 +97,11 @@ impl Tie {
 
     #[inline(always)]
     pub(crate) fn of_slot(slot: &Slot) -> Self {
-        if slot.has_guards.load(Relaxed) { slot.with_rest(|rest| rest.tie.clone()) } else { Self(None) }
+        if slot.has_guards.load(Relaxed) {
+            slot.with_rest(|rest| rest.tie.clone())
+        } else {
+            Self(None)
+        }
     }
 
     #[inline(always)]
@@ -101,8 +111,12 @@ impl Tie {
 
     #[inline(never)]
     fn time(stream: &SharedStream, look: &Look) -> DeviceRange {
-        let time = |values: &Values| values.with_event(look.site, look.domain, |event| stream.time(event));
+        let time =
+            |values: &Values| values.with_event(look.site, look.domain, |event| stream.time(event));
         let slot = look.slot.filter(|slot| slot.has_rest());
-        Some(Box::new(slot.map_or_else(|| time(&Values::default()), |slot| slot.with_rest(|rest| time(&rest.values)))))
+        Some(Box::new(slot.map_or_else(
+            || time(&Values::default()),
+            |slot| slot.with_rest(|rest| time(&rest.values)),
+        )))
     }
 }

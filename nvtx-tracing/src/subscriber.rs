@@ -25,7 +25,10 @@ pub struct NvtxSubscriber {
 impl NvtxSubscriber {
     pub(crate) fn new(options: Options, has_filter: bool) -> Self {
         crate::idle::follow_the_tool();
-        Self { spanner: Spanner::new(options), whole: has_filter.then(OnceLock::new) }
+        Self {
+            spanner: Spanner::new(options),
+            whole: has_filter.then(OnceLock::new),
+        }
     }
 
     #[inline(never)]
@@ -33,7 +36,9 @@ impl NvtxSubscriber {
         let (slot, site) = Slot::take(attributes.metadata());
         slot.references.store(1, Relaxed);
         let parent = match attributes.parent() {
-            None if attributes.is_contextual() => stack::current(self.spanner.id).and_then(|(id, _)| slot_of(&id)),
+            None if attributes.is_contextual() => {
+                stack::current(self.spanner.id).and_then(|(id, _)| slot_of(&id))
+            }
             explicit => explicit.and_then(slot_of),
         };
         parent.inspect(|parent| _ = parent.references.fetch_add(1, Relaxed));
@@ -47,7 +52,8 @@ impl NvtxSubscriber {
     #[inline(never)]
     fn enter_slowly(&self, id: &span::Id) {
         if let Some((slot, site)) = slot_of(id).and_then(|slot| Some((slot, slot.site()?))) {
-            self.spanner.enter(id, site, Some(slot), &Tie::of_slot(slot));
+            self.spanner
+                .enter(id, site, Some(slot), &Tie::of_slot(slot));
         }
     }
 
@@ -58,7 +64,9 @@ impl NvtxSubscriber {
             whole.try_close(span::Id::from_u64(key));
             return;
         }
-        while let Some(slot) = Slot::find(key).filter(|slot| key != 0 && slot.references.fetch_sub(1, AcqRel) == 1) {
+        while let Some(slot) =
+            Slot::find(key).filter(|slot| key != 0 && slot.references.fetch_sub(1, AcqRel) == 1)
+        {
             key = slot.parent.load(Relaxed);
             self.spanner.close(slot);
         }
@@ -72,11 +80,17 @@ fn slot_of(id: &span::Id) -> Option<&'static Slot> {
 
 impl Subscriber for NvtxSubscriber {
     fn on_register_dispatch(&self, whole: &Dispatch) {
-        self.whole.iter().for_each(|place| _ = place.set(whole.downgrade()));
+        self.whole
+            .iter()
+            .for_each(|place| _ = place.set(whole.downgrade()));
     }
 
     fn register_callsite(&self, _: &'static Metadata<'static>) -> Interest {
-        if wants_events() { Interest::always() } else { Interest::never() }
+        if wants_events() {
+            Interest::always()
+        } else {
+            Interest::never()
+        }
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
@@ -89,8 +103,9 @@ impl Subscriber for NvtxSubscriber {
 
     fn new_span(&self, attributes: &span::Attributes<'_>) -> span::Id {
         let is_root = attributes.is_contextual() && stack::is_empty();
-        let Some(slot) =
-            is_root.then(|| Slot::take_if_same(attributes.metadata(), |site| self.spanner.is_bare(site))).flatten()
+        let Some(slot) = is_root
+            .then(|| Slot::take_if_same(attributes.metadata(), |site| self.spanner.is_bare(site)))
+            .flatten()
         else {
             return self.new_span_slowly(attributes);
         };
@@ -101,7 +116,8 @@ impl Subscriber for NvtxSubscriber {
 
     fn record(&self, id: &span::Id, record: &span::Record<'_>) {
         if let Some(slot) = slot_of(id).filter(|_| nvtx::is_attached()) {
-            slot.site().inspect(|site| self.spanner.record(slot, site, record));
+            slot.site()
+                .inspect(|site| self.spanner.record(slot, site, record));
         }
     }
 
@@ -114,9 +130,12 @@ impl Subscriber for NvtxSubscriber {
     }
 
     fn enter(&self, id: &span::Id) {
-        let bare =
-            Slot::find_among_first(id.into_u64()).filter(|slot| !slot.has_rest() && slot.life.load(Relaxed) == 0);
-        if !bare.and_then(Slot::site).is_some_and(|site| self.spanner.enter_bare(id, site, bare)) {
+        let bare = Slot::find_among_first(id.into_u64())
+            .filter(|slot| !slot.has_rest() && slot.life.load(Relaxed) == 0);
+        if !bare
+            .and_then(Slot::site)
+            .is_some_and(|site| self.spanner.enter_bare(id, site, bare))
+        {
             self.enter_slowly(id);
         }
     }
@@ -126,8 +145,9 @@ impl Subscriber for NvtxSubscriber {
     }
 
     fn current_span(&self) -> span::Current {
-        stack::current(self.spanner.id)
-            .map_or_else(span::Current::none, |(id, site)| span::Current::new(id, site.metadata))
+        stack::current(self.spanner.id).map_or_else(span::Current::none, |(id, site)| {
+            span::Current::new(id, site.metadata)
+        })
     }
 
     fn clone_span(&self, id: &span::Id) -> span::Id {
@@ -136,7 +156,10 @@ impl Subscriber for NvtxSubscriber {
     }
 
     fn try_close(&self, id: span::Id) -> bool {
-        let Some(slot) = slot_of(&id).filter(|slot| slot.references.fetch_sub(1, AcqRel) == 1) else { return false };
+        let Some(slot) = slot_of(&id).filter(|slot| slot.references.fetch_sub(1, AcqRel) == 1)
+        else {
+            return false;
+        };
         let parent = slot.parent.load(Relaxed);
         self.spanner.close(slot);
         if parent != 0 {

@@ -26,7 +26,11 @@ pub trait Action: Copy {
     /// Does it only if the tool already knows the event's name, domain and category. The name must be that of a
     /// site which performs only this action.
     #[inline(always)]
-    fn perform_if_registered<P: IntoPayload>(self, _: Attached, _: Event<'_, P>) -> Option<Self::Output> {
+    fn perform_if_registered<P: IntoPayload>(
+        self,
+        _: Attached,
+        _: Event<'_, P>,
+    ) -> Option<Self::Output> {
         None
     }
 }
@@ -56,7 +60,10 @@ pub trait Call: Copy {
     /// The name must be that of a site which makes only this call. That it was registered in the domain then shows
     /// that the tool can close the range there.
     #[inline(always)]
-    fn deliver_if_registered<P: IntoPayload>(tool: Attached, event: Event<'_, P>) -> Option<Self::Answer> {
+    fn deliver_if_registered<P: IntoPayload>(
+        tool: Attached,
+        event: Event<'_, P>,
+    ) -> Option<Self::Answer> {
         let domain = event.domain;
         // A name is registered in a domain only after the domain itself, so that has its handle too.
         let handle = event.name.known_handle(tool, domain)?;
@@ -65,7 +72,11 @@ pub trait Call: Copy {
         } else {
             Function::InDomain(Self::opener_in_domain(tool)?)
         };
-        let target = Target { tool, domain, handle: domain.last_handle() };
+        let target = Target {
+            tool,
+            domain,
+            handle: domain.last_handle(),
+        };
         let mut attributes = attributes_with(event.category.known_id(tool, domain)?, event.color);
         attributes.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
         attributes.message.registered = handle;
@@ -80,7 +91,10 @@ pub trait Call: Copy {
 
     /// Gives the domain that the event went to and the tool's answer, or `None` if it took no call.
     #[inline(always)]
-    fn deliver<P: IntoPayload>(tool: Attached, event: Event<'_, P>) -> Option<(&'static Domain, Self::Answer)> {
+    fn deliver<P: IntoPayload>(
+        tool: Attached,
+        event: Event<'_, P>,
+    ) -> Option<(&'static Domain, Self::Answer)> {
         let mut target = Domain::global().target(tool);
         let function = if !event.domain.is_global()
             && let Some(function) = Self::in_domain(tool)
@@ -136,14 +150,22 @@ impl<A> Function<A> {
     }
 
     #[inline(always)]
-    fn call_with_text(self, target: Target, attributes: &mut nvtxEventAttributes_t, name: Name<'_>) -> A {
+    fn call_with_text(
+        self,
+        target: Target,
+        attributes: &mut nvtxEventAttributes_t,
+        name: Name<'_>,
+    ) -> A {
         let origin = name.origin(target);
         name.source().with_c_string_inline(
             #[inline(always)]
             move |text| {
                 let at_site = origin.map(|site| offer::TextAtSite { text, site });
                 (attributes.messageType, attributes.message.ascii) = match &at_site {
-                    Some(message) => (offer::MESSAGE_TYPE_AT_SITE, core::ptr::from_ref(message).cast()),
+                    Some(message) => (
+                        offer::MESSAGE_TYPE_AT_SITE,
+                        core::ptr::from_ref(message).cast(),
+                    ),
                     None => (NVTX_MESSAGE_TYPE_ASCII, text),
                 };
                 // SAFETY: the name lives through this closure, and `deliver` set up the rest.
@@ -156,19 +178,33 @@ impl<A> Function<A> {
 #[inline(always)]
 fn deliver_name<A>(function: ByName<A>, name: Source<'_>) -> Option<(&'static Domain, A)> {
     // SAFETY: the name is a C string that lives through the call.
-    Some((Domain::global(), name.with_c_string(move |name| unsafe { function(name) })))
+    Some((
+        Domain::global(),
+        name.with_c_string(move |name| unsafe { function(name) }),
+    ))
 }
 
 /// Attributes with nothing set.
 #[inline(always)]
 pub(crate) const fn attributes() -> nvtxEventAttributes_t {
-    nvtxEventAttributes_t { version: NVTX_VERSION, size: NVTX_EVENT_ATTRIB_STRUCT_SIZE, ..nvtxEventAttributes_t::ZERO }
+    nvtxEventAttributes_t {
+        version: NVTX_VERSION,
+        size: NVTX_EVENT_ATTRIB_STRUCT_SIZE,
+        ..nvtxEventAttributes_t::ZERO
+    }
 }
 
 #[inline(always)]
 fn attributes_with(category: u32, color: Option<Color>) -> nvtxEventAttributes_t {
-    let (color_type, color) = color.map_or((NVTX_COLOR_UNKNOWN, 0), |color| (NVTX_COLOR_ARGB, color.into()));
-    nvtxEventAttributes_t { category, colorType: color_type, color, ..attributes() }
+    let (color_type, color) = color.map_or((NVTX_COLOR_UNKNOWN, 0), |color| {
+        (NVTX_COLOR_ARGB, color.into())
+    });
+    nvtxEventAttributes_t {
+        category,
+        colorType: color_type,
+        color,
+        ..attributes()
+    }
 }
 
 /// Each of the three calls gives its guard.
@@ -184,7 +220,11 @@ impl<C: Call> Action for C {
     }
 
     #[inline(always)]
-    fn perform_if_registered<P: IntoPayload>(self, tool: Attached, event: Event<'_, P>) -> Option<C::Guard> {
+    fn perform_if_registered<P: IntoPayload>(
+        self,
+        tool: Attached,
+        event: Event<'_, P>,
+    ) -> Option<C::Guard> {
         C::deliver_if_registered(tool, event).map(|answer| C::guard(event.domain, answer))
     }
 }

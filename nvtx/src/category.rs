@@ -22,7 +22,11 @@ pub struct Category {
 impl Category {
     /// A category to keep in a `static`. To NVTX, id 0 means no category.
     pub const fn new(id: u32, name: &'static str) -> Self {
-        Self { id, name, named: PerDomain::new() }
+        Self {
+            id,
+            name,
+            named: PerDomain::new(),
+        }
     }
 }
 
@@ -42,7 +46,9 @@ impl CategoryRef {
     /// The number, if the tool need not be told its name first.
     #[inline(always)]
     pub(crate) fn known_id(self, tool: Attached, domain: &'static Domain) -> Option<u32> {
-        self.named.is_none_or(|category| category.named.known(tool, domain).is_some()).then_some(self.id)
+        self.named
+            .is_none_or(|category| category.named.known(tool, domain).is_some())
+            .then_some(self.id)
     }
 
     /// The number, once the tool knows its name.
@@ -68,7 +74,10 @@ impl From<u32> for CategoryRef {
 impl From<&'static Category> for CategoryRef {
     #[inline(always)]
     fn from(category: &'static Category) -> Self {
-        Self { id: category.id, named: Some(category) }
+        Self {
+            id: category.id,
+            named: Some(category),
+        }
     }
 }
 

@@ -42,9 +42,14 @@ impl Color {
     pub fn parse(text: &str) -> Option<Self> {
         match text.strip_prefix('#') {
             Some(hex) if hex.len() == 6 && hex.bytes().all(|digit| digit.is_ascii_hexdigit()) => {
-                u32::from_str_radix(hex, 16).ok().map(|rgb| Self(0xFF00_0000 | rgb))
+                u32::from_str_radix(hex, 16)
+                    .ok()
+                    .map(|rgb| Self(0xFF00_0000 | rgb))
             }
-            _ => NAMED.iter().find(|(name, _)| name.eq_ignore_ascii_case(text)).map(|&(_, color)| color),
+            _ => NAMED
+                .iter()
+                .find(|(name, _)| name.eq_ignore_ascii_case(text))
+                .map(|&(_, color)| color),
         }
     }
 }
@@ -53,7 +58,11 @@ impl From<u32> for Color {
     #[inline(always)]
     fn from(argb: u32) -> Self {
         // Nobody who writes `0x008080` means a fully transparent colour.
-        Self(if argb >> 24 == 0 { 0xFF00_0000 | argb } else { argb })
+        Self(if argb >> 24 == 0 {
+            0xFF00_0000 | argb
+        } else {
+            argb
+        })
     }
 }
 

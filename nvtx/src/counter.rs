@@ -56,7 +56,10 @@ impl<T> Counter<T> {
             handle: AtomicPtr::new(core::ptr::null_mut()),
             ready: Ready::new(),
         };
-        Self { state, values: PhantomData }
+        Self {
+            state,
+            values: PhantomData,
+        }
     }
 
     /// Puts the counter in a domain.
@@ -134,13 +137,22 @@ impl<T: Payload> Counter<T> {
 
     #[inline(always)]
     fn tool(&self) -> Option<Attached> {
-        const { assert!(T::Room::TEXTS == 0, "a counter group cannot have a string field: add `#[nvtx(skip)]` to it") };
-        self.state.tool(|target, name| register_group::<T>(target, name, T::schema()))
+        const {
+            assert!(
+                T::Room::TEXTS == 0,
+                "a counter group cannot have a string field: add `#[nvtx(skip)]` to it"
+            )
+        };
+        self.state
+            .tool(|target, name| register_group::<T>(target, name, T::schema()))
     }
 
     #[inline(never)]
     fn send(&self, tool: Attached, values: &T) {
-        T::Room::with_numbers(values, |bytes| self.state.send_bytes(tool, bytes.as_ptr().cast(), bytes.len()));
+        T::Room::with_numbers(values, |bytes| {
+            self.state
+                .send_bytes(tool, bytes.as_ptr().cast(), bytes.len())
+        });
     }
 }
 
@@ -163,14 +175,21 @@ fn register_group<T: Payload>(target: Target, name: &str, schema: &Schema) -> u6
             }),
         }
     }
-    entries.register(target, Some(name), NVTX_PAYLOAD_SCHEMA_FLAG_COUNTER_GROUP, Some(schema.size))
+    entries.register(
+        target,
+        Some(name),
+        NVTX_PAYLOAD_SCHEMA_FLAG_COUNTER_GROUP,
+        Some(schema.size),
+    )
 }
 
 impl State {
     /// The tool, once it knows this counter.
     #[inline(always)]
     fn tool(&self, schema: fn(Target, &str) -> u64) -> Option<Attached> {
-        self.ready.check(Attached::peek()?).or_else(|| self.register(schema))
+        self.ready
+            .check(Attached::peek()?)
+            .or_else(|| self.register(schema))
     }
 
     #[cold]
@@ -184,7 +203,10 @@ impl State {
             let (mut name, mut unit) = (Text::<MAX_NAME_LEN>::new(), Text::<MAX_FIELD_LEN>::new());
             name.append(Source::Str(self.name));
             unit.append(Source::Str(self.unit.unwrap_or("")));
-            let semantics = self.semantics(self.unit.map_or(core::ptr::null(), |_| unit.terminated().as_ptr().cast()));
+            let semantics = self.semantics(
+                self.unit
+                    .map_or(core::ptr::null(), |_| unit.terminated().as_ptr().cast()),
+            );
             let attributes = nvtxCounterAttr_t {
                 structSize: size_of::<nvtxCounterAttr_t>(),
                 schemaId: schema(target, self.name),
@@ -193,7 +215,11 @@ impl State {
                 ..nvtxCounterAttr_t::ZERO
             };
             // SAFETY: all that the attributes point to lives through the call.
-            if attributes.schemaId == 0 { 0 } else { unsafe { register(target.handle, &raw const attributes) } }
+            if attributes.schemaId == 0 {
+                0
+            } else {
+                unsafe { register(target.handle, &raw const attributes) }
+            }
         })?;
         // By the specification, id 0 is no counter.
         (id != NVTX_COUNTER_ID_NONE).then(|| {
@@ -205,7 +231,9 @@ impl State {
     fn semantics(&self, unit: *const core::ffi::c_char) -> nvtxSemanticsCounter_t {
         let (min, max) = self.limits.unwrap_or((f64::NAN, f64::NAN));
         let flag = |limit: f64, flag| if limit.is_finite() { flag } else { 0 };
-        let limit = |limit: f64| nvtxCounterLimit_t { f64: if limit.is_finite() { limit } else { 0.0 } };
+        let limit = |limit: f64| nvtxCounterLimit_t {
+            f64: if limit.is_finite() { limit } else { 0.0 },
+        };
         nvtxSemanticsCounter_t {
             header: nvtxSemanticsHeader_t {
                 structSize: size_of::<nvtxSemanticsCounter_t>() as u32,
@@ -217,7 +245,9 @@ impl State {
             unit,
             unitScaleNumerator: 1,
             unitScaleDenominator: 1,
-            limitType: self.limits.map_or(NVTX_COUNTER_LIMIT_UNDEFINED, |_| NVTX_COUNTER_LIMIT_F64),
+            limitType: self
+                .limits
+                .map_or(NVTX_COUNTER_LIMIT_UNDEFINED, |_| NVTX_COUNTER_LIMIT_F64),
             min: limit(min),
             max: limit(max),
         }

@@ -31,7 +31,10 @@ static GLOBAL: Domain = Domain::new("");
 impl Domain {
     /// A domain to keep in a `static`.
     pub const fn new(name: &'static str) -> Self {
-        Self { name, handle: Cached::new() }
+        Self {
+            name,
+            handle: Cached::new(),
+        }
     }
 
     /// The domain with a name known only at run time. Each distinct name is kept for ever.
@@ -52,7 +55,8 @@ impl Domain {
         #[inline(never)]
         fn ask(domain: &'static Domain, tool: Attached) -> bool {
             // SAFETY: the handle is null or one that the tool gave.
-            tool.nvtxDomainIsEnabled().is_none_or(|ask| unsafe { ask(domain.target(tool).handle) } != 0)
+            tool.nvtxDomainIsEnabled()
+                .is_none_or(|ask| unsafe { ask(domain.target(tool).handle) } != 0)
         }
         Attached::get().is_some_and(|tool| ask(self, tool))
     }
@@ -65,7 +69,9 @@ impl Domain {
         match Attached::present() {
             Some(tool) => self.target(tool).name_category(id, name.into().source()),
             None if may_attach_later() => Source::Str(self.name).with_str(|domain| {
-                name.into().source().with_str(|name| early::name_category(domain, id, name));
+                name.into()
+                    .source()
+                    .with_str(|name| early::name_category(domain, id, name));
             }),
             None => {}
         }
@@ -82,15 +88,24 @@ impl Domain {
         if !self.is_global()
             && let Some(handle) = self.handle.current(tool).or_else(|| self.create(tool))
         {
-            return Target { tool, domain: self, handle: to_handle(handle) };
+            return Target {
+                tool,
+                domain: self,
+                handle: to_handle(handle),
+            };
         }
-        Target { tool, domain: &GLOBAL, handle: null_mut() }
+        Target {
+            tool,
+            domain: &GLOBAL,
+            handle: null_mut(),
+        }
     }
 
     /// The same for an object that keeps its domain: `None` while the domain is being created.
     pub(crate) fn lasting_target(&'static self, tool: Attached) -> Option<Target> {
-        Some(self.target(tool))
-            .filter(|target| core::ptr::eq(target.domain, self) || tool.nvtxDomainCreateA().is_none())
+        Some(self.target(tool)).filter(|target| {
+            core::ptr::eq(target.domain, self) || tool.nvtxDomainCreateA().is_none()
+        })
     }
 
     #[cold]
@@ -98,7 +113,9 @@ impl Domain {
     fn create(&self, tool: Attached) -> Option<u64> {
         let create = tool.nvtxDomainCreateA()?;
         // SAFETY: the name is a C string that lives through the call.
-        self.handle.get(tool, || to_bits(Source::Str(self.name).with_c_string(|name| unsafe { create(name) })))
+        self.handle.get(tool, || {
+            to_bits(Source::Str(self.name).with_c_string(|name| unsafe { create(name) }))
+        })
     }
 
     /// The handle that an event which went to this domain used.
@@ -119,7 +136,9 @@ pub struct Target {
 impl Target {
     /// Null if the tool keeps no strings, or will not keep this one.
     pub(crate) fn register(self, text: Source<'_>) -> nvtxStringHandle_t {
-        let Some(register) = self.tool.nvtxDomainRegisterStringA() else { return null_mut() };
+        let Some(register) = self.tool.nvtxDomainRegisterStringA() else {
+            return null_mut();
+        };
         // SAFETY: the handle is the tool's, and the text is a C string that lives through the call.
         text.with_c_string(|text| unsafe { register(self.handle, text) })
     }
@@ -127,7 +146,10 @@ impl Target {
     pub(crate) fn name_category(self, id: u32, name: Source<'_>) {
         // SAFETY: the handle is the tool's, and the name is a C string that lives through the call.
         name.with_c_string(|name| unsafe {
-            match (self.tool.nvtxNameCategoryA(), self.tool.nvtxDomainNameCategoryA()) {
+            match (
+                self.tool.nvtxNameCategoryA(),
+                self.tool.nvtxDomainNameCategoryA(),
+            ) {
                 (Some(global), _) if self.domain.is_global() => global(id, name),
                 (_, Some(in_domain)) => in_domain(self.handle, id, name),
                 _ => {}

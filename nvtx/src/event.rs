@@ -53,8 +53,14 @@ impl<'a> Name<'a> {
 
     /// The handle of a name that has been registered in this domain, if that was its first.
     #[inline(always)]
-    pub(crate) fn known_handle(self, tool: Attached, domain: &'static Domain) -> Option<nvtxStringHandle_t> {
-        let Form::Registered(site, _) = self.0 else { return None };
+    pub(crate) fn known_handle(
+        self,
+        tool: Attached,
+        domain: &'static Domain,
+    ) -> Option<nvtxStringHandle_t> {
+        let Form::Registered(site, _) = self.0 else {
+            return None;
+        };
         site.known_handle(tool, domain)
     }
 
@@ -70,7 +76,9 @@ impl<'a> Name<'a> {
     /// The handle of a computed name's origin, if the tool is our recorder.
     #[inline(always)]
     pub(crate) fn origin(self, target: Target) -> Option<usize> {
-        let Form::Text(_, site) = self.0 else { return None };
+        let Form::Text(_, site) = self.0 else {
+            return None;
+        };
         let site = site.filter(|_| offer::recorder().is_some())?;
         Some(site.handle(target, "").addr()).filter(|&handle| handle != 0)
     }
@@ -120,7 +128,13 @@ impl<'a> Event<'a> {
     /// An event in the global domain with nothing but a name.
     #[inline(always)]
     pub fn new(name: impl Into<Name<'a>>) -> Self {
-        Self { name: name.into(), domain: Domain::global(), category: 0.into(), color: None, payload: () }
+        Self {
+            name: name.into(),
+            domain: Domain::global(),
+            category: 0.into(),
+            color: None,
+            payload: (),
+        }
     }
 }
 
@@ -155,8 +169,20 @@ impl<'a, P> Event<'a, P> {
     pub(crate) fn with_name_formatted<R>(self, then: impl FnOnce(Event<'_, P>) -> R) -> R {
         match self.name.0 {
             Form::Text(source @ Source::Format(_), site) => source.with_str(|name| {
-                let Self { domain, category, color, payload, .. } = self;
-                then(Event { name: Name(Form::Text(Source::Str(name), site)), domain, category, color, payload })
+                let Self {
+                    domain,
+                    category,
+                    color,
+                    payload,
+                    ..
+                } = self;
+                then(Event {
+                    name: Name(Form::Text(Source::Str(name), site)),
+                    domain,
+                    category,
+                    color,
+                    payload,
+                })
             }),
             _ => then(self),
         }
@@ -165,9 +191,13 @@ impl<'a, P> Event<'a, P> {
     /// Its name, if it was made from an `E` that is only a string.
     #[inline(always)]
     pub(crate) fn bare_text<E>(&self) -> Option<&'a str> {
-        let Form::Text(Source::Str(text), None) = self.name.0 else { return None };
-        let has_keys =
-            !self.domain.is_global() || !self.category.is_none() || self.color.is_some() || size_of::<P>() > 0;
+        let Form::Text(Source::Str(text), None) = self.name.0 else {
+            return None;
+        };
+        let has_keys = !self.domain.is_global()
+            || !self.category.is_none()
+            || self.color.is_some()
+            || size_of::<P>() > 0;
         // Only a name is as small as this, and then the optimiser knows the answer.
         (!has_keys && size_of::<E>() <= size_of::<&str>()).then_some(text)
     }
@@ -181,19 +211,31 @@ impl<'a, P> Event<'a, P> {
     /// Sets the category: a `u32` or a [`&'static Category`](crate::Category).
     #[inline(always)]
     pub fn category(self, category: impl Into<CategoryRef>) -> Self {
-        Self { category: category.into(), ..self }
+        Self {
+            category: category.into(),
+            ..self
+        }
     }
 
     /// Sets the colour.
     #[inline(always)]
     pub fn color(self, color: impl Into<Color>) -> Self {
-        Self { color: Some(color.into()), ..self }
+        Self {
+            color: Some(color.into()),
+            ..self
+        }
     }
 
     /// Attaches a number, or a reference to a struct that derives [`Payload`](trait@crate::Payload).
     #[inline(always)]
     pub fn payload<Q: IntoPayload>(self, payload: Q) -> Event<'a, Q> {
-        Event { name: self.name, domain: self.domain, category: self.category, color: self.color, payload }
+        Event {
+            name: self.name,
+            domain: self.domain,
+            category: self.category,
+            color: self.color,
+            payload,
+        }
     }
 }
 
@@ -204,7 +246,11 @@ pub(crate) fn send<'a, A: Action<Output: Default>, P: IntoPayload, E: Into<Event
     event: E,
 ) -> A::Output {
     #[inline(never)]
-    fn perform<A: Action, P: IntoPayload>(action: A, tool: Attached, event: Event<'_, P>) -> A::Output {
+    fn perform<A: Action, P: IntoPayload>(
+        action: A,
+        tool: Attached,
+        event: Event<'_, P>,
+    ) -> A::Output {
         action.perform(tool, event)
     }
     /// A bare string travels in registers, and needs none of the tests for attributes.
@@ -212,7 +258,9 @@ pub(crate) fn send<'a, A: Action<Output: Default>, P: IntoPayload, E: Into<Event
     fn perform_text<A: Action>(action: A, tool: Attached, text: &str) -> A::Output {
         action.perform(tool, Event::new(text))
     }
-    let Some(tool) = Attached::get() else { return A::Output::default() };
+    let Some(tool) = Attached::get() else {
+        return A::Output::default();
+    };
     let event = event.into();
     match event.bare_text::<E>() {
         Some(text) => perform_text(action, tool, text),

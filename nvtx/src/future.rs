@@ -32,13 +32,21 @@ pub trait FutureExt: Future + Sized {
     /// A push/pop range around each poll: when, and on which thread, the future really ran.
     #[inline(always)]
     fn nvtx_polls<'a, P: IntoPayload>(self, event: impl Into<Event<'a, P>>) -> Polls<Self> {
-        Polls { future: self, event: keep::<Self, _, _>(event) }
+        Polls {
+            future: self,
+            event: keep::<Self, _, _>(event),
+        }
     }
 
     /// One start/end range from the first poll until the future completes or is dropped.
     #[inline(always)]
     fn nvtx_range<'a, P: IntoPayload>(self, event: impl Into<Event<'a, P>>) -> Ranged<Self> {
-        Ranged { future: self, event: keep::<Self, _, _>(event), range: RangeGuard::default(), recording: 0 }
+        Ranged {
+            future: self,
+            event: keep::<Self, _, _>(event),
+            range: RangeGuard::default(),
+            recording: 0,
+        }
     }
 }
 
@@ -116,7 +124,11 @@ impl<F: Future> Future for Polls<F> {
             Attached::get().map_or_else(ScopeGuard::default, |tool| event.push(tool))
         }
         let this = self.project();
-        let _guard = if Attached::peek().is_some() { push(this.event) } else { ScopeGuard::default() };
+        let _guard = if Attached::peek().is_some() {
+            push(this.event)
+        } else {
+            ScopeGuard::default()
+        };
         this.future.poll(context)
     }
 }

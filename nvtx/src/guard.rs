@@ -30,17 +30,26 @@ pub struct ScopeGuard {
 impl RangeGuard {
     #[inline(always)]
     pub(crate) fn opened(domain: &'static Domain, id: nvtxRangeId_t) -> Self {
-        Self { domain: Some(domain), id }
+        Self {
+            domain: Some(domain),
+            id,
+        }
     }
 }
 
 /// A guard that opened no range, and so does nothing when dropped.
-pub const CLOSED_SCOPE: ScopeGuard = ScopeGuard { domain: None, on_one_thread: PhantomData };
+pub const CLOSED_SCOPE: ScopeGuard = ScopeGuard {
+    domain: None,
+    on_one_thread: PhantomData,
+};
 
 impl ScopeGuard {
     #[inline(always)]
     pub(crate) fn opened(domain: &'static Domain) -> Self {
-        Self { domain: Some(domain), on_one_thread: PhantomData }
+        Self {
+            domain: Some(domain),
+            on_one_thread: PhantomData,
+        }
     }
 }
 
@@ -71,7 +80,11 @@ pub(crate) fn end(tool: Attached, domain: &'static Domain, id: nvtxRangeId_t) {
     #[inline(never)]
     fn in_domain(domain: &'static Domain, id: nvtxRangeId_t) {
         // SAFETY: the caller had the tool, and the handle is null or one that it gave.
-        unsafe { Attached::assume().nvtxDomainRangeEnd().map_or((), |end| end(domain.last_handle(), id)) }
+        unsafe {
+            Attached::assume()
+                .nvtxDomainRangeEnd()
+                .map_or((), |end| end(domain.last_handle(), id))
+        }
     }
     if domain.is_global()
         && let Some(end) = tool.nvtxRangeEnd()
@@ -88,7 +101,9 @@ pub(crate) fn pop(tool: Attached, domain: &'static Domain) -> c_int {
     fn in_domain(domain: &'static Domain) -> c_int {
         // SAFETY: the caller had the tool, and the handle is null or one that it gave.
         unsafe {
-            Attached::assume().nvtxDomainRangePop().map_or(NVTX_NO_PUSH_POP_TRACKING, |pop| pop(domain.last_handle()))
+            Attached::assume()
+                .nvtxDomainRangePop()
+                .map_or(NVTX_NO_PUSH_POP_TRACKING, |pop| pop(domain.last_handle()))
         }
     }
     if domain.is_global()

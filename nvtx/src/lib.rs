@@ -123,8 +123,8 @@ pub mod __private {
     pub use crate::payload::structured::Size;
     pub use crate::relate::{add_fields, begin_span, end_span, link};
     pub use crate::site::{
-        PlainSite, ReadyPush, category, color, domain, function_name, is_plain, keep_for_later, payload,
-        send_formatted, send_function,
+        PlainSite, ReadyPush, category, color, domain, function_name, is_plain, keep_for_later,
+        payload, send_formatted, send_function,
     };
     pub use crate::string::string_with_origin;
     pub use crate::text::Source;

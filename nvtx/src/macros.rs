@@ -191,7 +191,8 @@ macro_rules! __event {
 #[macro_export]
 macro_rules! __handles {
     () => {{
-        static HANDLES: $crate::__private::NameSite = $crate::__private::NameSite::new($crate::__origin!());
+        static HANDLES: $crate::__private::NameSite =
+            $crate::__private::NameSite::new($crate::__origin!());
         &HANDLES
     }};
 }

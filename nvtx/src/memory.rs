@@ -55,14 +55,27 @@ fn pointer(address: u64) -> *const c_void {
 impl Heap {
     /// Registers `size` bytes from `address`. A checker then treats all outside its regions as freed.
     #[inline(always)]
-    pub fn new<'a>(domain: &'static Domain, address: u64, size: usize, name: impl Into<Name<'a>>) -> Self {
-        Self(Attached::get().and_then(|tool| Registration::new(tool, domain, address, size, name.into().source())))
+    pub fn new<'a>(
+        domain: &'static Domain,
+        address: u64,
+        size: usize,
+        name: impl Into<Name<'a>>,
+    ) -> Self {
+        Self(
+            Attached::get().and_then(|tool| {
+                Registration::new(tool, domain, address, size, name.into().source())
+            }),
+        )
     }
 
     /// Registers an allocation of `size` bytes at `address`, which must lie in the heap.
     #[inline(always)]
     pub fn region(&self, address: u64, size: usize) -> Region {
-        Region(self.0.as_ref().map(|heap| (heap.add_region(address, size), address)))
+        Region(
+            self.0
+                .as_ref()
+                .map(|heap| (heap.add_region(address, size), address)),
+        )
     }
 }
 
@@ -95,10 +108,19 @@ impl Drop for Region {
 
 impl Registration {
     #[cold]
-    fn new(tool: Attached, domain: &'static Domain, address: u64, size: usize, name: Source<'_>) -> Option<Arc<Self>> {
+    fn new(
+        tool: Attached,
+        domain: &'static Domain,
+        address: u64,
+        size: usize,
+        name: Source<'_>,
+    ) -> Option<Arc<Self>> {
         let register = tool.nvtxMemHeapRegister()?;
         let domain = domain.target(tool).handle;
-        let range = nvtxMemVirtualRangeDesc_t { size, ptr: pointer(address) };
+        let range = nvtxMemVirtualRangeDesc_t {
+            size,
+            ptr: pointer(address),
+        };
         let heap = name.with_c_string(|ascii| {
             let mut heap = versioned!(nvtxMemHeapDesc_t {
                 usage: NVTX_MEM_HEAP_USAGE_TYPE_SUB_ALLOCATOR,
@@ -111,7 +133,10 @@ impl Registration {
             // SAFETY: all that the description points to lives through the call.
             unsafe { register(domain, &raw const heap) }
         });
-        Some(Arc::new(Self { domain: to_bits(domain), heap: to_bits(heap) }))
+        Some(Arc::new(Self {
+            domain: to_bits(domain),
+            heap: to_bits(heap),
+        }))
     }
 
     /// Makes one of the extension's calls. All that `batch` points to must be alive.
@@ -122,7 +147,10 @@ impl Registration {
 
     #[cold]
     fn add_region(self: &Arc<Self>, address: u64, size: usize) -> Arc<Self> {
-        let range = nvtxMemVirtualRangeDesc_t { size, ptr: pointer(address) };
+        let range = nvtxMemVirtualRangeDesc_t {
+            size,
+            ptr: pointer(address),
+        };
         let batch = versioned!(nvtxMemRegionsRegisterBatch_t {
             regionType: NVTX_MEM_TYPE_VIRTUAL_ADDRESS,
             heap: to_handle(self.heap),
@@ -137,7 +165,10 @@ impl Registration {
 
     #[cold]
     fn resize_region(&self, address: u64, size: usize) {
-        let range = nvtxMemVirtualRangeDesc_t { size, ptr: pointer(address) };
+        let range = nvtxMemVirtualRangeDesc_t {
+            size,
+            ptr: pointer(address),
+        };
         let batch = versioned!(nvtxMemRegionsResizeBatch_t {
             regionType: NVTX_MEM_TYPE_VIRTUAL_ADDRESS,
             regionDescCount: 1,
@@ -154,7 +185,9 @@ impl Registration {
             let named = nvtxMemRegionNameDesc_t {
                 regionRefType: NVTX_MEM_REGION_REF_TYPE_POINTER,
                 nameType: NVTX_MESSAGE_TYPE_ASCII as u32,
-                region: nvtxMemRegionRef_t { pointer: pointer(address) },
+                region: nvtxMemRegionRef_t {
+                    pointer: pointer(address),
+                },
                 name: nvtxMessageValue_t { ascii },
                 ..nvtxMemRegionNameDesc_t::ZERO
             };
@@ -170,7 +203,9 @@ impl Registration {
 
     #[cold]
     fn remove_region(&self, address: u64) {
-        let region = nvtxMemRegionRef_t { pointer: pointer(address) };
+        let region = nvtxMemRegionRef_t {
+            pointer: pointer(address),
+        };
         let batch = versioned!(nvtxMemRegionsUnregisterBatch_t {
             refType: NVTX_MEM_REGION_REF_TYPE_POINTER,
             refCount: 1,

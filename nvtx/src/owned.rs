@@ -52,14 +52,35 @@ impl OwnedEvent {
                 OwnedName::Clean(bytes)
             }),
         };
-        let site = if let Form::Text(_, site) = event.name.0 { site } else { None };
-        let Event { domain, category, color, payload, .. } = event;
-        Self { name, domain, category, color, payload: payload.keep(), site, launch: 0 }
+        let site = if let Form::Text(_, site) = event.name.0 {
+            site
+        } else {
+            None
+        };
+        let Event {
+            domain,
+            category,
+            color,
+            payload,
+            ..
+        } = event;
+        Self {
+            name,
+            domain,
+            category,
+            color,
+            payload: payload.keep(),
+            site,
+            launch: 0,
+        }
     }
 
     #[inline(always)]
     pub(crate) fn named(name: &'static str) -> Self {
-        Self { name: OwnedName::Static(name), ..Self::for_later(Event::new(""), name) }
+        Self {
+            name: OwnedName::Static(name),
+            ..Self::for_later(Event::new(""), name)
+        }
     }
 
     /// As much of an event as can be kept with no tool, for one that may come: without running the
@@ -75,10 +96,18 @@ impl OwnedEvent {
             Form::Registered(handles, text) => OwnedName::Registered(handles, text),
             Form::Text(Source::Str(text), _) => short(text),
             Form::Text(Source::Clean(text), _) => short(text.as_str()),
-            Form::Text(Source::C(text), _) => text.to_str().map_or(OwnedName::Static(stand_in), short),
-            Form::Text(Source::Format(arguments), _) => OwnedName::Static(arguments.as_str().unwrap_or(stand_in)),
+            Form::Text(Source::C(text), _) => {
+                text.to_str().map_or(OwnedName::Static(stand_in), short)
+            }
+            Form::Text(Source::Format(arguments), _) => {
+                OwnedName::Static(arguments.as_str().unwrap_or(stand_in))
+            }
         };
-        let payload = if P::IS_NUMBER { event.payload.keep() } else { OwnedPayload::default() };
+        let payload = if P::IS_NUMBER {
+            event.payload.keep()
+        } else {
+            OwnedPayload::default()
+        };
         Self {
             name,
             domain: event.domain,
@@ -94,18 +123,27 @@ impl OwnedEvent {
         let name = match &self.name {
             OwnedName::Registered(site, text) => Name::registered(site, text),
             OwnedName::Static(text) => Name::from(*text),
-            OwnedName::Short(len, bytes) => str::from_utf8(&bytes[..usize::from(*len)]).unwrap_or_default().into(),
+            OwnedName::Short(len, bytes) => str::from_utf8(&bytes[..usize::from(*len)])
+                .unwrap_or_default()
+                .into(),
             OwnedName::Clean(bytes) => clean(bytes),
             OwnedName::Long(text) => Name::from(&**text),
         };
-        self.with_name(name).payload(SetPayload(&self.payload.fields, self.payload.scalar))
+        self.with_name(name)
+            .payload(SetPayload(&self.payload.fields, self.payload.scalar))
     }
 
     /// The event without its payload.
     #[inline(always)]
     fn with_name<'a>(&self, name: Name<'a>) -> Event<'a> {
         let name = self.site.map_or(name, |site| name.at(site));
-        Event { name, domain: self.domain, category: self.category, color: self.color, payload: () }
+        Event {
+            name,
+            domain: self.domain,
+            category: self.category,
+            color: self.color,
+            payload: (),
+        }
     }
 
     /// Opens the range of one poll. The commonest events have no payload, and take a short way.
@@ -113,8 +151,12 @@ impl OwnedEvent {
     pub(crate) fn push(&self, tool: Attached) -> ScopeGuard {
         let has_keys = !self.domain.is_global() || !self.category.is_none() || self.color.is_some();
         match &self.name {
-            _ if self.payload.scalar.is_some() || !self.payload.fields.is_empty() => self.push_any(tool),
-            OwnedName::Clean(name) if !has_keys && self.site.is_none() => Push.perform(tool, Event::new(clean(name))),
+            _ if self.payload.scalar.is_some() || !self.payload.fields.is_empty() => {
+                self.push_any(tool)
+            }
+            OwnedName::Clean(name) if !has_keys && self.site.is_none() => {
+                Push.perform(tool, Event::new(clean(name)))
+            }
             _ => self.push_without_payload(tool),
         }
     }
@@ -122,7 +164,9 @@ impl OwnedEvent {
     #[inline(never)]
     fn push_without_payload(&self, tool: Attached) -> ScopeGuard {
         match &self.name {
-            OwnedName::Registered(site, text) => Push.perform(tool, self.with_name(Name::registered(site, text))),
+            OwnedName::Registered(site, text) => {
+                Push.perform(tool, self.with_name(Name::registered(site, text)))
+            }
             OwnedName::Clean(name) => Push.perform(tool, self.with_name(clean(name))),
             _ => self.push_any(tool),
         }

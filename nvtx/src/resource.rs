@@ -23,17 +23,31 @@ pub struct Resource(Option<(Attached, u64)>);
 impl Resource {
     /// Names an address. The tool does not read what is there.
     #[inline(always)]
-    pub fn pointer<'a, T: ?Sized>(domain: &'static Domain, pointer: *const T, name: impl Into<Name<'a>>) -> Self {
-        let Some(tool) = Attached::get() else { return Self(None) };
+    pub fn pointer<'a, T: ?Sized>(
+        domain: &'static Domain,
+        pointer: *const T,
+        name: impl Into<Name<'a>>,
+    ) -> Self {
+        let Some(tool) = Attached::get() else {
+            return Self(None);
+        };
         let mut id = identifier_t::ZERO;
         id.pValue = pointer.cast();
-        Self::create(tool, domain, NVTX_RESOURCE_TYPE_GENERIC_POINTER, id, name.into().source())
+        Self::create(
+            tool,
+            domain,
+            NVTX_RESOURCE_TYPE_GENERIC_POINTER,
+            id,
+            name.into().source(),
+        )
     }
 
     /// Names a number that stands for something, such as a file descriptor.
     #[inline(always)]
     pub fn handle<'a>(domain: &'static Domain, handle: u64, name: impl Into<Name<'a>>) -> Self {
-        let Some(tool) = Attached::get() else { return Self(None) };
+        let Some(tool) = Attached::get() else {
+            return Self(None);
+        };
         Self::create(
             tool,
             domain,
@@ -44,8 +58,16 @@ impl Resource {
     }
 
     #[inline(never)]
-    fn create(tool: Attached, domain: &'static Domain, kind: i32, identifier: identifier_t, name: Source<'_>) -> Self {
-        let Some(create) = tool.nvtxDomainResourceCreate() else { return Self(None) };
+    fn create(
+        tool: Attached,
+        domain: &'static Domain,
+        kind: i32,
+        identifier: identifier_t,
+        name: Source<'_>,
+    ) -> Self {
+        let Some(create) = tool.nvtxDomainResourceCreate() else {
+            return Self(None);
+        };
         let handle = name.with_c_string(|ascii| {
             let mut attributes = nvtxResourceAttributes_t {
                 version: NVTX_VERSION,

@@ -42,7 +42,12 @@ pub fn set_enabled(is_enabled: bool) {
 pub fn status() -> Status {
     let (tool, is_enabled) = (nvtx_sys::status(), nvtx_sys::__private::is_enabled());
     let is_idle = offer::recorder().is_some_and(|recorder| !(recorder.is_recording)());
-    Status { tool, cuda_error: CUDA_ERROR.get().cloned(), is_enabled, is_idle }
+    Status {
+        tool,
+        cuda_error: CUDA_ERROR.get().cloned(),
+        is_enabled,
+        is_idle,
+    }
 }
 
 /// The answer of [`status`]. It displays as one line.
@@ -68,6 +73,8 @@ impl fmt::Display for Status {
         if !self.is_enabled {
             f.write_str("; events are switched off by nvtx::set_enabled")?;
         }
-        self.cuda_error.iter().try_for_each(|error| write!(f, "; {error}"))
+        self.cuda_error
+            .iter()
+            .try_for_each(|error| write!(f, "; {error}"))
     }
 }

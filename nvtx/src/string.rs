@@ -24,7 +24,10 @@ pub struct RegisteredString {
 
 /// A string that tells our recorder where in the source it is used.
 pub const fn string_with_origin(text: &'static str, origin: &'static str) -> RegisteredString {
-    RegisteredString { text, handles: NameSite::new(origin) }
+    RegisteredString {
+        text,
+        handles: NameSite::new(origin),
+    }
 }
 
 impl RegisteredString {

@@ -44,11 +44,18 @@ impl<'a> Terminated<'a> {
     /// Bytes that do not end in 0 count as no text.
     #[inline(always)]
     pub(crate) fn new(bytes: &'a [u8]) -> Self {
-        Self(if bytes.last() == Some(&0) { bytes } else { &[0] })
+        Self(if bytes.last() == Some(&0) {
+            bytes
+        } else {
+            &[0]
+        })
     }
 
     pub(crate) fn as_str(self) -> &'a str {
-        CStr::from_bytes_until_nul(self.0).unwrap_or_default().to_str().unwrap_or_default()
+        CStr::from_bytes_until_nul(self.0)
+            .unwrap_or_default()
+            .to_str()
+            .unwrap_or_default()
     }
 }
 
@@ -121,8 +128,13 @@ fn with_formatted<R>(arguments: Arguments<'_>, then: impl FnOnce(*const c_char) 
 #[inline(always)]
 fn copy_unless_nul(from: &[u8], to: &mut [MaybeUninit<u8>]) -> bool {
     // Only a byte of 0 gains its top bit by having 1 taken from it.
-    let has_nul = |word: u64| word.wrapping_sub(u64::MAX / 0xFF) & !word & (u64::MAX / 0xFF * 0x80) != 0;
-    let (len, to, from) = (from.len().min(to.len()), to.as_mut_ptr().cast::<u8>(), from.as_ptr());
+    let has_nul =
+        |word: u64| word.wrapping_sub(u64::MAX / 0xFF) & !word & (u64::MAX / 0xFF * 0x80) != 0;
+    let (len, to, from) = (
+        from.len().min(to.len()),
+        to.as_mut_ptr().cast::<u8>(),
+        from.as_ptr(),
+    );
     /// Copies one piece, and gives it.
     #[inline(always)]
     unsafe fn copy<T: Copy>(from: *const u8, to: *mut u8, at: usize) -> T {
@@ -139,7 +151,10 @@ fn copy_unless_nul(from: &[u8], to: &mut [MaybeUninit<u8>]) -> bool {
             let (first, last) = (copy::<u32>(from, to, 0), copy::<u32>(from, to, len - 4));
             !has_nul(u64::from(first) << 32 | u64::from(last))
         } else if len < 4 {
-            len == 0 || [0, len / 2, len - 1].into_iter().all(|at| copy::<u8>(from, to, at) != 0)
+            len == 0
+                || [0, len / 2, len - 1]
+                    .into_iter()
+                    .all(|at| copy::<u8>(from, to, at) != 0)
         } else {
             let is_clean = |at| !has_nul(copy(from, to, at));
             (0..(len - 1) / 8).all(|word| is_clean(8 * word)) && is_clean(len - 8)
@@ -151,7 +166,12 @@ impl<const LIMIT: usize> Text<LIMIT> {
     #[inline(always)]
     pub(crate) const fn new() -> Self {
         const { assert!(LIMIT > INLINE) };
-        Self { len: 0, cut: 0, long: None, inline: [const { MaybeUninit::uninit() }; INLINE + 1] }
+        Self {
+            len: 0,
+            cut: 0,
+            long: None,
+            inline: [const { MaybeUninit::uninit() }; INLINE + 1],
+        }
     }
 
     /// A `Display` that fails or panics leaves what it wrote before that.
@@ -179,12 +199,16 @@ impl<const LIMIT: usize> Text<LIMIT> {
 
     #[inline(always)]
     fn start(&mut self) -> *mut u8 {
-        self.long.as_ref().map_or(self.inline.as_mut_ptr().cast(), Scratch::start)
+        self.long
+            .as_ref()
+            .map_or(self.inline.as_mut_ptr().cast(), Scratch::start)
     }
 
     pub(crate) fn as_str(&mut self) -> &str {
         // SAFETY: `push` wrote the first `len` bytes, in whole characters.
-        unsafe { core::str::from_utf8_unchecked(core::slice::from_raw_parts(self.start(), self.len)) }
+        unsafe {
+            core::str::from_utf8_unchecked(core::slice::from_raw_parts(self.start(), self.len))
+        }
     }
 
     /// The bytes and a closing NUL.
@@ -208,7 +232,11 @@ impl<const LIMIT: usize> Text<LIMIT> {
         // SAFETY: `len` is within both the text and the room left.
         unsafe { core::ptr::copy_nonoverlapping(text.as_ptr(), self.start().add(self.len), len) };
         self.len += len;
-        if self.cut > MAX_CUT { Err(fmt::Error) } else { Ok(()) }
+        if self.cut > MAX_CUT {
+            Err(fmt::Error)
+        } else {
+            Ok(())
+        }
     }
 
     /// Moves the text off the stack, if there is memory for that, and says how much more fits.
@@ -217,7 +245,10 @@ impl<const LIMIT: usize> Text<LIMIT> {
         if self.cut == 0 && self.long.is_none() {
             self.long = Scratch::new(LIMIT + 1).inspect(|long| {
                 // SAFETY: both places hold `len` bytes.
-                unsafe { long.start().copy_from_nonoverlapping(self.inline.as_ptr().cast(), self.len) }
+                unsafe {
+                    long.start()
+                        .copy_from_nonoverlapping(self.inline.as_ptr().cast(), self.len)
+                }
             });
         }
         let capacity = if self.long.is_some() { LIMIT } else { INLINE };
@@ -239,7 +270,11 @@ impl<const LIMIT: usize> Text<LIMIT> {
     #[inline(never)]
     fn push_any(&mut self, text: &str) -> fmt::Result {
         let has_nul = text.as_bytes()[..text.len().min(LIMIT)].contains(&0);
-        if has_nul { self.push_replacing_nuls(text) } else { self.push(text) }
+        if has_nul {
+            self.push_replacing_nuls(text)
+        } else {
+            self.push(text)
+        }
     }
 }
 

@@ -11,7 +11,10 @@ pub fn annotate() {
     let _range = nvtx::range!("started");
     nvtx::scope!("outer");
     nvtx::range_push!("pushed");
-    nvtx::plain::scope(format_args!("number {}", std::hint::black_box(7)), || nvtx::mark!(payload: 1, "mark"));
+    nvtx::plain::scope(
+        format_args!("number {}", std::hint::black_box(7)),
+        || nvtx::mark!(payload: 1, "mark"),
+    );
     nvtx::range_pop!();
 }
 
@@ -56,6 +59,9 @@ pub fn assert_whole<'a>(
     rows.for_each(|(name, count)| assert!(NAMES.contains(&name), "{count} of {name:?}"));
     let mut open: Vec<_> = open.collect();
     open.sort_unstable();
-    assert!(open.is_sorted_by(|a, b| a < b) && open.len() < 40, "{open:?}");
+    assert!(
+        open.is_sorted_by(|a, b| a < b) && open.len() < 40,
+        "{open:?}"
+    );
     assert!(notes.iter().all(|note| note.contains("ring")), "{notes:?}");
 }

@@ -4,26 +4,39 @@ use crate::function;
 use std::ffi::{CStr, c_char};
 
 /// The file name that cudarc finds the double under.
-pub const FILE: &str = if cfg!(windows) { "nvcuda.dll" } else { "libcuda.so" };
+pub const FILE: &str = if cfg!(windows) {
+    "nvcuda.dll"
+} else {
+    "libcuda.so"
+};
 
 /// The driver calls that this thread has made since it last asked.
 pub fn take_calls() -> Vec<&'static str> {
     // SAFETY: that is the export's type, and it leaks the string.
-    let calls = unsafe { CStr::from_ptr(function::<extern "C" fn() -> *const c_char>(FILE, c"double_take_calls")()) };
+    let calls = unsafe {
+        CStr::from_ptr(function::<extern "C" fn() -> *const c_char>(
+            FILE,
+            c"double_take_calls",
+        )())
+    };
     calls.to_str().unwrap().split_whitespace().collect()
 }
 
 /// Fails the next call of this name. With an empty name the error is sticky.
 pub fn fail(call: &CStr, code: i32) {
     // SAFETY: that is the export's type.
-    unsafe { function::<extern "C" fn(*const c_char, i32)>(FILE, c"double_fail")(call.as_ptr(), code) }
+    unsafe {
+        function::<extern "C" fn(*const c_char, i32)>(FILE, c"double_fail")(call.as_ptr(), code)
+    }
 }
 
 /// When the kernel with this number starts and ends, on the CPU's monotonic clock.
 pub fn kernel(index: usize) -> [u64; 2] {
     let mut times = [0; 2];
     // SAFETY: that is the export's type.
-    unsafe { function::<extern "C" fn(usize, &mut [u64; 2])>(FILE, c"double_kernel")(index, &mut times) };
+    unsafe {
+        function::<extern "C" fn(usize, &mut [u64; 2])>(FILE, c"double_kernel")(index, &mut times)
+    };
     times
 }
 

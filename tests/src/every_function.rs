@@ -67,24 +67,26 @@ with_function_table!(call_all);
 
 /// The C spelling of a type in the function table.
 pub fn c_type(rust: &str) -> String {
-    let (qualifier, pointee) =
-        match rust.strip_prefix('*').and_then(|pointer| pointer.trim_start().split_once(char::is_whitespace)) {
-            Some(("const", pointee)) => ("const ", pointee),
-            Some(("mut", pointee)) => ("", pointee),
-            _ => {
-                return match rust {
-                    "" | "c_void" => "void".into(),
-                    "c_char" | "c_int" => rust[2..].into(),
-                    "u8" | "u32" | "u64" => format!("uint{}_t", &rust[1..]),
-                    "i32" | "i64" => format!("int{}_t", &rust[1..]),
-                    "usize" => "size_t".into(),
-                    "f64" => "double".into(),
-                    "TimestampProvider" => "int64_t (*)(void)".into(),
-                    "TimestampProviderWithData" => "int64_t (*)(void *)".into(),
-                    name => name.into(),
-                };
-            }
-        };
+    let (qualifier, pointee) = match rust
+        .strip_prefix('*')
+        .and_then(|pointer| pointer.trim_start().split_once(char::is_whitespace))
+    {
+        Some(("const", pointee)) => ("const ", pointee),
+        Some(("mut", pointee)) => ("", pointee),
+        _ => {
+            return match rust {
+                "" | "c_void" => "void".into(),
+                "c_char" | "c_int" => rust[2..].into(),
+                "u8" | "u32" | "u64" => format!("uint{}_t", &rust[1..]),
+                "i32" | "i64" => format!("int{}_t", &rust[1..]),
+                "usize" => "size_t".into(),
+                "f64" => "double".into(),
+                "TimestampProvider" => "int64_t (*)(void)".into(),
+                "TimestampProviderWithData" => "int64_t (*)(void *)".into(),
+                name => name.into(),
+            };
+        }
+    };
     format!("{qualifier}{} *", c_type(pointee))
 }
 
@@ -96,22 +98,37 @@ pub fn c_main() -> String {
             format!(
                 "({})(uintptr_t){}",
                 c_type(rust),
-                if rust.starts_with("Timestamp") { 0 } else { number(index, position) }
+                if rust.starts_with("Timestamp") {
+                    0
+                } else {
+                    number(index, position)
+                }
             )
         };
         let call = format!(
             "{}({})",
             function.name,
-            function.arguments.iter().enumerate().map(argument).collect::<Vec<_>>().join(", ")
+            function
+                .arguments
+                .iter()
+                .enumerate()
+                .map(argument)
+                .collect::<Vec<_>>()
+                .join(", ")
         );
-        let widen = if function.result.ends_with("Handle_t") || function.result.ends_with("User_t") {
+        let widen = if function.result.ends_with("Handle_t") || function.result.ends_with("User_t")
+        {
             "(uintptr_t)"
         } else {
             ""
         };
         match function.result {
             "" => writeln!(source, "  {call};"),
-            _ => writeln!(source, "  fprintf(stderr, \"{} %lld\\n\", (long long){widen}{call});", function.name),
+            _ => writeln!(
+                source,
+                "  fprintf(stderr, \"{} %lld\\n\", (long long){widen}{call});",
+                function.name
+            ),
         }
         .unwrap();
     }

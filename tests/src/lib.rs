@@ -17,12 +17,22 @@ use std::path::{Path, PathBuf};
 
 /// A library that Cargo built as a dev-dependency.
 pub fn library(name: &str) -> PathBuf {
-    existing(std::env::current_exe().unwrap().with_file_name(format!("{DLL_PREFIX}{name}{DLL_SUFFIX}")))
+    existing(
+        std::env::current_exe()
+            .unwrap()
+            .with_file_name(format!("{DLL_PREFIX}{name}{DLL_SUFFIX}")),
+    )
 }
 
 /// A program of the package under test.
 pub fn binary(name: &str) -> PathBuf {
-    existing(std::env::current_exe().unwrap().parent().unwrap().with_file_name(format!("{name}{EXE_SUFFIX}")))
+    existing(
+        std::env::current_exe()
+            .unwrap()
+            .parent()
+            .unwrap()
+            .with_file_name(format!("{name}{EXE_SUFFIX}")),
+    )
 }
 
 /// An example, which `cargo test --workspace` builds.
@@ -34,19 +44,31 @@ pub fn example(name: &str) -> PathBuf {
 pub fn c_fixture(file: &str) -> PathBuf {
     let file = Path::new(&outside_tool("NVTX_C_FIXTURES")).join(file);
     existing(
-        file.with_extension(if file.extension().is_some() { DLL_SUFFIX } else { EXE_SUFFIX }.trim_start_matches('.')),
+        file.with_extension(
+            if file.extension().is_some() {
+                DLL_SUFFIX
+            } else {
+                EXE_SUFFIX
+            }
+            .trim_start_matches('.'),
+        ),
     )
 }
 
 fn existing(path: PathBuf) -> PathBuf {
-    assert!(path.exists(), "{} has not been built: run the whole workspace's tests", path.display());
+    assert!(
+        path.exists(),
+        "{} has not been built: run the whole workspace's tests",
+        path.display()
+    );
     path
 }
 
 /// A variable that the scripts set for the ignored tests.
 pub fn outside_tool(variable: &str) -> String {
-    std::env::var(variable)
-        .unwrap_or_else(|_| panic!("{variable} is not set: run this test through scripts/outside-tests"))
+    std::env::var(variable).unwrap_or_else(|_| {
+        panic!("{variable} is not set: run this test through scripts/outside-tests")
+    })
 }
 
 /// A function of a library, which stays loaded.
@@ -55,12 +77,23 @@ pub fn outside_tool(variable: &str) -> String {
 /// `F` must be the function's type.
 pub unsafe fn function<F: Copy>(library: impl AsRef<Path>, name: &CStr) -> F {
     // SAFETY: the libraries are the tests' own; the caller vouches for the type.
-    unsafe { *Box::leak(Box::new(libloading::Library::new(library.as_ref().as_os_str()).unwrap())).get(name).unwrap() }
+    unsafe {
+        *Box::leak(Box::new(
+            libloading::Library::new(library.as_ref().as_os_str()).unwrap(),
+        ))
+        .get(name)
+        .unwrap()
+    }
 }
 
 /// Proptest with a fixed seed.
 pub fn seeded(cases: u32) -> Config {
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 /// A C wide string.
@@ -98,7 +131,11 @@ pub fn in_fork(child: impl FnOnce()) {
         let process = libc::fork();
         if process == 0 {
             libc::alarm(8);
-            libc::_exit(std::panic::catch_unwind(std::panic::AssertUnwindSafe(child)).is_err().into());
+            libc::_exit(
+                std::panic::catch_unwind(std::panic::AssertUnwindSafe(child))
+                    .is_err()
+                    .into(),
+            );
         }
         let mut status = 0;
         assert_eq!(libc::waitpid(process, &raw mut status, 0), process);
@@ -110,7 +147,16 @@ pub fn in_fork(child: impl FnOnce()) {
 #[cfg(target_os = "linux")]
 pub fn peak_memory() -> u64 {
     let status = std::fs::read_to_string("/proc/self/status").unwrap();
-    status.lines().find_map(|line| line.strip_prefix("VmHWM:")?.trim_end_matches("kB").trim().parse().ok()).unwrap()
+    status
+        .lines()
+        .find_map(|line| {
+            line.strip_prefix("VmHWM:")?
+                .trim_end_matches("kB")
+                .trim()
+                .parse()
+                .ok()
+        })
+        .unwrap()
 }
 
 /// Whether an emulator, Wine or a sanitizer stretches the time of every call.

@@ -48,7 +48,19 @@ const EVENTS: &str = "
 #[track_caller]
 pub fn profile(program: &Program, options: &[&str]) -> Profile {
     let nsys = outside_tool("NSYS");
-    let usual = [&nsys, "profile", "-t", "nvtx", "-s", "none", "--cpuctxsw=none", "-f", "true", "-o", "run"];
+    let usual = [
+        &nsys,
+        "profile",
+        "-t",
+        "nvtx",
+        "-s",
+        "none",
+        "--cpuctxsw=none",
+        "-f",
+        "true",
+        "-o",
+        "run",
+    ];
     let outcome = program.under([&usual, options].concat()).run();
     program
         .beside([
@@ -65,7 +77,11 @@ pub fn profile(program: &Program, options: &[&str]) -> Profile {
             "run.nsys-rep",
         ])
         .run();
-    let mut profile = Profile { program: program.clone(), outcome, events: Vec::new() };
+    let mut profile = Profile {
+        program: program.clone(),
+        outcome,
+        events: Vec::new(),
+    };
     profile.events = profile.query(EVENTS).iter().map(Event::from_row).collect();
     profile
 }
@@ -93,7 +109,10 @@ impl Event {
             color: row["color"].as_u64().map(|color| color as u32),
             registered: row["registered"] == 1,
             payload: row["payload"].clone(),
-            fields: payloads.iter().flat_map(|payload| payload.as_object().unwrap().clone()).collect(),
+            fields: payloads
+                .iter()
+                .flat_map(|payload| payload.as_object().unwrap().clone())
+                .collect(),
         }
     }
 
@@ -106,20 +125,38 @@ impl Event {
 impl Profile {
     /// The rows of a query, each an object.
     pub fn query(&self, sql: &str) -> Vec<Value> {
-        let rows = self.program.beside(["sqlite3", "-json", "run.sqlite", sql]).run().stdout;
-        if rows.is_empty() { Vec::new() } else { serde_json::from_str(&rows).unwrap() }
+        let rows = self
+            .program
+            .beside(["sqlite3", "-json", "run.sqlite", sql])
+            .run()
+            .stdout;
+        if rows.is_empty() {
+            Vec::new()
+        } else {
+            serde_json::from_str(&rows).unwrap()
+        }
     }
 
     /// The events of this kind and name, of which there must be some.
     #[track_caller]
     pub fn all(&self, kind: &str, name: &str) -> Vec<&Event> {
-        let events: Vec<_> = self.events.iter().filter(|event| event.kind == kind && event.name == name).collect();
-        assert!(!events.is_empty(), "no {kind} called {name} in {:#?}", self.events);
+        let events: Vec<_> = self
+            .events
+            .iter()
+            .filter(|event| event.kind == kind && event.name == name)
+            .collect();
+        assert!(
+            !events.is_empty(),
+            "no {kind} called {name} in {:#?}",
+            self.events
+        );
         events
     }
 
     /// The warnings and errors that Nsight had about NVTX.
     pub fn complaints(&self) -> Vec<Value> {
-        self.query("SELECT text FROM DIAGNOSTIC_EVENT WHERE severity IN (2, 3) AND text LIKE '%NVTX%'")
+        self.query(
+            "SELECT text FROM DIAGNOSTIC_EVENT WHERE severity IN (2, 3) AND text LIKE '%NVTX%'",
+        )
     }
 }

@@ -56,7 +56,11 @@ pub fn program_of<F>(body: impl FnOnce()) -> Program {
         "--include-ignored",
         "--quiet",
     ]);
-    Program { is_test: true, ..program }.env(CHILD, "1")
+    Program {
+        is_test: true,
+        ..program
+    }
+    .env(CHILD, "1")
 }
 
 /// What must stand before a program of this target, such as an emulator.
@@ -83,14 +87,20 @@ impl Program {
     /// Adds arguments.
     pub fn args(&self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
         let mut program = self.clone();
-        program.line.extend(arguments.into_iter().map(|argument| argument.as_ref().into()));
+        program.line.extend(
+            arguments
+                .into_iter()
+                .map(|argument| argument.as_ref().into()),
+        );
         program
     }
 
     /// Puts another command in front.
     pub fn under(&self, wrapper: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
         let mut program = self.clone();
-        program.line.splice(0..0, wrapper.into_iter().map(|word| word.as_ref().into()));
+        program
+            .line
+            .splice(0..0, wrapper.into_iter().map(|word| word.as_ref().into()));
         program
     }
 
@@ -103,7 +113,13 @@ impl Program {
 
     /// Another command line in the same folder, with a plain environment.
     pub fn beside(&self, line: impl IntoIterator<Item: AsRef<OsStr>>) -> Self {
-        Self { line: Vec::new(), variables: Vec::new(), folder: self.folder.clone(), is_test: false }.args(line)
+        Self {
+            line: Vec::new(),
+            variables: Vec::new(),
+            folder: self.folder.clone(),
+            is_test: false,
+        }
+        .args(line)
     }
 
     /// Sets an environment variable.
@@ -127,12 +143,20 @@ impl Program {
     pub fn with_library(&self, library: &Path, name: &str) -> Self {
         std::fs::create_dir_all(self.path("libraries")).unwrap();
         std::fs::copy(library, self.path("libraries").join(name)).unwrap();
-        let variable = if cfg!(windows) { "PATH" } else { "LD_LIBRARY_PATH" };
+        let variable = if cfg!(windows) {
+            "PATH"
+        } else {
+            "LD_LIBRARY_PATH"
+        };
         let inherited = std::env::var_os(variable).unwrap_or_default();
         self.env(
             variable,
-            std::env::join_paths([self.path("libraries")].into_iter().chain(std::env::split_paths(&inherited)))
-                .unwrap(),
+            std::env::join_paths(
+                [self.path("libraries")]
+                    .into_iter()
+                    .chain(std::env::split_paths(&inherited)),
+            )
+            .unwrap(),
         )
     }
 
@@ -149,7 +173,12 @@ impl Program {
     /// The command, for a test that has to talk to it.
     pub fn command(&self) -> Command {
         let mut command = Command::new(&self.line[0]);
-        for inherited in [nvtx_sys::PATH_VARIABLE, "NVTX_LOG", "NVTX_DISABLE", "RUST_BACKTRACE"] {
+        for inherited in [
+            nvtx_sys::PATH_VARIABLE,
+            "NVTX_LOG",
+            "NVTX_DISABLE",
+            "RUST_BACKTRACE",
+        ] {
             command.env_remove(inherited);
         }
         command
@@ -165,27 +194,53 @@ impl Program {
     pub fn try_run(&self) -> Outcome {
         let create = |name| File::create(self.path(name)).unwrap();
         create("calls");
-        let mut child =
-            self.command().stdin(Stdio::null()).stdout(create("stdout")).stderr(create("stderr")).spawn().unwrap();
+        let mut child = self
+            .command()
+            .stdin(Stdio::null())
+            .stdout(create("stdout"))
+            .stderr(create("stderr"))
+            .spawn()
+            .unwrap();
         let deadline = Instant::now() + PATIENCE;
         while child.try_wait().unwrap().is_none() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(3));
         }
         let _ = child.kill();
         let status = child.wait().unwrap();
-        let read = |name| String::from_utf8_lossy(&std::fs::read(self.path(name)).unwrap()).replace("\r\n", "\n");
-        assert!(Instant::now() < deadline, "the program hung:\n{}", read("stderr"));
+        let read = |name| {
+            String::from_utf8_lossy(&std::fs::read(self.path(name)).unwrap()).replace("\r\n", "\n")
+        };
+        assert!(
+            Instant::now() < deadline,
+            "the program hung:\n{}",
+            read("stderr")
+        );
         let stderr = read("stderr").replace(&format!("{CHILD}\n"), "");
-        Outcome { status, stdout: read("stdout"), stderr, log: read("calls").lines().map(String::from).collect() }
+        Outcome {
+            status,
+            stdout: read("stdout"),
+            stderr,
+            log: read("calls").lines().map(String::from).collect(),
+        }
     }
 
     /// Runs it, and fails the test unless it succeeds.
     #[track_caller]
     pub fn run(&self) -> Outcome {
         let outcome = self.try_run();
-        assert!(outcome.status.success(), "{}\n{}\n{}", outcome.status, outcome.stdout, outcome.stderr);
-        let started =
-            || std::fs::read(self.path("stderr")).unwrap().windows(CHILD.len()).any(|text| text == CHILD.as_bytes());
+        assert!(
+            outcome.status.success(),
+            "{}\n{}\n{}",
+            outcome.status,
+            outcome.stdout,
+            outcome.stderr
+        );
+        let started = || {
+            std::fs::read(self.path("stderr"))
+                .unwrap()
+                .windows(CHILD.len())
+                .any(|text| text == CHILD.as_bytes())
+        };
         assert!(!self.is_test || started(), "the test's body did not run");
         outcome
     }
@@ -194,11 +249,18 @@ impl Program {
 impl Outcome {
     /// The raw tool's calls, without its initialisation.
     pub fn calls(&self) -> Vec<&str> {
-        self.log.iter().map(String::as_str).filter(|line| !line.starts_with("init ")).collect()
+        self.log
+            .iter()
+            .map(String::as_str)
+            .filter(|line| !line.starts_with("init "))
+            .collect()
     }
 
     /// How many lines of the raw tool's log begin like this.
     pub fn count(&self, prefix: &str) -> usize {
-        self.log.iter().filter(|line| line.starts_with(prefix)).count()
+        self.log
+            .iter()
+            .filter(|line| line.starts_with(prefix))
+            .count()
     }
 }

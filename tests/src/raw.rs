@@ -9,7 +9,13 @@ pub type Entry = nvtxPayloadSchemaEntry_t;
 
 /// An entry with its name, type, flags and `arrayOrUnionDetail`.
 pub fn entry(name: &'static CStr, code: u64, flags: u64, detail: u64) -> Entry {
-    Entry { name: name.as_ptr(), r#type: code, flags, arrayOrUnionDetail: detail, ..Entry::ZERO }
+    Entry {
+        name: name.as_ptr(),
+        r#type: code,
+        flags,
+        arrayOrUnionDetail: detail,
+        ..Entry::ZERO
+    }
 }
 
 /// An entry with only a name and a type.
@@ -34,7 +40,11 @@ pub fn schema(kind: u64, pack: usize, entries: &[Entry]) -> u64 {
     unsafe {
         nvtxPayloadSchemaRegister(
             null_mut(),
-            &nvtxPayloadSchemaAttr_t { r#type: kind, packAlign: pack, ..attributes(entries) },
+            &nvtxPayloadSchemaAttr_t {
+                r#type: kind,
+                packAlign: pack,
+                ..attributes(entries)
+            },
         )
     }
 }
@@ -42,16 +52,33 @@ pub fn schema(kind: u64, pack: usize, entries: &[Entry]) -> u64 {
 /// Registers a static schema with these flags.
 pub fn event_schema(flags: u64, entries: &[Entry]) -> u64 {
     // SAFETY: the entries live through the call.
-    unsafe { nvtxPayloadSchemaRegister(null_mut(), &nvtxPayloadSchemaAttr_t { flags, ..attributes(entries) }) }
+    unsafe {
+        nvtxPayloadSchemaRegister(
+            null_mut(),
+            &nvtxPayloadSchemaAttr_t {
+                flags,
+                ..attributes(entries)
+            },
+        )
+    }
 }
 
 /// A payload, which is valid for as long as the value is.
 pub fn data<T: ?Sized>(schema: u64, value: &T) -> nvtxPayloadData_t {
-    nvtxPayloadData_t { schemaId: schema, size: size_of_val(value), payload: std::ptr::from_ref(value).cast() }
+    nvtxPayloadData_t {
+        schemaId: schema,
+        size: size_of_val(value),
+        payload: std::ptr::from_ref(value).cast(),
+    }
 }
 
 fn header<T>(id: u16, version: u16) -> nvtxSemanticsHeader_t {
-    nvtxSemanticsHeader_t { structSize: size_of::<T>() as u32, semanticId: id, version, next: null() }
+    nvtxSemanticsHeader_t {
+        structSize: size_of::<T>() as u32,
+        semanticId: id,
+        version,
+        next: null(),
+    }
 }
 
 fn lasting<T>(semantics: T) -> *const nvtxSemanticsHeader_t {
@@ -60,20 +87,35 @@ fn lasting<T>(semantics: T) -> *const nvtxSemanticsHeader_t {
 
 /// Time semantics.
 pub fn on_clock(clock: u64) -> *const nvtxSemanticsHeader_t {
-    let header = header::<nvtxSemanticsTime_t>(NVTX_SEMANTIC_ID_TIME_V1, NVTX_TIME_SEMANTIC_VERSION);
-    lasting(nvtxSemanticsTime_t { header, timeDomainId: clock })
+    let header =
+        header::<nvtxSemanticsTime_t>(NVTX_SEMANTIC_ID_TIME_V1, NVTX_TIME_SEMANTIC_VERSION);
+    lasting(nvtxSemanticsTime_t {
+        header,
+        timeDomainId: clock,
+    })
 }
 
 /// Scope semantics.
 pub fn in_scope(scope: u64) -> *const nvtxSemanticsHeader_t {
-    let header = header::<nvtxSemanticsScope_t>(NVTX_SEMANTIC_ID_SCOPE_V1, NVTX_SCOPE_SEMANTIC_VERSION);
-    lasting(nvtxSemanticsScope_t { header, scopeId: scope })
+    let header =
+        header::<nvtxSemanticsScope_t>(NVTX_SEMANTIC_ID_SCOPE_V1, NVTX_SCOPE_SEMANTIC_VERSION);
+    lasting(nvtxSemanticsScope_t {
+        header,
+        scopeId: scope,
+    })
 }
 
 /// Counter semantics, whose numbers count a fraction of the unit.
-pub fn measured_in(unit: &'static CStr, denominator: u64, flags: u64) -> *const nvtxSemanticsHeader_t {
+pub fn measured_in(
+    unit: &'static CStr,
+    denominator: u64,
+    flags: u64,
+) -> *const nvtxSemanticsHeader_t {
     lasting(nvtxSemanticsCounter_t {
-        header: header::<nvtxSemanticsCounter_t>(NVTX_SEMANTIC_ID_COUNTERS_V1, NVTX_COUNTER_SEMANTIC_VERSION),
+        header: header::<nvtxSemanticsCounter_t>(
+            NVTX_SEMANTIC_ID_COUNTERS_V1,
+            NVTX_COUNTER_SEMANTIC_VERSION,
+        ),
         flags,
         unit: unit.as_ptr(),
         unitScaleNumerator: 1,
@@ -85,17 +127,27 @@ pub fn measured_in(unit: &'static CStr, denominator: u64, flags: u64) -> *const 
 /// An `int64_t` timestamp for one of `NVTX_PAYLOAD_ENTRY_FLAG_RANGE_BEGIN` and its like.
 pub fn timestamp(name: &'static CStr, purpose: u64, clock: u64) -> Entry {
     let flags = NVTX_PAYLOAD_ENTRY_FLAG_TIMESTAMP | purpose;
-    Entry { semantics: on_clock(clock), ..entry(name, NVTX_PAYLOAD_ENTRY_TYPE_INT64, flags, 0) }
+    Entry {
+        semantics: on_clock(clock),
+        ..entry(name, NVTX_PAYLOAD_ENTRY_TYPE_INT64, flags, 0)
+    }
 }
 
 /// A message of up to eight bytes, whose value [`word`] makes.
 pub fn message() -> Entry {
-    entry(c"message", NVTX_PAYLOAD_ENTRY_TYPE_CSTRING, NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE, 8)
+    entry(
+        c"message",
+        NVTX_PAYLOAD_ENTRY_TYPE_CSTRING,
+        NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE,
+        8,
+    )
 }
 
 /// A short text as one word of a payload.
 pub fn word(text: &str) -> i64 {
-    i64::from_ne_bytes(std::array::from_fn(|index| text.as_bytes().get(index).copied().unwrap_or(0)))
+    i64::from_ne_bytes(std::array::from_fn(|index| {
+        text.as_bytes().get(index).copied().unwrap_or(0)
+    }))
 }
 
 /// Registers a scope.
@@ -111,7 +163,12 @@ pub fn scope(path: &CStr, parent: u64) -> u64 {
 }
 
 /// Registers a counter or a group.
-pub fn counter(name: &CStr, schema: u64, scope: u64, semantics: *const nvtxSemanticsHeader_t) -> u64 {
+pub fn counter(
+    name: &CStr,
+    schema: u64,
+    scope: u64,
+    semantics: *const nvtxSemanticsHeader_t,
+) -> u64 {
     let attributes = nvtxCounterAttr_t {
         structSize: size_of::<nvtxCounterAttr_t>(),
         schemaId: schema,
@@ -154,20 +211,48 @@ pub fn submit_halves(zero: i64) {
     let pop = event_schema(NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_POP, &[end]);
     submit(push, &[zero, word("outer")]);
     submit(push, &[zero + 10, word("first")]);
-    submit(event_schema(NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_POP, &[end, message()]), &[zero + 30, word("renamed")]);
+    submit(
+        event_schema(NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_POP, &[end, message()]),
+        &[zero + 30, word("renamed")],
+    );
     submit(pop, &[zero + 100]);
 
     let queue = scope(c"queue", 0);
-    submit_batch(push, &[zero, word("a"), zero + 5, word("b"), zero + 50, word("c")], queue, 0);
-    submit_batch(pop, &[zero + 50, zero + 90, zero + 12], queue, NVTX_BATCH_FLAG_UNSORTED);
+    submit_batch(
+        push,
+        &[zero, word("a"), zero + 5, word("b"), zero + 50, word("c")],
+        queue,
+        0,
+    );
+    submit_batch(
+        pop,
+        &[zero + 50, zero + 90, zero + 12],
+        queue,
+        NVTX_BATCH_FLAG_UNSORTED,
+    );
 
-    let start = event_schema(NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_START, &[begin, id, message()]);
+    let start = event_schema(
+        NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_START,
+        &[begin, id, message()],
+    );
     let finish = event_schema(NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_END, &[end, id]);
     submit(finish, &[zero + 9, 2]);
-    submit_batch(start, &[zero, 1, word("one"), zero + 1, 2, word("two")], 0, 0);
+    submit_batch(
+        start,
+        &[zero, 1, word("one"), zero + 1, 2, word("two")],
+        0,
+        0,
+    );
     submit(finish, &[zero + 4, 1]);
 }
 
 /// The name and length of each range of [`submit_halves`], sorted.
-pub const JOINED_HALVES: [(&str, u64); 7] =
-    [("a", 50), ("b", 7), ("c", 40), ("one", 4), ("outer", 100), ("renamed", 20), ("two", 8)];
+pub const JOINED_HALVES: [(&str, u64); 7] = [
+    ("a", 50),
+    ("b", 7),
+    ("c", 40),
+    ("one", 4),
+    ("outer", 100),
+    ("renamed", 20),
+    ("two", 8),
+];

@@ -43,7 +43,8 @@ fn core_events(name: &str) {
     static CATEGORY: nvtx::Category = nvtx::Category::new(1, "category");
     for domain in &DOMAINS {
         nvtx::scope!("literal");
-        let _range = nvtx::range!(domain: domain, category: CATEGORY, color: 1, payload: 2, "keyed");
+        let _range =
+            nvtx::range!(domain: domain, category: CATEGORY, color: 1, payload: 2, "keyed");
         nvtx::mark!("{name} {}", 1.5);
         nvtx::plain::mark(name);
         nvtx::name_thread!("{name}");
@@ -62,7 +63,8 @@ async fn extensions(name: &str) {
     DEPTH.sample(1);
     drop(MUTEX.lock());
     nvtx::deferred::mark("late", std::time::Instant::now());
-    let stream = unsafe { nvtx::cuda::Stream::from_raw(std::ptr::null_mut(), std::ptr::null_mut()) };
+    let stream =
+        unsafe { nvtx::cuda::Stream::from_raw(std::ptr::null_mut(), std::ptr::null_mut()) };
     drop(nvtx::launch_range!(stream, payload: &Batch(name, 1, true), "launch"));
     tracing::info_span!("span").in_scope(|| tracing::info!(name, number = 1, "event {}", 2));
     async {}.nvtx_polls("polls").nvtx_range("whole").await;
@@ -73,11 +75,20 @@ fn the_event_path_allocates_nothing() {
     let program = program(|| {
         let search = allocations(|| _ = nvtx::is_attached());
         assert!(search == 0 || nvtx::is_attached() || cfg!(windows));
-        tracing_subscriber::registry().with(nvtx_tracing::layer()).init();
+        tracing_subscriber::registry()
+            .with(nvtx_tracing::layer())
+            .init();
         let name = "n".repeat(3000);
-        assert_eq!(allocations(|| core_events(&name)), 0, "not even the first time");
+        assert_eq!(
+            allocations(|| core_events(&name)),
+            0,
+            "not even the first time"
+        );
         block_on(extensions(&name));
-        assert_eq!(allocations(|| (0..10).for_each(|_| block_on(extensions(&name)))), 0);
+        assert_eq!(
+            allocations(|| (0..10).for_each(|_| block_on(extensions(&name)))),
+            0
+        );
     });
     program.run();
     program.env("NVTX_DISABLE", "1").run();
@@ -95,7 +106,10 @@ fn an_instrumented_allocator_can_make_the_first_call_under_any_tool() {
     program.tool("missing").run();
     let outcome = program.raw_tool("").run();
     assert!(outcome.count(r#"MarkEx("alloc 12345")"#) > 0 && outcome.count("init done") == 1);
-    assert_eq!(outcome.count("DomainRangeStartEx"), outcome.count("DomainRangeEnd"));
+    assert_eq!(
+        outcome.count("DomainRangeStartEx"),
+        outcome.count("DomainRangeEnd")
+    );
     program.tool(library("nvtx_record_inject")).run();
 }
 
@@ -104,9 +118,14 @@ fn a_tool_in_the_process_may_use_an_instrumented_allocator() {
     program(|| {
         INSTRUMENTED.store(true, Relaxed);
         let recording = nvtx_record::start("trace").unwrap();
-        std::thread::spawn(|| std::hint::black_box(Vec::<u8>::with_capacity(777))).join().unwrap();
+        std::thread::spawn(|| std::hint::black_box(Vec::<u8>::with_capacity(777)))
+            .join()
+            .unwrap();
         let report = recording.finish().unwrap();
-        assert!(report.rows.iter().any(|row| row.name == "alloc 777") && report.notes.is_empty(), "{report}");
+        assert!(
+            report.rows.iter().any(|row| row.name == "alloc 777") && report.notes.is_empty(),
+            "{report}"
+        );
     })
     .run();
 }
@@ -132,7 +151,10 @@ fn ten_million_distinct_names_leave_memory_flat() {
         nvtx::mark!("warm");
         #[cfg(target_os = "linux")]
         let before = nvtx_tests::peak_memory();
-        assert_eq!(allocations(|| (0..10_000_000).for_each(|number| nvtx::mark!("name {number}"))), 0);
+        assert_eq!(
+            allocations(|| (0..10_000_000).for_each(|number| nvtx::mark!("name {number}"))),
+            0
+        );
         #[cfg(target_os = "linux")]
         assert!(nvtx_tests::peak_memory() - before < 4096);
     })

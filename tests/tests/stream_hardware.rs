@@ -15,17 +15,31 @@ use nvtx_tool::{Capture, Captured, Kind, now};
 /// Runs a program with the driver's usual queues and with a single one, and shows what it printed.
 fn on_both_kinds_of_queue(program: Program) {
     for connections in ["8", "1"] {
-        let outcome = program.env("CUDA_DEVICE_MAX_CONNECTIONS", connections).run();
-        let figures = outcome.stdout.lines().filter_map(|line| line.strip_prefix("figure: "));
+        let outcome = program
+            .env("CUDA_DEVICE_MAX_CONNECTIONS", connections)
+            .run();
+        let figures = outcome
+            .stdout
+            .lines()
+            .filter_map(|line| line.strip_prefix("figure: "));
         figures.for_each(|figure| println!("with {connections} queues, {figure}"));
     }
 }
 
 /// Each device range's name, start and length in milliseconds.
 fn timed(seen: &Captured) -> Vec<(&str, f64, f64)> {
-    let ranges = seen.records.iter().filter(|record| record.kind == Kind::Deferred);
+    let ranges = seen
+        .records
+        .iter()
+        .filter(|record| record.kind == Kind::Deferred);
     let mut ranges: Vec<_> = ranges
-        .map(|range| (&*range.name, range.start as f64 / 1e6, (range.end.unwrap() - range.start) as f64 / 1e6))
+        .map(|range| {
+            (
+                &*range.name,
+                range.start as f64 / 1e6,
+                (range.end.unwrap() - range.start) as f64 / 1e6,
+            )
+        })
         .collect();
     ranges.sort_by(|a, b| a.partial_cmp(b).unwrap());
     ranges
@@ -36,7 +50,11 @@ fn timed(seen: &Captured) -> Vec<(&str, f64, f64)> {
 fn on_the_driver_stream_ranges_match_kernels_of_known_length() {
     on_both_kinds_of_queue(program(|| {
         let (gpu, capture) = (Gpu::new(0), Capture::start_everywhere().unwrap());
-        for stream in [gpu.stream(), gpu.context.default_stream(), gpu.context.per_thread_stream()] {
+        for stream in [
+            gpu.stream(),
+            gpu.context.default_stream(),
+            gpu.context.per_thread_stream(),
+        ] {
             gpu.spin(&stream, MS);
             stream.synchronize().unwrap();
             let before = nvtx_tool::now() as f64 / 1e6;
@@ -47,8 +65,15 @@ fn on_the_driver_stream_ranges_match_kernels_of_known_length() {
         }
         flush();
         let seen = capture.finish();
-        let windows: Vec<_> = seen.records.iter().filter_map(|mark| mark.name.split_once(' ')).collect();
-        assert_eq!((timed(&seen).len(), windows.len(), nvtx::status().cuda_error), (3, 3, None));
+        let windows: Vec<_> = seen
+            .records
+            .iter()
+            .filter_map(|mark| mark.name.split_once(' '))
+            .collect();
+        assert_eq!(
+            (timed(&seen).len(), windows.len(), nvtx::status().cuda_error),
+            (3, 3, None)
+        );
         for ((_, start, length), (earliest, latest)) in timed(&seen).into_iter().zip(windows) {
             assert!(
                 (length - 50.0).abs() < 2.0
@@ -68,7 +93,9 @@ fn on_the_driver_a_stream_capture_stays_valid_and_a_dropped_stream_is_still_time
         gpu.spin(&other, 200 * MS);
         device_scope(&other, "beside", || gpu.spin(&other, 30 * MS));
         drop(other);
-        stream.begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL).unwrap();
+        stream
+            .begin_capture(CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_GLOBAL)
+            .unwrap();
         device_scope(&stream, "captured", || gpu.spin(&stream, 20 * MS));
         flush();
         let graph = stream
@@ -79,7 +106,9 @@ fn on_the_driver_a_stream_capture_stays_valid_and_a_dropped_stream_is_still_time
         device_scope(&stream, "replay", || graph.launch().unwrap());
         flush();
         let seen = capture.finish();
-        let [("beside", _, beside), ("replay", _, replay)] = timed(&seen)[..] else { panic!("{:?}", timed(&seen)) };
+        let [("beside", _, beside), ("replay", _, replay)] = timed(&seen)[..] else {
+            panic!("{:?}", timed(&seen))
+        };
         assert!((beside - 30.0).abs() < 2.0 && (replay - 20.0).abs() < 2.0);
     }));
 }
@@ -103,7 +132,8 @@ fn on_the_driver_stream_ranges_on_a_busy_queue_are_close_to_the_truth() {
         for _step in 0..10 {
             gpu.spin(&stream, 20 * MS);
             let launch = |_| {
-                let (before, range, opened) = (now(), nvtx::device_range!(&stream, "kernel"), now());
+                let (before, range, opened) =
+                    (now(), nvtx::device_range!(&stream, "kernel"), now());
                 let start = assumptions::record(&stream);
                 gpu.spin(&stream, 10 * MS);
                 let (end, closing) = (assumptions::record(&stream), now());
@@ -112,27 +142,46 @@ fn on_the_driver_stream_ranges_on_a_busy_queue_are_close_to_the_truth() {
                 (before, start, end)
             };
             for (launched, start, end) in (0..20).map(launch).collect::<Vec<_>>() {
-                let (started, _) = (assumptions::watch(&start, launched), assumptions::watch(&end, launched));
-                truths.push((launched, started, (f64::from(start.elapsed_ms(&end).unwrap()) * 1e6) as u64));
+                let (started, _) = (
+                    assumptions::watch(&start, launched),
+                    assumptions::watch(&end, launched),
+                );
+                truths.push((
+                    launched,
+                    started,
+                    (f64::from(start.elapsed_ms(&end).unwrap()) * 1e6) as u64,
+                ));
             }
         }
         flush();
         let seen = capture.finish();
-        let ranges = seen.records.iter().filter(|record| record.kind == Kind::Deferred);
+        let ranges = seen
+            .records
+            .iter()
+            .filter(|record| record.kind == Kind::Deferred);
         let (mut starts, mut lengths) = (Vec::new(), Vec::new());
         for (range, (launched, [earliest, latest], length)) in ranges.zip(truths) {
-            assert!(range.start >= launched, "{range:?} was launched at {launched}");
+            assert!(
+                range.start >= launched,
+                "{range:?} was launched at {launched}"
+            );
             starts.push(range.start.abs_diff(range.start.clamp(earliest, latest)));
             lengths.push((range.end.unwrap() - range.start).abs_diff(length));
         }
-        for (what, nanos) in [("error in start", &mut starts), ("error in length", &mut lengths), ("cost", &mut costs)]
-        {
+        for (what, nanos) in [
+            ("error in start", &mut starts),
+            ("error in length", &mut lengths),
+            ("cost", &mut costs),
+        ] {
             let [median, p99, worst] = [50, 99, 100].map(|percent| percentile(nanos, percent));
             println!("figure: {what}: median {median:.1} us, p99 {p99:.1} us, worst {worst:.1} us");
         }
         let stats = nvtx::cuda::stats();
         println!("figure: {stats:?}");
         assert_eq!((starts.len(), stats.doubtful), (200, 0));
-        assert!(percentile(&mut starts, 99) < 100.0, "errors in start: {starts:?}");
+        assert!(
+            percentile(&mut starts, 99) < 100.0,
+            "errors in start: {starts:?}"
+        );
     }));
 }

@@ -10,7 +10,9 @@ use std::ffi::CStr;
 use std::ptr::{null, null_mut, without_provenance_mut};
 
 fn named(name: &'static CStr) -> nvtxEventAttributes_t {
-    let message = nvtxMessageValue_t { ascii: name.as_ptr() };
+    let message = nvtxMessageValue_t {
+        ascii: name.as_ptr(),
+    };
     nvtxEventAttributes_t {
         version: 3,
         size: NVTX_EVENT_ATTRIB_STRUCT_SIZE,
@@ -27,15 +29,32 @@ fn wide_and_registered_strings_are_decoded() {
         let domain = nvtxDomainCreateW(wide("dömain 😀").as_ptr());
         assert_eq!(domain, nvtxDomainCreateA(c"dömain 😀".as_ptr()));
         nvtxDomainNameCategoryW(domain, 4, wide("类").as_ptr());
-        let message = nvtxMessageValue_t { registered: nvtxDomainRegisterStringW(domain, wide("𝒳").as_ptr()) };
-        nvtxDomainMarkEx(domain, &nvtxEventAttributes_t { messageType: 3, message, ..named(c"") });
+        let message = nvtxMessageValue_t {
+            registered: nvtxDomainRegisterStringW(domain, wide("𝒳").as_ptr()),
+        };
+        nvtxDomainMarkEx(
+            domain,
+            &nvtxEventAttributes_t {
+                messageType: 3,
+                message,
+                ..named(c"")
+            },
+        );
         assert_eq!(
-            [nvtxRangePushW(wide("😀").as_ptr()), nvtxRangePushA(c"a".as_ptr()), nvtxRangePop(), nvtxRangePop()],
+            [
+                nvtxRangePushW(wide("😀").as_ptr()),
+                nvtxRangePushA(c"a".as_ptr()),
+                nvtxRangePop(),
+                nvtxRangePop()
+            ],
             [0, 1, 1, 0]
         );
     });
     assert_eq!((&*seen.outline(), seen.is_balanced()), ("𝒳 😀(a)", true));
-    assert_eq!((seen.one("𝒳").domain, seen.one("𝒳").category.unwrap().name), ("dömain 😀", Some("类")));
+    assert_eq!(
+        (seen.one("𝒳").domain, seen.one("𝒳").category.unwrap().name),
+        ("dömain 😀", Some("类"))
+    );
 }
 
 #[test]
@@ -47,36 +66,87 @@ fn a_careless_client_is_survived_and_counted() {
     };
     use Fault::*;
     check(
-        || unsafe { _ = (nvtxRangePushA(null()), nvtxMarkW(null()), nvtxMarkEx(null()), nvtxRangePop()) },
+        || unsafe {
+            _ = (
+                nvtxRangePushA(null()),
+                nvtxMarkW(null()),
+                nvtxMarkEx(null()),
+                nvtxRangePop(),
+            )
+        },
         "( )",
         &[NullPointer; 3],
     );
-    check(|| unsafe { nvtxMarkA(c"a\xffb".as_ptr()) }, "a\u{FFFD}b", &[InvalidText]);
-    check(|| unsafe { nvtxMarkW([0xD800, 0x61, 0].as_ptr()) }, "\u{FFFD}a", &[InvalidText]);
-    check(|| unsafe { assert!(nvtxRangePop() < 0) }, "", &[UnbalancedPop]);
+    check(
+        || unsafe { nvtxMarkA(c"a\xffb".as_ptr()) },
+        "a\u{FFFD}b",
+        &[InvalidText],
+    );
+    check(
+        || unsafe { nvtxMarkW([0xD800, 0x61, 0].as_ptr()) },
+        "\u{FFFD}a",
+        &[InvalidText],
+    );
+    check(
+        || unsafe { assert!(nvtxRangePop() < 0) },
+        "",
+        &[UnbalancedPop],
+    );
     check(
         || unsafe {
-            [nvtxRangeStartA(c"r".as_ptr()); 2].into_iter().chain([0, 1 << 50]).for_each(|id| nvtxRangeEnd(id))
+            [nvtxRangeStartA(c"r".as_ptr()); 2]
+                .into_iter()
+                .chain([0, 1 << 50])
+                .for_each(|id| nvtxRangeEnd(id))
         },
         "r",
         &[UnknownEnd; 2],
     );
-    check(|| unsafe { nvtxDomainMarkEx(without_provenance_mut(8), &named(c"m")) }, "m", &[UnknownHandle]);
     check(
-        || unsafe { nvtxMarkEx(&nvtxEventAttributes_t { messageType: 3, ..named(c"no handle") }) },
+        || unsafe { nvtxDomainMarkEx(without_provenance_mut(8), &named(c"m")) },
+        "m",
+        &[UnknownHandle],
+    );
+    check(
+        || unsafe {
+            nvtxMarkEx(&nvtxEventAttributes_t {
+                messageType: 3,
+                ..named(c"no handle")
+            })
+        },
         "",
         &[UnknownHandle],
     );
     check(
         || unsafe {
-            _ = (nvtxMarkPayload(null_mut(), &data(1 << 30, b"x"), 1), nvtxCounterSampleInt64(null_mut(), 5, 1))
+            _ = (
+                nvtxMarkPayload(null_mut(), &data(1 << 30, b"x"), 1),
+                nvtxCounterSampleInt64(null_mut(), 5, 1),
+            )
         },
         "",
         &[UnknownHandle; 2],
     );
-    check(|| unsafe { nvtxMarkEx(&nvtxEventAttributes_t { size: 0, ..named(c"unset") }) }, "unset", &[StructSize]);
     check(
-        || unsafe { nvtxMarkEx([nvtxEventAttributes_t { size: 64, ..named(c"newer") }; 2].as_ptr()) },
+        || unsafe {
+            nvtxMarkEx(&nvtxEventAttributes_t {
+                size: 0,
+                ..named(c"unset")
+            })
+        },
+        "unset",
+        &[StructSize],
+    );
+    check(
+        || unsafe {
+            nvtxMarkEx(
+                [nvtxEventAttributes_t {
+                    size: 64,
+                    ..named(c"newer")
+                }; 2]
+                    .as_ptr(),
+            )
+        },
         "newer",
         &[StructSize],
     );
@@ -86,7 +156,10 @@ fn a_careless_client_is_survived_and_counted() {
 fn a_short_struct_is_read_no_further_than_its_size() {
     let short = Box::new([3_u16, 8, 5, 0]);
     let seen = capture(|| unsafe { nvtxMarkEx(short.as_ptr().cast()) });
-    assert_eq!((seen.one("").category.unwrap().id, &*seen.faults), (5, &[Fault::StructSize][..]));
+    assert_eq!(
+        (seen.one("").category.unwrap().id, &*seen.faults),
+        (5, &[Fault::StructSize][..])
+    );
 }
 
 #[test]
@@ -94,9 +167,16 @@ fn many_domains_and_many_open_ranges_stay_balanced() {
     program(|| {
         let seen = capture(|| {
             let scopes: Vec<_> = (0..300)
-                .map(|number| nvtx::plain::push(nvtx::Event::new("s").domain(nvtx::Domain::named(&number.to_string()))))
+                .map(|number| {
+                    nvtx::plain::push(
+                        nvtx::Event::new("s").domain(nvtx::Domain::named(&number.to_string())),
+                    )
+                })
                 .collect();
-            drop(((0..66_000).map(|_| nvtx::range!("r")).collect::<Vec<_>>(), scopes));
+            drop((
+                (0..66_000).map(|_| nvtx::range!("r")).collect::<Vec<_>>(),
+                scopes,
+            ));
         });
         assert!(seen.is_balanced() && seen.records.len() == 66_300);
     })
@@ -109,25 +189,73 @@ fn the_forms_of_payload_that_c_clients_use_are_decoded() {
         let inner = schema(
             1,
             0,
-            &[entry(c"a", NVTX_PAYLOAD_ENTRY_TYPE_INT8, 0, 0), entry(c"b", NVTX_PAYLOAD_ENTRY_TYPE_SHORT, 0, 0)],
+            &[
+                entry(c"a", NVTX_PAYLOAD_ENTRY_TYPE_INT8, 0, 0),
+                entry(c"b", NVTX_PAYLOAD_ENTRY_TYPE_SHORT, 0, 0),
+            ],
         );
         let entries = [
-            entry(c"", NVTX_PAYLOAD_ENTRY_TYPE_CSTRING, NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE, 4),
-            entry(c"len", NVTX_PAYLOAD_ENTRY_TYPE_UINT8, NVTX_PAYLOAD_ENTRY_FLAG_HIDE, 0),
-            entry(c"list", NVTX_PAYLOAD_ENTRY_TYPE_UINT16, NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_INDEX, 1),
-            entry(c"wide", NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF16, NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED, 0),
+            entry(
+                c"",
+                NVTX_PAYLOAD_ENTRY_TYPE_CSTRING,
+                NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE,
+                4,
+            ),
+            entry(
+                c"len",
+                NVTX_PAYLOAD_ENTRY_TYPE_UINT8,
+                NVTX_PAYLOAD_ENTRY_FLAG_HIDE,
+                0,
+            ),
+            entry(
+                c"list",
+                NVTX_PAYLOAD_ENTRY_TYPE_UINT16,
+                NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_INDEX,
+                1,
+            ),
+            entry(
+                c"wide",
+                NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF16,
+                NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED,
+                0,
+            ),
             entry(c"inner", inner, 0, 0),
-            entry(c"far", NVTX_PAYLOAD_ENTRY_TYPE_CSTRING, NVTX_PAYLOAD_ENTRY_FLAG_DEEP_COPY, 0),
+            entry(
+                c"far",
+                NVTX_PAYLOAD_ENTRY_TYPE_CSTRING,
+                NVTX_PAYLOAD_ENTRY_FLAG_DEEP_COPY,
+                0,
+            ),
         ];
-        let bytes =
-            [&b"ab\0x\x02\x01\0\x02\0w\0\0\0\xff?\x03\0"[..], &c"copied".as_ptr().expose_provenance().to_ne_bytes()]
-                .concat();
+        let bytes = [
+            &b"ab\0x\x02\x01\0\x02\0w\0\0\0\xff?\x03\0"[..],
+            &c"copied".as_ptr().expose_provenance().to_ne_bytes(),
+        ]
+        .concat();
         nvtxRangePushPayload(null_mut(), &data(schema(2, 1, &entries), &*bytes), 1);
-        nvtxRangePopPayload(null_mut(), &data(NVTX_PAYLOAD_ENTRY_TYPE_INT8, &[1_u8, 2]), 1);
+        nvtxRangePopPayload(
+            null_mut(),
+            &data(NVTX_PAYLOAD_ENTRY_TYPE_INT8, &[1_u8, 2]),
+            1,
+        );
     });
     assert!(seen.is_balanced());
-    let fields: Vec<_> = seen.one("ab").fields.iter().map(ToString::to_string).collect();
-    assert_eq!(fields, ["list=[1, 2]", "wide=w", "inner={a=-1, b=3}", "far=copied", "=[1, 2]"]);
+    let fields: Vec<_> = seen
+        .one("ab")
+        .fields
+        .iter()
+        .map(ToString::to_string)
+        .collect();
+    assert_eq!(
+        fields,
+        [
+            "list=[1, 2]",
+            "wide=w",
+            "inner={a=-1, b=3}",
+            "far=copied",
+            "=[1, 2]"
+        ]
+    );
 }
 
 #[test]
@@ -139,7 +267,10 @@ fn a_batch_of_samples_keeps_its_times() {
             version: 1,
             next: null(),
         };
-        let clock = nvtxSemanticsTime_t { header, timeDomainId: NVTX_TIMESTAMP_TYPE_TOOL_PROVIDED };
+        let clock = nvtxSemanticsTime_t {
+            header,
+            timeDomainId: NVTX_TIMESTAMP_TYPE_TOOL_PROVIDED,
+        };
         let (size, semantics) = (size_of::<nvtxCounterAttr_t>(), (&raw const clock).cast());
         let counter = nvtxCounterAttr_t {
             structSize: size,
@@ -160,7 +291,10 @@ fn a_batch_of_samples_keeps_its_times() {
         nvtxCounterBatchSubmit(null_mut(), &batch);
     });
     assert_eq!(
-        seen.records.iter().map(|sample| format!("{}{}", sample.start, sample.fields[0])).collect::<Vec<_>>(),
+        seen.records
+            .iter()
+            .map(|sample| format!("{}{}", sample.start, sample.fields[0]))
+            .collect::<Vec<_>>(),
         ["980=7", "990=8", "1000=9"]
     );
 }
@@ -206,10 +340,18 @@ fn a_tool_that_panics_or_annotates_never_disturbs_the_client() {
     let outcome = program(|| {
         nvtx_tool::install("unruly", Unruly).unwrap();
         assert_eq!(
-            [nvtx::range_push!("a"), nvtx::range_push!("b"), nvtx::range_pop!(), nvtx::range_pop!()],
+            [
+                nvtx::range_push!("a"),
+                nvtx::range_push!("b"),
+                nvtx::range_pop!(),
+                nvtx::range_pop!()
+            ],
             [0, 1, 1, 0]
         );
-        assert_eq!((Fault::ToolPanic.count(), Fault::UnbalancedPop.count()), (2, 0));
+        assert_eq!(
+            (Fault::ToolPanic.count(), Fault::UnbalancedPop.count()),
+            (2, 0)
+        );
         unsafe { nvtxNameClProgramW(without_provenance_mut(9), wide("program").as_ptr()) };
         assert!(Capture::start().unwrap_err().to_string().contains("unruly"));
     })

@@ -26,7 +26,8 @@ with_function_table!(callbacks);
 
 #[unsafe(no_mangle)]
 unsafe extern "system" fn InitializeInjectionNvtx2(tables: NvtxGetExportTableFunc_t) -> c_int {
-    let Some(get_table) = (*tables(NVTX_ETID_CALLBACKS).cast::<NvtxExportTableCallbacks>()).GetModuleFunctionTable
+    let Some(get_table) =
+        (*tables(NVTX_ETID_CALLBACKS).cast::<NvtxExportTableCallbacks>()).GetModuleFunctionTable
     else {
         return 0;
     };
@@ -40,8 +41,13 @@ unsafe extern "system" fn InitializeInjectionNvtx2(tables: NvtxGetExportTableFun
 
 #[unsafe(no_mangle)]
 unsafe extern "system" fn InitializeInjectionNvtxExtension(info: &nvtxExtModuleInfo_t) -> c_int {
-    for module in Module::EXTENSIONS.into_iter().filter(|module| module.id() == u32::from(info.moduleId)) {
-        fill(module, |slot| (*info.segments).functionSlots.add(slot).cast());
+    for module in Module::EXTENSIONS
+        .into_iter()
+        .filter(|module| module.id() == u32::from(info.moduleId))
+    {
+        fill(module, |slot| {
+            (*info.segments).functionSlots.add(slot).cast()
+        });
     }
     1
 }

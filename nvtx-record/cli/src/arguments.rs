@@ -15,7 +15,9 @@ const DEFAULT_RING: u64 = 64 << 20;
 #[command(name = "nvtx-record", version)]
 pub(crate) enum Cli {
     /// Runs a program and records it and its child processes
-    #[command(after_help = "Example: nvtx-record run --delay 10s --duration 5s -o app.pftrace -- ./app --flag")]
+    #[command(
+        after_help = "Example: nvtx-record run --delay 10s --duration 5s -o app.pftrace -- ./app --flag"
+    )]
     Run(Run),
     /// Records a program that is already running, on Linux
     #[command(after_help = "Example: nvtx-record attach 1234 --duration 5s")]
@@ -30,13 +32,17 @@ pub(crate) enum Cli {
         outputs: Outputs,
     },
     /// Converts logs that were kept, from one host or many
-    #[command(after_help = "Example: nvtx-record report *.nvtxlog --from 2s --to 7s --tree -o job.pftrace")]
+    #[command(
+        after_help = "Example: nvtx-record report *.nvtxlog --from 2s --to 7s --tree -o job.pftrace"
+    )]
     Report(Report),
     /// Compares two summaries that --json wrote
     #[command(after_help = "Example: nvtx-record diff main.json branch.json --fail-above 20%")]
     Diff(Diff),
     /// Unpacks the recorder's library and prints its path, for NVTX_INJECTION64_PATH
-    #[command(after_help = "Example: NVTX_INJECTION64_PATH=$(nvtx-record library ~/.cache/nvtx-record) ./app")]
+    #[command(
+        after_help = "Example: NVTX_INJECTION64_PATH=$(nvtx-record library ~/.cache/nvtx-record) ./app"
+    )]
     Library {
         /// A folder that only you can use; it is made if need be
         folder: PathBuf,
@@ -166,10 +172,19 @@ impl Cli {
     /// Exits with 2 if the command line is wrong.
     pub(crate) fn read() -> Self {
         let cli = Self::parse();
-        if let Self::Report(Report { from: Some(from), to: Some(to), .. }) = &cli
+        if let Self::Report(Report {
+            from: Some(from),
+            to: Some(to),
+            ..
+        }) = &cli
             && from >= to
         {
-            Self::command().error(clap::error::ErrorKind::ValueValidation, "--to must be later than --from").exit();
+            Self::command()
+                .error(
+                    clap::error::ErrorKind::ValueValidation,
+                    "--to must be later than --from",
+                )
+                .exit();
         }
         cli
     }
@@ -186,14 +201,24 @@ impl By {
 
 impl DomainNames {
     pub(crate) fn chosen(&self) -> Domains {
-        Domains { included: domain_names(&self.domain), excluded: domain_names(&self.exclude_domain) }
+        Domains {
+            included: domain_names(&self.domain),
+            excluded: domain_names(&self.exclude_domain),
+        }
     }
 }
 
 /// A name with commas stands for itself and for each of its parts.
 fn domain_names(given: &[String]) -> Vec<String> {
-    let parts = given.iter().filter(|name| name.contains(',')).flat_map(|name| name.split(',').map(str::trim));
-    given.iter().cloned().chain(parts.filter(|part| !part.is_empty()).map(String::from)).collect()
+    let parts = given
+        .iter()
+        .filter(|name| name.contains(','))
+        .flat_map(|name| name.split(',').map(str::trim));
+    given
+        .iter()
+        .cloned()
+        .chain(parts.filter(|part| !part.is_empty()).map(String::from))
+        .collect()
 }
 
 impl Recording {
@@ -203,8 +228,13 @@ impl Recording {
             return Err("there can be at most 255 triggers".into());
         }
         Ok(Settings {
-            max_bytes: self.max_size.map_or_else(|| Settings::from_env().map(|settings| settings.max_bytes), Ok)?,
-            ring: self.ring.or((!self.trigger.is_empty()).then_some(DEFAULT_RING)),
+            max_bytes: self.max_size.map_or_else(
+                || Settings::from_env().map(|settings| settings.max_bytes),
+                Ok,
+            )?,
+            ring: self
+                .ring
+                .or((!self.trigger.is_empty()).then_some(DEFAULT_RING)),
             domains: self.domains.chosen(),
             triggers: self.trigger.clone(),
             ..Settings::default()

@@ -19,18 +19,26 @@ pub(crate) fn unpack(folder: &Path) -> Result<PathBuf> {
         Ok(path)
     };
     write().map_err(|error: std::io::Error| {
-        format!("cannot unpack the recorder into {}: {error}", folder.display()).into()
+        format!(
+            "cannot unpack the recorder into {}: {error}",
+            folder.display()
+        )
+        .into()
     })
 }
 
 /// Unpacks it for one run, in the first place that will do.
 pub(crate) fn unpack_temporarily(log: &Path) -> Result<(TempDir, PathBuf)> {
     let attempt = |parent: &PathBuf| -> Result<_> {
-        let folder = tempfile::Builder::new().prefix("nvtx-record-").tempdir_in(parent)?;
+        let folder = tempfile::Builder::new()
+            .prefix("nvtx-record-")
+            .tempdir_in(parent)?;
         unpack(&folder.path().join("private")).map(|library| (folder, library))
     };
     let none = Err(
         "no folder allows the recorder's library to be loaded: set TMPDIR to one that is not mounted noexec".into(),
     );
-    system::places_for_code(log).iter().fold(none, |result, place| result.or_else(|_| attempt(place)))
+    system::places_for_code(log)
+        .iter()
+        .fold(none, |result, place| result.or_else(|_| attempt(place)))
 }

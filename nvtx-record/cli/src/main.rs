@@ -34,7 +34,9 @@ fn main() {
         Cli::Snapshot { process, outputs } => live::snapshot(process, &outputs),
         Cli::Report(report) => output::report(&report),
         Cli::Diff(diff) => diff::diff(&diff),
-        Cli::Library { folder } => library::unpack(&folder).and_then(|path| terminal::print(path.display())),
+        Cli::Library { folder } => {
+            library::unpack(&folder).and_then(|path| terminal::print(path.display()))
+        }
     };
     if let Err(error) = result {
         terminal::say(error);

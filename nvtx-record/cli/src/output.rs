@@ -16,7 +16,8 @@ Check that:
   - the disk is not full.
 With NVTX_LOG=1, a Rust program says why it has no tool.";
 
-const NONE_IN_WINDOW: &str = "The program may have made none in the time and the domains that were recorded.";
+const NONE_IN_WINDOW: &str =
+    "The program may have made none in the time and the domains that were recorded.";
 
 /// Perfetto's UI has a few gigabytes of memory, and needs several times a trace's size.
 const TOO_LARGE: u64 = 500_000_000;
@@ -44,7 +45,12 @@ pub(crate) fn report(options: &Report) -> Result<()> {
         domains: options.domains.chosen(),
         ..Conversion::default()
     };
-    convert(conversion, &Targets::new(&options.outputs, std::process::id())?, &Occasion::Report).map(drop)
+    convert(
+        conversion,
+        &Targets::new(&options.outputs, std::process::id())?,
+        &Occasion::Report,
+    )
+    .map(drop)
 }
 
 /// Writes all the outputs. Says whether the trace is too large, so that the logs are still needed.
@@ -57,13 +63,23 @@ fn convert(mut conversion: Conversion, targets: &Targets<'_>, occasion: &Occasio
     drop(progress);
     let converted = converted?;
 
-    let Converted { report, tree, trace, .. } = &converted;
+    let Converted {
+        report,
+        tree,
+        trace,
+        ..
+    } = &converted;
     let rivalry = match occasion {
-        Occasion::Run { rival: Some(rival), .. } => rival.explain(converted.has_files),
+        Occasion::Run {
+            rival: Some(rival), ..
+        } => rival.explain(converted.has_files),
         _ => None,
     };
-    let summary =
-        if targets.options.tree && !report.is_empty() { format!("{report}\n\n{tree}") } else { report.to_string() };
+    let summary = if targets.options.tree && !report.is_empty() {
+        format!("{report}\n\n{tree}")
+    } else {
+        report.to_string()
+    };
     match occasion {
         // That there were no events would be untrue.
         _ if rivalry.is_some() && !converted.has_files => {}
@@ -79,7 +95,10 @@ fn convert(mut conversion: Conversion, targets: &Targets<'_>, occasion: &Occasio
     }
     rivalry.iter().for_each(say);
     if !report.is_empty() {
-        say(format_args!("wrote {}; open it at https://ui.perfetto.dev", trace.display()));
+        say(format_args!(
+            "wrote {}; open it at https://ui.perfetto.dev",
+            trace.display()
+        ));
     } else if rivalry.is_none() {
         tell(why_empty(&converted, occasion));
     }
@@ -97,7 +116,12 @@ fn why_empty(converted: &Converted, occasion: &Occasion) -> String {
             )
         }
         (Occasion::Live, _) => NONE_IN_WINDOW.into(),
-        (Occasion::Run { is_narrowed: true, .. }, _) => format!("{NONE_IN_WINDOW}\n{WHAT_TO_CHECK}"),
+        (
+            Occasion::Run {
+                is_narrowed: true, ..
+            },
+            _,
+        ) => format!("{NONE_IN_WINDOW}\n{WHAT_TO_CHECK}"),
         _ => WHAT_TO_CHECK.into(),
     }
 }
@@ -108,9 +132,16 @@ fn size_warning(conversion: &Conversion, converted: &Converted, too_large: u64) 
     let from = conversion.from.unwrap_or(0) / 1_000_000;
     let to = (converted.size.time_at(too_large / 5 * 2)? / 1_000_000).max(from + 1);
     let mut words: Vec<_> = conversion.logs.iter().map(quoted).collect();
-    let options = [("--domain", &conversion.domains.included), ("--exclude-domain", &conversion.domains.excluded)];
+    let options = [
+        ("--domain", &conversion.domains.included),
+        ("--exclude-domain", &conversion.domains.excluded),
+    ];
     for (option, names) in options {
-        words.extend(names.iter().map(|name| format!("{option}={}", quoted(name))));
+        words.extend(
+            names
+                .iter()
+                .map(|name| format!("{option}={}", quoted(name))),
+        );
     }
     Some(format!(
         "warning: at {} MB the trace may be too large for Perfetto's UI; cut it with: \
@@ -122,13 +153,24 @@ fn size_warning(conversion: &Conversion, converted: &Converted, too_large: u64) 
 
 /// Converts a log that this command made, and removes it unless it is to be kept or is still needed.
 /// Says whether the conversion worked.
-pub(crate) fn convert_own(log: &Path, targets: &Targets<'_>, occasion: &Occasion, keeps_log: bool) -> bool {
-    let conversion = Conversion { logs: vec![log.into()], ..Conversion::default() };
+pub(crate) fn convert_own(
+    log: &Path,
+    targets: &Targets<'_>,
+    occasion: &Occasion,
+    keeps_log: bool,
+) -> bool {
+    let conversion = Conversion {
+        logs: vec![log.into()],
+        ..Conversion::default()
+    };
     let is_too_large = convert(conversion, targets, occasion).map_err(say);
     if is_too_large == Ok(false) && !keeps_log {
         let _ = std::fs::remove_dir_all(log);
     } else {
-        say(format_args!("kept the log; convert it with: nvtx-record report {}", quoted(log)));
+        say(format_args!(
+            "kept the log; convert it with: nvtx-record report {}",
+            quoted(log)
+        ));
     }
     is_too_large.is_ok()
 }
@@ -140,15 +182,27 @@ mod tests {
 
     #[test]
     fn a_large_trace_gets_the_command_that_cuts_it() {
-        let log = concat!(env!("CARGO_MANIFEST_DIR"), "/../../tests/logs/format-1/telemetry.log");
-        let mut conversion = Conversion { logs: vec![log.into()], ..Conversion::default() };
+        let log = concat!(
+            env!("CARGO_MANIFEST_DIR"),
+            "/../../tests/logs/format-1/telemetry.log"
+        );
+        let mut conversion = Conversion {
+            logs: vec![log.into()],
+            ..Conversion::default()
+        };
         conversion.domains.excluded.push("a b".into());
         let folder = tempfile::tempdir().unwrap();
-        let converted = conversion.run(&Claim::replacing(&folder.path().join("trace")), |_, _| ()).unwrap();
+        let converted = conversion
+            .run(&Claim::replacing(&folder.path().join("trace")), |_, _| ())
+            .unwrap();
         let size = folder.path().join("trace").metadata().unwrap().len();
         assert_eq!(size_warning(&conversion, &converted, size), None);
         let warning = size_warning(&conversion, &converted, size - 1).unwrap();
-        let command = format!("nvtx-record report {} --exclude-domain={} --from 0ms --to ", quoted(log), quoted("a b"));
+        let command = format!(
+            "nvtx-record report {} --exclude-domain={} --from 0ms --to ",
+            quoted(log),
+            quoted("a b")
+        );
         assert!(warning.contains(&command), "{warning}");
     }
 }

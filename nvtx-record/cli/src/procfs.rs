@@ -13,10 +13,16 @@ pub(crate) struct Stat {
 
 impl Stat {
     pub(crate) fn of(id: u32) -> Option<Self> {
-        let text = String::from_utf8_lossy(&std::fs::read(format!("/proc/{id}/stat")).ok()?).into_owned();
+        let text =
+            String::from_utf8_lossy(&std::fs::read(format!("/proc/{id}/stat")).ok()?).into_owned();
         let (name, rest) = text.split_once('(')?.1.rsplit_once(')')?;
         let field = |number: usize| rest.split_whitespace().nth(number);
-        Some(Self { id, name: name.into(), parent: field(1)?.parse().ok()?, start: field(19)?.parse().ok()? })
+        Some(Self {
+            id,
+            name: name.into(),
+            parent: field(1)?.parse().ok()?,
+            start: field(19)?.parse().ok()?,
+        })
     }
 
     pub(crate) fn all() -> impl Iterator<Item = Self> {
@@ -34,7 +40,12 @@ impl Stat {
     /// At most two hundredths of a second too early.
     pub(crate) fn began(&self) -> Option<SystemTime> {
         let now = SystemTime::now();
-        let uptime: f64 = std::fs::read_to_string("/proc/uptime").ok()?.split(' ').next()?.parse().ok()?;
+        let uptime: f64 = std::fs::read_to_string("/proc/uptime")
+            .ok()?
+            .split(' ')
+            .next()?
+            .parse()
+            .ok()?;
         let age = uptime + 0.01 - self.start as f64 / 100.0;
         now.checked_sub(std::time::Duration::try_from_secs_f64(age).ok()?)
     }
@@ -43,6 +54,13 @@ impl Stat {
     pub(crate) fn variable(&self, name: &str) -> Option<Vec<u8>> {
         let environment = std::fs::read(format!("/proc/{}/environ", self.id)).ok()?;
         let mut entries = environment.split(|&byte| byte == 0);
-        entries.find_map(|entry| Some(entry.strip_prefix(name.as_bytes())?.strip_prefix(b"=")?.into()))
+        entries.find_map(|entry| {
+            Some(
+                entry
+                    .strip_prefix(name.as_bytes())?
+                    .strip_prefix(b"=")?
+                    .into(),
+            )
+        })
     }
 }

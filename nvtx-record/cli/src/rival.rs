@@ -17,44 +17,75 @@ pub(crate) enum Rival {
 }
 
 fn is_profiler(word: &OsStr) -> bool {
-    Path::new(word).file_stem().is_some_and(|name| PROFILERS.iter().any(|profiler| name == *profiler))
+    Path::new(word)
+        .file_stem()
+        .is_some_and(|name| PROFILERS.iter().any(|profiler| name == *profiler))
 }
 
 fn file_name(path: &OsStr) -> String {
-    Path::new(path).file_name().unwrap_or(path).to_string_lossy().into()
+    Path::new(path)
+        .file_name()
+        .unwrap_or(path)
+        .to_string_lossy()
+        .into()
 }
 
 impl Rival {
     /// The one that the command line or the environment shows.
     pub(crate) fn at_start(command: &[OsString]) -> Option<Self> {
-        let assigned =
-            |word: &OsString| Some(word.to_str()?.strip_prefix(PATH_VARIABLE)?.strip_prefix('=')?.to_owned());
-        let profiler = command.iter().find(|word| is_profiler(word)).map(|word| file_name(word));
-        let inside = profiler.or_else(|| command.iter().find_map(assigned).map(|path| file_name(path.as_ref())));
+        let assigned = |word: &OsString| {
+            Some(
+                word.to_str()?
+                    .strip_prefix(PATH_VARIABLE)?
+                    .strip_prefix('=')?
+                    .to_owned(),
+            )
+        };
+        let profiler = command
+            .iter()
+            .find(|word| is_profiler(word))
+            .map(|word| file_name(word));
+        let inside = profiler.or_else(|| {
+            command
+                .iter()
+                .find_map(assigned)
+                .map(|path| file_name(path.as_ref()))
+        });
         let around = std::env::var_os(PATH_VARIABLE).filter(|path| !path.is_empty());
-        inside.map(Self::Inside).or_else(|| around.map(|path| Self::Around(file_name(&path))))
+        inside
+            .map(Self::Inside)
+            .or_else(|| around.map(|path| Self::Around(file_name(&path))))
     }
 
     /// One that a script has started, among the processes that run now. `own` is the recorder's library.
     pub(crate) fn among_descendants(own: &Path) -> Option<Self> {
-        let is_descendant = |stat: &Stat| stat.ancestors().any(|ancestor| ancestor.id == std::process::id());
+        let is_descendant = |stat: &Stat| {
+            stat.ancestors()
+                .any(|ancestor| ancestor.id == std::process::id())
+        };
         let tool_of = |stat: Stat| {
             let other = stat
                 .variable(PATH_VARIABLE)
                 .filter(|path| !path.is_empty() && path != own.as_os_str().as_encoded_bytes());
-            let library = other.map(|path| file_name(String::from_utf8_lossy(&path).as_ref().as_ref()));
-            is_profiler(stat.name.as_ref()).then_some(stat.name).or(library)
+            let library =
+                other.map(|path| file_name(String::from_utf8_lossy(&path).as_ref().as_ref()));
+            is_profiler(stat.name.as_ref())
+                .then_some(stat.name)
+                .or(library)
         };
-        Stat::all().filter(is_descendant).find_map(tool_of).map(Self::Inside)
+        Stat::all()
+            .filter(is_descendant)
+            .find_map(tool_of)
+            .map(Self::Inside)
     }
 
     /// What to tell the user, given whether the recorder was loaded by any process.
     pub(crate) fn explain(&self, was_loaded: bool) -> Option<String> {
         const REMEDY: &str = "A process has one NVTX tool, so use one at a time";
         match (self, was_loaded) {
-            (Self::Around(tool), true) => {
-                Some(format!("the recorder replaced another tool ({tool}), which got no NVTX events. {REMEDY}"))
-            }
+            (Self::Around(tool), true) => Some(format!(
+                "the recorder replaced another tool ({tool}), which got no NVTX events. {REMEDY}"
+            )),
             (Self::Around(tool) | Self::Inside(tool), false) => {
                 Some(format!("another tool ({tool}) took the events. {REMEDY}"))
             }

@@ -7,7 +7,9 @@ use crate::targets::Targets;
 use crate::terminal::say;
 use crate::watch::{self, Triggers};
 use crate::{FAILED, Result, library, system};
-use nvtx_record::__private::{LOG_VARIABLE, LiveLog, MAX_BYTES_VARIABLE, SETTINGS_VARIABLE, Settings};
+use nvtx_record::__private::{
+    LOG_VARIABLE, LiveLog, MAX_BYTES_VARIABLE, SETTINGS_VARIABLE, Settings,
+};
 use nvtx_record::__private::{copy_log, prepare};
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
@@ -25,40 +27,66 @@ pub(crate) fn run(run: &Run) -> Result<()> {
     let mut settings = run.recording.settings()?;
     let targets = Targets::new(&run.outputs, std::process::id())?;
     let log = prepare(targets.trace.path())?;
-    let (folder, library) = library::unpack_temporarily(&log).inspect_err(|_| _ = std::fs::remove_dir_all(&log))?;
+    let (folder, library) =
+        library::unpack_temporarily(&log).inspect_err(|_| _ = std::fs::remove_dir_all(&log))?;
     let nanos = |duration: Duration| duration.as_nanos() as u64;
     let from = nvtx_tool::now() + run.recording.delay.map_or(0, nanos);
-    settings.until = run.recording.duration.map(|duration| from + nanos(duration));
+    settings.until = run
+        .recording
+        .duration
+        .map(|duration| from + nanos(duration));
     if run.recording.delay.is_some() {
         (settings.from, settings.is_late) = (from, true);
     }
 
     let mut command = Command::new(&run.command[0]);
-    command.args(&run.command[1..]).env(nvtx_sys::PATH_VARIABLE, &library).env(LOG_VARIABLE, &log);
-    command.env(SETTINGS_VARIABLE, settings.to_text()).env_remove(MAX_BYTES_VARIABLE);
+    command
+        .args(&run.command[1..])
+        .env(nvtx_sys::PATH_VARIABLE, &library)
+        .env(LOG_VARIABLE, &log);
+    command
+        .env(SETTINGS_VARIABLE, settings.to_text())
+        .env_remove(MAX_BYTES_VARIABLE);
     let (running, program) = channel::<()>();
     let (ended, watched) = std::thread::scope(|scope| {
         let mut watcher = None;
         let (log, library, settings) = (&*log, &*library, &settings);
         let ended = system::run_to_end(&mut command, |process| {
             let targets = targets.for_program(process);
-            let mut session = Session { run, targets, folder: log, library, rival: Rival::at_start(&run.command) };
+            let mut session = Session {
+                run,
+                targets,
+                folder: log,
+                library,
+                rival: Rival::at_start(&run.command),
+            };
             watcher = Some(scope.spawn(move || (session.watch(settings, &program), session)));
         });
         drop(running);
         (ended, watcher.and_then(|watcher| watcher.join().ok()))
     });
     let status = ended.unwrap_or_else(|error| {
-        let _ = (std::fs::remove_dir_all(&log), std::fs::remove_dir_all(folder.path()));
-        say(format_args!("cannot run {}: {error}", run.command[0].display()));
+        let _ = (
+            std::fs::remove_dir_all(&log),
+            std::fs::remove_dir_all(folder.path()),
+        );
+        say(format_args!(
+            "cannot run {}: {error}",
+            run.command[0].display()
+        ));
         // As a shell has it.
-        std::process::exit(if error.kind() == ErrorKind::NotFound { 127 } else { 126 })
+        std::process::exit(if error.kind() == ErrorKind::NotFound {
+            127
+        } else {
+            126
+        })
     });
     drop(folder);
     if !status.success() {
         say(format_args!("the program ended with {status}"));
     }
-    let is_converted = watched.is_some_and(|(converted, session)| converted.unwrap_or_else(|| session.convert()));
+    let is_converted =
+        watched.is_some_and(|(converted, session)| converted.unwrap_or_else(|| session.convert()));
     if !is_converted && status.success() {
         std::process::exit(FAILED);
     }
@@ -67,7 +95,12 @@ pub(crate) fn run(run: &Run) -> Result<()> {
 
 /// Opens the logs one at a time, since there may be thousands.
 fn logs_in(folder: &Path) -> impl Iterator<Item = (PathBuf, LiveLog)> {
-    let paths = folder.read_dir().into_iter().flatten().flatten().map(|entry| entry.path());
+    let paths = folder
+        .read_dir()
+        .into_iter()
+        .flatten()
+        .flatten()
+        .map(|entry| entry.path());
     paths.filter_map(|path| LiveLog::open(&path).ok().map(|log| (path, log)))
 }
 
@@ -88,16 +121,25 @@ impl Session<'_> {
         let mut triggers = Triggers::new(&self.run.recording, &trace);
         let (began, mut next_search) = (Instant::now(), Some(FIRST_SEARCH));
         let has_ended = loop {
-            let left = settings.until.map(|until| Duration::from_nanos(until.saturating_sub(nvtx_tool::now())));
+            let left = settings
+                .until
+                .map(|until| Duration::from_nanos(until.saturating_sub(nvtx_tool::now())));
             let until_search = next_search.map(|time| time.saturating_sub(began.elapsed()));
-            let pauses = [left, until_search, (!settings.triggers.is_empty()).then_some(POLL)];
+            let pauses = [
+                left,
+                until_search,
+                (!settings.triggers.is_empty()).then_some(POLL),
+            ];
             let pause = pauses.into_iter().flatten().min().unwrap_or(Duration::MAX);
             let has_ended = program.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected);
             if !has_ended && next_search.is_some_and(|time| time <= began.elapsed()) {
                 next_search = self.search_for_rival().then(|| 2 * began.elapsed());
             }
             let logs = logs_in(folder).take_while(|_| !settings.triggers.is_empty());
-            if let Some(what) = logs.filter_map(|(path, log)| triggers.look_at(&path, &log)).last() {
+            if let Some(what) = logs
+                .filter_map(|(path, log)| triggers.look_at(&path, &log))
+                .last()
+            {
                 triggers.save(what, |copy| Ok(copy_log(folder, copy)?));
             }
             if has_ended || left == Some(Duration::ZERO) {
@@ -106,8 +148,13 @@ impl Session<'_> {
         };
         triggers.finish();
         (!has_ended).then(|| {
-            let pending: Vec<_> = logs_in(folder).map(|(_, log)| log).filter(LiveLog::has_pending).collect();
-            watch::finish(&pending.iter().collect::<Vec<_>>(), || program.try_recv() == Err(TryRecvError::Empty));
+            let pending: Vec<_> = logs_in(folder)
+                .map(|(_, log)| log)
+                .filter(LiveLog::has_pending)
+                .collect();
+            watch::finish(&pending.iter().collect::<Vec<_>>(), || {
+                program.try_recv() == Err(TryRecvError::Empty)
+            });
             self.convert()
         })
     }
@@ -130,7 +177,10 @@ impl Session<'_> {
                 let _ = compact(&path, &log);
             }
         }
-        let occasion = Occasion::Run { is_narrowed: recording.is_narrowed(), rival: self.rival.clone() };
+        let occasion = Occasion::Run {
+            is_narrowed: recording.is_narrowed(),
+            rival: self.rival.clone(),
+        };
         output::convert_own(self.folder, &self.targets, &occasion, recording.keep_log)
     }
 }
@@ -139,7 +189,8 @@ impl Session<'_> {
 fn compact(path: &Path, log: &LiveLog) -> Result<()> {
     if log.is_mostly_unused() {
         let copy = path.with_extension("part");
-        log.copy_to(&copy).inspect_err(|_| _ = std::fs::remove_file(&copy))?;
+        log.copy_to(&copy)
+            .inspect_err(|_| _ = std::fs::remove_file(&copy))?;
         std::fs::rename(copy, path)?;
     }
     Ok(())

@@ -28,13 +28,22 @@ impl<'a> Targets<'a> {
     pub(crate) fn new(options: &'a Outputs, process: u32) -> Result<Self> {
         let job = Job::current();
         let claim = |path: &Path| -> Result<Claim> {
-            Ok(Claim::new(&pattern::expand(path, process)?, job.as_ref().map(|job| job.began)))
+            Ok(Claim::new(
+                &pattern::expand(path, process)?,
+                job.as_ref().map(|job| job.began),
+            ))
         };
         let text = |path: &PathBuf| {
-            if path == Path::new("-") { Ok(Text::StandardOutput) } else { claim(path).map(Text::File) }
+            if path == Path::new("-") {
+                Ok(Text::StandardOutput)
+            } else {
+                claim(path).map(Text::File)
+            }
         };
         let default_trace = match &job {
-            Some(Job { rank: rank @ 1.., .. }) => with_tag(DEFAULT_TRACE.as_ref(), &format!("rank{rank}")),
+            Some(Job {
+                rank: rank @ 1.., ..
+            }) => with_tag(DEFAULT_TRACE.as_ref(), &format!("rank{rank}")),
             _ => DEFAULT_TRACE.into(),
         };
         let targets = Self {
@@ -48,15 +57,29 @@ impl<'a> Targets<'a> {
 
     /// The same for a program that has now started, if any name has its id.
     pub(crate) fn for_program(self, process: u32) -> Self {
-        let Outputs { output, json, folded, .. } = self.options;
-        let has_id = [output, json, folded].into_iter().flatten().any(|path| path.to_string_lossy().contains("%p"));
-        has_id.then(|| Self::new(self.options, process).ok()).flatten().unwrap_or(self)
+        let Outputs {
+            output,
+            json,
+            folded,
+            ..
+        } = self.options;
+        let has_id = [output, json, folded]
+            .into_iter()
+            .flatten()
+            .any(|path| path.to_string_lossy().contains("%p"));
+        has_id
+            .then(|| Self::new(self.options, process).ok())
+            .flatten()
+            .unwrap_or(self)
     }
 
     pub(crate) fn texts(&self) -> impl Iterator<Item = (&'static str, &Text)> {
-        [("the JSON", &self.json), ("the folded stacks", &self.folded)]
-            .into_iter()
-            .filter_map(|(what, text)| Some((what, text.as_ref()?)))
+        [
+            ("the JSON", &self.json),
+            ("the folded stacks", &self.folded),
+        ]
+        .into_iter()
+        .filter_map(|(what, text)| Some((what, text.as_ref()?)))
     }
 
     /// Checks that each can be written, and that no two are one.
@@ -65,9 +88,15 @@ impl<'a> Targets<'a> {
         for (what, text) in self.texts() {
             let (destination, name) = match text {
                 Text::StandardOutput => (Destination::Descriptor(1), "standard output".into()),
-                Text::File(claim) => (Destination::checked(claim.path())?, claim.path().display().to_string()),
+                Text::File(claim) => (
+                    Destination::checked(claim.path())?,
+                    claim.path().display().to_string(),
+                ),
             };
-            if let Some((other, _)) = earlier.iter().find(|(_, other)| other.is_same_as(&destination)) {
+            if let Some((other, _)) = earlier
+                .iter()
+                .find(|(_, other)| other.is_same_as(&destination))
+            {
                 return Err(format!("{other} and {what} cannot both go to {name}").into());
             }
             earlier.push((what, destination));
@@ -80,7 +109,8 @@ impl<'a> Targets<'a> {
         for (_, text) in self.texts() {
             if let Text::File(claim) = text {
                 let destination = Destination::of(claim.path()).map_err(cannot_write(claim))?;
-                logs.iter().try_for_each(|log| destination.refuse_if_in(log))?;
+                logs.iter()
+                    .try_for_each(|log| destination.refuse_if_in(log))?;
             }
         }
         Ok(())
@@ -88,9 +118,16 @@ impl<'a> Targets<'a> {
 
     pub(crate) fn takes_standard_output(&self) -> bool {
         let leads_there = |claim: &Claim| {
-            Destination::of(claim.path()).is_ok_and(|destination| destination.is_same_as(&Destination::Descriptor(1)))
+            Destination::of(claim.path())
+                .is_ok_and(|destination| destination.is_same_as(&Destination::Descriptor(1)))
         };
-        let is_taken = |(_, text): (_, &Text)| if let Text::File(claim) = text { leads_there(claim) } else { true };
+        let is_taken = |(_, text): (_, &Text)| {
+            if let Text::File(claim) = text {
+                leads_there(claim)
+            } else {
+                true
+            }
+        };
         leads_there(&self.trace) || self.texts().any(is_taken)
     }
 }
@@ -101,7 +138,10 @@ fn cannot_write(claim: &Claim) -> impl FnOnce(io::Error) -> String {
 
 impl Text {
     /// Writes it whole or not at all.
-    pub(crate) fn write(&self, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+    pub(crate) fn write(
+        &self,
+        content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+    ) -> Result<()> {
         let Self::File(claim) = self else {
             return crate::terminal::to_standard_output(content);
         };

@@ -9,7 +9,10 @@ use std::time::{Duration, Instant};
 
 /// One line, in which no name can act on the terminal.
 pub(crate) fn say(message: impl Display) {
-    tell(format_args!("nvtx-record: {}", printable(&message.to_string())));
+    tell(format_args!(
+        "nvtx-record: {}",
+        printable(&message.to_string())
+    ));
 }
 
 /// Text that is fit for a terminal already. It takes one write, so that ranks do not mix their lines.
@@ -21,7 +24,9 @@ pub(crate) fn print(text: impl Display) -> Result<()> {
     to_standard_output(|output| writeln!(output, "{text}"))
 }
 
-pub(crate) fn to_standard_output(content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
+pub(crate) fn to_standard_output(
+    content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> Result<()> {
     let mut output = BufWriter::new(stdout().lock());
     match content(&mut output).and_then(|()| output.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -34,7 +39,8 @@ pub(crate) fn to_standard_output(content: impl FnOnce(&mut dyn Write) -> io::Res
 /// A path or a name as one word of a command that the user may paste into a shell.
 pub(crate) fn quoted(word: impl AsRef<Path>) -> String {
     let word = word.as_ref().to_string_lossy();
-    let is_plain = |c: char| c.is_alphanumeric() || "/._-+:".contains(c) || cfg!(windows) && c == '\\';
+    let is_plain =
+        |c: char| c.is_alphanumeric() || "/._-+:".contains(c) || cfg!(windows) && c == '\\';
     if !word.is_empty() && word.chars().all(is_plain) {
         word.into()
     } else if cfg!(windows) {
@@ -53,14 +59,26 @@ pub(crate) struct Progress {
 
 impl Progress {
     pub(crate) fn new() -> Self {
-        Self { next: Instant::now() + Duration::from_secs(1), in_place: stderr().is_terminal(), shown: false }
+        Self {
+            next: Instant::now() + Duration::from_secs(1),
+            in_place: stderr().is_terminal(),
+            shown: false,
+        }
     }
 
     pub(crate) fn show(&mut self, done: u64, total: u64) {
         if Instant::now() >= self.next {
-            let (pause, end) = if self.in_place { (200, '\r') } else { (5000, '\n') };
+            let (pause, end) = if self.in_place {
+                (200, '\r')
+            } else {
+                (5000, '\n')
+            };
             (self.next, self.shown) = (Instant::now() + Duration::from_millis(pause), true);
-            let _ = write!(stderr(), "nvtx-record: converting, {:3}%{end}", done * 100 / total.max(1));
+            let _ = write!(
+                stderr(),
+                "nvtx-record: converting, {:3}%{end}",
+                done * 100 / total.max(1)
+            );
         }
     }
 }

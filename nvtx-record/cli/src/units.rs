@@ -5,11 +5,16 @@ use std::time::Duration;
 
 /// Splits off the leading number, which may have a fraction, and gives it times 10⁹.
 fn number(text: &str) -> Option<(u128, &str)> {
-    let (digits, rest) = text.split_at(text.find(|c: char| !c.is_ascii_digit() && c != '.').unwrap_or(text.len()));
+    let (digits, rest) = text.split_at(
+        text.find(|c: char| !c.is_ascii_digit() && c != '.')
+            .unwrap_or(text.len()),
+    );
     let (whole, fraction) = digits.split_once('.').unwrap_or((digits, ""));
     let is_number = !whole.is_empty() || !fraction.is_empty();
-    let billionths =
-        format!("{whole}{fraction:0<9.9}").parse::<u128>().ok().filter(|_| is_number && !fraction.contains('.'))?;
+    let billionths = format!("{whole}{fraction:0<9.9}")
+        .parse::<u128>()
+        .ok()
+        .filter(|_| is_number && !fraction.contains('.'))?;
     Some((billionths, rest.trim_start()))
 }
 
@@ -20,13 +25,21 @@ pub(crate) fn size(text: &str) -> Result<u64, String> {
     let text = text.trim().to_ascii_uppercase();
     let bytes = number(&text).and_then(|(billionths, unit)| {
         let unit = unit.strip_suffix('B').unwrap_or(unit);
-        let unit = unit.strip_suffix('I').filter(|unit| !unit.is_empty()).unwrap_or(unit);
-        let power = ["", "K", "M", "G", "T"].iter().position(|&known| known == unit)?;
+        let unit = unit
+            .strip_suffix('I')
+            .filter(|unit| !unit.is_empty())
+            .unwrap_or(unit);
+        let power = ["", "K", "M", "G", "T"]
+            .iter()
+            .position(|&known| known == unit)?;
         u64::try_from(billionths.checked_mul(1 << (10 * power))? / BILLION).ok()
     });
     match bytes {
         Some(size @ SMALLEST_SIZE..) => Ok(size),
-        Some(_) => Err("the smallest log that holds events is 128K; write a size with its unit, such as 64M".into()),
+        Some(_) => Err(
+            "the smallest log that holds events is 128K; write a size with its unit, such as 64M"
+                .into(),
+        ),
         None => Err("expected a number with K, M, G or T, such as 500M or 1.5G".into()),
     }
 }
@@ -53,7 +66,11 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
         let (mut rest, mut nanos) = (Some(&*text).filter(|text| !text.is_empty())?, 0_u128);
         while !rest.is_empty() && text != "0" {
             let (billionths, after) = number(rest)?;
-            let (unit, after) = after.split_at(after.find(|c: char| !c.is_alphabetic()).unwrap_or(after.len()));
+            let (unit, after) = after.split_at(
+                after
+                    .find(|c: char| !c.is_alphabetic())
+                    .unwrap_or(after.len()),
+            );
             nanos = nanos.checked_add(billionths.checked_mul(nanos_in(unit)?)? / BILLION)?;
             rest = after.trim_start();
         }
@@ -64,7 +81,11 @@ pub(crate) fn duration(text: &str) -> Result<Duration, String> {
 
 pub(crate) fn nonzero_duration(text: &str) -> Result<Duration, String> {
     duration(text).and_then(|duration| {
-        if duration.is_zero() { Err("it must be longer than 0, such as 5s".into()) } else { Ok(duration) }
+        if duration.is_zero() {
+            Err("it must be longer than 0, such as 5s".into())
+        } else {
+            Ok(duration)
+        }
     })
 }
 
@@ -79,11 +100,17 @@ pub(crate) fn percentage(text: &str) -> Result<f64, String> {
 
 /// `name>duration` or `name@domain>duration`. The name may have any characters.
 pub(crate) fn trigger(text: &str) -> Result<Trigger, String> {
-    const EXAMPLE: &str =
-        "write it like 'request>200ms' or 'request@server>200ms', in quotes so that the shell leaves the > alone";
-    let (range, limit) = text.rsplit_once('>').filter(|(range, _)| !range.trim().is_empty()).ok_or(EXAMPLE)?;
-    let limit = duration(limit.strip_prefix('=').unwrap_or(limit)).map_err(|error| format!("after the >, {error}"))?;
-    Ok(Trigger { range: range.trim().into(), nanos: limit.as_nanos() as u64 })
+    const EXAMPLE: &str = "write it like 'request>200ms' or 'request@server>200ms', in quotes so that the shell leaves the > alone";
+    let (range, limit) = text
+        .rsplit_once('>')
+        .filter(|(range, _)| !range.trim().is_empty())
+        .ok_or(EXAMPLE)?;
+    let limit = duration(limit.strip_prefix('=').unwrap_or(limit))
+        .map_err(|error| format!("after the >, {error}"))?;
+    Ok(Trigger {
+        range: range.trim().into(),
+        nanos: limit.as_nanos() as u64,
+    })
 }
 
 #[cfg(test)]
@@ -93,39 +120,89 @@ mod tests {
 
     #[test]
     fn sizes_are_read_as_people_write_them() {
-        for text in ["2097152", "2048k", "2M", "2MB", "2 MiB", " 2mb ", "2Mi", "2.0M", "2.M"] {
+        for text in [
+            "2097152", "2048k", "2M", "2MB", "2 MiB", " 2mb ", "2Mi", "2.0M", "2.M",
+        ] {
             assert_eq!(size(text), Ok(2 << 20), "{text}");
         }
-        assert_eq!([size("1.5G"), size(".5G"), size("500Mi")], [Ok(3 << 29), Ok(1 << 29), Ok(500 << 20)]);
-        for text in ["", "M", ".M", "1,5G", "1.2.3G", "-1", "2X", "2iB", "99999999999T", "100", "1e9"] {
+        assert_eq!(
+            [size("1.5G"), size(".5G"), size("500Mi")],
+            [Ok(3 << 29), Ok(1 << 29), Ok(500 << 20)]
+        );
+        for text in [
+            "",
+            "M",
+            ".M",
+            "1,5G",
+            "1.2.3G",
+            "-1",
+            "2X",
+            "2iB",
+            "99999999999T",
+            "100",
+            "1e9",
+        ] {
             assert!(size(text).unwrap_err().contains("such as"), "{text}");
         }
     }
 
     #[test]
     fn durations_are_read_as_people_write_them() {
-        for text in ["90s", "1.5m", "1m30s", "1 min 30 sec", "90000ms", "90000000µs", "0.025H", " 90 S "] {
+        for text in [
+            "90s",
+            "1.5m",
+            "1m30s",
+            "1 min 30 sec",
+            "90000ms",
+            "90000000µs",
+            "0.025H",
+            " 90 S ",
+        ] {
             assert_eq!(duration(text), Ok(Duration::from_secs(90)), "{text}");
         }
-        assert_eq!([duration("0"), duration("250ms")], [Ok(Duration::ZERO), Ok(Duration::from_millis(250))]);
-        for text in
-            ["", "5", "s", "1,5s", "-1s", "1m30", "5 parsecs", "1e3s", "99999999999999999999999999999999999999d"]
-        {
+        assert_eq!(
+            [duration("0"), duration("250ms")],
+            [Ok(Duration::ZERO), Ok(Duration::from_millis(250))]
+        );
+        for text in [
+            "",
+            "5",
+            "s",
+            "1,5s",
+            "-1s",
+            "1m30",
+            "5 parsecs",
+            "1e3s",
+            "99999999999999999999999999999999999999d",
+        ] {
             assert!(duration(text).unwrap_err().contains("such as"), "{text}");
         }
     }
 
     #[test]
     fn percentages_are_read_as_people_write_them() {
-        assert_eq!(["20%", " 20 % ", "20", "+20.0%"].map(percentage), [const { Ok(0.2) }; 4]);
-        assert_eq!(["", "%", "-5%", "20x", "NaN"].map(|text| percentage(text).is_err()), [true; 5]);
+        assert_eq!(
+            ["20%", " 20 % ", "20", "+20.0%"].map(percentage),
+            [const { Ok(0.2) }; 4]
+        );
+        assert_eq!(
+            ["", "%", "-5%", "20x", "NaN"].map(|text| percentage(text).is_err()),
+            [true; 5]
+        );
     }
 
     #[test]
     fn a_trigger_is_split_at_its_last_sign() {
         let read = trigger("Vec<T>::push@a@b > 1.5s").unwrap();
-        assert_eq!((&*read.range, read.nanos), ("Vec<T>::push@a@b", 1_500_000_000));
-        assert!(["request", ">1s", "request>", "request>200"].iter().all(|text| trigger(text).is_err()));
+        assert_eq!(
+            (&*read.range, read.nanos),
+            ("Vec<T>::push@a@b", 1_500_000_000)
+        );
+        assert!(
+            ["request", ">1s", "request>", "request>200"]
+                .iter()
+                .all(|text| trigger(text).is_err())
+        );
     }
 
     proptest! {

@@ -3,7 +3,9 @@
 use crate::Result;
 use crate::arguments::Recording;
 use crate::terminal::say;
-use nvtx_record::__private::{Claim, Conversion, DEVICE_PATIENCE_MS, Destination, LiveLog, LogCopy};
+use nvtx_record::__private::{
+    Claim, Conversion, DEVICE_PATIENCE_MS, Destination, LiveLog, LogCopy,
+};
 use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -38,7 +40,15 @@ pub(crate) struct Triggers<'a> {
 impl<'a> Triggers<'a> {
     pub(crate) fn new(options: &'a Recording, output: &'a Path) -> Self {
         let (seen, saved, number, unsaved, conversions) = Default::default();
-        Self { options, output, seen, saved, number, unsaved, conversions }
+        Self {
+            options,
+            output,
+            seen,
+            saved,
+            number,
+            unsaved,
+            conversions,
+        }
     }
 
     /// Gives a description of the latest range that fired in this log since the last look, if any.
@@ -50,8 +60,16 @@ impl<'a> Triggers<'a> {
             self.unsaved = self.unsaved.saturating_add(new);
             return None;
         }
-        let others = if new > 1 { format!(" (and {} more fired just before)", new - 1) } else { String::new() };
-        Some(format!("{} took {:.1?}{others}", trigger.range, Duration::from_nanos(nanos)))
+        let others = if new > 1 {
+            format!(" (and {} more fired just before)", new - 1)
+        } else {
+            String::new()
+        };
+        Some(format!(
+            "{} took {:.1?}{others}",
+            trigger.range,
+            Duration::from_nanos(nanos)
+        ))
     }
 
     /// Has `copy` put the logs in a folder now, before a ring moves on, and converts that meanwhile.
@@ -59,17 +77,27 @@ impl<'a> Triggers<'a> {
         let trace = Claim::new(&self.next_name(), None);
         self.saved += 1;
         let limit = match self.options.max_triggers {
-            most if self.saved == most => format!("; that is the last of {most}, which --max-triggers sets"),
+            most if self.saved == most => {
+                format!("; that is the last of {most}, which --max-triggers sets")
+            }
             _ => String::new(),
         };
-        let copied = LogCopy::beside(trace.path()).map_err(Into::into).and_then(|log| copy(log.folder()).map(|()| log));
+        let copied = LogCopy::beside(trace.path())
+            .map_err(Into::into)
+            .and_then(|log| copy(log.folder()).map(|()| log));
         self.conversions.push(std::thread::spawn(move || {
             let converted = copied.and_then(|log| {
-                let conversion = Conversion { logs: vec![log.folder().into()], ..Conversion::default() };
+                let conversion = Conversion {
+                    logs: vec![log.folder().into()],
+                    ..Conversion::default()
+                };
                 Ok(conversion.run(&trace, |_, _| ())?)
             });
             match converted {
-                Ok(converted) => say(format_args!("{what}: saved {}{limit}", converted.trace.display())),
+                Ok(converted) => say(format_args!(
+                    "{what}: saved {}{limit}",
+                    converted.trace.display()
+                )),
                 Err(error) => say(format_args!("{what}, but its trace is lost: {error}")),
             }
         }));
@@ -78,7 +106,11 @@ impl<'a> Triggers<'a> {
     /// `NAME-trigger-N.pftrace` beside the output, with the first number that no file has.
     fn next_name(&mut self) -> PathBuf {
         let is_file = matches!(Destination::of(self.output), Ok(Destination::File(_)));
-        let output = if is_file { self.output } else { Path::new("nvtx") };
+        let output = if is_file {
+            self.output
+        } else {
+            Path::new("nvtx")
+        };
         loop {
             self.number += 1;
             let mut name = output.file_stem().unwrap_or_default().to_owned();
@@ -92,10 +124,14 @@ impl<'a> Triggers<'a> {
 
     /// Waits for the traces that are still being written, and says what was not saved.
     pub(crate) fn finish(self) {
-        self.conversions.into_iter().for_each(|conversion| _ = conversion.join());
+        self.conversions
+            .into_iter()
+            .for_each(|conversion| _ = conversion.join());
         if self.unsaved > 0 {
             let (count, most) = (self.unsaved, self.options.max_triggers);
-            say(format_args!("triggers fired {count} more times, but --max-triggers allows only {most} traces"));
+            say(format_args!(
+                "triggers fired {count} more times, but --max-triggers allows only {most} traces"
+            ));
         } else if self.saved == 0 && !self.options.trigger.is_empty() {
             say("no trigger fired");
         }

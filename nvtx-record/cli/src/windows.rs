@@ -11,13 +11,19 @@ unsafe extern "system" {
 }
 
 /// Runs the program. The console sends Ctrl-C to it too, so we only have to outlive that.
-pub(crate) fn run_to_end(command: &mut Command, started: impl FnOnce(u32)) -> io::Result<ExitStatus> {
+pub(crate) fn run_to_end(
+    command: &mut Command,
+    started: impl FnOnce(u32),
+) -> io::Result<ExitStatus> {
     extern "system" fn survive(_: u32) -> i32 {
         1
     }
     let survive: extern "system" fn(u32) -> i32 = survive;
     SetConsoleCtrlHandler(survive, 1);
-    let status = command.spawn().inspect(|child| started(child.id())).and_then(|mut child| child.wait());
+    let status = command
+        .spawn()
+        .inspect(|child| started(child.id()))
+        .and_then(|mut child| child.wait());
     SetConsoleCtrlHandler(survive, 0);
     status
 }
@@ -30,16 +36,27 @@ pub(crate) fn exit_as(status: ExitStatus) -> ! {
 /// Makes a folder inside the user's profile, whose permissions it inherits.
 pub(crate) fn make_private_folder(folder: &Path) -> io::Result<()> {
     let folder = std::path::absolute(folder)?;
-    let existing = folder.ancestors().find_map(|ancestor| ancestor.canonicalize().ok());
-    let profile = std::env::var_os("USERPROFILE").and_then(|profile| Path::new(&profile).canonicalize().ok());
-    if !existing.zip(profile).is_some_and(|(existing, profile)| existing.starts_with(profile)) {
-        return Err(io::Error::other("it is not private to you: name a folder inside %USERPROFILE%"));
+    let existing = folder
+        .ancestors()
+        .find_map(|ancestor| ancestor.canonicalize().ok());
+    let profile =
+        std::env::var_os("USERPROFILE").and_then(|profile| Path::new(&profile).canonicalize().ok());
+    if !existing
+        .zip(profile)
+        .is_some_and(|(existing, profile)| existing.starts_with(profile))
+    {
+        return Err(io::Error::other(
+            "it is not private to you: name a folder inside %USERPROFILE%",
+        ));
     }
     std::fs::create_dir_all(folder)
 }
 
 /// The folders to try for one run's copy of the library, best first.
 pub(crate) fn places_for_code(_: &Path) -> Vec<std::path::PathBuf> {
-    let own = ["LOCALAPPDATA", "USERPROFILE"].into_iter().filter_map(std::env::var_os).map(Into::into);
+    let own = ["LOCALAPPDATA", "USERPROFILE"]
+        .into_iter()
+        .filter_map(std::env::var_os)
+        .map(Into::into);
     [std::env::temp_dir()].into_iter().chain(own).collect()
 }

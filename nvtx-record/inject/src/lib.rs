@@ -17,14 +17,20 @@ unsafe extern "system" fn InitializeInjectionNvtx2(tables: NvtxGetExportTableFun
     os::pin_this_library();
     let _error = os::KeptError::new();
     let begin = || {
-        start_from_env().inspect_err(|error| nvtx_sys::__private::log(&format_args!("cannot record: {error}"))).is_ok()
+        start_from_env()
+            .inspect_err(|error| nvtx_sys::__private::log(&format_args!("cannot record: {error}")))
+            .is_ok()
     };
     // Beginning allocates, and the allocator may be another client. That one need not wait.
     let is_nested = IS_BEGINNING.replace(true);
     let accepts = is_nested || *HAS_BEGUN.get_or_init(|| contain(begin).unwrap_or(false));
     IS_BEGINNING.set(is_nested);
     // SAFETY: whoever calls this export is an NVTX client.
-    if accepts { unsafe { serve_client(tables) } } else { 0 }
+    if accepts {
+        unsafe { serve_client(tables) }
+    } else {
+        0
+    }
 }
 
 /// What `nvtx-record attach` has a program call in its place. The client then begins the recording.
@@ -35,7 +41,9 @@ unsafe extern "system" fn InitializeIdleNvtxRecorder(tables: NvtxGetExportTableF
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "system" fn InitializeInjectionNvtxExtension(module: *mut nvtxExtModuleInfo_t) -> c_int {
+unsafe extern "system" fn InitializeInjectionNvtxExtension(
+    module: *mut nvtxExtModuleInfo_t,
+) -> c_int {
     // SAFETY: whoever calls this export is an NVTX client.
     unsafe { handshake::serve_extension::<Recorder>(module) }
 }

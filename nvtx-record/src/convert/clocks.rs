@@ -20,9 +20,13 @@ pub(super) fn align(files: &[Facts]) -> Alignment {
     let mut clocks: Vec<(&str, i128)> = Vec::new();
     let mut zeros = Vec::new();
     for facts in files {
-        let zero = facts.started.map(|(own, wall)| i128::from(wall) - i128::from(own));
+        let zero = facts
+            .started
+            .map(|(own, wall)| i128::from(wall) - i128::from(own));
         zeros.push(zero.map(|zero| {
-            let known = clocks.iter().find(|clock| clock.0 == facts.host && clock.1.abs_diff(zero) <= SAME_CLOCK);
+            let known = clocks
+                .iter()
+                .find(|clock| clock.0 == facts.host && clock.1.abs_diff(zero) <= SAME_CLOCK);
             known.map(|clock| clock.1).unwrap_or_else(|| {
                 clocks.push((&facts.host, zero));
                 zero
@@ -30,7 +34,9 @@ pub(super) fn align(files: &[Facts]) -> Alignment {
         }));
     }
     let earliest = clocks.iter().map(|clock| clock.1).min().unwrap_or(0);
-    let shift = |zero: &Option<i128>| zero.map_or(0, |zero| u64::try_from(zero - earliest).unwrap_or(u64::MAX));
+    let shift = |zero: &Option<i128>| {
+        zero.map_or(0, |zero| u64::try_from(zero - earliest).unwrap_or(u64::MAX))
+    };
     let mut notes = Vec::new();
     if clocks.len() > 1 {
         let count = clocks.len();
@@ -41,7 +47,10 @@ pub(super) fn align(files: &[Facts]) -> Alignment {
     if !clocks.is_empty() && zeros.contains(&None) {
         notes.push("a log of format 1 has no wall time, so it may lie in the wrong place beside the others".into());
     }
-    Alignment { shifts: zeros.iter().map(shift).collect(), notes }
+    Alignment {
+        shifts: zeros.iter().map(shift).collect(),
+        notes,
+    }
 }
 
 #[cfg(test)]
@@ -51,18 +60,29 @@ mod tests {
     const SECOND: u64 = 1_000_000_000;
 
     fn file(host: &str, own: u64, wall: u64) -> Facts {
-        Facts { host: host.into(), started: Some((own, wall)), ..Facts::default() }
+        Facts {
+            host: host.into(),
+            started: Some((own, wall)),
+            ..Facts::default()
+        }
     }
 
     #[test]
     fn one_host_keeps_its_own_times_whatever_the_error_of_its_wall_readings() {
-        let aligned = align(&[file("a", SECOND, 100 * SECOND), file("a", 2 * SECOND, 101 * SECOND + 3000)]);
+        let aligned = align(&[
+            file("a", SECOND, 100 * SECOND),
+            file("a", 2 * SECOND, 101 * SECOND + 3000),
+        ]);
         assert_eq!((aligned.shifts, aligned.notes), (vec![0, 0], vec![]));
     }
 
     #[test]
     fn other_hosts_and_other_boots_meet_at_equal_wall_times() {
-        let files = [file("a", SECOND, 100 * SECOND), file("b", 50 * SECOND, 100 * SECOND), file("a", 0, 200 * SECOND)];
+        let files = [
+            file("a", SECOND, 100 * SECOND),
+            file("b", 50 * SECOND, 100 * SECOND),
+            file("a", 0, 200 * SECOND),
+        ];
         let aligned = align(&files);
         assert_eq!(aligned.shifts, [49 * SECOND, 0, 150 * SECOND]);
         assert!(aligned.notes[0].contains("3 hosts"), "{:?}", aligned.notes);

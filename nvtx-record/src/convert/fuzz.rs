@@ -7,28 +7,57 @@ use proptest::test_runner::{Config, RngSeed};
 
 pub(super) fn seeded(cases: u32) -> Config {
     let cases = std::env::var("PROPTEST_CASES").map_or(cases, |cases| cases.parse().unwrap());
-    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+    Config {
+        cases,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..Config::default()
+    }
 }
 
 /// A log whose checksum is right, so that its records reach the parser.
 fn log_of(records: &[u64]) -> Vec<u8> {
     let first = u64::from(chunk::MAGIC) | UNIT << 32;
-    let sum = records.iter().copied().fold(chunk::checksum(0, first), chunk::checksum);
-    let mut log = [&format::MAGIC[..], &1_u64.to_le_bytes(), &1_u64.to_le_bytes()].concat();
+    let sum = records
+        .iter()
+        .copied()
+        .fold(chunk::checksum(0, first), chunk::checksum);
+    let mut log = [
+        &format::MAGIC[..],
+        &1_u64.to_le_bytes(),
+        &1_u64.to_le_bytes(),
+    ]
+    .concat();
     log.resize(UNIT as usize, 0);
     let commit = chunk::commit(chunk::HEADER_BYTES + 8 * records.len(), sum);
-    log.extend([first, commit].iter().chain(records).flat_map(|word| word.to_le_bytes()));
+    log.extend(
+        [first, commit]
+            .iter()
+            .chain(records)
+            .flat_map(|word| word.to_le_bytes()),
+    );
     log
 }
 
 fn convert(log: &[u8]) -> Result<crate::Report, crate::Error> {
     let folder = tempfile::tempdir().unwrap();
     std::fs::write(folder.path().join("1.log"), log).unwrap();
-    crate::convert(folder.path().join("1.log"), folder.path().join("trace"), |_, _| ())
+    crate::convert(
+        folder.path().join("1.log"),
+        folder.path().join("trace"),
+        |_, _| (),
+    )
 }
 
 fn record(kind: u8, slot: u8, number: u32, body: &[u64]) -> Vec<u64> {
-    [&[u64::from(kind) | u64::from(slot) << 8 | (body.len() as u64) << 16 | u64::from(number) << 32], body].concat()
+    [
+        &[u64::from(kind)
+            | u64::from(slot) << 8
+            | (body.len() as u64) << 16
+            | u64::from(number) << 32],
+        body,
+    ]
+    .concat()
 }
 
 /// Mostly small numbers, which make sense as lengths, tags and ids, and the extremes.
@@ -54,7 +83,11 @@ fn well_formed() -> impl Strategy<Value = Vec<u64>> {
 }
 
 fn preamble() -> Vec<u64> {
-    [record(kind::THREAD, 0, 1, &[1, 0]), record(kind::LABEL, 0, 0, &[0; 5])].concat()
+    [
+        record(kind::THREAD, 0, 1, &[1, 0]),
+        record(kind::LABEL, 0, 0, &[0; 5]),
+    ]
+    .concat()
 }
 
 proptest! {

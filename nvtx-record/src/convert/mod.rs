@@ -41,8 +41,13 @@ pub fn convert(
     trace: impl AsRef<Path>,
     progress: impl FnMut(u64, u64),
 ) -> Result<Report, Error> {
-    let conversion = Conversion { logs: vec![log.as_ref().into()], ..Conversion::default() };
-    Ok(conversion.run(&Claim::replacing(trace.as_ref()), progress)?.report)
+    let conversion = Conversion {
+        logs: vec![log.as_ref().into()],
+        ..Conversion::default()
+    };
+    Ok(conversion
+        .run(&Claim::replacing(trace.as_ref()), progress)?
+        .report)
 }
 
 /// A conversion with all of the command's choices.
@@ -83,22 +88,38 @@ type Sinks = (Timeline, (Summary, (StillOpen, (Streams, Option<Calls>))));
 
 impl Conversion {
     /// Writes the trace. `progress` is told how many of how many bytes have been read.
-    pub fn run(&self, trace: &Claim, mut progress: impl FnMut(u64, u64)) -> Result<Converted, Error> {
+    pub fn run(
+        &self,
+        trace: &Claim,
+        mut progress: impl FnMut(u64, u64),
+    ) -> Result<Converted, Error> {
         let cannot_write = || Error::io("write", trace.path());
         let logs = Logs::find(&self.logs)?;
         let destination = Destination::of(trace.path()).map_err(cannot_write())?;
-        self.logs.iter().chain(&logs.paths).try_for_each(|log| destination.refuse_if_in(log))?;
+        self.logs
+            .iter()
+            .chain(&logs.paths)
+            .try_for_each(|log| destination.refuse_if_in(log))?;
         let (files, notes) = logs.open()?;
         let has_files = !files.is_empty() || !notes.is_empty();
         let facts: Vec<Facts> = files.iter().map(LogFile::facts).collect();
         let clocks = clocks::align(&facts);
-        let mut report = Report { notes: [clocks.notes, notes].concat(), ..Report::default() };
+        let mut report = Report {
+            notes: [clocks.notes, notes].concat(),
+            ..Report::default()
+        };
         let selection = self.selection(&files, &clocks.shifts);
 
         let output = Output::open(&destination).map_err(cannot_write())?;
         let timeline = Timeline::new(output.file().try_clone().map_err(cannot_write())?);
         let calls = self.wants_tree.then(|| Calls::new(self.split));
-        let sinks: Sinks = (timeline, (Summary::new(self.split), (StillOpen::default(), (Streams::default(), calls))));
+        let sinks: Sinks = (
+            timeline,
+            (
+                Summary::new(self.split),
+                (StillOpen::default(), (Streams::default(), calls)),
+            ),
+        );
         let mut replay = Replay::new(sinks, selection);
         let (total, mut done) = (files.iter().map(LogFile::size).sum(), 0);
         for ((file, facts), shift) in files.into_iter().zip(facts).zip(clocks.shifts) {
@@ -117,16 +138,32 @@ impl Conversion {
             done += file.size();
         }
 
-        let ((timeline, (summary, (still_open, (streams, calls)))), names, extent) = replay.finish();
-        let size = timeline.finish(&names, extent.first).map_err(cannot_write())?;
+        let ((timeline, (summary, (still_open, (streams, calls)))), names, extent) =
+            replay.finish();
+        let size = timeline
+            .finish(&names, extent.first)
+            .map_err(cannot_write())?;
         report.rows = summary.into_rows(&names, extent.first);
         report.open = still_open.into_ranges(&names);
         report.streams = streams.into_rows(&names, extent.selected_length);
-        report.processes = names.order.iter().map(|&place| names.processes[place].clone()).collect();
+        report.processes = names
+            .order
+            .iter()
+            .map(|&place| names.processes[place].clone())
+            .collect();
         report.length = extent.selected_length;
-        let tree = calls.map(|calls| calls.into_tree(&names)).unwrap_or_default();
+        let tree = calls
+            .map(|calls| calls.into_tree(&names))
+            .unwrap_or_default();
         let trace = output.finish(trace).map_err(cannot_write())?;
-        Ok(Converted { report, tree, trace, size, whole_length: extent.whole_length, has_files })
+        Ok(Converted {
+            report,
+            tree,
+            trace,
+            size,
+            whole_length: extent.whole_length,
+            has_files,
+        })
     }
 
     /// A window is counted from the first event, which takes a pass of its own to find.
@@ -138,7 +175,10 @@ impl Conversion {
             first.0.map(|time| time.saturating_add(*shift))
         };
         let has_window = self.from.is_some() || self.to.is_some();
-        let first = has_window.then(|| files.iter().zip(shifts).filter_map(first_of).min()).flatten().unwrap_or(0);
+        let first = has_window
+            .then(|| files.iter().zip(shifts).filter_map(first_of).min())
+            .flatten()
+            .unwrap_or(0);
         Selection {
             from: self.from.map_or(0, |from| first.saturating_add(from)),
             to: self.to.map_or(u64::MAX, |to| first.saturating_add(to)),

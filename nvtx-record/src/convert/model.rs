@@ -35,13 +35,25 @@ pub(super) struct Origin {
 }
 
 impl Label {
-    pub(super) fn new(name: &str, domain_id: u32, domain: &str, category_id: u32, category: &str) -> Self {
+    pub(super) fn new(
+        name: &str,
+        domain_id: u32,
+        domain: &str,
+        category_id: u32,
+        category: &str,
+    ) -> Self {
         let category = match category {
             "" => (category_id != 0).then(|| category_id.to_string()),
             named => Some(named.into()),
         };
         let name = if name.is_empty() { "(unnamed)" } else { name };
-        Self { name: name.into(), domain_id, domain: domain.into(), category, ..Self::default() }
+        Self {
+            name: name.into(),
+            domain_id,
+            domain: domain.into(),
+            category,
+            ..Self::default()
+        }
     }
 }
 
@@ -80,7 +92,10 @@ pub(super) enum Amended {
 impl Field {
     /// An end of the arrow that `key` stands for.
     pub(super) fn flow(key: impl std::hash::Hash) -> Self {
-        Self { name: String::new(), value: Value::Flow(hash_of(key)) }
+        Self {
+            name: String::new(),
+            value: Value::Flow(hash_of(key)),
+        }
     }
 
     /// Its name and its value. `None` if it is not shown as a value.

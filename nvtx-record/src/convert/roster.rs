@@ -48,9 +48,13 @@ pub(super) struct Names {
 impl Roster {
     pub(super) fn finish(self) -> Names {
         let parents = self.parents();
-        let has_many_hosts = self.processes.windows(2).any(|pair| pair[0].facts.host != pair[1].facts.host);
+        let has_many_hosts = self
+            .processes
+            .windows(2)
+            .any(|pair| pair[0].facts.host != pair[1].facts.host);
         // A worker inherits its rank's variables, so only its parent tells it from the rank itself.
-        let is_worker = |place: usize| self.processes[place].facts.rank.is_some() && parents[place].is_some();
+        let is_worker =
+            |place: usize| self.processes[place].facts.rank.is_some() && parents[place].is_some();
         let mut order: Vec<usize> = (0..self.processes.len()).collect();
         order.sort_by_key(|&place| {
             let rank = self.processes[place].facts.rank;
@@ -65,8 +69,15 @@ impl Roster {
             command: process.facts.command.clone(),
         };
         let processes = self.processes.iter().enumerate().map(describe).collect();
-        let threads = self.threads.into_iter().map(|ThreadInfo { process, id, name }| (process, Thread { id, name }));
-        Names { processes, order, threads: threads.collect() }
+        let threads = self
+            .threads
+            .into_iter()
+            .map(|ThreadInfo { process, id, name }| (process, Thread { id, name }));
+        Names {
+            processes,
+            order,
+            threads: threads.collect(),
+        }
     }
 
     /// A parent is looked for on the same host and in the same rank, since ids repeat elsewhere.
@@ -76,7 +87,10 @@ impl Roster {
             .collect();
         let parent_of = |process: &ProcessInfo| {
             let key = (&process.facts.host, process.facts.rank, process.parent);
-            places.get(&key).copied().filter(|_| process.parent != process.id)
+            places
+                .get(&key)
+                .copied()
+                .filter(|_| process.parent != process.id)
         };
         self.processes.iter().map(parent_of).collect()
     }

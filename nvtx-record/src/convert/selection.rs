@@ -48,7 +48,8 @@ impl Selection {
 
     #[inline(always)]
     pub(super) fn keeps_range(&self, opening: &Opening, ending: &Ending) -> bool {
-        let ends_before = matches!(*ending, Ending::Closed(end, _) | Ending::Lost(end) if end < self.from);
+        let ends_before =
+            matches!(*ending, Ending::Closed(end, _) | Ending::Lost(end) if end < self.from);
         opening.time <= self.to && !ends_before && self.keeps_domain(&opening.label)
     }
 }

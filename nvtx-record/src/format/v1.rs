@@ -51,7 +51,12 @@ pub(crate) struct Head {
 impl Head {
     #[inline(always)]
     pub(crate) fn unpack(word: u64) -> Self {
-        Self { kind: word as u8, slot: (word >> 8) as u8, words: (word >> 16) as u16, number: (word >> 32) as u32 }
+        Self {
+            kind: word as u8,
+            slot: (word >> 8) as u8,
+            words: (word >> 16) as u16,
+            number: (word >> 32) as u32,
+        }
     }
 }
 

@@ -162,7 +162,9 @@ impl Layout {
 
     /// Where a slot's chunk begins. Slots count the small chunks, then the large ones.
     pub(crate) fn chunk(self, slot: u64) -> u64 {
-        self.first_chunk() + SMALL * slot.min(self.small_slots) + self.block * slot.saturating_sub(self.small_slots)
+        self.first_chunk()
+            + SMALL * slot.min(self.small_slots)
+            + self.block * slot.saturating_sub(self.small_slots)
     }
 
     /// Where a block of a growing log begins. All but the first, which the header cuts short, are
@@ -200,7 +202,10 @@ pub(crate) mod chunk {
     pub(crate) fn seed(first: u64, sequence: u64, previous: u64) -> u32 {
         [first, sequence, previous]
             .iter()
-            .fold(0, |sum: u32, &word| sum.wrapping_add(word as u32).wrapping_add((word >> 32) as u32))
+            .fold(0, |sum: u32, &word| {
+                sum.wrapping_add(word as u32)
+                    .wrapping_add((word >> 32) as u32)
+            })
     }
 }
 
@@ -231,7 +236,11 @@ impl Commit {
     /// After more words with this sum, and a change of depth.
     #[inline(always)]
     pub(crate) fn with(self, words: usize, sum: u32, deeper: isize) -> Self {
-        Self(self.0.wrapping_add(words as u64 | u64::from(sum) << 32).wrapping_add_signed((deeper as i64) << 16))
+        Self(
+            self.0
+                .wrapping_add(words as u64 | u64::from(sum) << 32)
+                .wrapping_add_signed((deeper as i64) << 16),
+        )
     }
 }
 
@@ -323,4 +332,6 @@ pub(crate) mod tag {
 }
 
 const _: () = assert!(nvtx_tool::Fault::ALL.len() <= header::FAULTS.end - header::FAULTS.start);
-const _: () = assert!(nvtx_tool::Unsupported::ALL.len() <= header::UNSUPPORTED.end - header::UNSUPPORTED.start);
+const _: () = assert!(
+    nvtx_tool::Unsupported::ALL.len() <= header::UNSUPPORTED.end - header::UNSUPPORTED.start
+);

@@ -44,22 +44,38 @@ impl Stamp {
         let inode = std::os::unix::fs::MetadataExt::ino(&metadata);
         #[cfg(not(unix))]
         let inode = 0;
-        Some(Self { modified: metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH), len: metadata.len(), inode })
+        Some(Self {
+            modified: metadata.modified().unwrap_or(SystemTime::UNIX_EPOCH),
+            len: metadata.len(),
+            inode,
+        })
     }
 }
 
 impl Claim {
     /// For an output that replaces whatever is there in the end.
     pub fn replacing(path: &Path) -> Self {
-        Self { path: path.into(), may_replace: MayReplace::Anything, tag: String::new() }
+        Self {
+            path: path.into(),
+            may_replace: MayReplace::Anything,
+            tag: String::new(),
+        }
     }
 
     /// For an output that replaces only the file that is there now, and not even that if it was written after
     /// `job_began`. The ranks of a job count as running at one time, however late one of them starts.
     pub fn new(path: &Path, job_began: Option<SystemTime>) -> Self {
-        let older = Stamp::of(path).filter(|stamp| job_began.is_none_or(|began| stamp.modified < began));
-        let tag = crate::settings::rank().map_or_else(|| std::process::id().to_string(), |rank| format!("rank{rank}"));
-        Self { path: path.into(), may_replace: older.map_or(MayReplace::Nothing, MayReplace::Only), tag }
+        let older =
+            Stamp::of(path).filter(|stamp| job_began.is_none_or(|began| stamp.modified < began));
+        let tag = crate::settings::rank().map_or_else(
+            || std::process::id().to_string(),
+            |rank| format!("rank{rank}"),
+        );
+        Self {
+            path: path.into(),
+            may_replace: older.map_or(MayReplace::Nothing, MayReplace::Only),
+            tag,
+        }
     }
 
     /// The name that was asked for.
@@ -69,13 +85,21 @@ impl Claim {
 
     /// Has `put` move the output to `file`, which is where the path leads, or else to a free name beside the
     /// path. Gives the name that it got.
-    pub(super) fn settle(&self, file: &Path, put: impl Fn(&Path) -> io::Result<()>) -> io::Result<PathBuf> {
+    pub(super) fn settle(
+        &self,
+        file: &Path,
+        put: impl Fn(&Path) -> io::Result<()>,
+    ) -> io::Result<PathBuf> {
         if put_if(file, &self.may_replace, &put)? {
             return Ok(self.path.clone());
         }
         let mut attempt = 1;
         loop {
-            let tag = if attempt == 1 { self.tag.clone() } else { format!("{}-{attempt}", self.tag) };
+            let tag = if attempt == 1 {
+                self.tag.clone()
+            } else {
+                format!("{}-{attempt}", self.tag)
+            };
             let other = with_tag(&self.path, &tag);
             if other.symlink_metadata().is_err() && put_if(&other, &MayReplace::Nothing, &put)? {
                 return Ok(other);
@@ -97,14 +121,19 @@ pub fn with_tag(path: &Path, tag: &str) -> PathBuf {
 }
 
 /// Says whether it did.
-fn put_if(file: &Path, may_replace: &MayReplace, put: impl Fn(&Path) -> io::Result<()>) -> io::Result<bool> {
+fn put_if(
+    file: &Path,
+    may_replace: &MayReplace,
+    put: impl Fn(&Path) -> io::Result<()>,
+) -> io::Result<bool> {
     let expected = match may_replace {
         MayReplace::Anything => return put(file).map(|()| true),
         MayReplace::Nothing => None,
         MayReplace::Only(stamp) => Some(stamp),
     };
     let lock = file.with_file_name(format!(".nvtx-{:016x}.lock", hash_of(file.file_name())));
-    if Stamp::of(&lock).is_some_and(|lock| lock.modified.elapsed().is_ok_and(|age| age > ABANDONED)) {
+    if Stamp::of(&lock).is_some_and(|lock| lock.modified.elapsed().is_ok_and(|age| age > ABANDONED))
+    {
         let _ = std::fs::remove_file(&lock);
     }
     match File::create_new(&lock) {
@@ -114,7 +143,11 @@ fn put_if(file: &Path, may_replace: &MayReplace, put: impl Fn(&Path) -> io::Resu
         Err(error) => return Err(error),
     }
     let is_free = Stamp::of(file).is_none_or(|found| Some(&found) == expected);
-    let outcome = if is_free { put(file).map(|()| true) } else { Ok(false) };
+    let outcome = if is_free {
+        put(file).map(|()| true)
+    } else {
+        Ok(false)
+    };
     let _ = std::fs::remove_file(&lock);
     outcome
 }

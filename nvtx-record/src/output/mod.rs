@@ -30,17 +30,23 @@ impl Destination {
     /// Follows links, also to a file that is yet to be made.
     pub fn of(path: &Path) -> io::Result<Self> {
         const MAX_LINKS: usize = 40;
-        let own_descriptors = ["/proc/self/fd", "/dev/fd"].map(|folder| Path::new(folder).canonicalize().ok());
+        let own_descriptors =
+            ["/proc/self/fd", "/dev/fd"].map(|folder| Path::new(folder).canonicalize().ok());
         let mut path = std::path::absolute(path)?;
         // Windows has devices such as NUL in no folder.
         if cfg!(windows) && path.as_os_str().as_encoded_bytes().starts_with(br"\\.\") {
             return Ok(Self::Stream(path));
         }
         for _ in 0..MAX_LINKS {
-            let (folder, name) = path.parent().zip(path.file_name()).ok_or(ErrorKind::IsADirectory)?;
+            let (folder, name) = path
+                .parent()
+                .zip(path.file_name())
+                .ok_or(ErrorKind::IsADirectory)?;
             let folder = folder.canonicalize()?;
             let number = name.to_str().and_then(|name| name.parse().ok());
-            if let Some(number) = number.filter(|_| cfg!(unix) && own_descriptors.contains(&Some(folder.clone()))) {
+            if let Some(number) =
+                number.filter(|_| cfg!(unix) && own_descriptors.contains(&Some(folder.clone())))
+            {
                 return path.symlink_metadata().map(|_| Self::Descriptor(number));
             }
             let resolved = folder.join(name);
@@ -61,14 +67,19 @@ impl Destination {
             Self::Stream(_) => Ok(destination),
             _ => Output::open(&destination).map(|_| destination),
         };
-        Self::of(path).and_then(check).map_err(Error::io("write", path))
+        Self::of(path)
+            .and_then(check)
+            .map_err(Error::io("write", path))
     }
 
     /// The file that a descriptor is open on stands for it.
     fn path(&self) -> Option<PathBuf> {
         match self {
             Self::File(path) | Self::Stream(path) => Some(path.clone()),
-            Self::Descriptor(number) => Path::new("/dev/fd").join(number.to_string()).read_link().ok(),
+            Self::Descriptor(number) => Path::new("/dev/fd")
+                .join(number.to_string())
+                .read_link()
+                .ok(),
         }
     }
 
@@ -80,11 +91,17 @@ impl Destination {
 
     /// Refuses one of a log's files, and a new one that would be read as part of that log.
     pub fn refuse_if_in(&self, log: &Path) -> Result<(), Error> {
-        let Some((path, log)) = self.path().zip(log.canonicalize().ok()) else { return Ok(()) };
-        let is_a_part =
-            path.parent() == Some(&log) && path.extension().is_some_and(|end| end == crate::format::EXTENSION);
+        let Some((path, log)) = self.path().zip(log.canonicalize().ok()) else {
+            return Ok(());
+        };
+        let is_a_part = path.parent() == Some(&log)
+            && path
+                .extension()
+                .is_some_and(|end| end == crate::format::EXTENSION);
         if path == log || is_a_part {
-            return Err(Error::io("write", &path)(io::Error::other("that is the log itself")));
+            return Err(Error::io("write", &path)(io::Error::other(
+                "that is the log itself",
+            )));
         }
         Ok(())
     }
@@ -111,8 +128,14 @@ impl Output {
     pub fn open(destination: &Destination) -> io::Result<Self> {
         match destination {
             Destination::File(path) => Self::draft_for(path),
-            Destination::Stream(path) => Ok(Self { file: File::options().write(true).open(path)?, draft: None }),
-            Destination::Descriptor(number) => Ok(Self { file: duplicate(*number)?, draft: None }),
+            Destination::Stream(path) => Ok(Self {
+                file: File::options().write(true).open(path)?,
+                draft: None,
+            }),
+            Destination::Descriptor(number) => Ok(Self {
+                file: duplicate(*number)?,
+                draft: None,
+            }),
         }
     }
 
@@ -123,14 +146,25 @@ impl Output {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             opened => Some(opened?.metadata()?),
         };
-        let unique = hash_of((std::process::id(), DRAFTS.fetch_add(1, Relaxed), nvtx_tool::now()));
+        let unique = hash_of((
+            std::process::id(),
+            DRAFTS.fetch_add(1, Relaxed),
+            nvtx_tool::now(),
+        ));
         let path = destination.with_file_name(format!(".nvtx-{unique:016x}.part"));
         let (file, has_name) = match destination.parent().and_then(nameless_file_in) {
             Some(file) => (file, false),
             None => (File::create_new(&path)?, true),
         };
         let _ = old.map(|old| file.set_permissions(old.permissions()));
-        Ok(Self { file, draft: Some(Draft { destination: destination.into(), path, has_name }) })
+        Ok(Self {
+            file,
+            draft: Some(Draft {
+                destination: destination.into(),
+                path,
+                has_name,
+            }),
+        })
     }
 
     /// What to write to.
@@ -140,19 +174,28 @@ impl Output {
 
     /// Puts a file in its place, and gives its name, which the claim decides.
     pub fn finish(self, claim: &Claim) -> io::Result<PathBuf> {
-        let Some(mut draft) = self.draft else { return Ok(claim.path().into()) };
+        let Some(mut draft) = self.draft else {
+            return Ok(claim.path().into());
+        };
         if !draft.has_name {
             give_name(&self.file, &draft.path)?;
             draft.has_name = true;
         }
         drop(self.file);
-        claim.settle(&draft.destination, |place| match std::fs::rename(&draft.path, place) {
-            // A file that is mounted into a container can only be written over, and a name beside a link may
-            // be on another file system.
-            Err(error) if matches!(error.kind(), ErrorKind::ResourceBusy | ErrorKind::CrossesDevices) => {
-                std::fs::copy(&draft.path, place).map(drop)
+        claim.settle(&draft.destination, |place| {
+            match std::fs::rename(&draft.path, place) {
+                // A file that is mounted into a container can only be written over, and a name beside a link may
+                // be on another file system.
+                Err(error)
+                    if matches!(
+                        error.kind(),
+                        ErrorKind::ResourceBusy | ErrorKind::CrossesDevices
+                    ) =>
+                {
+                    std::fs::copy(&draft.path, place).map(drop)
+                }
+                renamed => renamed,
             }
-            renamed => renamed,
         })
     }
 }
@@ -188,17 +231,32 @@ fn duplicate(_: i32) -> io::Result<File> {
 #[cfg(target_os = "linux")]
 fn nameless_file_in(folder: &Path) -> Option<File> {
     use std::os::unix::fs::OpenOptionsExt;
-    let file = File::options().write(true).custom_flags(libc::O_TMPFILE).open(folder).ok();
+    let file = File::options()
+        .write(true)
+        .custom_flags(libc::O_TMPFILE)
+        .open(folder)
+        .ok();
     file.filter(|_| Path::new("/proc/self/fd").exists())
 }
 
 #[cfg(target_os = "linux")]
 fn give_name(file: &File, path: &Path) -> io::Result<()> {
     use std::ffi::CString;
-    let from = CString::new(format!("/proc/self/fd/{}", std::os::fd::AsRawFd::as_raw_fd(file)))?;
+    let from = CString::new(format!(
+        "/proc/self/fd/{}",
+        std::os::fd::AsRawFd::as_raw_fd(file)
+    ))?;
     let to = CString::new(path.as_os_str().as_encoded_bytes())?;
     // SAFETY: both are C strings.
-    match unsafe { libc::linkat(libc::AT_FDCWD, from.as_ptr(), libc::AT_FDCWD, to.as_ptr(), libc::AT_SYMLINK_FOLLOW) } {
+    match unsafe {
+        libc::linkat(
+            libc::AT_FDCWD,
+            from.as_ptr(),
+            libc::AT_FDCWD,
+            to.as_ptr(),
+            libc::AT_SYMLINK_FOLLOW,
+        )
+    } {
         0 => Ok(()),
         _ => Err(io::Error::last_os_error()),
     }

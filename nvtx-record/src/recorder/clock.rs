@@ -21,12 +21,17 @@ pub(super) struct Reading {
 impl Reading {
     /// `None` if the counter is not to be trusted.
     pub(super) fn first() -> Option<Self> {
-        super::system::has_steady_cycle_counter().then(|| (0..10).find_map(|_| Self::now())).flatten()
+        super::system::has_steady_cycle_counter()
+            .then(|| (0..10).find_map(|_| Self::now()))
+            .flatten()
     }
 
     fn now() -> Option<Self> {
         let (before, nanos, after) = (cycles()?, nvtx_tool::now(), cycles()?);
-        (after.wrapping_sub(before) < MAX_DOUBT).then(|| Self { ticks: before.midpoint(after), nanos })
+        (after.wrapping_sub(before) < MAX_DOUBT).then(|| Self {
+            ticks: before.midpoint(after),
+            nanos,
+        })
     }
 }
 
@@ -55,10 +60,14 @@ impl Clock {
     /// The time as a record has it. `None` if the clock needs a new reading.
     #[inline(always)]
     pub(super) fn now(&self) -> Option<u32> {
-        let ticks = cycles().filter(|_| self.uses_cycles.get()).unwrap_or_else(slow_now);
+        let ticks = cycles()
+            .filter(|_| self.uses_cycles.get())
+            .unwrap_or_else(slow_now);
         let since = ticks.wrapping_sub(self.base.get().ticks);
-        (since < self.reach.get())
-            .then(|| self.last_reading().wrapping_add((since.wrapping_mul(self.scale.get()) >> 32) as u32))
+        (since < self.reach.get()).then(|| {
+            self.last_reading()
+                .wrapping_add((since.wrapping_mul(self.scale.get()) >> 32) as u32)
+        })
     }
 
     /// The time of the last reading, as a record has it.
@@ -91,21 +100,30 @@ impl Clock {
     pub(super) fn read(&self) -> u64 {
         let Some(base) = self.uses_cycles.get().then(Reading::now).flatten() else {
             let nanos = nvtx_tool::now();
-            self.base.set(Reading { ticks: nanos, nanos });
+            self.base.set(Reading {
+                ticks: nanos,
+                nanos,
+            });
             self.scale.set(1 << 32);
-            self.reach.set(if self.uses_cycles.get() { 0 } else { MAX_REACH });
+            self.reach
+                .set(if self.uses_cycles.get() { 0 } else { MAX_REACH });
             return nanos;
         };
         let origin = self.origin.get();
-        let (ticks, nanos) = (base.ticks.saturating_sub(origin.ticks), base.nanos.saturating_sub(origin.nanos));
+        let (ticks, nanos) = (
+            base.ticks.saturating_sub(origin.ticks),
+            base.nanos.saturating_sub(origin.nanos),
+        );
         // After a suspend the two clocks disagree about the past, so a long span starts afresh.
         let is_sound = ticks <= 256 * MAX_REACH && (1..16 * ticks).contains(&nanos);
         if !is_sound {
             self.origin.set(base);
         }
         self.base.set(base);
-        self.scale.set((nanos as f64 / ticks.max(1) as f64 * 2_f64.powi(32)) as u64);
-        self.reach.set(if is_sound { ticks.min(MAX_REACH) } else { 0 });
+        self.scale
+            .set((nanos as f64 / ticks.max(1) as f64 * 2_f64.powi(32)) as u64);
+        self.reach
+            .set(if is_sound { ticks.min(MAX_REACH) } else { 0 });
         base.nanos
     }
 }

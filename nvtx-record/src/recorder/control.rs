@@ -18,8 +18,14 @@ use std::path::Path;
 /// How long the end of a recording waits for device ranges that the GPU has yet to finish.
 pub const DEVICE_PATIENCE_MS: u32 = 5000;
 
-static OFFER: offer::Recorder =
-    offer::Recorder { size: size_of::<offer::Recorder>(), is_recording, begin, finish, set_pending, link };
+static OFFER: offer::Recorder = offer::Recorder {
+    size: size_of::<offer::Recorder>(),
+    is_recording,
+    begin,
+    finish,
+    set_pending,
+    link,
+};
 
 /// The recorder's `InitializeInjectionNvtx2`, which begins no recording by itself.
 ///
@@ -46,7 +52,9 @@ pub(super) fn tell_clients() {
 
 /// A program that makes no events has not noticed that its recording is over, so this looks.
 pub(super) extern "C" fn is_recording() -> bool {
-    current::with_log(|log| (log.admission(nvtx_tool::now()) == Admission::Over).then(|| current::end(log)));
+    current::with_log(|log| {
+        (log.admission(nvtx_tool::now()) == Admission::Over).then(|| current::end(log))
+    });
     current::unmap_if_unused();
     current::is_recording()
 }
@@ -60,13 +68,17 @@ unsafe extern "C" fn begin(file: usize, path: Text, settings: Text) -> i32 {
     let (file, path, settings) = unsafe {
         (
             ManuallyDrop::new(borrow(file)),
-            path.bytes().map(|path| Path::new(OsStr::from_encoded_bytes_unchecked(path))),
+            path.bytes()
+                .map(|path| Path::new(OsStr::from_encoded_bytes_unchecked(path))),
             settings.bytes(),
         )
     };
     let start = || {
         let text = settings.map_or_else(|| settings_in(&file), |text| Ok(text.into()))?;
-        let settings = str::from_utf8(&text).ok().and_then(Settings::parse).ok_or(ErrorKind::InvalidInput)?;
+        let settings = str::from_utf8(&text)
+            .ok()
+            .and_then(Settings::parse)
+            .ok_or(ErrorKind::InvalidInput)?;
         create::start_in(&file, path, settings)
     };
     /// `EINVAL`, or on Windows that the device does not know the command.
@@ -74,7 +86,9 @@ unsafe extern "C" fn begin(file: usize, path: Text, settings: Text) -> i32 {
     match contain(start) {
         Some(Ok(())) => 0,
         Some(Err(error)) if error.kind() == ErrorKind::ResourceBusy => offer::BUSY,
-        failure => failure.and_then(|failure| failure.err()?.raw_os_error()).unwrap_or(INVALID),
+        failure => failure
+            .and_then(|failure| failure.err()?.raw_os_error())
+            .unwrap_or(INVALID),
     }
 }
 
@@ -84,13 +98,20 @@ unsafe fn borrow(file: usize) -> File {
     return unsafe { std::os::fd::FromRawFd::from_raw_fd(file as c_int) };
     #[cfg(windows)]
     // SAFETY: the caller's contract.
-    return unsafe { std::os::windows::io::FromRawHandle::from_raw_handle(std::ptr::without_provenance_mut(file)) };
+    return unsafe {
+        std::os::windows::io::FromRawHandle::from_raw_handle(std::ptr::without_provenance_mut(file))
+    };
 }
 
 fn settings_in(mut file: &File) -> io::Result<Vec<u8>> {
     let mut text = vec![0; control::MAX_SETTINGS_LEN];
-    file.seek(SeekFrom::Start(control::SETTINGS_OFFSET)).and_then(|_| file.read_exact(&mut text))?;
-    text.truncate(text.iter().position(|&byte| byte == 0).unwrap_or(text.len()));
+    file.seek(SeekFrom::Start(control::SETTINGS_OFFSET))
+        .and_then(|_| file.read_exact(&mut text))?;
+    text.truncate(
+        text.iter()
+            .position(|&byte| byte == 0)
+            .unwrap_or(text.len()),
+    );
     Ok(text)
 }
 
@@ -98,7 +119,8 @@ fn settings_in(mut file: &File) -> io::Result<Vec<u8>> {
 extern "C" fn finish() {
     current::with_log(|log| log.word(header::PHASE).set(phase::FINISHING));
     current::outdate_desks();
-    let has_pending = || current::with_log(|log| log.word(header::PENDING).get() as i64 > 0) == Some(true);
+    let has_pending =
+        || current::with_log(|log| log.word(header::PENDING).get() as i64 > 0) == Some(true);
     let mut attempts = 0;
     while has_pending() && nvtx_sys::__private::sync::pause(&mut attempts, DEVICE_PATIENCE_MS) {}
     current::with_log(current::end);
@@ -117,7 +139,12 @@ unsafe extern "C" fn link(
     other: u64,
     fields: *const nvtxEventAttributes_t,
 ) {
-    let link = Link { kind, domain: DomainId::of(domain), ids: [id, other], values: Values::None };
+    let link = Link {
+        kind,
+        domain: DomainId::of(domain),
+        ids: [id, other],
+        values: Values::None,
+    };
     // SAFETY: the client passes null, or attributes that are valid for the call.
     unsafe {
         match fields.as_ref() {
@@ -131,8 +158,10 @@ unsafe extern "C" fn link(
 unsafe fn record_any_link(link: Link<'_>, fields: Option<&nvtxEventAttributes_t>) {
     // SAFETY: the caller's contract.
     unsafe {
-        with_values(link.domain, fields.unwrap_or(&nvtxEventAttributes_t::ZERO), |values| {
-            record(Link { values, ..link })
-        })
+        with_values(
+            link.domain,
+            fields.unwrap_or(&nvtxEventAttributes_t::ZERO),
+            |values| record(Link { values, ..link }),
+        )
     }
 }

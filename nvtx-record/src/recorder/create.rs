@@ -24,15 +24,18 @@ const MAX_RANGE_SLOTS: u64 = 1 << 16;
 /// # Errors
 /// If the settings make no sense, or the log cannot be made. The folder then gets a note of that.
 pub fn start_from_env() -> io::Result<()> {
-    let settings = Settings::from_env().map_err(|message| io::Error::new(ErrorKind::InvalidInput, message))?;
+    let settings =
+        Settings::from_env().map_err(|message| io::Error::new(ErrorKind::InvalidInput, message))?;
     // The command may have converted the log and removed it by now.
     if settings.until.is_some_and(|until| until < nvtx_tool::now()) {
         return Ok(());
     }
     let folder = std::env::var_os(LOG_VARIABLE).filter(|folder| !folder.is_empty());
     // The program may change its folder later.
-    let folder =
-        std::path::absolute(folder.map_or_else(|| format!("nvtx-{}.nvtxlog", os::process_id()).into(), PathBuf::from))?;
+    let folder = std::path::absolute(folder.map_or_else(
+        || format!("nvtx-{}.nvtxlog", os::process_id()).into(),
+        PathBuf::from,
+    ))?;
     std::fs::create_dir_all(&folder)?;
     let started = create_file(&folder).and_then(|(file, path)| {
         start_in(&file, Some(&path), settings).inspect_err(|_| _ = std::fs::remove_file(&path))
@@ -56,7 +59,11 @@ extern "C" fn trim_at_exit() {
 /// An entry in a folder takes neither a descriptor nor a block of the disk.
 fn note_failure(folder: &Path, error: &io::Error) {
     let number = error.raw_os_error().unwrap_or(0);
-    let name = format!("{}-{number}-{}.{FAILED_EXTENSION}", os::process_id(), cut_text(&program_name(), 100));
+    let name = format!(
+        "{}-{number}-{}.{FAILED_EXTENSION}",
+        os::process_id(),
+        cut_text(&program_name(), 100)
+    );
     let _ = system::create_empty(&folder.join(name));
 }
 
@@ -66,7 +73,12 @@ pub(crate) fn create_file(folder: &Path) -> io::Result<(File, PathBuf)> {
     let mut number = 0;
     loop {
         let path = folder.join(format!("{}-{number}.{EXTENSION}", os::process_id()));
-        match File::options().read(true).write(true).create_new(true).open(&path) {
+        match File::options()
+            .read(true)
+            .write(true)
+            .create_new(true)
+            .open(&path)
+        {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
             file => return Ok((file?, path)),
         }
@@ -82,19 +94,30 @@ pub(super) fn start_in(file: &File, path: Option<&Path>, settings: Settings) -> 
         None if settings.is_leased => Mode::Pool,
         None => Mode::Grow,
     };
-    let wanted = settings.ring.unwrap_or(if mode == Mode::Pool { POOL_SIZE } else { settings.max_bytes });
+    let wanted = settings.ring.unwrap_or(if mode == Mode::Pool {
+        POOL_SIZE
+    } else {
+        settings.max_bytes
+    });
     // Blocks are counted in 32 bits. A limit below the header's size leaves room only to count events.
-    let (region, limited_by) = Region::reserve(file, path, wanted.clamp(SMALL, 1 << 48), mode == Mode::Grow)?;
+    let (region, limited_by) =
+        Region::reserve(file, path, wanted.clamp(SMALL, 1 << 48), mode == Mode::Grow)?;
     let layout = lay_out(mode, region.len());
-    let made = region.populate(0, layout.first_chunk()).map_err(|loss| io::Error::from_raw_os_error(loss.0 as i32));
+    let made = region
+        .populate(0, layout.first_chunk())
+        .map_err(|loss| io::Error::from_raw_os_error(loss.0 as i32));
     let tables = made.and_then(|_| os::map_pages(TABLES_SIZE).ok_or(ErrorKind::OutOfMemory.into()));
     // SAFETY: nobody else knows of the region.
     let tables = tables.inspect_err(|_| _ = unsafe { region.unmap() })?;
     // SAFETY: these are zeroed words that are only used as atomics, and `Log::unmap` ends their life.
-    let words =
-        |start: *mut u8, len: u64| unsafe { std::slice::from_raw_parts(start.cast::<AtomicU64>(), len as usize) };
+    let words = |start: *mut u8, len: u64| unsafe {
+        std::slice::from_raw_parts(start.cast::<AtomicU64>(), len as usize)
+    };
     let own = words(tables.as_ptr(), 2 * MAX_RANGE_SLOTS).split_at(MAX_RANGE_SLOTS as usize);
-    let in_file = words(region.start().wrapping_add(layout.range_table() as usize), layout.range_slots);
+    let in_file = words(
+        region.start().wrapping_add(layout.range_table() as usize),
+        layout.range_slots,
+    );
     let number = RECORDINGS.fetch_add(1, Relaxed) + 1;
     if number == 1 {
         os::on_fork(None, None, super::seat::disown_interrupted_events);
@@ -144,35 +167,91 @@ fn lay_out(mode: Mode, size: u64) -> Layout {
     let power_below = |number: u64| 1 << number.max(1).ilog2();
     let block = power_below(size / if mode == Mode::Grow { 16 } else { 64 }).clamp(SMALL, LARGEST);
     if mode == Mode::Grow {
-        return Layout { mode, block, ..Layout::default() };
+        return Layout {
+            mode,
+            block,
+            ..Layout::default()
+        };
     }
-    let range_slots = if mode == Mode::Ring { power_below(size / 512).min(MAX_RANGE_SLOTS) } else { 0 };
-    let small_slots = if block == SMALL { 0 } else { size / SMALL / if mode == Mode::Ring { 8 } else { 3 } };
-    let most = Layout { mode, block, small_slots, large_slots: size / block, range_slots };
-    Layout { large_slots: size.saturating_sub(most.chunk(small_slots)) / block, ..most }
+    let range_slots = if mode == Mode::Ring {
+        power_below(size / 512).min(MAX_RANGE_SLOTS)
+    } else {
+        0
+    };
+    let small_slots = if block == SMALL {
+        0
+    } else {
+        size / SMALL / if mode == Mode::Ring { 8 } else { 3 }
+    };
+    let most = Layout {
+        mode,
+        block,
+        small_slots,
+        large_slots: size / block,
+        range_slots,
+    };
+    Layout {
+        large_slots: size.saturating_sub(most.chunk(small_slots)) / block,
+        ..most
+    }
 }
 
 fn write_header(log: &Log, limited_by: u64, is_remote: bool) {
-    let Layout { mode, block, small_slots, large_slots, range_slots } = log.layout;
-    let flags = [(log.settings.is_late, flag::LATE), (is_remote, flag::REMOTE), (log.origin.is_some(), flag::CYCLES)];
+    let Layout {
+        mode,
+        block,
+        small_slots,
+        large_slots,
+        range_slots,
+    } = log.layout;
+    let flags = [
+        (log.settings.is_late, flag::LATE),
+        (is_remote, flag::REMOTE),
+        (log.origin.is_some(), flag::CYCLES),
+    ];
     let (started, wall) = now_on_both_clocks();
     let words = [
         (header::STARTED, started),
         (header::STARTED_WALL, wall),
-        (header::IDENTITY, u64::from(format::VERSION) | u64::from(log.creator) << 32),
+        (
+            header::IDENTITY,
+            u64::from(format::VERSION) | u64::from(log.creator) << 32,
+        ),
         (header::MODE, mode as u64),
-        (header::FLAGS, flags.iter().filter(|flag| flag.0).map(|flag| flag.1).sum()),
+        (
+            header::FLAGS,
+            flags.iter().filter(|flag| flag.0).map(|flag| flag.1).sum(),
+        ),
         (header::BLOCK, block),
         (header::SMALL_SLOTS, small_slots),
         (header::LARGE_SLOTS, large_slots),
         (header::RANGE_SLOTS, range_slots),
         (header::UNTIL, log.settings.until.unwrap_or(0)),
-        (header::LIMITED_BY, if mode == Mode::Grow { limited_by } else { limit::SETTING }),
+        (
+            header::LIMITED_BY,
+            if mode == Mode::Grow {
+                limited_by
+            } else {
+                limit::SETTING
+            },
+        ),
         // The first block has the header, and after that small chunks.
-        (header::BLOCKS, if mode == Mode::Grow { 1 | log.max_blocks << 32 } else { 0 }),
-        (header::SMALL_CURSOR, if mode == Mode::Grow { SMALL } else { 0 }),
+        (
+            header::BLOCKS,
+            if mode == Mode::Grow {
+                1 | log.max_blocks << 32
+            } else {
+                0
+            },
+        ),
+        (
+            header::SMALL_CURSOR,
+            if mode == Mode::Grow { SMALL } else { 0 },
+        ),
     ];
-    words.into_iter().for_each(|(index, value)| log.word(index).set(value));
+    words
+        .into_iter()
+        .for_each(|(index, value)| log.word(index).set(value));
     let mut facts = facts().into_bytes();
     facts.resize(header::FACTS.len(), 0);
     for (index, &word) in (header::FACTS.start / 8..).zip(facts.as_chunks().0) {
@@ -186,20 +265,38 @@ fn write_header(log: &Log, limited_by: u64, is_remote: bool) {
 fn now_on_both_clocks() -> (u64, u64) {
     let read = |_| {
         let before = nvtx_tool::now();
-        let wall = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_nanos() as u64;
+        let wall = SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .as_nanos() as u64;
         (nvtx_tool::now() - before, before, wall)
     };
-    (0..3).map(read).min().map_or((0, 0), |(_, before, wall)| (before, wall))
+    (0..3)
+        .map(read)
+        .min()
+        .map_or((0, 0), |(_, before, wall)| (before, wall))
 }
 
 fn program_name() -> String {
     let program = std::env::current_exe().unwrap_or_default();
-    program.file_name().unwrap_or_default().to_string_lossy().into()
+    program
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into()
 }
 
 /// What tells this process from the others of a job. The command line is last, since it may be cut.
 fn facts() -> String {
-    let rank = crate::settings::rank().map(|rank| format!("rank={rank}\0")).unwrap_or_default();
-    let arguments: String = std::env::args_os().map(|word| format!("argument={}\0", word.to_string_lossy())).collect();
-    format!("program={}\0host={}\0{rank}{arguments}", program_name(), system::host_name())
+    let rank = crate::settings::rank()
+        .map(|rank| format!("rank={rank}\0"))
+        .unwrap_or_default();
+    let arguments: String = std::env::args_os()
+        .map(|word| format!("argument={}\0", word.to_string_lossy()))
+        .collect();
+    format!(
+        "program={}\0host={}\0{rank}{arguments}",
+        program_name(),
+        system::host_name()
+    )
 }

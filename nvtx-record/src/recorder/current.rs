@@ -31,7 +31,11 @@ static TRIES_LEFT: AtomicU32 = AtomicU32::new(0);
 /// An event's try at unmapping the ended logs.
 #[inline]
 pub(super) fn tidy_up() {
-    if STILL_MAPPED.load(Relaxed) > 0 && TRIES_LEFT.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1)).is_ok() {
+    if STILL_MAPPED.load(Relaxed) > 0
+        && TRIES_LEFT
+            .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1))
+            .is_ok()
+    {
         let _error = os::KeptError::new();
         super::system::without_signals(unmap_if_unused);
     }
@@ -71,7 +75,10 @@ pub(super) fn with_log<R>(work: impl FnOnce(&Log) -> R) -> Option<R> {
 pub(super) fn begin(log: Log) -> Result<(), Box<Log>> {
     free_ended();
     let log = Box::into_raw(Box::new(log));
-    if CURRENT.compare_exchange(null_mut(), log, SeqCst, SeqCst).is_err() {
+    if CURRENT
+        .compare_exchange(null_mut(), log, SeqCst, SeqCst)
+        .is_err()
+    {
         // SAFETY: nobody else has seen the box.
         return Err(unsafe { Box::from_raw(log) });
     }
@@ -82,13 +89,18 @@ pub(super) fn begin(log: Log) -> Result<(), Box<Log>> {
 
 pub(super) fn outdate_desks() {
     // In a forked child the stamp has to rise above the parent's first.
-    Process::current().and(process::identity()).inspect(|identity| identity.outdate_desks());
+    Process::current()
+        .and(process::identity())
+        .inspect(|identity| identity.outdate_desks());
 }
 
 /// Ends the recording, if it is still this one. The caller must be holding the log.
 pub(super) fn end(log: &Log) {
     let address = from_ref(log).cast_mut();
-    if CURRENT.compare_exchange(address, null_mut(), SeqCst, SeqCst).is_err() {
+    if CURRENT
+        .compare_exchange(address, null_mut(), SeqCst, SeqCst)
+        .is_err()
+    {
         return;
     }
     outdate_desks();
@@ -106,12 +118,20 @@ pub(super) fn end(log: &Log) {
 }
 
 fn put_among_ended(log: *mut Log) -> bool {
-    ENDED.iter().any(|place| place.compare_exchange(null_mut(), log, Release, Relaxed).is_ok())
+    ENDED.iter().any(|place| {
+        place
+            .compare_exchange(null_mut(), log, Release, Relaxed)
+            .is_ok()
+    })
 }
 
 /// Takes each ended log in turn, and puts it back unless `deal` has freed it.
 fn for_each_ended(deal: impl Fn(*mut Log) -> Option<*mut Log>) {
-    for log in ENDED.iter().map(|place| place.swap(null_mut(), Acquire)).filter(|log| !log.is_null()) {
+    for log in ENDED
+        .iter()
+        .map(|place| place.swap(null_mut(), Acquire))
+        .filter(|log| !log.is_null())
+    {
         deal(log).map(put_among_ended);
     }
 }
@@ -124,7 +144,10 @@ pub(super) fn unmap_if_unused() -> bool {
         && let Some(process) = Process::current()
     {
         for_each_ended(|log| {
-            let is_used = process.seats.desks().any(|desk| desk.is_busy() && desk.log.load(SeqCst) == log);
+            let is_used = process
+                .seats
+                .desks()
+                .any(|desk| desk.is_busy() && desk.log.load(SeqCst) == log);
             // SAFETY: the log is ours to deal with, and no thread can come to use it any more.
             if !is_used && process.visitors.load(SeqCst) == 0 && unsafe { (*log).unmap() } {
                 STILL_MAPPED.fetch_sub(1, SeqCst);

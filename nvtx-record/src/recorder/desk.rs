@@ -151,7 +151,11 @@ impl Desk {
         old.state_when_taken.set(state);
         old.is_taken.store(true, Relaxed);
         old.stamp.set(OUTDATED);
-        self.stream.set(Stream { holds_chunk: false, filled: 0, ..old.stream.get() });
+        self.stream.set(Stream {
+            holds_chunk: false,
+            filled: 0,
+            ..old.stream.get()
+        });
         self.state.set(state);
         self.words.set(old.words.get());
         self.stop_appending();
@@ -201,24 +205,49 @@ impl Desk {
 
     /// The same for a record of `len` words, which the array has with zeros after them.
     #[inline(always)]
-    pub(super) fn append_first<const N: usize>(&self, len: usize, record: [u32; N], deeper: isize) -> Option<()> {
+    pub(super) fn append_first<const N: usize>(
+        &self,
+        len: usize,
+        record: [u32; N],
+        deeper: isize,
+    ) -> Option<()> {
         let state = self.state.get();
         if state.used() + N > self.limit.get() {
             return None;
         }
         // SAFETY: the chunk is this thread's, and has the room.
-        unsafe { self.words.get().add(state.used()).cast::<[u32; N]>().write(record.map(u32::to_le)) };
-        self.commit(state.with(len.min(N), record.into_iter().fold(0, u32::wrapping_add), deeper));
+        unsafe {
+            self.words
+                .get()
+                .add(state.used())
+                .cast::<[u32; N]>()
+                .write(record.map(u32::to_le))
+        };
+        self.commit(state.with(
+            len.min(N),
+            record.into_iter().fold(0, u32::wrapping_add),
+            deeper,
+        ));
         Some(())
     }
 
     /// Appends the record that `fill` drafts, if it fits.
     #[inline(always)]
-    pub(super) fn append_with<R>(&self, deeper: isize, fill: impl FnOnce(&mut Draft<'_>) -> R) -> Option<R> {
+    pub(super) fn append_with<R>(
+        &self,
+        deeper: isize,
+        fill: impl FnOnce(&mut Draft<'_>) -> R,
+    ) -> Option<R> {
         let state = self.state.get();
-        let room = self.limit.get().checked_sub(state.used()).filter(|&room| room > 0)?;
+        let room = self
+            .limit
+            .get()
+            .checked_sub(state.used())
+            .filter(|&room| room > 0)?;
         // SAFETY: the chunk is this thread's, and nothing else refers to its words after the last commit.
-        let mut draft = Draft::new(unsafe { std::slice::from_raw_parts_mut(self.words.get().add(state.used()), room) });
+        let mut draft = Draft::new(unsafe {
+            std::slice::from_raw_parts_mut(self.words.get().add(state.used()), room)
+        });
         let result = fill(&mut draft);
         let (len, sum) = draft.finish()?;
         self.commit(state.with(len, sum, deeper));

@@ -14,7 +14,11 @@ pub(super) struct Draft<'a> {
 impl<'a> Draft<'a> {
     #[inline(always)]
     pub(super) fn new(words: &'a mut [u32]) -> Self {
-        Self { words, len: 0, is_spoilt: false }
+        Self {
+            words,
+            len: 0,
+            is_spoilt: false,
+        }
     }
 
     /// How many words there are, and their sum.
@@ -38,7 +42,11 @@ impl<'a> Draft<'a> {
     /// How many more words fit.
     #[inline(always)]
     pub(super) fn room(&self) -> usize {
-        if self.is_spoilt { 0 } else { self.words.len() - self.len }
+        if self.is_spoilt {
+            0
+        } else {
+            self.words.len() - self.len
+        }
     }
 
     pub(super) fn spoil(&mut self) {
@@ -107,7 +115,10 @@ impl<'a> Draft<'a> {
     pub(super) fn displayed(&mut self, value: &dyn fmt::Display, limit: usize) -> &mut Self {
         let head = self.len;
         let room = self.words([0]).room();
-        let mut text = Bounded { room: &mut as_bytes_mut(&mut self.words[self.len..])[..limit.min(4 * room)], len: 0 };
+        let mut text = Bounded {
+            room: &mut as_bytes_mut(&mut self.words[self.len..])[..limit.min(4 * room)],
+            len: 0,
+        };
         let is_cut = fmt::write(&mut text, format_args!("{value}")).is_err();
         let len = text.len;
         self.is_spoilt |= is_cut && 4 * room < limit;
@@ -145,7 +156,11 @@ impl fmt::Write for Bounded<'_> {
         let fitting = cut_text(text, self.room.len() - self.len);
         self.room[self.len..][..fitting.len()].copy_from_slice(fitting.as_bytes());
         self.len += fitting.len();
-        if fitting.len() == text.len() { Ok(()) } else { Err(fmt::Error) }
+        if fitting.len() == text.len() {
+            Ok(())
+        } else {
+            Err(fmt::Error)
+        }
     }
 }
 

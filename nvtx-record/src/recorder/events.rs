@@ -45,8 +45,16 @@ impl Event for Mark<'_> {
 
     #[inline(always)]
     fn write(self, desk: &Desk, time: u32) -> Option<()> {
-        let Found::At(label) = labels::find(desk, &self.0)? else { return Some(()) };
-        append_short(desk, [short::MARK | time << 2, label], self.0.values, 0, |_| ())
+        let Found::At(label) = labels::find(desk, &self.0)? else {
+            return Some(());
+        };
+        append_short(
+            desk,
+            [short::MARK | time << 2, label],
+            self.0.values,
+            0,
+            |_| (),
+        )
     }
 
     fn domain(self) -> Option<DomainId> {
@@ -61,7 +69,14 @@ pub(super) struct Deferred<'a>(pub(super) &'a Call<'a>, pub(super) When);
 fn encode_half(which: Half) -> (u32, u64) {
     match which {
         Half::Push => (half::PUSH, 0),
-        Half::Pop { is_in_batch } => (if is_in_batch { half::POP_IN_BATCH } else { half::POP }, 0),
+        Half::Pop { is_in_batch } => (
+            if is_in_batch {
+                half::POP_IN_BATCH
+            } else {
+                half::POP
+            },
+            0,
+        ),
         Half::Start(id) => (half::START, id),
         Half::End(id) => (half::END, id),
     }
@@ -72,19 +87,37 @@ impl Event for Deferred<'_> {
     const UNRECORDED: () = ();
 
     fn write(self, desk: &Desk, _: u32) -> Option<()> {
-        let Self(call, When { start, end, track, half }) = self;
-        let Found::At(label) = labels::find(desk, call)? else { return Some(()) };
+        let Self(
+            call,
+            When {
+                start,
+                end,
+                track,
+                half,
+            },
+        ) = self;
+        let Found::At(label) = labels::find(desk, call)? else {
+            return Some(());
+        };
         let track = cut_text(track.unwrap_or(""), desk.log().longest_text);
         desk.append_with(0, |draft| {
-            draft.record(if half.is_some() { kind::HALF } else { kind::DEFERRED }, |body| {
-                match half.map(encode_half) {
-                    Some((which, id)) => body.words([which, label]).long(start).long(id),
-                    None => body.words([label]).long(start).long(end.unwrap_or(NO_TIME)),
-                };
-                values::write(desk, body.text(track), call.values);
-            });
+            draft.record(
+                if half.is_some() {
+                    kind::HALF
+                } else {
+                    kind::DEFERRED
+                },
+                |body| {
+                    match half.map(encode_half) {
+                        Some((which, id)) => body.words([which, label]).long(start).long(id),
+                        None => body.words([label]).long(start).long(end.unwrap_or(NO_TIME)),
+                    };
+                    values::write(desk, body.text(track), call.values);
+                },
+            );
         })?;
-        end.into_iter().for_each(|end| desk.check_triggers(label, call.domain, end - start));
+        end.into_iter()
+            .for_each(|end| desk.check_triggers(label, call.domain, end - start));
         Some(())
     }
 
@@ -105,14 +138,29 @@ impl Event for Sample<'_> {
     const UNRECORDED: () = ();
 
     fn write(self, desk: &Desk, time: u32) -> Option<()> {
-        let Self(Reading { domain, counter, time: own_time, scope }, values) = self;
+        let Self(
+            Reading {
+                domain,
+                counter,
+                time: own_time,
+                scope,
+            },
+            values,
+        ) = self;
         let call = Call::new(domain, Name::Text(counter.name.as_bytes()));
-        let Found::At(label) = labels::find(desk, &call)? else { return Some(()) };
+        let Found::At(label) = labels::find(desk, &call)? else {
+            return Some(());
+        };
         let time = own_time.unwrap_or(desk.clock.absolute(time));
-        let [unit, scope] = [counter.unit, scope].map(|text| cut_text(text.unwrap_or(""), desk.log().longest_text));
+        let [unit, scope] =
+            [counter.unit, scope].map(|text| cut_text(text.unwrap_or(""), desk.log().longest_text));
         desk.append_with(0, |draft| {
             draft.record(kind::SAMPLE, |body| {
-                values::write(desk, body.words([label]).long(time).text(unit).text(scope), values)
+                values::write(
+                    desk,
+                    body.words([label]).long(time).text(unit).text(scope),
+                    values,
+                )
             });
         })
     }
@@ -142,9 +190,23 @@ impl Event for PollLink<'_> {
 
     #[inline(always)]
     fn write(self, desk: &Desk, _: u32) -> Option<()> {
-        let Link { kind, domain, ids: [id, _], .. } = self.0;
+        let Link {
+            kind,
+            domain,
+            ids: [id, _],
+            ..
+        } = self.0;
         // If the push was left out, its domain has no open range for the reader to tie this to.
-        desk.append([long_head(kind::LINK, 16), kind, domain.0, id as u32, (id >> 32) as u32], 0)
+        desk.append(
+            [
+                long_head(kind::LINK, 16),
+                kind,
+                domain.0,
+                id as u32,
+                (id >> 32) as u32,
+            ],
+            0,
+        )
     }
 
     fn domain(self) -> Option<DomainId> {
@@ -162,7 +224,10 @@ impl Event for Link<'_> {
         }
         desk.append_with(0, |draft| {
             draft.record(kind::LINK, |body| {
-                body.words([self.kind, self.domain.0]).long(self.ids[0]).long(self.ids[1]).words([time]);
+                body.words([self.kind, self.domain.0])
+                    .long(self.ids[0])
+                    .long(self.ids[1])
+                    .words([time]);
                 values::write(desk, body, self.values);
             });
         })
@@ -187,7 +252,11 @@ impl Event for ThreadName<'_> {
 
     fn write(self, desk: &Desk, _: u32) -> Option<()> {
         let name = cut_text(self.1, desk.log().longest_text);
-        desk.append_with(0, |draft| draft.record(kind::THREAD_NAME, |body| _ = body.words([self.0]).text(name)))
+        desk.append_with(0, |draft| {
+            draft.record(kind::THREAD_NAME, |body| {
+                _ = body.words([self.0]).text(name)
+            })
+        })
     }
 
     fn domain(self) -> Option<DomainId> {
@@ -213,6 +282,8 @@ impl Desk {
         let name = labels::name_in(labels::definition(self.written(), label)?)?;
         let triggers = (0..=u8::MAX).zip(&self.log().settings.triggers);
         let watching = triggers.filter(|(_, trigger)| trigger.watches(name, domain.name()));
-        watching.min_by_key(|(_, trigger)| trigger.nanos).map(|(number, _)| number)
+        watching
+            .min_by_key(|(_, trigger)| trigger.nanos)
+            .map(|(number, _)| number)
     }
 }

@@ -44,13 +44,16 @@ struct Key<'a> {
 impl Labels {
     /// Forgets all labels, for a chunk of this size.
     pub(super) fn clear(&self, chunk_size: u32) {
-        self.mask.set((chunk_size as usize / 32).clamp(2, MAX_ENTRIES) - 1);
+        self.mask
+            .set((chunk_size as usize / 32).clamp(2, MAX_ENTRIES) - 1);
         self.last_site.set(0);
         self.forget();
     }
 
     fn forget(&self) {
-        self.entries[..=self.mask.get()].iter().for_each(|entry| entry.set(0));
+        self.entries[..=self.mask.get()]
+            .iter()
+            .for_each(|entry| entry.set(0));
         self.count.set(0);
     }
 
@@ -65,7 +68,10 @@ impl Labels {
                 return Err(index);
             }
             let place = entry & 0xFFFF;
-            if entry >> 16 == (hash >> 48) as u32 && written.get(place as usize..).is_some_and(|words| key.is_in(words))
+            if entry >> 16 == (hash >> 48) as u32
+                && written
+                    .get(place as usize..)
+                    .is_some_and(|words| key.is_in(words))
             {
                 return Ok(place);
             }
@@ -86,12 +92,21 @@ impl<'a> Key<'a> {
     fn of(call: &Call<'a>) -> Self {
         let (handle, text) = match call.name {
             // No handle that we gave is 0 or too large, so all of those may be one label.
-            Name::Registered(handle) => (u32::try_from(handle).ok().filter(|&handle| handle != 0).unwrap_or(1), None),
+            Name::Registered(handle) => (
+                u32::try_from(handle)
+                    .ok()
+                    .filter(|&handle| handle != 0)
+                    .unwrap_or(1),
+                None,
+            ),
             Name::Text(text) => (0, Some(text)),
             Name::AtSite(text, site) => (site as u32 | AT_SITE, Some(text)),
         };
         let domain = call.domain.0 | call.color.map_or(0, |_| HAS_COLOR);
-        Self { attributes: [domain, call.category, call.color.unwrap_or(0), handle], text }
+        Self {
+            attributes: [domain, call.category, call.color.unwrap_or(0), handle],
+            text,
+        }
     }
 
     /// Whether it is text and nothing else, which has a shorter record.
@@ -104,13 +119,21 @@ impl<'a> Key<'a> {
     fn hash(self) -> u64 {
         let [domain, category, color, handle] = self.attributes.map(u64::from);
         // A renamed category then misses, and is defined again.
-        let category = if category == 0 { 0 } else { category ^ u64::from(category_changes()) << 20 };
+        let category = if category == 0 {
+            0
+        } else {
+            category ^ u64::from(category_changes()) << 20
+        };
         let attributes = (handle | domain << 32) ^ (category | color << 32).rotate_left(13);
-        let Some(text) = self.text else { return attributes.wrapping_mul(MIXER) };
+        let Some(text) = self.text else {
+            return attributes.wrapping_mul(MIXER);
+        };
         let (first, last) = ends(text);
         let mut hash = attributes ^ first ^ text.len() as u64;
         if text.len() > 16 {
-            hash = text.as_chunks().0[1..].iter().fold(hash, |hash, &word| fold(hash, u64::from_le_bytes(word)));
+            hash = text.as_chunks().0[1..]
+                .iter()
+                .fold(hash, |hash, &word| fold(hash, u64::from_le_bytes(word)));
         }
         fold(hash, last).wrapping_mul(MIXER)
     }
@@ -119,18 +142,25 @@ impl<'a> Key<'a> {
     #[inline(always)]
     fn is_in(self, words: &[u32]) -> bool {
         let is_named = |text: &[u8], from: usize| {
-            let name = words.get(from..).and_then(|words| as_bytes(words).get(..text.len()));
+            let name = words
+                .get(from..)
+                .and_then(|words| as_bytes(words).get(..text.len()));
             name.is_some_and(|name| is_same(name, text))
         };
         if let Some(text) = self.text.filter(|_| self.is_plain()) {
-            return words.first() == Some(&long_head(kind::NAME, text.len()).to_le()) && is_named(text, 1);
+            return words.first() == Some(&long_head(kind::NAME, text.len()).to_le())
+                && is_named(text, 1);
         }
-        let Some(&[head, domain, category, color, handle, len]) = words.first_chunk() else { return false };
+        let Some(&[head, domain, category, color, handle, len]) = words.first_chunk() else {
+            return false;
+        };
         let theirs = [domain, category, color, handle].map(u32::from_le);
         let difference = (0..4).fold(0, |all, index| all | theirs[index] ^ self.attributes[index]);
         difference == 0
             && u32::from_le(head) as u8 == long_head(kind::LABEL, 0) as u8
-            && self.text.is_none_or(|text| u32::from_le(len) as usize == text.len() && is_named(text, NAME_LEN_AT + 1))
+            && self.text.is_none_or(|text| {
+                u32::from_le(len) as usize == text.len() && is_named(text, NAME_LEN_AT + 1)
+            })
     }
 }
 
@@ -139,7 +169,9 @@ impl<'a> Key<'a> {
 fn is_same(a: &[u8], b: &[u8]) -> bool {
     match b.len() {
         ..=16 => ends(a) == ends(b),
-        17..=32 => a.first_chunk::<16>() == b.first_chunk() && a.last_chunk::<16>() == b.last_chunk(),
+        17..=32 => {
+            a.first_chunk::<16>() == b.first_chunk() && a.last_chunk::<16>() == b.last_chunk()
+        }
         _ => a == b,
     }
 }
@@ -156,9 +188,16 @@ fn ends(text: &[u8]) -> (u64, u64) {
     if let (Some(&first), Some(&last)) = (text.first_chunk(), text.last_chunk()) {
         (u64::from_le_bytes(first), u64::from_le_bytes(last))
     } else if let (Some(&first), Some(&last)) = (text.first_chunk(), text.last_chunk()) {
-        (u32::from_le_bytes(first).into(), u32::from_le_bytes(last).into())
+        (
+            u32::from_le_bytes(first).into(),
+            u32::from_le_bytes(last).into(),
+        )
     } else {
-        (text.iter().rfold(0, |bytes, &byte| bytes << 8 | u64::from(byte)), 0)
+        (
+            text.iter()
+                .rfold(0, |bytes, &byte| bytes << 8 | u64::from(byte)),
+            0,
+        )
     }
 }
 
@@ -172,7 +211,10 @@ pub(super) fn find(desk: &Desk, call: &Call<'_>) -> Option<Found> {
         Err(index) => {
             let [domain, category, _, site] = key.attributes;
             let is_known_site = site == 0 || site == desk.labels.last_site.get();
-            match key.text.filter(|text| domain | category == 0 && is_known_site && text.len() <= 16) {
+            match key
+                .text
+                .filter(|text| domain | category == 0 && is_known_site && text.len() <= 16)
+            {
                 Some(text) => define_short(desk, text, site, hash, index),
                 None => define(desk, *call, hash, index),
             }
@@ -186,19 +228,34 @@ pub(super) fn find(desk: &Desk, call: &Call<'_>) -> Option<Found> {
 fn define_short(desk: &Desk, text: &[u8], site: u32, hash: u64, index: usize) -> Option<Found> {
     let (len, (first, last)) = (text.len(), ends(text));
     if (first | last) & 0x8080_8080_8080_8080 != 0 || !desk.log().keeps(DomainId::GLOBAL) {
-        let name = if site == 0 { Name::Text(text) } else { Name::AtSite(text, (site & !AT_SITE) as usize) };
+        let name = if site == 0 {
+            Name::Text(text)
+        } else {
+            Name::AtSite(text, (site & !AT_SITE) as usize)
+        };
         return define(desk, Call::new(DomainId::GLOBAL, name), hash, index);
     }
     // The two ends overlap, and agree where they do.
-    let overlap = if len < 8 { len.saturating_sub(4) } else { len - 8 };
+    let overlap = if len < 8 {
+        len.saturating_sub(4)
+    } else {
+        len - 8
+    };
     let bytes = u128::from(first) | u128::from(last) << (8 * overlap);
-    let ([a, b, c, d], words) = ([0, 32, 64, 96].map(|shift| (bytes >> shift) as u32), len.div_ceil(4));
+    let ([a, b, c, d], words) = (
+        [0, 32, 64, 96].map(|shift| (bytes >> shift) as u32),
+        len.div_ceil(4),
+    );
     let place = desk.state.get().used() as u32;
     if site == 0 {
         desk.append_first(1 + words, [long_head(kind::NAME, len), a, b, c, d], 0)?;
     } else {
         let head = long_head(kind::LABEL, 4 * (NAME_LEN_AT + words));
-        desk.append_first(NAME_LEN_AT + 1 + words, [head, 0, 0, 0, site, len as u32, a, b, c, d], 0)?;
+        desk.append_first(
+            NAME_LEN_AT + 1 + words,
+            [head, 0, 0, 0, site, len as u32, a, b, c, d],
+            0,
+        )?;
     }
     desk.labels.remember(index, hash, place);
     Some(Found::At(place))
@@ -213,9 +270,14 @@ fn define(desk: &Desk, call: Call<'_>, hash: u64, index: usize) -> Option<Found>
         find(desk, &Call::new(call.domain, Name::Registered(site)))?;
         desk.labels.last_site.set(site as u32 | AT_SITE);
     }
-    let place = call.with_name(|name| write(desk, &call, cut_text(name, desk.log().longest_text)))?;
+    let place =
+        call.with_name(|name| write(desk, &call, cut_text(name, desk.log().longest_text)))?;
     // A name that had to be mended will never match, and would only lengthen the search.
-    if desk.written().get(place as usize..).is_some_and(|words| Key::of(&call).is_in(words)) {
+    if desk
+        .written()
+        .get(place as usize..)
+        .is_some_and(|words| Key::of(&call).is_in(words))
+    {
         desk.labels.remember(index, hash, place);
     }
     Some(Found::At(place))
@@ -225,10 +287,15 @@ fn write(desk: &Desk, call: &Call<'_>, name: &str) -> Option<u32> {
     let (key, place) = (Key::of(call), desk.state.get().used() as u32);
     if key.is_plain() {
         let head = long_head(kind::NAME, name.len());
-        return desk.append_with(0, |draft| _ = draft.words([head]).bytes(name.as_bytes())).map(|()| place);
+        return desk
+            .append_with(0, |draft| _ = draft.words([head]).bytes(name.as_bytes()))
+            .map(|()| place);
     }
-    let category = (call.category != 0).then(|| call.domain.category_name(call.category)).flatten();
-    let others = [call.domain.name(), category.unwrap_or("")].map(|text| cut_text(text, desk.log().longest_text));
+    let category = (call.category != 0)
+        .then(|| call.domain.category_name(call.category))
+        .flatten();
+    let others = [call.domain.name(), category.unwrap_or("")]
+        .map(|text| cut_text(text, desk.log().longest_text));
     desk.append_with(0, |draft| {
         draft.record(kind::LABEL, |body| {
             body.words(key.attributes).text(name);
@@ -250,9 +317,14 @@ pub(super) fn definition(written: &[u32], place: u32) -> Option<&[u32]> {
 pub(super) fn name_in(definition: &[u32]) -> Option<&[u8]> {
     let head = u32::from_le(*definition.first()?);
     let is_plain = head as u8 == long_head(kind::NAME, 0) as u8;
-    let (len, from) =
-        if is_plain { (head >> 8, 1) } else { (u32::from_le(*definition.get(NAME_LEN_AT)?), NAME_LEN_AT + 1) };
+    let (len, from) = if is_plain {
+        (head >> 8, 1)
+    } else {
+        (u32::from_le(*definition.get(NAME_LEN_AT)?), NAME_LEN_AT + 1)
+    };
     let text = as_bytes(definition.get(from..)?).get(..len as usize)?;
-    let origin = text.windows(ORIGIN_FOLLOWS.len()).position(|part| part == ORIGIN_FOLLOWS.as_bytes());
+    let origin = text
+        .windows(ORIGIN_FOLLOWS.len())
+        .position(|part| part == ORIGIN_FOLLOWS.as_bytes());
     Some(&text[..origin.unwrap_or(text.len())])
 }

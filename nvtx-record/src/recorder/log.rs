@@ -73,12 +73,16 @@ impl Word<'_> {
     }
 
     pub(super) fn replace_if(self, expected: u64, value: u64) -> bool {
-        self.0.compare_exchange(expected.to_le(), value.to_le(), AcqRel, Acquire).is_ok()
+        self.0
+            .compare_exchange(expected.to_le(), value.to_le(), AcqRel, Acquire)
+            .is_ok()
     }
 
     /// Gives the new value.
     pub(super) fn update(self, change: impl Fn(u64) -> u64) -> u64 {
-        let before = self.0.fetch_update(AcqRel, Acquire, |old| Some(change(u64::from_le(old)).to_le()));
+        let before = self.0.fetch_update(AcqRel, Acquire, |old| {
+            Some(change(u64::from_le(old)).to_le())
+        });
         change(u64::from_le(before.unwrap_or_default()))
     }
 
@@ -118,13 +122,24 @@ impl Log {
     }
 
     pub(super) fn shortest_trigger(&self) -> u64 {
-        self.settings.triggers.iter().map(|trigger| trigger.nanos).min().unwrap_or(u64::MAX)
+        self.settings
+            .triggers
+            .iter()
+            .map(|trigger| trigger.nanos)
+            .min()
+            .unwrap_or(u64::MAX)
     }
 
     #[cold]
     pub(super) fn fire_if_longer(&self, trigger: u8, duration: u64) {
-        if self.settings.triggers.get(usize::from(trigger)).is_some_and(|trigger| duration > trigger.nanos) {
-            self.word(header::LAST_TRIGGER).set(duration << 8 | u64::from(trigger));
+        if self
+            .settings
+            .triggers
+            .get(usize::from(trigger))
+            .is_some_and(|trigger| duration > trigger.nanos)
+        {
+            self.word(header::LAST_TRIGGER)
+                .set(duration << 8 | u64::from(trigger));
             self.word(header::TRIGGERED).add(1);
         }
     }
@@ -142,13 +157,21 @@ impl Log {
             AcqRel,
             Acquire,
         );
-        joined.inspect(|_| process.large_chunks.store(0, Relaxed)).map_or_else(|other| other as u32, |_| serial)
+        joined
+            .inspect(|_| process.large_chunks.store(0, Relaxed))
+            .map_or_else(|other| other as u32, |_| serial)
     }
 
     pub(super) fn admission(&self, now: u64) -> Admission {
-        let (phase, until) = (self.word(header::PHASE).get(), self.settings.until.unwrap_or(u64::MAX));
+        let (phase, until) = (
+            self.word(header::PHASE).get(),
+            self.settings.until.unwrap_or(u64::MAX),
+        );
         match () {
-            () if phase == phase::OVER || now > until.saturating_add(GRACE) || self.is_abandoned(now) => {
+            () if phase == phase::OVER
+                || now > until.saturating_add(GRACE)
+                || self.is_abandoned(now) =>
+            {
                 Admission::Over
             }
             () if phase == phase::FINISHING || now >= until => Admission::Finishing,
@@ -159,7 +182,10 @@ impl Log {
     }
 
     pub(super) fn is_taking_events(&self) -> bool {
-        matches!(self.admission(nvtx_tool::now()), Admission::Open | Admission::Full)
+        matches!(
+            self.admission(nvtx_tool::now()),
+            Admission::Open | Admission::Full
+        )
     }
 
     /// Says whether the recording is waiting for those ranges.
@@ -195,7 +221,10 @@ impl Log {
     pub(super) fn note_failure(&self, loss: Loss, began: u64) {
         let now = nvtx_tool::now();
         self.notes.failure.store(loss.0, Relaxed);
-        self.notes.retry_at.store(now + (20 * now.saturating_sub(began)).min(1_000_000), Release);
+        self.notes.retry_at.store(
+            now + (20 * now.saturating_sub(began)).min(1_000_000),
+            Release,
+        );
     }
 
     pub(super) fn recent_failure(&self, now: u64) -> Option<Loss> {
@@ -209,7 +238,10 @@ impl Log {
                 || self.word(index).replace_if(0, loss.0)
                 || self.word(index).get() == loss.0
         };
-        let pair = header::LOSSES.step_by(2).find(is_for_it).unwrap_or(header::LOSSES.end - 2);
+        let pair = header::LOSSES
+            .step_by(2)
+            .find(is_for_it)
+            .unwrap_or(header::LOSSES.end - 2);
         self.word(pair + 1).add(1);
     }
 

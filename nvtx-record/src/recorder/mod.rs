@@ -103,7 +103,16 @@ trait Event: Copy {
 #[inline(always)]
 fn record<E: Event>(event: E) -> E::Answer {
     if let Some(desk) = seat::own_desk().filter(|desk| desk.occupy()) {
-        let time = desk.is_current().then(|| if E::IS_TIMED { desk.clock.now() } else { Some(0) }).flatten();
+        let time = desk
+            .is_current()
+            .then(|| {
+                if E::IS_TIMED {
+                    desk.clock.now()
+                } else {
+                    Some(0)
+                }
+            })
+            .flatten();
         let answer = time.and_then(
             #[inline(always)]
             |time| event.write(desk, time),
@@ -161,14 +170,21 @@ impl Receiver for Recorder {
 
     fn wants(domain: DomainId) -> bool {
         let at_desk = |desk: &Desk| {
-            desk.leave((desk.is_current() && desk.clock.now().is_some()).then(|| desk.log().keeps(domain)))
+            desk.leave(
+                (desk.is_current() && desk.clock.now().is_some()).then(|| desk.log().keeps(domain)),
+            )
         };
-        let known = seat::own_desk().filter(|desk| desk.occupy()).and_then(at_desk);
+        let known = seat::own_desk()
+            .filter(|desk| desk.occupy())
+            .and_then(at_desk);
         // A program that asks before each event makes none that would notice the recording's end.
         // One that is yet to begin says yes, since Python's client asks only once.
-        let will_take = |log: &log::Log| log.is_taking_events() || nvtx_tool::now() < log.settings.from;
+        let will_take =
+            |log: &log::Log| log.is_taking_events() || nvtx_tool::now() < log.settings.from;
         let look = || current::with_log(|log| will_take(log).then(|| log.keeps(domain))).flatten();
-        known.or_else(look).unwrap_or_else(|| (control::is_recording(), false).1)
+        known
+            .or_else(look)
+            .unwrap_or_else(|| (control::is_recording(), false).1)
     }
 
     fn fault(fault: Fault) {

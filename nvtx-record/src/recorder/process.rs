@@ -32,7 +32,10 @@ pub(super) fn identity() -> Option<&'static Identity<Process>> {
     if PAGE.load(Acquire).is_null() {
         let page = os::map_pages(size_of::<Page>())?;
         let is_wiped = system::wipe_on_fork(page);
-        if PAGE.compare_exchange(null_mut(), page.as_ptr().cast(), AcqRel, Acquire).is_ok() {
+        if PAGE
+            .compare_exchange(null_mut(), page.as_ptr().cast(), AcqRel, Acquire)
+            .is_ok()
+        {
             IS_WIPED.store(is_wiped, Release);
         }
     }
@@ -49,8 +52,12 @@ impl Process {
     /// `None` if there is no memory for it.
     pub(super) fn current() -> Option<&'static Self> {
         // SAFETY: a `Process` lasts, in a forked child too.
-        let is_own = |process: *mut Self| forks_show_in_stamp() || unsafe { (*process).id } == os::process_id();
-        let process = identity()?.current(&BIRTHS, is_own, || lasting::keep(Self::new()).map(std::ptr::from_mut))?;
+        let is_own = |process: *mut Self| {
+            forks_show_in_stamp() || unsafe { (*process).id } == os::process_id()
+        };
+        let process = identity()?.current(&BIRTHS, is_own, || {
+            lasting::keep(Self::new()).map(std::ptr::from_mut)
+        })?;
         // SAFETY: as above.
         Some(unsafe { &*process })
     }

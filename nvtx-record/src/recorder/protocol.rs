@@ -26,8 +26,14 @@ impl<P> Identity<P> {
             return Some(known);
         }
         let fresh = make()?;
-        self.stamp.fetch_max(u64::from(births.fetch_add(1, Relaxed) + 1) << 32, SeqCst);
-        Some(self.process.compare_exchange(known, fresh, AcqRel, Acquire).err().unwrap_or(fresh))
+        self.stamp
+            .fetch_max(u64::from(births.fetch_add(1, Relaxed) + 1) << 32, SeqCst);
+        Some(
+            self.process
+                .compare_exchange(known, fresh, AcqRel, Acquire)
+                .err()
+                .unwrap_or(fresh),
+        )
     }
 
     /// Sends every thread to the slow path at its next event.
@@ -44,7 +50,11 @@ impl Owner {
     /// been given the id of one that ended.
     pub(super) fn take_over(&self, thread: u32, has_ended: impl FnOnce(u32) -> bool) -> bool {
         let owner = self.0.load(Acquire);
-        (owner == thread || has_ended(owner)) && self.0.compare_exchange(owner, thread, AcqRel, Relaxed).is_ok()
+        (owner == thread || has_ended(owner))
+            && self
+                .0
+                .compare_exchange(owner, thread, AcqRel, Relaxed)
+                .is_ok()
     }
 }
 
@@ -52,7 +62,10 @@ impl Owner {
 /// holder wrote then comes before all that the caller will.
 pub(super) fn take_slot(state: &AtomicU64, holder: u64, is_free: impl FnOnce(u64) -> bool) -> bool {
     let before = state.load(Relaxed);
-    is_free(before) && state.compare_exchange(before, holder, Acquire, Relaxed).is_ok()
+    is_free(before)
+        && state
+            .compare_exchange(before, holder, Acquire, Relaxed)
+            .is_ok()
 }
 
 pub(super) fn give_up_slot(state: &AtomicU64, sealed: u64) {

@@ -43,7 +43,10 @@ impl Ranges {
     pub(super) fn copy_from(&self, other: &Self) {
         self.next_id.set(0);
         self.len.set(other.len.get());
-        self.started.iter().zip(other.listed()).for_each(|(ours, theirs)| ours.set(theirs.get()));
+        self.started
+            .iter()
+            .zip(other.listed())
+            .for_each(|(ours, theirs)| ours.set(theirs.get()));
     }
 
     pub(super) fn listed(&self) -> &[Cell<(u64, Kept)>] {
@@ -52,8 +55,18 @@ impl Ranges {
 
     /// Drops the ranges that have ended from the list. Signals must be blocked.
     pub(super) fn prune(&self, desk: &Desk) {
-        let open = self.listed().iter().map(Cell::get).filter(|&(id, _)| desk.log().range_slot(id).load(Relaxed) == id);
-        self.len.set(self.started.iter().zip(open).map(|(place, range)| place.set(range)).count());
+        let open = self
+            .listed()
+            .iter()
+            .map(Cell::get)
+            .filter(|&(id, _)| desk.log().range_slot(id).load(Relaxed) == id);
+        self.len.set(
+            self.started
+                .iter()
+                .zip(open)
+                .map(|(place, range)| place.set(range))
+                .count(),
+        );
     }
 
     #[inline(always)]
@@ -73,14 +86,22 @@ impl Ranges {
     fn make_room(&self, desk: &Desk) {
         if self.patience.replace(self.patience.get().saturating_sub(1)) == 0 {
             desk.undisturbed(|| self.prune(desk));
-            self.patience.set(if self.len.get() > CAPACITY - 64 { 64 } else { 0 });
+            self.patience.set(if self.len.get() > CAPACITY - 64 {
+                64
+            } else {
+                0
+            });
         }
     }
 
     /// Most ranges end on their own thread, in the reverse order of their starts.
     #[inline(always)]
     fn remove_if_last(&self, id: u64) {
-        if self.started.get(self.len.get().wrapping_sub(1)).is_some_and(|last| last.get().0 == id) {
+        if self
+            .started
+            .get(self.len.get().wrapping_sub(1))
+            .is_some_and(|last| last.get().0 == id)
+        {
             self.len.set(self.len.get() - 1);
         }
     }
@@ -90,7 +111,8 @@ impl Desk {
     #[inline(always)]
     fn id_origin(&self) -> u64 {
         let stream = self.stream.get();
-        (u64::from(stream.recording - 1) + 1021 * u64::from(stream.process_serial - 1)) & ORIGIN_MASK
+        (u64::from(stream.recording - 1) + 1021 * u64::from(stream.process_serial - 1))
+            & ORIGIN_MASK
     }
 
     /// A new id with these flags, entered in the table if that has room.
@@ -100,11 +122,17 @@ impl Desk {
         for _ in 0..2 * ID_BLOCK {
             let mut number = self.ranges.next_id.get();
             if number.is_multiple_of(ID_BLOCK) {
-                number = (self.log().word(header::LAST_RANGE).add(ID_BLOCK) % (1 << COUNTING_BITS)).max(1);
+                number = (self.log().word(header::LAST_RANGE).add(ID_BLOCK) % (1 << COUNTING_BITS))
+                    .max(1);
             }
             self.ranges.next_id.set(number + 1);
             id = number | self.id_origin() << COUNTING_BITS | flags;
-            if self.log().range_slot(id).compare_exchange(0, id, Relaxed, Relaxed).is_ok() {
+            if self
+                .log()
+                .range_slot(id)
+                .compare_exchange(0, id, Relaxed, Relaxed)
+                .is_ok()
+            {
                 return id;
             }
         }
@@ -135,32 +163,74 @@ impl Event for Start<'_> {
 
     #[inline(always)]
     fn write(self, desk: &Desk, time: u32) -> Option<u64> {
-        let Found::At(label) = labels::find(desk, &self.0)? else { return Some(Self::UNRECORDED) };
+        let Found::At(label) = labels::find(desk, &self.0)? else {
+            return Some(Self::UNRECORDED);
+        };
         let has_triggers = desk.shortest_trigger.get() != u64::MAX;
-        let trigger = has_triggers.then(|| desk.trigger_for(label, self.0.domain)).flatten();
-        let span = if matches!(self.0.values, Values::Number(Number::Span { .. })) { SPAN } else { 0 };
-        let (id, values_at) =
-            (desk.new_range_id(trigger.map_or(span, |_| WATCHED | span)), desk.state.get().used() + 5);
+        let trigger = has_triggers
+            .then(|| desk.trigger_for(label, self.0.domain))
+            .flatten();
+        let span = if matches!(self.0.values, Values::Number(Number::Span { .. })) {
+            SPAN
+        } else {
+            0
+        };
+        let (id, values_at) = (
+            desk.new_range_id(trigger.map_or(span, |_| WATCHED | span)),
+            desk.state.get().used() + 5,
+        );
         let body = [time, label, id as u32, (id >> 32) as u32];
         let written = match self.0.values {
-            Values::None => desk.append([long_head(kind::START, 16), body[0], body[1], body[2], body[3]], 0),
+            Values::None => desk.append(
+                [
+                    long_head(kind::START, 16),
+                    body[0],
+                    body[1],
+                    body[2],
+                    body[3],
+                ],
+                0,
+            ),
             Values::Number(number) => {
                 let [tag, low, high] = values::scalar(number);
-                desk.append([long_head(kind::START, 28), body[0], body[1], body[2], body[3], tag, low, high], 0)
+                desk.append(
+                    [
+                        long_head(kind::START, 28),
+                        body[0],
+                        body[1],
+                        body[2],
+                        body[3],
+                        tag,
+                        low,
+                        high,
+                    ],
+                    0,
+                )
             }
             values => desk.append_with(0, |draft| {
-                draft.record(kind::START, |draft| values::write(desk, draft.words(body), values))
+                draft.record(kind::START, |draft| {
+                    values::write(desk, draft.words(body), values)
+                })
             }),
         };
         if written.is_none() || !desk.was_seen() {
             desk.forget_range(id);
             return None;
         }
-        let (time, values_len) = (desk.clock.absolute(time), (desk.state.get().used() - values_at) as u32);
+        let (time, values_len) = (
+            desk.clock.absolute(time),
+            (desk.state.get().used() - values_at) as u32,
+        );
         if let Some(trigger) = trigger.filter(|_| id & WATCHED != 0) {
-            desk.log().watch_slot(id).store(time << 8 | u64::from(trigger), Relaxed);
+            desk.log()
+                .watch_slot(id)
+                .store(time << 8 | u64::from(trigger), Relaxed);
         }
-        desk.ranges.add(desk, id, Kept::new(time, label | values_len << 16, values_at));
+        desk.ranges.add(
+            desk,
+            id,
+            Kept::new(time, label | values_len << 16, values_at),
+        );
         Some(id)
     }
 
@@ -190,16 +260,23 @@ impl Event for End<'_> {
         }
         let body = [time, id as u32, (id >> 32) as u32];
         match values {
-            Values::None => desk.append([long_head(kind::END, 12), body[0], body[1], body[2]], 0)?,
+            Values::None => {
+                desk.append([long_head(kind::END, 12), body[0], body[1], body[2]], 0)?
+            }
             _ => desk.append_with(0, |draft| {
-                draft.record(kind::END, |draft| values::write(desk, draft.words(body), values))
+                draft.record(kind::END, |draft| {
+                    values::write(desk, draft.words(body), values)
+                })
             })?,
         }
         // An end that is to be written again must find its range still open.
         if desk.was_seen() {
             if id & WATCHED != 0 {
                 let watch = desk.log().watch_slot(id).load(Relaxed);
-                desk.log().fire_if_longer(watch as u8, (desk.clock.absolute(time) << 8).saturating_sub(watch) >> 8);
+                desk.log().fire_if_longer(
+                    watch as u8,
+                    (desk.clock.absolute(time) << 8).saturating_sub(watch) >> 8,
+                );
             }
             desk.forget_range(id);
             desk.ranges.remove_if_last(id);

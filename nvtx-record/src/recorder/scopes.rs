@@ -44,36 +44,48 @@ impl Scopes {
         self.beyond.set(other.beyond.get());
         self.has_overflowed.set(other.has_overflowed.get());
         self.undisturbed.set(other.undisturbed.get());
-        self.stack.iter().zip(&other.stack).take(depth).for_each(|(ours, theirs)| ours.set(theirs.get()));
+        self.stack
+            .iter()
+            .zip(&other.stack)
+            .take(depth)
+            .for_each(|(ours, theirs)| ours.set(theirs.get()));
     }
 
     /// The position of the domain's innermost range among the first `depth`.
     #[inline(always)]
     fn innermost(&self, domain: DomainId, depth: usize) -> Option<usize> {
-        self.stack.get(..depth)?.iter().rposition(|scope| scope.get().domain == domain)
+        self.stack
+            .get(..depth)?
+            .iter()
+            .rposition(|scope| scope.get().domain == domain)
     }
 
     /// The depth in its domain that a new range has.
     #[inline(always)]
     fn next_depth(&self, domain: DomainId, depth: usize) -> c_int {
-        self.innermost(domain, depth).map_or(0, |position| self.stack[position].get().depth + 1)
+        self.innermost(domain, depth)
+            .map_or(0, |position| self.stack[position].get().depth + 1)
     }
 
     /// Counts a range that the stack has no room for, and gives its depth.
     fn push_beyond(&self, domain: DomainId) -> c_int {
         self.has_overflowed.set(true);
         let beyond = self.beyond.replace(self.beyond.get().saturating_add(1));
-        self.next_depth(domain, STACK_CAPACITY).saturating_add_unsigned(beyond)
+        self.next_depth(domain, STACK_CAPACITY)
+            .saturating_add_unsigned(beyond)
     }
 
     fn pop_beyond(&self, domain: DomainId, depth: usize) -> c_int {
         self.beyond.set(self.beyond.get().saturating_sub(1));
-        self.next_depth(domain, depth).saturating_add_unsigned(self.beyond.get())
+        self.next_depth(domain, depth)
+            .saturating_add_unsigned(self.beyond.get())
     }
 
     /// Takes a range out, and moves those above it down.
     fn remove(&self, position: usize, depth: usize) {
-        self.stack[position..depth].windows(2).for_each(|pair| pair[0].set(pair[1].get()));
+        self.stack[position..depth]
+            .windows(2)
+            .for_each(|pair| pair[0].set(pair[1].get()));
     }
 }
 
@@ -88,13 +100,21 @@ impl Event for Push<'_> {
     #[inline(always)]
     fn write(self, desk: &Desk, time: u32) -> Option<c_int> {
         let Self(call @ Call { domain, .. }) = self;
-        let Found::At(label) = labels::find(desk, &call)? else { return Some(Self::UNRECORDED) };
+        let Found::At(label) = labels::find(desk, &call)? else {
+            return Some(Self::UNRECORDED);
+        };
         let state = desk.state.get();
-        let Some(top) = desk.scopes.stack.get(state.depth()) else { return push_deep(desk, call, time, label) };
+        let Some(top) = desk.scopes.stack.get(state.depth()) else {
+            return push_deep(desk, call, time, label);
+        };
         let depth = desk.scopes.next_depth(domain, state.depth());
         // The entry is above the top until the commit.
         let keep = |label| {
-            top.set(Scope { kept: Kept::new(desk.clock.absolute(time), label, state.used() + 2), domain, depth })
+            top.set(Scope {
+                kept: Kept::new(desk.clock.absolute(time), label, state.used() + 2),
+                domain,
+                depth,
+            })
         };
         append_short(desk, [short::PUSH | time << 2, label], call.values, 1, keep)?;
         Some(depth)
@@ -102,10 +122,18 @@ impl Event for Push<'_> {
 
     fn skip(self, desk: &Desk) -> c_int {
         let (state, domain) = (desk.state.get(), self.0.domain);
-        let Some(top) = desk.scopes.stack.get(state.depth()) else { return desk.scopes.push_beyond(domain) };
+        let Some(top) = desk.scopes.stack.get(state.depth()) else {
+            return desk.scopes.push_beyond(domain);
+        };
         let depth = desk.scopes.next_depth(domain, state.depth());
-        desk.scopes.undisturbed.set(desk.scopes.undisturbed.get().min(state.depth()));
-        top.set(Scope { kept: Kept::NOTHING, domain, depth });
+        desk.scopes
+            .undisturbed
+            .set(desk.scopes.undisturbed.get().min(state.depth()));
+        top.set(Scope {
+            kept: Kept::NOTHING,
+            domain,
+            depth,
+        });
         desk.state.set(state.with(0, 0, 1));
         depth
     }
@@ -119,7 +147,9 @@ impl Event for Push<'_> {
 #[inline(never)]
 fn push_deep(desk: &Desk, call: Call<'_>, time: u32, label: u32) -> Option<c_int> {
     desk.append_with(0, |draft| {
-        draft.record(kind::DEEP_PUSH, |body| values::write(desk, body.words([time, label]), call.values))
+        draft.record(kind::DEEP_PUSH, |body| {
+            values::write(desk, body.words([time, label]), call.values)
+        })
     })?;
     Some(desk.scopes.push_beyond(call.domain))
 }
@@ -133,9 +163,15 @@ impl Event for Pop<'_> {
 
     #[inline(always)]
     fn write(self, desk: &Desk, time: u32) -> Option<c_int> {
-        let top = desk.scopes.stack.get(desk.state.get().depth().wrapping_sub(1)).map(Cell::get);
+        let top = desk
+            .scopes
+            .stack
+            .get(desk.state.get().depth().wrapping_sub(1))
+            .map(Cell::get);
         match (top, self.1) {
-            (Some(scope), Values::None) if scope.domain == self.0 && desk.scopes.beyond.get() == 0 => {
+            (Some(scope), Values::None)
+                if scope.domain == self.0 && desk.scopes.beyond.get() == 0 =>
+            {
                 desk.append([short::POP | time << 2], -1)?;
                 Some(closed(desk, scope, time))
             }
@@ -148,9 +184,13 @@ impl Event for Pop<'_> {
         if scopes.beyond.get() > 0 {
             return scopes.pop_beyond(self.0, state.depth());
         }
-        let Some(position) = scopes.innermost(self.0, state.depth()) else { return Self::UNRECORDED };
+        let Some(position) = scopes.innermost(self.0, state.depth()) else {
+            return Self::UNRECORDED;
+        };
         let depth = scopes.stack[position].get().depth;
-        scopes.undisturbed.set(scopes.undisturbed.get().min(position));
+        scopes
+            .undisturbed
+            .set(scopes.undisturbed.get().min(position));
         scopes.remove(position, state.depth());
         desk.state.set(state.with(0, 0, -1));
         depth
@@ -162,8 +202,20 @@ impl Event for Pop<'_> {
 }
 
 #[inline(always)]
-fn closed(desk: &Desk, Scope { kept, domain, depth }: Scope, time: u32) -> c_int {
-    desk.check_triggers(kept.label(), domain, desk.clock.absolute(time).saturating_sub(kept.time));
+fn closed(
+    desk: &Desk,
+    Scope {
+        kept,
+        domain,
+        depth,
+    }: Scope,
+    time: u32,
+) -> c_int {
+    desk.check_triggers(
+        kept.label(),
+        domain,
+        desk.clock.absolute(time).saturating_sub(kept.time),
+    );
     depth
 }
 
@@ -176,10 +228,14 @@ fn pop_elsewhere(desk: &Desk, Pop(domain, values): Pop<'_>, time: u32) -> Option
     let (scopes, depth) = (&desk.scopes, desk.state.get().depth());
     let write = |position: u32, deeper| {
         desk.append_with(deeper, |draft| {
-            draft.record(kind::POP_AT, |body| values::write(desk, body.words([time, domain.0, position]), values));
+            draft.record(kind::POP_AT, |body| {
+                values::write(desk, body.words([time, domain.0, position]), values)
+            });
         })
     };
-    let position = (scopes.beyond.get() == 0).then(|| scopes.innermost(domain, depth)).flatten();
+    let position = (scopes.beyond.get() == 0)
+        .then(|| scopes.innermost(domain, depth))
+        .flatten();
     let Some(position) = position else {
         if scopes.has_overflowed.get() {
             return write(DEEP, 0).map(|()| scopes.pop_beyond(domain, depth));
@@ -190,6 +246,10 @@ fn pop_elsewhere(desk: &Desk, Pop(domain, values): Pop<'_>, time: u32) -> Option
     let scope = scopes.stack[position].get();
     let remove = || write(position as u32, -1).map(|()| scopes.remove(position, depth));
     // A signal handler must not see the stack half moved.
-    if position + 1 == depth { remove() } else { desk.undisturbed(remove)? }?;
+    if position + 1 == depth {
+        remove()
+    } else {
+        desk.undisturbed(remove)?
+    }?;
     Some(closed(desk, scope, time))
 }

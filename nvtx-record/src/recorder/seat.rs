@@ -66,14 +66,22 @@ impl Seats {
 
     fn take_over(&self, process: u32, thread: u32) -> Option<&'static Seat> {
         let move_bookmark = |seat: &&Seat| self.bookmark.store(seat.next.load(Relaxed), Release);
-        let newest = seats_from(&self.first).take(SEARCH_LEN).enumerate().map(|(index, seat)| {
-            if index == SEARCH_LEN - 1 && self.bookmark.load(Relaxed).is_null() {
-                move_bookmark(&seat);
-            }
-            seat
-        });
-        let older = seats_from(&self.bookmark).take(SEARCH_LEN).inspect(move_bookmark);
-        newest.chain(older).find(|seat| seat.owner.take_over(thread, |owner| system::has_thread_ended(process, owner)))
+        let newest = seats_from(&self.first)
+            .take(SEARCH_LEN)
+            .enumerate()
+            .map(|(index, seat)| {
+                if index == SEARCH_LEN - 1 && self.bookmark.load(Relaxed).is_null() {
+                    move_bookmark(&seat);
+                }
+                seat
+            });
+        let older = seats_from(&self.bookmark)
+            .take(SEARCH_LEN)
+            .inspect(move_bookmark);
+        newest.chain(older).find(|seat| {
+            seat.owner
+                .take_over(thread, |owner| system::has_thread_ended(process, owner))
+        })
     }
 
     fn add(&self, process: &'static Process, thread: u32) -> Option<&'static Seat> {
@@ -109,14 +117,25 @@ pub(super) extern "C" fn disown_interrupted_events() {
         super::control::tell_clients();
     }
     // SAFETY: `move_to` pointed the desk at its seat.
-    let Some(seat) = own_seated_desk().map(|seated| unsafe { &*seated.seat.get() }) else { return };
+    let Some(seat) = own_seated_desk().map(|seated| unsafe { &*seated.seat.get() }) else {
+        return;
+    };
     // In a ring, the child may come to claim the same chunk later, so there the parent's is left exposed.
-    let is_private_for_good =
-        |log: &super::log::Log, stream: Stream| log.number == stream.recording && log.layout.mode == Mode::Grow;
-    for desk in seat.desks().filter(|desk| desk.is_busy() && !desk.log.load(Relaxed).is_null()) {
-        let stream = desk.stream.replace(Stream { holds_chunk: false, ..desk.stream.get() });
+    let is_private_for_good = |log: &super::log::Log, stream: Stream| {
+        log.number == stream.recording && log.layout.mode == Mode::Grow
+    };
+    for desk in seat
+        .desks()
+        .filter(|desk| desk.is_busy() && !desk.log.load(Relaxed).is_null())
+    {
+        let stream = desk.stream.replace(Stream {
+            holds_chunk: false,
+            ..desk.stream.get()
+        });
         Process::current().inspect(|process| _ = process.visitors.fetch_add(1, SeqCst));
-        if super::current::with_log(|log| is_private_for_good(log, stream)) == Some(true) && !stream.chunk.is_none() {
+        if super::current::with_log(|log| is_private_for_good(log, stream)) == Some(true)
+            && !stream.chunk.is_none()
+        {
             // SAFETY: the chunk is part of the current log, and no thread of this process has it.
             unsafe { system::replace_with_zeros(stream.chunk.start, stream.chunk.size as usize) };
         }
@@ -137,9 +156,9 @@ impl Seat {
         // SAFETY: `move_to` pointed the desk at its seat.
         let known = || own_seated_desk().map(|seated| unsafe { &*seated.seat.get() });
         let is_here = |seat: &&Self| std::ptr::eq(seat.process.load(Relaxed), process);
-        known()
-            .filter(is_here)
-            .or_else(|| system::without_signals(|| known().filter(is_here).or_else(|| Self::claim(process))))
+        known().filter(is_here).or_else(|| {
+            system::without_signals(|| known().filter(is_here).or_else(|| Self::claim(process)))
+        })
     }
 
     #[inline(never)]
@@ -148,7 +167,10 @@ impl Seat {
         // A child of `vfork` has an id of its own, but its parent thread's thread-local. That seat must
         // never seem free.
         let seat = match os::process_id() == process.id {
-            true => process.seats.take_over(process.id, thread).or_else(|| process.seats.add(process, thread))?,
+            true => process
+                .seats
+                .take_over(process.id, thread)
+                .or_else(|| process.seats.add(process, thread))?,
             false => process.seats.add(process, NEVER_ENDS)?,
         };
         // The last owner left the desk with a release, which this look at it pairs with.
@@ -161,7 +183,11 @@ impl Seat {
         }
         seat.move_to(seat.current.get());
         let desk = seat.desk();
-        desk.stream.set(Stream { thread_serial: 0, filled: 0, ..desk.stream.get() });
+        desk.stream.set(Stream {
+            thread_serial: 0,
+            filled: 0,
+            ..desk.stream.get()
+        });
         Some(seat)
     }
 
@@ -190,7 +216,12 @@ impl Seat {
     pub(super) fn move_on(&self) {
         let (old, current) = (self.desk(), self.current.get());
         let others = (0..DESKS).filter(|&index| index != current);
-        let idle_or_oldest = |&index: &usize| self.desks[index].desk.is_busy().then(|| self.desks[index].arrival.get());
+        let idle_or_oldest = |&index: &usize| {
+            self.desks[index]
+                .desk
+                .is_busy()
+                .then(|| self.desks[index].arrival.get())
+        };
         self.move_to(others.min_by_key(idle_or_oldest).unwrap_or(0));
         let displaced = self.desk().stream.get();
         self.desk().take_over(old);
@@ -229,9 +260,19 @@ impl Seat {
         if may_be_cut && self.name().as_bytes().starts_with(system_name) {
             return;
         }
-        let len = if may_be_cut { nvtx_tool::__private::rust_thread_name(&mut rust_name) } else { 0 };
-        let whole = rust_name.get(..len).filter(|name| name.starts_with(system_name)).unwrap_or(system_name);
-        self.set_name(whole.utf8_chunks().next().map_or("", |chunk| chunk.valid()), false);
+        let len = if may_be_cut {
+            nvtx_tool::__private::rust_thread_name(&mut rust_name)
+        } else {
+            0
+        };
+        let whole = rust_name
+            .get(..len)
+            .filter(|name| name.starts_with(system_name))
+            .unwrap_or(system_name);
+        self.set_name(
+            whole.utf8_chunks().next().map_or("", |chunk| chunk.valid()),
+            false,
+        );
     }
 }
 

@@ -31,15 +31,25 @@ pub(super) fn record<E: Event>(event: E) -> E::Answer {
     }
     let _error = KeptError::new();
     let answer = loop {
-        let Some((process, seat)) = Process::current().and_then(|process| Some((process, Seat::own(process)?))) else {
-            current::with_log(|log| log.count_lost(Loss::NO_MEMORY.with_error(system::OUT_OF_MEMORY)));
+        let Some((process, seat)) =
+            Process::current().and_then(|process| Some((process, Seat::own(process)?)))
+        else {
+            current::with_log(|log| {
+                log.count_lost(Loss::NO_MEMORY.with_error(system::OUT_OF_MEMORY))
+            });
             return E::UNRECORDED;
         };
         let desk = occupy_a_desk(seat);
         // The stamp is read first, so that a later change of the log makes it outdated.
         let stamp = process::identity().map_or(OUTDATED, |identity| identity.stamp.load(SeqCst));
         let answer = match current::hold(&desk.log) {
-            Some(log) => Visit { process, seat, desk, log }.record(event, stamp),
+            Some(log) => Visit {
+                process,
+                seat,
+                desk,
+                log,
+            }
+            .record(event, stamp),
             None => Some(E::UNRECORDED),
         };
         if let Some(answer) = desk.leave(answer) {
@@ -87,18 +97,24 @@ impl Visit<'_> {
         let admission = self.admit()?;
         let is_wanted = match admission {
             Admission::Open | Admission::Full => true,
-            Admission::Finishing => {
-                event.own_start().is_some_and(|start| log.settings.until.is_none_or(|until| start < until))
-            }
+            Admission::Finishing => event
+                .own_start()
+                .is_some_and(|start| log.settings.until.is_none_or(|until| start < until)),
             Admission::NotYet | Admission::Over => false,
         };
         if !is_wanted {
             return Some(E::UNRECORDED);
         }
-        let mut outcome = if admission == Admission::Full { Err(Loss::SIZE_LIMIT) } else { self.prepare()? };
+        let mut outcome = if admission == Admission::Full {
+            Err(Loss::SIZE_LIMIT)
+        } else {
+            self.prepare()?
+        };
         for attempt in 0..3 {
             let Ok(()) = outcome else { break };
-            desk.must_fit.set(attempt == 2 || attempt == 1 && desk.stream.get().chunk.size == log.largest_chunk());
+            desk.must_fit.set(
+                attempt == 2 || attempt == 1 && desk.stream.get().chunk.size == log.largest_chunk(),
+            );
             let answer = event.write(desk, desk.clock.last_reading());
             desk.must_fit.set(false);
             if answer.is_some() {
@@ -107,7 +123,11 @@ impl Visit<'_> {
                 }
                 return answer;
             }
-            outcome = if attempt == 2 { Err(Loss::TOO_LARGE) } else { self.change_chunk(attempt == 1, E::OPENS)? };
+            outcome = if attempt == 2 {
+                Err(Loss::TOO_LARGE)
+            } else {
+                self.change_chunk(attempt == 1, E::OPENS)?
+            };
         }
         if event.domain().is_some_and(|domain| !log.keeps(domain)) {
             return Some(E::UNRECORDED);
@@ -159,16 +179,24 @@ impl Visit<'_> {
     #[inline(never)]
     fn prepare(&self) -> Option<Result<(), Loss>> {
         let desk = self.desk;
-        let is_announced = desk.stream.get().thread_serial != 0 || desk.undisturbed(|| self.announce_thread())?;
+        let is_announced =
+            desk.stream.get().thread_serial != 0 || desk.undisturbed(|| self.announce_thread())?;
         let has_time = || desk.clock.is_near_zero() || prologue::write_time(desk).is_some();
-        if is_announced && desk.can_write() && has_time() { Some(Ok(())) } else { self.change_chunk(false, true) }
+        if is_announced && desk.can_write() && has_time() {
+            Some(Ok(()))
+        } else {
+            self.change_chunk(false, true)
+        }
     }
 
     /// A new thread goes on in the chunk that the seat's last owner left, if that has room.
     fn announce_thread(&self) -> bool {
         let (desk, state) = (self.desk, self.desk.state.get());
         let thread_serial = self.log.word(header::LAST_THREAD).add(1) as u32;
-        desk.stream.set(Stream { thread_serial, ..desk.stream.get() });
+        desk.stream.set(Stream {
+            thread_serial,
+            ..desk.stream.get()
+        });
         desk.state.set(state.with(0, 0, -(state.depth() as isize)));
         desk.scopes.clear();
         let is_announced = prologue::write_thread(desk, self.seat, self.process).is_some();
@@ -186,8 +214,16 @@ impl Visit<'_> {
         }
         desk.undisturbed(|| {
             let stream = desk.stream.get();
-            let is_busy = stream.filled >= SMALL_CHUNKS_FIRST && log.can_spare_large_chunk(self.process);
-            let new = log.claim(self.process, if needs_large || is_busy { Size::Large } else { Size::Small })?;
+            let is_busy =
+                stream.filled >= SMALL_CHUNKS_FIRST && log.can_spare_large_chunk(self.process);
+            let new = log.claim(
+                self.process,
+                if needs_large || is_busy {
+                    Size::Large
+                } else {
+                    Size::Small
+                },
+            )?;
             // Getting a chunk is slow, and is no part of a range that is about to open.
             if renews_time {
                 desk.clock.read();
@@ -202,16 +238,30 @@ impl Visit<'_> {
     fn continue_in(&self, new: Chunk, stream: Stream) {
         let (desk, log, state) = (self.desk, self.log, self.desk.state.get());
         let (new, seed) = log.set_up(new, stream.chunk.sequence);
-        let filled = stream.filled.saturating_add((!stream.chunk.is_none() && desk.can_write()).into());
-        desk.stream.set(Stream { chunk: new, holds_chunk: true, filled, ..stream });
+        let filled = stream
+            .filled
+            .saturating_add((!stream.chunk.is_none() && desk.can_write()).into());
+        desk.stream.set(Stream {
+            chunk: new,
+            holds_chunk: true,
+            filled,
+            ..stream
+        });
         desk.write_to(new, Commit::first(seed, state.depth()));
         desk.labels.clear(new.size);
         // The smallest chunk has room for all three.
         prologue::write_thread(desk, self.seat, self.process);
-        prologue::write_open_ranges(desk, stream.chunk.words(state.used()), new.size as usize / 4 / 3);
+        prologue::write_open_ranges(
+            desk,
+            stream.chunk.words(state.used()),
+            new.size as usize / 4 / 3,
+        );
         prologue::write_time(desk);
         if !stream.chunk.is_none() {
-            stream.chunk.word(chunk::CONTINUED).set(desk.clock.time_of_last_reading());
+            stream
+                .chunk
+                .word(chunk::CONTINUED)
+                .set(desk.clock.time_of_last_reading());
         }
         self.let_go_of(stream);
     }
@@ -220,17 +270,35 @@ impl Visit<'_> {
     /// is written next then begins a chunk, which tells the reader what was missed. Signals are blocked.
     fn stop_writing(&self) {
         let stream = self.desk.stream.get();
-        let chunk = Chunk { sequence: stream.chunk.sequence, ..Chunk::NONE };
-        self.desk.stream.set(Stream { chunk, holds_chunk: false, ..stream });
+        let chunk = Chunk {
+            sequence: stream.chunk.sequence,
+            ..Chunk::NONE
+        };
+        self.desk.stream.set(Stream {
+            chunk,
+            holds_chunk: false,
+            ..stream
+        });
         self.desk.write_to(chunk, self.desk.state.get());
         self.let_go_of(stream);
     }
 
     /// Lets go of a stream's chunk, and of any that an interrupted call has since finished with.
     fn let_go_of(&self, old: Stream) {
-        let idle = self.seat.desks().filter(|desk| desk.is_taken() && !desk.is_busy());
-        let left = idle.map(|desk| desk.stream.replace(Stream { holds_chunk: false, ..desk.stream.get() }));
-        for stream in left.chain([old]).filter(|stream| stream.holds_chunk && stream.recording == self.log.number) {
+        let idle = self
+            .seat
+            .desks()
+            .filter(|desk| desk.is_taken() && !desk.is_busy());
+        let left = idle.map(|desk| {
+            desk.stream.replace(Stream {
+                holds_chunk: false,
+                ..desk.stream.get()
+            })
+        });
+        for stream in left
+            .chain([old])
+            .filter(|stream| stream.holds_chunk && stream.recording == self.log.number)
+        {
             self.log.release(self.process, stream.chunk);
         }
     }

@@ -26,7 +26,12 @@ pub(super) struct Chunk {
 }
 
 impl Chunk {
-    pub(super) const NONE: Self = Self { start: std::ptr::null_mut(), size: 0, slot: 0, sequence: 0 };
+    pub(super) const NONE: Self = Self {
+        start: std::ptr::null_mut(),
+        size: 0,
+        slot: 0,
+        sequence: 0,
+    };
 
     pub(super) fn is_none(self) -> bool {
         self.size == 0
@@ -44,7 +49,9 @@ impl Chunk {
             &[]
         } else {
             // SAFETY: they lie inside the chunk, and are no longer changed.
-            unsafe { std::slice::from_raw_parts(self.start.cast(), used.min(self.size as usize / 4)) }
+            unsafe {
+                std::slice::from_raw_parts(self.start.cast(), used.min(self.size as usize / 4))
+            }
         }
     }
 }
@@ -60,7 +67,12 @@ struct Slots {
 impl Slots {
     fn of(layout: Layout, size: Size) -> Self {
         match size {
-            Size::Small => Self { first: 0, count: layout.small_slots, size: SMALL, cursor: header::SMALL_CURSOR },
+            Size::Small => Self {
+                first: 0,
+                count: layout.small_slots,
+                size: SMALL,
+                cursor: header::SMALL_CURSOR,
+            },
             Size::Large => Self {
                 first: layout.small_slots,
                 count: layout.large_slots,
@@ -74,20 +86,40 @@ impl Slots {
 impl Log {
     /// Whether one more thread may hold a large chunk. Half of a ring's are kept for going round.
     pub(super) fn can_spare_large_chunk(&self, process: &Process) -> bool {
-        let most = if self.layout.mode == Mode::Grow { u64::MAX } else { self.layout.large_slots / 2 };
-        u64::from(process.large_chunks.load(Relaxed)) <= most.min(MAX_IN_LARGE_CHUNKS / self.layout.block)
+        let most = if self.layout.mode == Mode::Grow {
+            u64::MAX
+        } else {
+            self.layout.large_slots / 2
+        };
+        u64::from(process.large_chunks.load(Relaxed))
+            <= most.min(MAX_IN_LARGE_CHUNKS / self.layout.block)
     }
 
     /// A chunk that can be written without a fault. A ring or pool gives the other size if it must.
     pub(super) fn claim(&self, process: &Process, size: Size) -> Result<Chunk, Loss> {
-        let (began, other) = (nvtx_tool::now(), if size == Size::Small { Size::Large } else { Size::Small });
+        let (began, other) = (
+            nvtx_tool::now(),
+            if size == Size::Small {
+                Size::Large
+            } else {
+                Size::Small
+            },
+        );
         let claimed = match (self.layout.mode, size) {
             (Mode::Grow, Size::Small) => self.claim_small(),
-            (Mode::Grow, Size::Large) => self.claim_block(self.layout.block).map(|(_, chunk)| chunk),
-            _ => self.claim_slot(process, size).or_else(|_| self.claim_slot(process, other)),
+            (Mode::Grow, Size::Large) => {
+                self.claim_block(self.layout.block).map(|(_, chunk)| chunk)
+            }
+            _ => self
+                .claim_slot(process, size)
+                .or_else(|_| self.claim_slot(process, other)),
         };
         match claimed {
-            Ok(chunk) => _ = process.large_chunks.fetch_add((u64::from(chunk.size) > SMALL).into(), Relaxed),
+            Ok(chunk) => {
+                _ = process
+                    .large_chunks
+                    .fetch_add((u64::from(chunk.size) > SMALL).into(), Relaxed)
+            }
             Err(Loss::SIZE_LIMIT) => self.stop_at_size_limit(),
             Err(loss) => self.note_failure(loss, began),
         }
@@ -96,7 +128,11 @@ impl Log {
 
     fn populate(&self, offset: u64, size: u64) -> Result<Chunk, Loss> {
         let start = self.region.populate(offset, size)?;
-        Ok(Chunk { start, size: size as u32, ..Chunk::NONE })
+        Ok(Chunk {
+            start,
+            size: size as u32,
+            ..Chunk::NONE
+        })
     }
 
     /// Takes the next block, of which the first `size` bytes are to be a chunk. They are backed by
@@ -127,7 +163,8 @@ impl Log {
         let cursor = self.word(header::SMALL_CURSOR);
         loop {
             let offset = cursor.get();
-            let is_usable = offset.is_multiple_of(SMALL) && offset < self.layout.block_start(self.max_blocks);
+            let is_usable =
+                offset.is_multiple_of(SMALL) && offset < self.layout.block_start(self.max_blocks);
             if offset.is_multiple_of(self.layout.block) || !is_usable {
                 let (start, chunk) = self.claim_block(SMALL)?;
                 cursor.replace_if(offset, start + SMALL);
@@ -142,25 +179,34 @@ impl Log {
 
     fn claim_slot(&self, process: &Process, size: Size) -> Result<Chunk, Loss> {
         let slots = Slots::of(self.layout, size);
-        let holder = slot::HELD | u64::from(process.namespace & 0x3FFF_FFFF) << 32 | u64::from(process.id);
+        let holder =
+            slot::HELD | u64::from(process.namespace & 0x3FFF_FFFF) << 32 | u64::from(process.id);
         for _ in 0..2 * slots.count {
             let cursor = self.word(slots.cursor).add(1) - 1;
             let slot = slots.first + cursor % slots.count;
             let state = self.word_at(self.layout.slot_state(slot));
             // A chunk that was let go of lately has a quiet thread's newest events, and gets another lap.
             let is_old = |state: u64| {
-                state & slot::SEALED != 0 && cursor.saturating_sub(state & !slot::SEALED) >= slots.count / 2
+                state & slot::SEALED != 0
+                    && cursor.saturating_sub(state & !slot::SEALED) >= slots.count / 2
             };
-            let is_free = |state: u64| state == 0 || self.layout.mode == Mode::Ring && is_old(state);
-            if protocol::take_slot(state.0, holder.to_le(), |state| is_free(u64::from_le(state))) {
+            let is_free =
+                |state: u64| state == 0 || self.layout.mode == Mode::Ring && is_old(state);
+            if protocol::take_slot(state.0, holder.to_le(), |state| {
+                is_free(u64::from_le(state))
+            }) {
                 let populated = self.populate(self.layout.chunk(slot), slots.size);
                 return populated
-                    .map(|chunk| Chunk { slot: slot as u32, ..chunk })
+                    .map(|chunk| Chunk {
+                        slot: slot as u32,
+                        ..chunk
+                    })
                     .inspect_err(|_| state.set(slot::SEALED));
             }
             // Nobody else lets go of the chunks of a forked child that has ended.
             let other = state.get();
-            let is_neighbour = other != holder && other >> 32 == holder >> 32 && process.namespace != 0;
+            let is_neighbour =
+                other != holder && other >> 32 == holder >> 32 && process.namespace != 0;
             if is_neighbour && system::has_process_ended(other as u32) {
                 state.replace_if(other, slot::SEALED | cursor);
             }
@@ -172,10 +218,13 @@ impl Log {
     pub(super) fn set_up(&self, chunk: Chunk, previous: u64) -> (Chunk, u32) {
         if self.layout.mode == Mode::Ring && chunk.word(0).get() != 0 {
             let last_used = chunk.word(chunk::CONTINUED).get().max(1);
-            self.word(header::OVERWRITTEN).update(|time| time.max(last_used));
+            self.word(header::OVERWRITTEN)
+                .update(|time| time.max(last_used));
         }
-        let (first, sequence) =
-            (u64::from(chunk::MAGIC) | u64::from(chunk.size) << 32, self.word(header::LAST_SEQUENCE).add(1));
+        let (first, sequence) = (
+            u64::from(chunk::MAGIC) | u64::from(chunk.size) << 32,
+            self.word(header::LAST_SEQUENCE).add(1),
+        );
         let seed = chunk::seed(first, sequence, previous);
         // The first word goes last, so that a chunk which has it is whole.
         let words = [
@@ -187,7 +236,9 @@ impl Log {
             (chunk::CONTINUED, 0),
             (0, first),
         ];
-        words.into_iter().for_each(|(index, value)| chunk.word(index).set(value));
+        words
+            .into_iter()
+            .for_each(|(index, value)| chunk.word(index).set(value));
         self.word(header::CHUNKS).add(1);
         (Chunk { sequence, ..chunk }, seed)
     }
@@ -195,21 +246,35 @@ impl Log {
     /// Lets go of a chunk that its thread will not touch again.
     pub(super) fn release(&self, process: &Process, chunk: Chunk) {
         let is_large = u64::from(chunk.size) > SMALL;
-        let _ = process.large_chunks.fetch_update(Relaxed, Relaxed, |count| count.checked_sub(is_large.into()));
+        let _ = process
+            .large_chunks
+            .fetch_update(Relaxed, Relaxed, |count| count.checked_sub(is_large.into()));
         if self.layout.mode == Mode::Grow {
             return self.region.evict(chunk.start, chunk.size as usize);
         }
-        let size = if u64::from(chunk.slot) < self.layout.small_slots { Size::Small } else { Size::Large };
+        let size = if u64::from(chunk.slot) < self.layout.small_slots {
+            Size::Small
+        } else {
+            Size::Large
+        };
         let sealed = slot::SEALED | self.word(Slots::of(self.layout, size).cursor).get();
-        protocol::give_up_slot(self.word_at(self.layout.slot_state(chunk.slot.into())).0, sealed.to_le());
+        protocol::give_up_slot(
+            self.word_at(self.layout.slot_state(chunk.slot.into())).0,
+            sealed.to_le(),
+        );
     }
 
     /// Cuts a growing log's file down to its contents and a little more, for whoever copies it later.
     pub(super) fn trim_file(&self) {
         // Another process may have wiped the header, and a file that is cut too short would kill this one.
         let is_intact = self.word(header::BLOCKS).get() >> 32 == self.max_blocks;
-        if self.layout.mode == Mode::Grow && is_intact && self.word(header::TRIM).replace_if(0, trim::UNDER_WAY) {
-            let shrink = |blocks: u64| (blocks & 0xFFFF_FFFF) | ((blocks & 0xFFFF_FFFF) + 1).min(self.max_blocks) << 32;
+        if self.layout.mode == Mode::Grow
+            && is_intact
+            && self.word(header::TRIM).replace_if(0, trim::UNDER_WAY)
+        {
+            let shrink = |blocks: u64| {
+                (blocks & 0xFFFF_FFFF) | ((blocks & 0xFFFF_FFFF) + 1).min(self.max_blocks) << 32
+            };
             let room = self.word(header::BLOCKS).update(shrink) >> 32;
             let _ = self.region.set_file_len(self.layout.block_start(room));
             self.word(header::TRIM).set(trim::DONE);
@@ -221,8 +286,10 @@ impl Log {
         if self.word(header::TRIM).get() != trim::DONE {
             return Err(Loss::CANNOT_GROW);
         }
-        self.region.set_file_len(self.layout.block_start(self.max_blocks))?;
-        self.word(header::BLOCKS).update(|blocks| (blocks & 0xFFFF_FFFF) | self.max_blocks << 32);
+        self.region
+            .set_file_len(self.layout.block_start(self.max_blocks))?;
+        self.word(header::BLOCKS)
+            .update(|blocks| (blocks & 0xFFFF_FFFF) | self.max_blocks << 32);
         Ok(())
     }
 }

@@ -35,7 +35,17 @@ fn encode(number: Number) -> (u32, u64) {
         Number::Signed(number) => (tag::INT, number as u64),
         Number::Unsigned(number) => (tag::UINT, number),
         Number::Float(number) => (tag::FLOAT, number.to_bits()),
-        Number::Span { parent, is_range_too } => (if is_range_too { tag::LIFETIME } else { tag::SPAN }, parent),
+        Number::Span {
+            parent,
+            is_range_too,
+        } => (
+            if is_range_too {
+                tag::LIFETIME
+            } else {
+                tag::SPAN
+            },
+            parent,
+        ),
     }
 }
 
@@ -75,9 +85,12 @@ impl Fields<'_, '_> {
     /// Writes a value's tag and name, if there is room for `bytes` more.
     #[inline(always)]
     fn begin(&mut self, tag: u32, name: &str, bytes: usize) -> bool {
-        let fits = self.left_out == 0 && (name.len() + bytes) / 4 + 4 + CLOSING_WORDS <= self.draft.room();
+        let fits =
+            self.left_out == 0 && (name.len() + bytes) / 4 + 4 + CLOSING_WORDS <= self.draft.room();
         if fits {
-            self.draft.words([tag | (name.len() as u32) << 8]).bytes(name.as_bytes());
+            self.draft
+                .words([tag | (name.len() as u32) << 8])
+                .bytes(name.as_bytes());
         }
         self.is_truncated |= !fits;
         fits
@@ -121,18 +134,31 @@ impl Fields<'_, '_> {
 
     #[cold]
     #[inline(never)]
-    fn amend(&mut self, Attributes { name, category, color }: Attributes<'_>) {
+    fn amend(
+        &mut self,
+        Attributes {
+            name,
+            category,
+            color,
+        }: Attributes<'_>,
+    ) {
         match name {
             Some(Item::Text(text)) => text.with_str(|name| self.texts(tag::NEW_NAME, &[name])),
-            Some(Item::Registered(handle)) => self.texts(tag::NEW_NAME, &[self.payloads.string(handle)]),
+            Some(Item::Registered(handle)) => {
+                self.texts(tag::NEW_NAME, &[self.payloads.string(handle)])
+            }
             _ => {}
         }
         match category.map(|id| (id, self.payloads.domain().category_name(id))) {
             Some((_, Some(name))) => self.texts(tag::NEW_CATEGORY, &[name]),
-            Some((id, None)) if self.begin(tag::NEW_CATEGORY, "", 16) => _ = self.draft.displayed(&id, 16),
+            Some((id, None)) if self.begin(tag::NEW_CATEGORY, "", 16) => {
+                _ = self.draft.displayed(&id, 16)
+            }
             _ => {}
         }
-        color.into_iter().for_each(|color| self.number("", (tag::NEW_COLOR, color.into())));
+        color
+            .into_iter()
+            .for_each(|color| self.number("", (tag::NEW_COLOR, color.into())));
     }
 
     #[inline(never)]
@@ -159,9 +185,15 @@ impl Visitor<'_> for Fields<'_, '_> {
             Item::Text(text) => text.with_str(|text| self.text(name, text)),
             Item::Registered(handle) => self.text(name, self.payloads.string(handle)),
             Item::Flags(flags) => self.displayed(name, &flags, 2048),
-            Item::Bytes(bytes) => self.displayed(name, &Hexadecimal(bytes), bytes.len().saturating_mul(2)),
+            Item::Bytes(bytes) => {
+                self.displayed(name, &Hexadecimal(bytes), bytes.len().saturating_mul(2))
+            }
             Item::Array | Item::Struct => {
-                let tag = if matches!(item, Item::Array) { tag::ARRAY } else { tag::STRUCT };
+                let tag = if matches!(item, Item::Array) {
+                    tag::ARRAY
+                } else {
+                    tag::STRUCT
+                };
                 self.left_out += usize::from(!self.begin(tag, name, 0));
             }
             Item::End if self.left_out > 0 => self.left_out -= 1,
@@ -170,7 +202,11 @@ impl Visitor<'_> for Fields<'_, '_> {
     }
 
     fn unreadable(&mut self, name: &'static str) {
-        if self.begin(tag::TEXT, "nvtx.unreadable", name.len().min(self.longest_text)) {
+        if self.begin(
+            tag::TEXT,
+            "nvtx.unreadable",
+            name.len().min(self.longest_text),
+        ) {
             self.draft.text(cut_text(name, self.longest_text));
         }
     }

@@ -9,9 +9,11 @@ pub type NvtxFunctionTable = *mut *mut NvtxFunctionPointer;
 /// Gives the export table with an `NVTX_ETID_*` id, or null.
 pub type NvtxGetExportTableFunc_t = unsafe extern "system" fn(id: u32) -> *const c_void;
 /// A tool's `InitializeInjectionNvtx2`. It returns 0 to refuse.
-pub type NvtxInitializeInjectionNvtxFunc_t = unsafe extern "system" fn(NvtxGetExportTableFunc_t) -> c_int;
+pub type NvtxInitializeInjectionNvtxFunc_t =
+    unsafe extern "system" fn(NvtxGetExportTableFunc_t) -> c_int;
 /// A tool's `InitializeInjectionNvtxExtension`. It returns 0 to refuse that extension.
-pub type NvtxExtInitializeInjectionFunc_t = unsafe extern "system" fn(*mut nvtxExtModuleInfo_t) -> c_int;
+pub type NvtxExtInitializeInjectionFunc_t =
+    unsafe extern "system" fn(*mut nvtxExtModuleInfo_t) -> c_int;
 /// The CUDA driver's `cuNvtxGetInjectionInitializer`. It returns 0 on success.
 pub type NvtxGetInjectionInitializerFunc_t =
     unsafe extern "system" fn(kind: u32, initializer: *mut *mut c_void) -> c_int;

@@ -24,9 +24,11 @@ pub const NVTX_MEM_PERMISSIONS_HANDLE_PROCESS_WIDE: nvtxMemPermissionsHandle_t =
 /// A heap that no tool knows.
 pub const NVTX_MEM_HEAP_HANDLE_NO_TOOL: nvtxMemHeapHandle_t = without_provenance_mut(usize::MAX);
 /// A region that no tool knows.
-pub const NVTX_MEM_REGION_HANDLE_NO_TOOL: nvtxMemRegionHandle_t = without_provenance_mut(usize::MAX);
+pub const NVTX_MEM_REGION_HANDLE_NO_TOOL: nvtxMemRegionHandle_t =
+    without_provenance_mut(usize::MAX);
 /// Permissions that no tool knows.
-pub const NVTX_MEM_PERMISSIONS_HANDLE_NO_TOOL: nvtxMemPermissionsHandle_t = without_provenance_mut(usize::MAX);
+pub const NVTX_MEM_PERMISSIONS_HANDLE_NO_TOOL: nvtxMemPermissionsHandle_t =
+    without_provenance_mut(usize::MAX);
 
 structs! {
     /// A region, by its first address or by its handle.

@@ -21,7 +21,11 @@ impl Attached {
         // On x86 a load with acquire ordering costs nothing more, so one load serves.
         const IS_ONE_LOAD: bool = cfg!(any(target_arch = "x86", target_arch = "x86_64"));
         let first = unless_closed(if IS_ONE_LOAD { Acquire } else { Relaxed })?;
-        let gate = if IS_ONE_LOAD { first.get() } else { CONTROL.gate.load(Acquire) };
+        let gate = if IS_ONE_LOAD {
+            first.get()
+        } else {
+            CONTROL.gate.load(Acquire)
+        };
         Self::from_gate(gate).or_else(look_again)
     }
 

@@ -73,7 +73,9 @@ pub(crate) fn has_paused() -> bool {
 pub(crate) extern "C" fn set_recording(is_recording: bool) {
     FACTS.has_paused.fetch_or(!is_recording, SeqCst);
     if is_recording && FACTS.is_tool_idle.load(SeqCst) {
-        let _ = FACTS.recordings.fetch_update(Relaxed, Relaxed, |count| Some(count.wrapping_add(1).max(1)));
+        let _ = FACTS
+            .recordings
+            .fetch_update(Relaxed, Relaxed, |count| Some(count.wrapping_add(1).max(1)));
     }
     FACTS.is_tool_idle.store(!is_recording, SeqCst);
     FACTS.changes.fetch_add(1, SeqCst);
@@ -87,5 +89,7 @@ pub(crate) extern "C" fn set_recording(is_recording: bool) {
 /// Runs in a forked child, where the tool may no longer know the parent's handles.
 pub(crate) extern "C" fn next_epoch() {
     let epoch = FACTS.epoch.fetch_add(1, SeqCst) + 1;
-    let _ = CONTROL.gate.fetch_update(SeqCst, SeqCst, |gate| (gate > ASK).then_some(epoch));
+    let _ = CONTROL
+        .gate
+        .fetch_update(SeqCst, SeqCst, |gate| (gate > ASK).then_some(epoch));
 }

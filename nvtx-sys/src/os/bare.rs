@@ -67,7 +67,12 @@ impl Library {
 pub fn pin_this_library() {}
 
 /// There is no `fork` here.
-pub fn on_fork(_before: Option<extern "C" fn()>, _in_parent: Option<extern "C" fn()>, _in_child: extern "C" fn()) {}
+pub fn on_fork(
+    _before: Option<extern "C" fn()>,
+    _in_parent: Option<extern "C" fn()>,
+    _in_child: extern "C" fn(),
+) {
+}
 
 /// There are no exit handlers here.
 pub fn on_exit(_: extern "C" fn()) {}
@@ -88,7 +93,11 @@ impl KeptError {
 }
 
 pub(crate) fn with_variable<R>(name: &str, then: impl FnOnce(Option<&std::ffi::OsStr>) -> R) -> R {
-    then(std::env::var_os(name).as_deref().filter(|value| !value.is_empty()))
+    then(
+        std::env::var_os(name)
+            .as_deref()
+            .filter(|value| !value.is_empty()),
+    )
 }
 
 const PAGE: usize = 4096;
@@ -103,7 +112,12 @@ pub fn map_pages(size: usize) -> Option<NonNull<u8>> {
 /// The memory must be from one call of [`map_pages`] with this size, and no longer in use.
 pub unsafe fn unmap_pages(start: NonNull<u8>, size: usize) {
     // SAFETY: the caller's contract, by which this layout was accepted before.
-    unsafe { System.dealloc(start.as_ptr(), Layout::from_size_align_unchecked(size, PAGE)) };
+    unsafe {
+        System.dealloc(
+            start.as_ptr(),
+            Layout::from_size_align_unchecked(size, PAGE),
+        )
+    };
 }
 
 pub(crate) fn may_ask_std_for_thread() -> bool {

@@ -9,8 +9,12 @@ use std::path::Path;
 pub struct Library(ManuallyDrop<libloading::Library>);
 
 impl Library {
-    pub(super) fn keep(opened: Result<impl Into<libloading::Library>, libloading::Error>) -> Result<Self, String> {
-        opened.map(|library| Self(ManuallyDrop::new(library.into()))).map_err(whole_message)
+    pub(super) fn keep(
+        opened: Result<impl Into<libloading::Library>, libloading::Error>,
+    ) -> Result<Self, String> {
+        opened
+            .map(|library| Self(ManuallyDrop::new(library.into())))
+            .map_err(whole_message)
     }
 
     pub(crate) fn open(path: &Path) -> Result<Self, String> {
@@ -25,7 +29,11 @@ impl Library {
         match address {
             Ok(address) if !address.is_null() => Ok(address),
             Ok(_) => Err(format!("{} is null", name.to_string_lossy())),
-            Err(error) => Err(format!("no {}: {}", name.to_string_lossy(), whole_message(error))),
+            Err(error) => Err(format!(
+                "no {}: {}",
+                name.to_string_lossy(),
+                whole_message(error)
+            )),
         }
     }
 }
@@ -33,5 +41,8 @@ impl Library {
 /// The loader's own words are in the error's sources.
 fn whole_message(error: libloading::Error) -> String {
     let chain = core::iter::successors(Some(&error as &dyn Error), |&error| error.source());
-    chain.map(ToString::to_string).collect::<Vec<_>>().join(": ")
+    chain
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(": ")
 }

@@ -2,7 +2,10 @@
 
 use crate::handshake::Injection;
 
-core::arch::global_asm!(".weak InitializeInjectionNvtx2_fnptr", ".weak InitializeInjectionNvtxExtension_fnptr");
+core::arch::global_asm!(
+    ".weak InitializeInjectionNvtx2_fnptr",
+    ".weak InitializeInjectionNvtxExtension_fnptr"
+);
 
 unsafe extern "C" {
     static InitializeInjectionNvtx2_fnptr: Option<crate::NvtxInitializeInjectionNvtxFunc_t>;
@@ -20,6 +23,9 @@ pub(crate) fn linked_tool() -> Option<Injection> {
     // SAFETY: whoever defines these symbols makes them a tool's entry points.
     unsafe {
         let core = read(&raw const InitializeInjectionNvtx2_fnptr)?;
-        Some(Injection::new(core, read(&raw const InitializeInjectionNvtxExtension_fnptr)))
+        Some(Injection::new(
+            core,
+            read(&raw const InitializeInjectionNvtxExtension_fnptr),
+        ))
     }
 }

@@ -15,7 +15,12 @@ pub use library::Library;
 #[cfg_attr(
     not(all(
         any(target_os = "linux", target_os = "android", target_os = "freebsd"),
-        any(target_arch = "x86", target_arch = "x86_64", target_arch = "arm", target_arch = "aarch64"),
+        any(
+            target_arch = "x86",
+            target_arch = "x86_64",
+            target_arch = "arm",
+            target_arch = "aarch64"
+        ),
     )),
     path = "not_linked.rs"
 )]
@@ -26,7 +31,10 @@ pub(crate) use linked::linked_tool;
 pub(crate) const LONG_DOUBLE: (u16, u16) = if cfg!(any(
     target_env = "msvc",
     target_arch = "arm",
-    all(target_arch = "aarch64", any(target_vendor = "apple", windows))
+    all(
+        target_arch = "aarch64",
+        any(target_vendor = "apple", windows)
+    )
 )) {
     (8, 8)
 } else if cfg!(target_arch = "x86") {

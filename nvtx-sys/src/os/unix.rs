@@ -98,8 +98,14 @@ pub(crate) fn driver_offers_tool() -> bool {
     let exists = |path: &CStr| unsafe { libc::access(path.as_ptr(), libc::F_OK) } == 0;
     let in_user_folder = |folder: Option<&OsStr>| {
         let mut buffer = [0; 512];
-        let path = folder.and_then(|folder| join(&mut buffer, &[folder.as_bytes(), b"/nvidia/nvtx/nvtx-cuda.yaml\0"]));
-        path.and_then(|path| CStr::from_bytes_with_nul(path).ok()).is_some_and(exists)
+        let path = folder.and_then(|folder| {
+            join(
+                &mut buffer,
+                &[folder.as_bytes(), b"/nvidia/nvtx/nvtx-cuda.yaml\0"],
+            )
+        });
+        path.and_then(|path| CStr::from_bytes_with_nul(path).ok())
+            .is_some_and(exists)
     };
     // SAFETY: the call takes nothing.
     let is_root = || unsafe { libc::geteuid() } == 0;
@@ -110,7 +116,8 @@ pub(crate) fn driver_offers_tool() -> bool {
     let in_system_folder = exists(c"/run/nvidia/nvtx")
         && (exists(c"/run/nvidia/nvtx/nvtx-cuda.yaml")
             || is_root() && exists(c"/run/nvidia/nvtx/user.0/nvtx-cuda.yaml"));
-    in_system_folder || with_variable("XDG_RUNTIME_DIR", in_user_folder) && !is_root() && !is_privileged()
+    in_system_folder
+        || with_variable("XDG_RUNTIME_DIR", in_user_folder) && !is_root() && !is_privileged()
 }
 
 impl Library {
@@ -131,7 +138,9 @@ pub fn pin_this_library() {
     // main program `dlopen` may fail, and there is nothing to pin.
     unsafe {
         let mut info: libc::Dl_info = core::mem::zeroed();
-        if libc::dladdr(pin_this_library as *const libc::c_void, &raw mut info) != 0 && !info.dli_fname.is_null() {
+        if libc::dladdr(pin_this_library as *const libc::c_void, &raw mut info) != 0
+            && !info.dli_fname.is_null()
+        {
             let flags = libc::RTLD_LAZY | libc::RTLD_NOLOAD | libc::RTLD_NODELETE;
             if libc::dlopen(info.dli_fname, flags).is_null() {
                 libc::dlerror();
@@ -141,10 +150,18 @@ pub fn pin_this_library() {
 }
 
 /// Runs these around every `fork`. Pin the library first.
-pub fn on_fork(before: Option<extern "C" fn()>, in_parent: Option<extern "C" fn()>, in_child: extern "C" fn()) {
+pub fn on_fork(
+    before: Option<extern "C" fn()>,
+    in_parent: Option<extern "C" fn()>,
+    in_child: extern "C" fn(),
+) {
     // SAFETY: the handlers are safe functions.
     unsafe {
-        libc::pthread_atfork(before.map(|handler| handler as _), in_parent.map(|handler| handler as _), Some(in_child))
+        libc::pthread_atfork(
+            before.map(|handler| handler as _),
+            in_parent.map(|handler| handler as _),
+            Some(in_child),
+        )
     };
 }
 
@@ -182,7 +199,10 @@ impl Drop for KeptError {
 /// Zeroed pages, straight from the system.
 pub fn map_pages(size: usize) -> Option<NonNull<u8>> {
     let _error = KeptError::new();
-    let (access, flags) = (libc::PROT_READ | libc::PROT_WRITE, libc::MAP_PRIVATE | libc::MAP_ANONYMOUS);
+    let (access, flags) = (
+        libc::PROT_READ | libc::PROT_WRITE,
+        libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,
+    );
     // SAFETY: the system chooses an address that nothing uses.
     let start = unsafe { libc::mmap(core::ptr::null_mut(), size, access, flags, -1, 0) };
     NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED)

@@ -58,12 +58,16 @@ pub(crate) fn is_privileged() -> bool {
 /// Whether a tool has left the file that asks us to consult the CUDA driver.
 pub(crate) fn driver_offers_tool() -> bool {
     [
-        ("ProgramFiles", r"NVIDIA Corporation\NVTX\runtime\nvtx-cuda.yaml"),
+        (
+            "ProgramFiles",
+            r"NVIDIA Corporation\NVTX\runtime\nvtx-cuda.yaml",
+        ),
         ("LOCALAPPDATA", r"NVIDIA Corporation\NVTX\nvtx-cuda.yaml"),
     ]
     .iter()
     .any(|(variable, file)| {
-        std::env::var_os(variable).is_some_and(|folder| !folder.is_empty() && Path::new(&folder).join(file).exists())
+        std::env::var_os(variable)
+            .is_some_and(|folder| !folder.is_empty() && Path::new(&folder).join(file).exists())
     })
 }
 
@@ -86,11 +90,22 @@ pub fn pin_this_library() {
     const PIN: u32 = 1;
     const FROM_ADDRESS: u32 = 4;
     // SAFETY: with `FROM_ADDRESS` the name is any address inside the module.
-    unsafe { GetModuleHandleExW(PIN | FROM_ADDRESS, pin_this_library as *const c_void, &mut core::ptr::null_mut()) };
+    unsafe {
+        GetModuleHandleExW(
+            PIN | FROM_ADDRESS,
+            pin_this_library as *const c_void,
+            &mut core::ptr::null_mut(),
+        )
+    };
 }
 
 /// Windows does not fork.
-pub fn on_fork(_before: Option<extern "C" fn()>, _in_parent: Option<extern "C" fn()>, _in_child: extern "C" fn()) {}
+pub fn on_fork(
+    _before: Option<extern "C" fn()>,
+    _in_parent: Option<extern "C" fn()>,
+    _in_child: extern "C" fn(),
+) {
+}
 
 /// Windows stops the other threads before it shuts libraries down, so there is nothing to prepare.
 pub fn on_exit(_: extern "C" fn()) {}
@@ -117,7 +132,11 @@ impl Drop for KeptError {
 }
 
 pub(crate) fn with_variable<R>(name: &str, then: impl FnOnce(Option<&std::ffi::OsStr>) -> R) -> R {
-    then(std::env::var_os(name).as_deref().filter(|value| !value.is_empty()))
+    then(
+        std::env::var_os(name)
+            .as_deref()
+            .filter(|value| !value.is_empty()),
+    )
 }
 
 /// Zeroed pages, straight from the system.
@@ -126,7 +145,17 @@ pub fn map_pages(size: usize) -> Option<NonNull<u8>> {
     const READ_AND_WRITE: u32 = 4;
     let _error = KeptError::new();
     // SAFETY: the system chooses an address that nothing uses.
-    NonNull::new(unsafe { VirtualAlloc(core::ptr::null_mut(), size, RESERVE_AND_COMMIT, READ_AND_WRITE) }.cast())
+    NonNull::new(
+        unsafe {
+            VirtualAlloc(
+                core::ptr::null_mut(),
+                size,
+                RESERVE_AND_COMMIT,
+                READ_AND_WRITE,
+            )
+        }
+        .cast(),
+    )
 }
 
 /// # Safety

@@ -43,13 +43,17 @@ impl<T, const ROOTS: usize> Default for AppendMap<T, ROOTS> {
 impl<T, const ROOTS: usize> AppendMap<T, ROOTS> {
     /// An empty map.
     pub const fn new() -> Self {
-        Self { roots: [const { Link::new() }; ROOTS] }
+        Self {
+            roots: [const { Link::new() }; ROOTS],
+        }
     }
 
     /// The entry with this hash that `matches`, or else the empty place where it belongs.
     #[inline(always)]
     fn locate(&self, hash: u64, matches: impl Fn(&T) -> bool) -> Result<&'static T, &Link<T>> {
-        let mut bits = hash.wrapping_mul(0x9E37_79B9_7F4A_7C15).rotate_left(ROOTS.ilog2());
+        let mut bits = hash
+            .wrapping_mul(0x9E37_79B9_7F4A_7C15)
+            .rotate_left(ROOTS.ilog2());
         let mut place = &self.roots[bits as usize % ROOTS];
         while let Some(node) = place.get() {
             if node.hash == hash && matches(&node.value) {
@@ -75,11 +79,17 @@ impl<T, const ROOTS: usize> AppendMap<T, ROOTS> {
         matches: impl Fn(&T) -> bool,
         make: impl FnOnce() -> Option<T>,
     ) -> Option<&'static T> {
-        self.get(hash, &matches).or_else(|| Some(self.insert(lasting::keep(Node::new(hash, make()?))?, matches)))
+        self.get(hash, &matches)
+            .or_else(|| Some(self.insert(lasting::keep(Node::new(hash, make()?))?, matches)))
     }
 
     /// The same for a caller that has no way to fail: the global allocator is the last resort.
-    pub fn get_or_insert(&self, hash: u64, matches: impl Fn(&T) -> bool, make: impl Fn() -> T) -> &'static T {
+    pub fn get_or_insert(
+        &self,
+        hash: u64,
+        matches: impl Fn(&T) -> bool,
+        make: impl Fn() -> T,
+    ) -> &'static T {
         self.try_get_or_insert(hash, &matches, || Some(make()))
             .unwrap_or_else(|| self.insert(Box::leak(Box::new(Node::new(hash, make()))), matches))
     }
@@ -89,7 +99,11 @@ impl<T, const ROOTS: usize> AppendMap<T, ROOTS> {
         loop {
             match self.locate(node.hash, &matches) {
                 Ok(value) => return value,
-                Err(place) => _ = place.0.compare_exchange(null_mut(), address, Release, Relaxed),
+                Err(place) => {
+                    _ = place
+                        .0
+                        .compare_exchange(null_mut(), address, Release, Relaxed)
+                }
             }
         }
     }
@@ -97,7 +111,11 @@ impl<T, const ROOTS: usize> AppendMap<T, ROOTS> {
 
 impl<T> Node<T> {
     fn new(hash: u64, value: T) -> Self {
-        Self { hash, value, children: [const { Link::new() }; 4] }
+        Self {
+            hash,
+            value,
+            children: [const { Link::new() }; 4],
+        }
     }
 }
 

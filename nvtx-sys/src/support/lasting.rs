@@ -29,7 +29,10 @@ fn allocate(layout: Layout) -> Option<NonNull<u8>> {
             return Some(place);
         }
         let fresh = os::map_pages(BLOCK_SIZE)?;
-        if NEWEST_BLOCK.compare_exchange(block, fresh.as_ptr(), Release, Relaxed).is_err() {
+        if NEWEST_BLOCK
+            .compare_exchange(block, fresh.as_ptr(), Release, Relaxed)
+            .is_err()
+        {
             // SAFETY: another thread's block went in first, so nobody else has seen ours.
             unsafe { os::unmap_pages(fresh, BLOCK_SIZE) };
         }
@@ -40,7 +43,9 @@ fn take_from(block: NonNull<u8>, layout: Layout) -> Option<NonNull<u8>> {
     // SAFETY: a block is never freed, and its first word is used only as this counter.
     let used = unsafe { block.cast::<AtomicUsize>().as_ref() };
     let start_after = |used: usize| used.next_multiple_of(layout.align());
-    let grow = |used| Some(start_after(used) + layout.size()).filter(|&end| FIRST_VALUE + end <= BLOCK_SIZE);
+    let grow = |used| {
+        Some(start_after(used) + layout.size()).filter(|&end| FIRST_VALUE + end <= BLOCK_SIZE)
+    };
     let before = used.fetch_update(Relaxed, Relaxed, grow).ok()?;
     // SAFETY: `grow` checked that this lies inside the block.
     Some(unsafe { block.add(FIRST_VALUE + start_after(before)) })
@@ -60,7 +65,10 @@ pub fn keep<T>(value: T) -> Option<&'static mut T> {
 }
 
 /// A slice whose values `make` gives by their index. `None` also if it gives that.
-pub fn keep_slice<T>(len: usize, mut make: impl FnMut(usize) -> Option<T>) -> Option<&'static mut [T]> {
+pub fn keep_slice<T>(
+    len: usize,
+    mut make: impl FnMut(usize) -> Option<T>,
+) -> Option<&'static mut [T]> {
     let room = zeroed::<T>(len)?;
     for (index, place) in room.iter_mut().enumerate() {
         place.write(make(index)?);

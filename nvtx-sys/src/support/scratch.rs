@@ -26,9 +26,14 @@ impl Scratch {
     #[cold]
     pub fn new(size: usize) -> Option<Self> {
         let size = size.max(BLOCK_SIZE);
-        let mut filled = SPARE.iter().filter(|place| size == BLOCK_SIZE && !place.load(Relaxed).is_null());
+        let mut filled = SPARE
+            .iter()
+            .filter(|place| size == BLOCK_SIZE && !place.load(Relaxed).is_null());
         let spare = filled.find_map(|place| NonNull::new(place.swap(null_mut(), Acquire)));
-        Some(Self { start: spare.or_else(|| os::map_pages(size))?, size })
+        Some(Self {
+            start: spare.or_else(|| os::map_pages(size))?,
+            size,
+        })
     }
 
     /// Its first byte.
@@ -41,8 +46,11 @@ impl Scratch {
 impl Drop for Scratch {
     #[cold]
     fn drop(&mut self) {
-        let takes_it =
-            |place: &AtomicPtr<u8>| place.compare_exchange(null_mut(), self.start(), Release, Relaxed).is_ok();
+        let takes_it = |place: &AtomicPtr<u8>| {
+            place
+                .compare_exchange(null_mut(), self.start(), Release, Relaxed)
+                .is_ok()
+        };
         if self.size != BLOCK_SIZE || !SPARE.iter().any(takes_it) {
             // SAFETY: the pages are ours alone, and were mapped with this size.
             unsafe { os::unmap_pages(self.start, self.size) };
@@ -53,9 +61,16 @@ impl Drop for Scratch {
 /// Passes on room for `len` values: on the stack up to `INLINE` of them, and else in a [`Scratch`].
 /// Out of memory, there is room for only `INLINE`.
 #[inline(always)]
-pub fn with_room<T, const INLINE: usize, R>(len: usize, then: impl FnOnce(&mut [MaybeUninit<T>]) -> R) -> R {
+pub fn with_room<T, const INLINE: usize, R>(
+    len: usize,
+    then: impl FnOnce(&mut [MaybeUninit<T>]) -> R,
+) -> R {
     let mut inline = [const { MaybeUninit::<T>::uninit() }; INLINE];
-    let scratch = if len > INLINE { len.checked_mul(size_of::<T>()).and_then(Scratch::new) } else { None };
+    let scratch = if len > INLINE {
+        len.checked_mul(size_of::<T>()).and_then(Scratch::new)
+    } else {
+        None
+    };
     then(match &scratch {
         // SAFETY: the scratch is page-aligned, has room for `len` values and outlives the call.
         Some(scratch) => unsafe { core::slice::from_raw_parts_mut(scratch.start().cast(), len) },
@@ -65,13 +80,18 @@ pub fn with_room<T, const INLINE: usize, R>(len: usize, then: impl FnOnce(&mut [
 
 /// The same, with each value made by `make` and dropped afterwards.
 #[inline(always)]
-pub fn with_values<T, const INLINE: usize, R>(len: usize, make: impl Fn() -> T, then: impl FnOnce(&mut [T]) -> R) -> R {
+pub fn with_values<T, const INLINE: usize, R>(
+    len: usize,
+    make: impl Fn() -> T,
+    then: impl FnOnce(&mut [T]) -> R,
+) -> R {
     with_room::<T, INLINE, R>(
         len,
         #[inline(always)]
         |room| {
             room.iter_mut().for_each(|place| _ = place.write(make()));
-            let values = core::ptr::slice_from_raw_parts_mut(room.as_mut_ptr().cast::<T>(), room.len());
+            let values =
+                core::ptr::slice_from_raw_parts_mut(room.as_mut_ptr().cast::<T>(), room.len());
             // SAFETY: every value was written above, and none is used after it is dropped.
             unsafe {
                 let result = then(&mut *values);

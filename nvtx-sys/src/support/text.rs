@@ -3,5 +3,7 @@
 /// The longest start of `text` that has at most `limit` bytes and whole characters.
 #[inline]
 pub fn cut_text(text: &str, limit: usize) -> &str {
-    &text[..(0..=text.len().min(limit)).rfind(|&len| text.is_char_boundary(len)).unwrap_or(0)]
+    &text[..(0..=text.len().min(limit))
+        .rfind(|&len| text.is_char_boundary(len))
+        .unwrap_or(0)]
 }

@@ -26,27 +26,61 @@ struct Kept {
 }
 
 pub(super) fn add(tool: &dyn Tool, half: Half, call: &Call<'_>, when: When) {
-    with_event(call, |&Event { domain, name, registered, category, color, fields, .. }| {
-        let kept = Kept { domain, name: name.into(), registered, category, color, fields: fields.into(), when };
-        let stack = (domain.id, when.track.ok_or_else(crate::thread_id));
-        let Some(mut waiting) = WAITING.try_lock_for(PATIENCE) else { return deliver(tool, kept, None) };
-        let joined = waiting.get_or_insert_default().add(half, domain.id.into(), stack, when.start, kept);
-        drop(waiting);
-        match joined {
-            Joined::Waiting => {}
-            Joined::Range(opening, closing) => deliver(tool, opening, Some(closing)),
-            Joined::Stray(stray) => {
-                if matches!(half, Half::Pop { .. }) { Fault::UnbalancedPop } else { Fault::UnknownEnd }.report();
-                deliver(tool, stray, None);
+    with_event(
+        call,
+        |&Event {
+             domain,
+             name,
+             registered,
+             category,
+             color,
+             fields,
+             ..
+         }| {
+            let kept = Kept {
+                domain,
+                name: name.into(),
+                registered,
+                category,
+                color,
+                fields: fields.into(),
+                when,
+            };
+            let stack = (domain.id, when.track.ok_or_else(crate::thread_id));
+            let Some(mut waiting) = WAITING.try_lock_for(PATIENCE) else {
+                return deliver(tool, kept, None);
+            };
+            let joined = waiting.get_or_insert_default().add(
+                half,
+                domain.id.into(),
+                stack,
+                when.start,
+                kept,
+            );
+            drop(waiting);
+            match joined {
+                Joined::Waiting => {}
+                Joined::Range(opening, closing) => deliver(tool, opening, Some(closing)),
+                Joined::Stray(stray) => {
+                    if matches!(half, Half::Pop { .. }) {
+                        Fault::UnbalancedPop
+                    } else {
+                        Fault::UnknownEnd
+                    }
+                    .report();
+                    deliver(tool, stray, None);
+                }
             }
-        }
-    });
+        },
+    );
 }
 
 /// A half with no other is a mark. What the closing says wins.
 fn deliver(tool: &dyn Tool, mut whole: Kept, closing: Option<Kept>) {
     let start = whole.when.start;
-    let end = closing.as_ref().map(|closing| closing.when.start.max(start));
+    let end = closing
+        .as_ref()
+        .map(|closing| closing.when.start.max(start));
     if let Some(closing) = closing {
         if !closing.name.is_empty() {
             (whole.name, whole.registered) = (closing.name, closing.registered);
@@ -56,7 +90,28 @@ fn deliver(tool: &dyn Tool, mut whole: Kept, closing: Option<Kept>) {
         whole.when.track = whole.when.track.or(closing.when.track);
         whole.fields.extend(closing.fields);
     }
-    let Kept { domain, ref name, registered, category, color, ref fields, when } = whole;
-    let event = Event { domain, name, registered, category, color, payload: None, fields };
-    tool.deferred(&Deferred { event, start, end, track: when.track });
+    let Kept {
+        domain,
+        ref name,
+        registered,
+        category,
+        color,
+        ref fields,
+        when,
+    } = whole;
+    let event = Event {
+        domain,
+        name,
+        registered,
+        category,
+        color,
+        payload: None,
+        fields,
+    };
+    tool.deferred(&Deferred {
+        event,
+        start,
+        end,
+        track: when.track,
+    });
 }

@@ -115,18 +115,51 @@ impl Receiver for Decoding {
         });
     }
 
-    fn deferred(call: &Call<'_>, when @ When { start, end, track, half }: When) {
+    fn deferred(
+        call: &Call<'_>,
+        when @ When {
+            start,
+            end,
+            track,
+            half,
+        }: When,
+    ) {
         with_tool(|tool, _| match half {
             Some(half) => halves::add(tool, half, call, when),
-            None => with_event(call, |&event| tool.deferred(&Deferred { event, start, end, track })),
+            None => with_event(call, |&event| {
+                tool.deferred(&Deferred {
+                    event,
+                    start,
+                    end,
+                    track,
+                })
+            }),
         });
     }
 
-    fn sample(Reading { domain, counter, time, scope }: Reading, values: Values<'_>) {
-        let &Counter { name, unit, limits, .. } = counter;
+    fn sample(
+        Reading {
+            domain,
+            counter,
+            time,
+            scope,
+        }: Reading,
+        values: Values<'_>,
+    ) {
+        let &Counter {
+            name, unit, limits, ..
+        } = counter;
         with_tool(|tool, _| {
             let deliver = |values: &[Field]| {
-                tool.sample(&Sample { domain: domain.decoded(), name, scope, unit, limits, time, values })
+                tool.sample(&Sample {
+                    domain: domain.decoded(),
+                    name,
+                    scope,
+                    unit,
+                    limits,
+                    time,
+                    values,
+                })
             };
             match values {
                 Values::Number(number) => deliver(&[field("", value_of(number))]),

@@ -6,26 +6,57 @@ use crate::receiver::{Call, Name, Number, Values};
 use crate::{Amendment, Event, Field, Value};
 
 pub(super) fn field(name: &'static str, value: Value) -> Field {
-    Field { name, value, unit: None, scope: None }
+    Field {
+        name,
+        value,
+        unit: None,
+        scope: None,
+    }
 }
 
 /// Calls `then` if the values of a range's closing change any of its attributes.
-pub(super) fn with_amendment(id: Option<u64>, values: Values<'_>, then: impl FnOnce(&Amendment<'_>)) {
-    let Values::Payloads(payloads) = values else { return };
-    let Some(given) = payloads.amendment() else { return };
+pub(super) fn with_amendment(
+    id: Option<u64>,
+    values: Values<'_>,
+    then: impl FnOnce(&Amendment<'_>),
+) {
+    let Values::Payloads(payloads) = values else {
+        return;
+    };
+    let Some(given) = payloads.amendment() else {
+        return;
+    };
     let domain = payloads.domain();
     let category = given.category.and_then(|id| domain.category(id));
-    let amendment = Amendment { domain: domain.decoded(), id, name: None, category, color: given.color };
+    let amendment = Amendment {
+        domain: domain.decoded(),
+        id,
+        name: None,
+        category,
+        color: given.color,
+    };
     match given.name {
-        Some(Item::Text(text)) => text.with_str(|name| then(&Amendment { name: Some(name), ..amendment })),
-        Some(Item::Registered(handle)) => then(&Amendment { name: Some(payloads.string(handle)), ..amendment }),
+        Some(Item::Text(text)) => text.with_str(|name| {
+            then(&Amendment {
+                name: Some(name),
+                ..amendment
+            })
+        }),
+        Some(Item::Registered(handle)) => then(&Amendment {
+            name: Some(payloads.string(handle)),
+            ..amendment
+        }),
         _ => then(&amendment),
     }
 }
 
 pub(super) fn with_event(call: &Call<'_>, then: impl FnOnce(&Event<'_>)) {
     call.with_name(|name| {
-        let payload = if let Values::Number(number) = call.values { Some(value_of(number)) } else { None };
+        let payload = if let Values::Number(number) = call.values {
+            Some(value_of(number))
+        } else {
+            None
+        };
         then(&Event {
             domain: call.domain.decoded(),
             name,
@@ -48,8 +79,16 @@ pub(super) fn value_of(number: Number) -> Value {
 
 #[inline]
 pub(super) fn fields(values: Values<'_>) -> Vec<Field> {
-    let Values::Payloads(payloads) = values else { return Vec::new() };
-    let mut tree = Tree { payloads, fields: Vec::new(), open: Vec::new(), unit: None, scope: None };
+    let Values::Payloads(payloads) = values else {
+        return Vec::new();
+    };
+    let mut tree = Tree {
+        payloads,
+        fields: Vec::new(),
+        open: Vec::new(),
+        unit: None,
+        scope: None,
+    };
     payloads.visit(&mut tree);
     tree.fields
 }
@@ -71,7 +110,14 @@ impl Visitor<'_> for Tree<'_> {
     }
 
     fn item(&mut self, name: &'static str, item: Item<'_>) {
-        let named = |value| Some(Field { name, value, unit: self.unit, scope: self.scope });
+        let named = |value| {
+            Some(Field {
+                name,
+                value,
+                unit: self.unit,
+                scope: self.scope,
+            })
+        };
         let whole = match item {
             Item::Int(number) => named(Value::Int(number)),
             Item::Huge(number) => named(number.to_string().into()),

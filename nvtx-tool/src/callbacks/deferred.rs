@@ -28,7 +28,12 @@ pub(super) struct Submission {
 
 impl Submission {
     pub(super) fn new(domain: DomainId) -> Self {
-        Self { domain, converter: Converter::new(domain), scope: None, is_batch: false }
+        Self {
+            domain,
+            converter: Converter::new(domain),
+            scope: None,
+            is_batch: false,
+        }
     }
 
     /// A time on our clock. If it names no clock itself, that of its scope counts.
@@ -37,7 +42,8 @@ impl Submission {
             Unsupported::TimestampType.report();
             return None;
         };
-        self.converter.convert(stamp.clock.or_else(|| scope?.clock(self.domain)), ticks)
+        self.converter
+            .convert(stamp.clock.or_else(|| scope?.clock(self.domain)), ticks)
     }
 
     fn time(&mut self, roles: &Roles<'_>, purpose: Purpose) -> Option<u64> {
@@ -46,22 +52,43 @@ impl Submission {
 
     /// Finds when and where the event happened. If that cannot be known it becomes a mark at this moment.
     #[inline(never)]
-    fn place<'a>(&mut self, payloads: &Payloads<'a>, event_kind: u64) -> (When, Usage, Attributes<'a>) {
+    fn place<'a>(
+        &mut self,
+        payloads: &Payloads<'a>,
+        event_kind: u64,
+    ) -> (When, Usage, Attributes<'a>) {
         let roles = payloads.roles();
         let has = |purpose: &Purpose| roles.stamp(*purpose).is_some();
-        let first = [Purpose::Begin, Purpose::Time, Purpose::End].into_iter().find(has);
-        let is_range =
-            matches!(event_kind, NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_PUSHPOP | NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_STARTEND);
+        let first = [Purpose::Begin, Purpose::Time, Purpose::End]
+            .into_iter()
+            .find(has);
+        let is_range = matches!(
+            event_kind,
+            NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_PUSHPOP | NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_STARTEND
+        );
         let has_end = has(&Purpose::End) && first != Some(Purpose::End);
         if first.is_none() || is_range && !has_end {
             Fault::UnknownClock.report();
         }
         let start = first.and_then(|first| self.time(&roles, first));
-        let end = start.filter(|_| has_end).and_then(|_| self.time(&roles, Purpose::End));
-        let scope = roles.scope(first.unwrap_or(Purpose::Begin), self.scope).or(roles.scope(Purpose::End, None));
+        let end = start
+            .filter(|_| has_end)
+            .and_then(|_| self.time(&roles, Purpose::End));
+        let scope = roles
+            .scope(first.unwrap_or(Purpose::Begin), self.scope)
+            .or(roles.scope(Purpose::End, None));
         let track = scope.and_then(|scope| scope.name(self.domain));
         let Some(start) = start.filter(|_| end.is_some() == has_end) else {
-            return (When { start: crate::now(), end: None, track, half: None }, Usage::Untimed, roles.attributes);
+            return (
+                When {
+                    start: crate::now(),
+                    end: None,
+                    track,
+                    half: None,
+                },
+                Usage::Untimed,
+                roles.attributes,
+            );
         };
         if end.is_some_and(|end| end < start) {
             Fault::EndBeforeStart.report();
@@ -70,13 +97,28 @@ impl Submission {
         let half = match event_kind {
             _ if has_end => None,
             NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_PUSH => Some(Half::Push),
-            NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_POP => Some(Half::Pop { is_in_batch: self.is_batch }),
+            NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_POP => Some(Half::Pop {
+                is_in_batch: self.is_batch,
+            }),
             NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_START => range_id().map(Half::Start),
             NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_END => range_id().map(Half::End),
             _ => None,
         };
-        let usage = if half.is_some_and(Half::is_closing) { Usage::DeferredClosing } else { Usage::Deferred };
-        (When { start, end: end.map(|end| end.max(start)), track, half }, usage, roles.attributes)
+        let usage = if half.is_some_and(Half::is_closing) {
+            Usage::DeferredClosing
+        } else {
+            Usage::Deferred
+        };
+        (
+            When {
+                start,
+                end: end.map(|end| end.max(start)),
+                track,
+                half,
+            },
+            usage,
+            roles.attributes,
+        )
     }
 
     fn deliver<R: Receiver>(&mut self, payloads: Payloads<'_>) {
@@ -84,9 +126,13 @@ impl Submission {
         if let Some(counter) = schema.and_then(|schema| schema.counter.as_ref()) {
             return counters::deliver::<R>(self, counter, payloads, counters::Time::Embedded);
         }
-        let (when, usage, attributes) = self.place(&payloads, schema.map_or(0, |schema| schema.event_kind));
+        let (when, usage, attributes) =
+            self.place(&payloads, schema.map_or(0, |schema| schema.event_kind));
         let payloads = payloads.used_for(usage);
-        let call = Call { values: Values::Payloads(&payloads), ..Call::new(self.domain, Name::Text(b"")) };
+        let call = Call {
+            values: Values::Payloads(&payloads),
+            ..Call::new(self.domain, Name::Text(b""))
+        };
         attributes.over(call, |call| R::deferred(call, when));
     }
 }
@@ -100,10 +146,21 @@ pub(super) unsafe extern "C" fn submit<R: Receiver>(
     Submission::new(domain).deliver::<R>(Payloads::list(domain, Usage::Deferred, list, count));
 }
 
-pub(super) unsafe extern "C" fn submit_batch<R: Receiver>(domain: nvtxDomainHandle_t, from: *const nvtxEventBatch_t) {
-    let (domain, Some(batch)) = (DomainId::of(domain), read(from)) else { return };
+pub(super) unsafe extern "C" fn submit_batch<R: Receiver>(
+    domain: nvtxDomainHandle_t,
+    from: *const nvtxEventBatch_t,
+) {
+    let (domain, Some(batch)) = (DomainId::of(domain), read(from)) else {
+        return;
+    };
     let flexible = (!batch.flexData.is_null() && batch.flexDataSize > 0).then(|| Flexible {
-        bytes: array(batch.flexData.wrapping_byte_add(batch.flexDataOffset).cast(), batch.flexDataSize),
+        bytes: array(
+            batch
+                .flexData
+                .wrapping_byte_add(batch.flexDataOffset)
+                .cast(),
+            batch.flexDataSize,
+        ),
         offset: batch.flexDataOffset,
     });
     let events = Payloads::record(
@@ -113,13 +170,20 @@ pub(super) unsafe extern "C" fn submit_batch<R: Receiver>(domain: nvtxDomainHand
         array(batch.events.cast(), batch.size),
         flexible,
     );
-    let mut submission = Submission { scope: Scope::of(batch.scope), is_batch: true, ..Submission::new(domain) };
+    let mut submission = Submission {
+        scope: Scope::of(batch.scope),
+        is_batch: true,
+        ..Submission::new(domain)
+    };
     let schema = Type::of(domain, batch.eventSchemaId).and_then(Type::schema);
-    let has_pops = schema.is_some_and(|schema| schema.event_kind == NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_POP);
+    let has_pops =
+        schema.is_some_and(|schema| schema.event_kind == NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_POP);
     if has_pops && batch.flags & NVTX_BATCH_FLAG_UNSORTED != NVTX_BATCH_FLAG_TIME_SORTED {
         deliver_sorted::<R>(&mut submission, events);
     } else {
-        events.records().for_each(|event| submission.deliver::<R>(event));
+        events
+            .records()
+            .for_each(|event| submission.deliver::<R>(event));
     }
 }
 
@@ -128,14 +192,22 @@ pub(super) unsafe extern "C" fn submit_batch<R: Receiver>(domain: nvtxDomainHand
 fn deliver_sorted<R: Receiver>(submission: &mut Submission, events: Payloads<'_>) {
     let ticks = |event: &Payloads<'_>| {
         let roles = event.roles();
-        [Purpose::End, Purpose::Time, Purpose::Begin].into_iter().find_map(|purpose| roles.stamp(purpose)?.ticks)
+        [Purpose::End, Purpose::Time, Purpose::Begin]
+            .into_iter()
+            .find_map(|purpose| roles.stamp(purpose)?.ticks)
     };
     with_values::<_, 1, _>(events.records().count(), Option::default, |sorted| {
         let mut records = events.records();
-        sorted.iter_mut().for_each(|place| *place = records.next().map(|event| (ticks(&event), event)));
+        sorted
+            .iter_mut()
+            .for_each(|place| *place = records.next().map(|event| (ticks(&event), event)));
         sorted.sort_unstable_by_key(|place| place.map(|(ticks, _)| ticks));
         // Out of memory, the rest stay as they are.
-        let all = sorted.iter().flatten().map(|&(_, event)| event).chain(records);
+        let all = sorted
+            .iter()
+            .flatten()
+            .map(|&(_, event)| event)
+            .chain(records);
         all.for_each(|event| submission.deliver::<R>(event));
     });
 }

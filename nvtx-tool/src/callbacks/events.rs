@@ -44,17 +44,25 @@ fn open_out_of_line<R: Receiver, O: Opening>(call: &Call<'_>) -> O::Answer {
     O::open::<R>(call)
 }
 
-pub(super) unsafe extern "system" fn by_name<R: Receiver, O: Opening, U: Unit>(name: *const U) -> O::Answer {
+pub(super) unsafe extern "system" fn by_name<R: Receiver, O: Opening, U: Unit>(
+    name: *const U,
+) -> O::Answer {
     U::text(name).with_narrow(
         #[inline(always)]
         |name| {
             let call = Call::new(DomainId::GLOBAL, Name::Text(name));
-            if size_of::<U>() == 1 { O::open::<R>(&call) } else { open_out_of_line::<R, O>(&call) }
+            if size_of::<U>() == 1 {
+                O::open::<R>(&call)
+            } else {
+                open_out_of_line::<R, O>(&call)
+            }
         },
     )
 }
 
-pub(super) unsafe extern "system" fn global<R: Receiver, O: Opening>(from: *const nvtxEventAttributes_t) -> O::Answer {
+pub(super) unsafe extern "system" fn global<R: Receiver, O: Opening>(
+    from: *const nvtxEventAttributes_t,
+) -> O::Answer {
     by_attributes::<R, O>(DomainId::GLOBAL, from)
 }
 
@@ -67,18 +75,26 @@ pub(super) unsafe extern "system" fn in_domain<R: Receiver, O: Opening>(
 
 /// Each of the commonest forms has a copy of the receiver's code that is made for it alone.
 #[inline(always)]
-unsafe fn by_attributes<R: Receiver, O: Opening>(domain: DomainId, from: *const nvtxEventAttributes_t) -> O::Answer {
+unsafe fn by_attributes<R: Receiver, O: Opening>(
+    domain: DomainId,
+    from: *const nvtxEventAttributes_t,
+) -> O::Answer {
     // Every version of the struct begins with `version` and `size`.
-    let is_usual = !from.is_null() && from.is_aligned() && (*from).size == NVTX_EVENT_ATTRIB_STRUCT_SIZE;
+    let is_usual =
+        !from.is_null() && from.is_aligned() && (*from).size == NVTX_EVENT_ATTRIB_STRUCT_SIZE;
     if !is_usual {
         return by_unusual_attributes::<R, O>(domain, from);
     }
     let attributes = &*from;
     match (attributes.messageType, attributes.payloadType) {
-        (NVTX_MESSAGE_TYPE_REGISTERED, NVTX_PAYLOAD_UNKNOWN) => {
-            O::open::<R>(&call_of(domain, attributes, Name::Registered(attributes.message.registered.addr())))
+        (NVTX_MESSAGE_TYPE_REGISTERED, NVTX_PAYLOAD_UNKNOWN) => O::open::<R>(&call_of(
+            domain,
+            attributes,
+            Name::Registered(attributes.message.registered.addr()),
+        )),
+        (NVTX_MESSAGE_TYPE_ASCII, NVTX_PAYLOAD_UNKNOWN) => {
+            by_text_alone::<R, O>(domain, attributes)
         }
-        (NVTX_MESSAGE_TYPE_ASCII, NVTX_PAYLOAD_UNKNOWN) => by_text_alone::<R, O>(domain, attributes),
         (offer::MESSAGE_TYPE_AT_SITE, _) => by_text_at_site::<R, O>(domain, attributes),
         (NVTX_MESSAGE_TYPE_REGISTERED, _) => by_handle_and_number::<R, O>(domain, attributes),
         _ => by_any_attributes::<R, O>(domain, attributes),
@@ -86,7 +102,10 @@ unsafe fn by_attributes<R: Receiver, O: Opening>(domain: DomainId, from: *const 
 }
 
 #[inline(never)]
-unsafe fn by_text_alone<R: Receiver, O: Opening>(domain: DomainId, attributes: &nvtxEventAttributes_t) -> O::Answer {
+unsafe fn by_text_alone<R: Receiver, O: Opening>(
+    domain: DomainId,
+    attributes: &nvtxEventAttributes_t,
+) -> O::Answer {
     Unit::text(attributes.message.ascii).with_narrow(
         #[inline(always)]
         |name| O::open::<R>(&call_of(domain, attributes, Name::Text(name))),
@@ -94,13 +113,23 @@ unsafe fn by_text_alone<R: Receiver, O: Opening>(domain: DomainId, attributes: &
 }
 
 #[inline(never)]
-unsafe fn by_text_at_site<R: Receiver, O: Opening>(domain: DomainId, attributes: &nvtxEventAttributes_t) -> O::Answer {
+unsafe fn by_text_at_site<R: Receiver, O: Opening>(
+    domain: DomainId,
+    attributes: &nvtxEventAttributes_t,
+) -> O::Answer {
     let message = &*attributes.message.ascii.cast::<offer::TextAtSite>();
     Unit::text(message.text).with_narrow(
         #[inline(always)]
         |text| match attributes.payloadType {
-            NVTX_PAYLOAD_UNKNOWN => O::open::<R>(&call_of(domain, attributes, Name::AtSite(text, message.site))),
-            _ => by_any_payload::<R, O>(call_of(domain, attributes, Name::AtSite(text, message.site)), attributes),
+            NVTX_PAYLOAD_UNKNOWN => O::open::<R>(&call_of(
+                domain,
+                attributes,
+                Name::AtSite(text, message.site),
+            )),
+            _ => by_any_payload::<R, O>(
+                call_of(domain, attributes, Name::AtSite(text, message.site)),
+                attributes,
+            ),
         },
     )
 }
@@ -110,9 +139,18 @@ unsafe fn by_handle_and_number<R: Receiver, O: Opening>(
     domain: DomainId,
     attributes: &nvtxEventAttributes_t,
 ) -> O::Answer {
-    let Some(number) = number_of(attributes) else { return by_any_attributes::<R, O>(domain, attributes) };
-    let call = call_of(domain, attributes, Name::Registered(attributes.message.registered.addr()));
-    O::open::<R>(&Call { values: Values::Number(number), ..call })
+    let Some(number) = number_of(attributes) else {
+        return by_any_attributes::<R, O>(domain, attributes);
+    };
+    let call = call_of(
+        domain,
+        attributes,
+        Name::Registered(attributes.message.registered.addr()),
+    );
+    O::open::<R>(&Call {
+        values: Values::Number(number),
+        ..call
+    })
 }
 
 #[inline(always)]
@@ -125,8 +163,14 @@ unsafe fn number_of(attributes: &nvtxEventAttributes_t) -> Option<Number> {
         NVTX_PAYLOAD_TYPE_UNSIGNED_INT32 => Number::Unsigned(value.uiValue.into()),
         NVTX_PAYLOAD_TYPE_INT32 => Number::Signed(value.iValue.into()),
         NVTX_PAYLOAD_TYPE_FLOAT => Number::Float(value.fValue.into()),
-        offer::PAYLOAD_TYPE_SPAN => Number::Span { parent: value.ullValue, is_range_too: false },
-        offer::PAYLOAD_TYPE_LIFETIME => Number::Span { parent: value.ullValue, is_range_too: true },
+        offer::PAYLOAD_TYPE_SPAN => Number::Span {
+            parent: value.ullValue,
+            is_range_too: false,
+        },
+        offer::PAYLOAD_TYPE_LIFETIME => Number::Span {
+            parent: value.ullValue,
+            is_range_too: true,
+        },
         _ => return None,
     })
 }
@@ -142,7 +186,11 @@ unsafe fn by_unusual_attributes<R: Receiver, O: Opening>(
     if from.is_null() {
         Fault::NullPointer.report();
     } else {
-        attributes = sized(attributes, from, (&raw const (*from).size).read_unaligned().into());
+        attributes = sized(
+            attributes,
+            from,
+            (&raw const (*from).size).read_unaligned().into(),
+        );
     }
     by_any_attributes::<R, O>(domain, &attributes)
 }
@@ -150,7 +198,11 @@ unsafe fn by_unusual_attributes<R: Receiver, O: Opening>(
 #[inline(always)]
 fn call_of<'a>(domain: DomainId, attributes: &nvtxEventAttributes_t, name: Name<'a>) -> Call<'a> {
     let color = (attributes.colorType == NVTX_COLOR_ARGB).then_some(attributes.color);
-    Call { category: attributes.category, color, ..Call::new(domain, name) }
+    Call {
+        category: attributes.category,
+        color,
+        ..Call::new(domain, name)
+    }
 }
 
 /// The type codes say which member of each union is set.
@@ -165,9 +217,14 @@ unsafe fn by_any_attributes<R: Receiver, O: Opening>(
 }
 
 #[inline(always)]
-unsafe fn by_any_payload<R: Receiver, O: Opening>(call: Call<'_>, attributes: &nvtxEventAttributes_t) -> O::Answer {
+unsafe fn by_any_payload<R: Receiver, O: Opening>(
+    call: Call<'_>,
+    attributes: &nvtxEventAttributes_t,
+) -> O::Answer {
     with_values(call.domain, attributes, |values| match values {
-        Values::Payloads(payloads) => payloads.attributes().over(Call { values, ..call }, open_out_of_line::<R, O>),
+        Values::Payloads(payloads) => payloads
+            .attributes()
+            .over(Call { values, ..call }, open_out_of_line::<R, O>),
         _ => open_out_of_line::<R, O>(&Call { values, ..call }),
     })
 }
@@ -200,7 +257,11 @@ pub unsafe fn with_values<T>(
 
 /// `kind` says which member of the message is set.
 #[inline(always)]
-pub(super) unsafe fn with_message<T>(kind: i32, message: nvtxMessageValue_t, then: impl FnOnce(Name<'_>) -> T) -> T {
+pub(super) unsafe fn with_message<T>(
+    kind: i32,
+    message: nvtxMessageValue_t,
+    then: impl FnOnce(Name<'_>) -> T,
+) -> T {
     let (text, handle) = match kind {
         NVTX_MESSAGE_TYPE_ASCII => (Unit::text(message.ascii), None),
         NVTX_MESSAGE_TYPE_UNICODE => (Unit::text(message.unicode), None),
@@ -220,7 +281,13 @@ unsafe fn with_payloads<R: Receiver, O: Opening>(
     count: usize,
 ) -> O::Answer {
     let payloads = Payloads::list(call.domain, Usage::Opening, list, count);
-    payloads.attributes().over(Call { values: Values::Payloads(&payloads), ..call }, open_out_of_line::<R, O>)
+    payloads.attributes().over(
+        Call {
+            values: Values::Payloads(&payloads),
+            ..call
+        },
+        open_out_of_line::<R, O>,
+    )
 }
 
 pub(super) unsafe extern "C" fn by_payloads<R: Receiver, O: Opening>(
@@ -228,14 +295,20 @@ pub(super) unsafe extern "C" fn by_payloads<R: Receiver, O: Opening>(
     list: *const nvtxPayloadData_t,
     count: usize,
 ) -> O::Answer {
-    with_payloads::<R, O>(Call::new(DomainId::of(domain), Name::Text(b"")), list, count)
+    with_payloads::<R, O>(
+        Call::new(DomainId::of(domain), Name::Text(b"")),
+        list,
+        count,
+    )
 }
 
 pub(super) unsafe extern "system" fn pop<R: Receiver>() -> c_int {
     R::pop(DomainId::GLOBAL, Values::None)
 }
 
-pub(super) unsafe extern "system" fn pop_in_domain<R: Receiver>(domain: nvtxDomainHandle_t) -> c_int {
+pub(super) unsafe extern "system" fn pop_in_domain<R: Receiver>(
+    domain: nvtxDomainHandle_t,
+) -> c_int {
     R::pop(DomainId::of(domain), Values::None)
 }
 
@@ -245,7 +318,10 @@ pub(super) unsafe extern "C" fn pop_with_payloads<R: Receiver>(
     count: usize,
 ) -> c_int {
     let domain = DomainId::of(domain);
-    R::pop(domain, Values::Payloads(&Payloads::list(domain, Usage::Closing, list, count)))
+    R::pop(
+        domain,
+        Values::Payloads(&Payloads::list(domain, Usage::Closing, list, count)),
+    )
 }
 
 /// Id 0 stands for no range, and ending it is no mistake.
@@ -255,7 +331,10 @@ pub(super) unsafe extern "system" fn end<R: Receiver>(id: nvtxRangeId_t) {
     }
 }
 
-pub(super) unsafe extern "system" fn end_in_domain<R: Receiver>(_: nvtxDomainHandle_t, id: nvtxRangeId_t) {
+pub(super) unsafe extern "system" fn end_in_domain<R: Receiver>(
+    _: nvtxDomainHandle_t,
+    id: nvtxRangeId_t,
+) {
     end::<R>(id);
 }
 
@@ -266,6 +345,14 @@ pub(super) unsafe extern "C" fn end_with_payloads<R: Receiver>(
     count: usize,
 ) {
     if id != 0 {
-        R::end(id, Values::Payloads(&Payloads::list(DomainId::of(domain), Usage::Closing, list, count)));
+        R::end(
+            id,
+            Values::Payloads(&Payloads::list(
+                DomainId::of(domain),
+                Usage::Closing,
+                list,
+                count,
+            )),
+        );
     }
 }

@@ -12,8 +12,13 @@ use nvtx_sys::*;
 use std::ffi::c_void;
 
 /// Runs a registration in a domain. 0 is failure.
-pub(super) fn register_in(domain: nvtxDomainHandle_t, work: impl FnOnce(DomainId) -> Option<u64>) -> u64 {
-    contain(|| work(DomainId::of(domain))).flatten().unwrap_or(0)
+pub(super) fn register_in(
+    domain: nvtxDomainHandle_t,
+    work: impl FnOnce(DomainId) -> Option<u64>,
+) -> u64 {
+    contain(|| work(DomainId::of(domain)))
+        .flatten()
+        .unwrap_or(0)
 }
 
 pub(super) unsafe extern "C" fn is_enabled<R: Receiver>(domain: nvtxDomainHandle_t) -> u8 {
@@ -31,18 +36,32 @@ pub(super) unsafe extern "C" fn register_schema(
     register_in(domain, |domain| schema::register(domain, from))
 }
 
-pub(super) unsafe extern "C" fn register_enum(domain: nvtxDomainHandle_t, from: *const nvtxPayloadEnumAttr_t) -> u64 {
+pub(super) unsafe extern "C" fn register_enum(
+    domain: nvtxDomainHandle_t,
+    from: *const nvtxPayloadEnumAttr_t,
+) -> u64 {
     register_in(domain, |domain| enums::register(domain, from))
 }
 
-pub(super) unsafe extern "C" fn register_scope(domain: nvtxDomainHandle_t, from: *const nvtxScopeAttr_t) -> u64 {
+pub(super) unsafe extern "C" fn register_scope(
+    domain: nvtxDomainHandle_t,
+    from: *const nvtxScopeAttr_t,
+) -> u64 {
     register_in(domain, |domain| {
         let given = read_sized(nvtxScopeAttr_t::ZERO, from)?;
-        scope::register(domain, given.scopeId, given.parentScope, text::optional(given.path).unwrap_or(""))
+        scope::register(
+            domain,
+            given.scopeId,
+            given.parentScope,
+            text::optional(given.path).unwrap_or(""),
+        )
     })
 }
 
-pub(super) unsafe extern "C" fn register_clock(domain: nvtxDomainHandle_t, from: *const nvtxTimeDomainAttr_t) -> u64 {
+pub(super) unsafe extern "C" fn register_clock(
+    domain: nvtxDomainHandle_t,
+    from: *const nvtxTimeDomainAttr_t,
+) -> u64 {
     register_in(domain, |domain| synced::register(domain, read(from)?))
 }
 
@@ -66,12 +85,26 @@ pub(super) unsafe extern "C" fn timer_source_with_data(
     data: *mut c_void,
 ) {
     if let Some(read) = read.or_fault(Fault::NullPointer) {
-        synced::add_source(DomainId::of(domain), clock, Provider::WithData(read, data.expose_provenance()));
+        synced::add_source(
+            DomainId::of(domain),
+            clock,
+            Provider::WithData(read, data.expose_provenance()),
+        );
     }
 }
 
-pub(super) unsafe extern "C" fn sync_point(domain: nvtxDomainHandle_t, from: u64, to: u64, src: i64, dst: i64) {
-    synced::add_points(DomainId::of(domain), [from, to], &[nvtxSyncPoint_t { src, dst }]);
+pub(super) unsafe extern "C" fn sync_point(
+    domain: nvtxDomainHandle_t,
+    from: u64,
+    to: u64,
+    src: i64,
+    dst: i64,
+) {
+    synced::add_points(
+        DomainId::of(domain),
+        [from, to],
+        &[nvtxSyncPoint_t { src, dst }],
+    );
 }
 
 pub(super) unsafe extern "C" fn sync_points(

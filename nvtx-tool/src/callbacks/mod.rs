@@ -17,7 +17,10 @@ use nvtx_sys::wchar_t;
 use std::ffi::c_char;
 
 /// Gives each of a module's slots that we fill, with its function.
-pub(crate) fn for_each_callback<R: Receiver>(module: Module, mut fill: impl FnMut(usize, *const ())) {
+pub(crate) fn for_each_callback<R: Receiver>(
+    module: Module,
+    mut fill: impl FnMut(usize, *const ()),
+) {
     macro_rules! callbacks {
         ($($name:ident: $function:expr,)*) => {
             // The cast checks each function against its slot's signature.
@@ -79,7 +82,10 @@ pub(crate) fn for_each_callback<R: Receiver>(module: Module, mut fill: impl FnMu
         nvtxCounterBatchSubmit: sample_batch::<R>,
     };
     for (name, function) in callbacks.into_iter().chain(object_namers::<R>()) {
-        if let Some(line) = FUNCTIONS.iter().find(|line| line.name == name && line.module == module) {
+        if let Some(line) = FUNCTIONS
+            .iter()
+            .find(|line| line.name == name && line.module == module)
+        {
             fill(line.slot, function);
         }
     }

@@ -9,8 +9,12 @@ use nvtx_sys::*;
 use std::ffi::{c_char, c_int, c_void};
 use std::ptr::{null_mut, without_provenance_mut};
 
-pub(super) unsafe extern "system" fn create_domain<R: Receiver, U: Unit>(name: *const U) -> nvtxDomainHandle_t {
-    let domain = U::text(name).with_str(DomainId::create).inspect(|&domain| R::create_domain(domain));
+pub(super) unsafe extern "system" fn create_domain<R: Receiver, U: Unit>(
+    name: *const U,
+) -> nvtxDomainHandle_t {
+    let domain = U::text(name)
+        .with_str(DomainId::create)
+        .inspect(|&domain| R::create_domain(domain));
     without_provenance_mut(domain.map_or(0, DomainId::handle))
 }
 
@@ -18,7 +22,8 @@ pub(super) unsafe extern "system" fn register_string<U: Unit>(
     domain: nvtxDomainHandle_t,
     text: *const U,
 ) -> nvtxStringHandle_t {
-    let handle = U::text(text).with_str(|text| registry::register_string(DomainId::of(domain), text));
+    let handle =
+        U::text(text).with_str(|text| registry::register_string(DomainId::of(domain), text));
     without_provenance_mut(handle.unwrap_or(0))
 }
 
@@ -38,7 +43,10 @@ pub(super) unsafe extern "system" fn name_category_in_domain<R: Receiver, U: Uni
     });
 }
 
-pub(super) unsafe extern "system" fn name_thread<R: Receiver, U: Unit>(thread: u32, name: *const U) {
+pub(super) unsafe extern "system" fn name_thread<R: Receiver, U: Unit>(
+    thread: u32,
+    name: *const U,
+) {
     U::text(name).with_str(|name| R::name_thread(thread, name));
 }
 
@@ -51,14 +59,20 @@ pub(super) unsafe extern "system" fn create_resource<R: Receiver>(
         Fault::NullPointer.report();
         return null_mut();
     }
-    let resource =
-        decode::sized(nvtxResourceAttributes_t::ZERO, from, (&raw const (*from).size).read_unaligned().into());
+    let resource = decode::sized(
+        nvtxResourceAttributes_t::ZERO,
+        from,
+        (&raw const (*from).size).read_unaligned().into(),
+    );
     let handle = match resource.identifierType {
-        NVTX_RESOURCE_TYPE_GENERIC_HANDLE | NVTX_RESOURCE_TYPE_GENERIC_THREAD_NATIVE => resource.identifier.ullValue,
+        NVTX_RESOURCE_TYPE_GENERIC_HANDLE | NVTX_RESOURCE_TYPE_GENERIC_THREAD_NATIVE => {
+            resource.identifier.ullValue
+        }
         _ => resource.identifier.pValue.addr() as u64,
     };
     with_message(resource.messageType, resource.message, |name| {
-        Call::new(DomainId::of(domain), name).with_name(|name| R::name_object("Resource", handle, name));
+        Call::new(DomainId::of(domain), name)
+            .with_name(|name| R::name_object("Resource", handle, name));
     });
     null_mut()
 }

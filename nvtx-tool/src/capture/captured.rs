@@ -55,7 +55,10 @@ pub struct Record {
 impl Record {
     /// The value of the field with this name.
     pub fn field(&self, name: &str) -> Option<&Value> {
-        self.fields.iter().find(|field| field.name == name).map(|field| &field.value)
+        self.fields
+            .iter()
+            .find(|field| field.name == name)
+            .map(|field| &field.value)
     }
 
     /// Whether this is a push/pop or start/end range that had not closed.
@@ -79,12 +82,18 @@ pub struct Captured {
 impl Captured {
     /// Every record's name.
     pub fn names(&self) -> Vec<&str> {
-        self.records.iter().map(|record| record.name.as_str()).collect()
+        self.records
+            .iter()
+            .map(|record| record.name.as_str())
+            .collect()
     }
 
     /// The records with this name.
     pub fn all(&self, name: &str) -> Vec<&Record> {
-        self.records.iter().filter(|record| record.name == name).collect()
+        self.records
+            .iter()
+            .filter(|record| record.name == name)
+            .collect()
     }
 
     /// The one record with this name.
@@ -95,7 +104,10 @@ impl Captured {
     pub fn one(&self, name: &str) -> &Record {
         match self.all(name)[..] {
             [record] => record,
-            _ => panic!("expected one record named {name:?} among {:?}", self.names()),
+            _ => panic!(
+                "expected one record named {name:?} among {:?}",
+                self.names()
+            ),
         }
     }
 
@@ -114,12 +126,18 @@ impl Captured {
         // A child comes after its parent, so going backwards needs no recursion.
         let mut texts = vec![String::new(); self.records.len()];
         let join = |texts: &mut [String], of: &[usize]| {
-            of.iter().map(|&child| std::mem::take(&mut texts[child])).collect::<Vec<_>>().join(" ")
+            of.iter()
+                .map(|&child| std::mem::take(&mut texts[child]))
+                .collect::<Vec<_>>()
+                .join(" ")
         };
         for (index, Record { name, .. }) in self.records.iter().enumerate().rev() {
             let inside = &children[index + 1];
-            texts[index] =
-                if inside.is_empty() { name.clone() } else { format!("{name}({})", join(&mut texts, inside)) };
+            texts[index] = if inside.is_empty() {
+                name.clone()
+            } else {
+                format!("{name}({})", join(&mut texts, inside))
+            };
         }
         join(&mut texts, &children[0])
     }

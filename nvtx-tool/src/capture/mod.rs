@@ -80,7 +80,8 @@ impl Capture {
         static INSTALLED: OnceLock<Result<(), ToolStatus>> = OnceLock::new();
         INSTALLED
             .get_or_init(|| {
-                crate::install("nvtx-tool's capture", CaptureTool).map(|_| os::on_fork(None, None, tool::note_fork))
+                crate::install("nvtx-tool's capture", CaptureTool)
+                    .map(|_| os::on_fork(None, None, tool::note_fork))
             })
             .clone()?;
         Ok(Self(Entered::new(Arc::default(), everywhere)))
@@ -109,7 +110,11 @@ impl CaptureHandle {
 impl Entered {
     fn new(sink: Arc<Sink>, everywhere: bool) -> Self {
         unobserved(|| tool::with_list(everywhere, |sinks| sinks.push(Arc::clone(&sink))));
-        Self { sink, everywhere, on_one_thread: PhantomData }
+        Self {
+            sink,
+            everywhere,
+            on_one_thread: PhantomData,
+        }
     }
 }
 

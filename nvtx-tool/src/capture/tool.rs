@@ -1,7 +1,9 @@
 //! The tool behind captures. It copies each event to the captures that its thread is in.
 
 use super::{Captured, Kind, Record};
-use crate::{Amendment, Deferred, Domain, Event, Fault, Field, Sample, Tool, Unsupported, now, thread_id};
+use crate::{
+    Amendment, Deferred, Domain, Event, Fault, Field, Sample, Tool, Unsupported, now, thread_id,
+};
 use parking_lot::{Mutex, MutexGuard};
 use std::cell::RefCell;
 use std::collections::{BTreeMap, HashMap};
@@ -63,9 +65,14 @@ struct State {
 
 impl Sink {
     pub(super) fn take(&self) -> Captured {
-        let Some((mut state, names)) = lock(&self.0).zip(lock(&THREAD_NAMES)) else { return Captured::default() };
+        let Some((mut state, names)) = lock(&self.0).zip(lock(&THREAD_NAMES)) else {
+            return Captured::default();
+        };
         let mut captured = std::mem::take(&mut *state).captured;
-        captured.records.iter_mut().for_each(|record| record.thread_name = names.get(&record.thread).cloned());
+        captured
+            .records
+            .iter_mut()
+            .for_each(|record| record.thread_name = names.get(&record.thread).cloned());
         captured
     }
 }
@@ -80,7 +87,10 @@ impl State {
             domain: event.domain.name,
             thread,
             thread_name: None,
-            parent: self.pushed.get(&thread).and_then(|stack| Some(stack.last()?.1)),
+            parent: self
+                .pushed
+                .get(&thread)
+                .and_then(|stack| Some(stack.last()?.1)),
             start: now(),
             end: None,
             category: event.category,
@@ -95,7 +105,13 @@ impl State {
     fn amend(&mut self, amendment: &Amendment<'_>) -> Option<()> {
         let index = match amendment.id {
             Some(id) => *self.started.get(&id)?,
-            None => self.pushed.get(&thread_id())?.iter().rfind(|pushed| pushed.0 == amendment.domain.id)?.1,
+            None => {
+                self.pushed
+                    .get(&thread_id())?
+                    .iter()
+                    .rfind(|pushed| pushed.0 == amendment.domain.id)?
+                    .1
+            }
         };
         let record = &mut self.captured.records[index];
         record.category = amendment.category.or(record.category);
@@ -105,12 +121,17 @@ impl State {
 
     fn close(&mut self, index: usize, fields: &[Field]) {
         self.captured.records[index].end = Some(now());
-        self.captured.records[index].fields.extend_from_slice(fields);
+        self.captured.records[index]
+            .fields
+            .extend_from_slice(fields);
     }
 }
 
 fn each(sinks: &Sinks, change: impl Fn(&mut State)) {
-    sinks.iter().filter_map(|sink| lock(&sink.0)).for_each(|mut state| change(&mut state));
+    sinks
+        .iter()
+        .filter_map(|sink| lock(&sink.0))
+        .for_each(|mut state| change(&mut state));
 }
 
 pub(super) struct CaptureTool;
@@ -123,7 +144,11 @@ impl Tool for CaptureTool {
     fn push(&self, event: &Event<'_>) {
         each(&sinks(), |state| {
             let (index, _) = state.add(Kind::Scope, event);
-            state.pushed.entry(thread_id()).or_default().push((event.domain.id, index));
+            state
+                .pushed
+                .entry(thread_id())
+                .or_default()
+                .push((event.domain.id, index));
         });
     }
 
@@ -151,25 +176,55 @@ impl Tool for CaptureTool {
     }
 
     fn end(&self, id: u64, fields: &[Field]) {
-        let sinks = lock(&STARTED).and_then(|mut started| started.remove(&id)).unwrap_or_default();
-        each(&sinks, |state| state.started.remove(&id).into_iter().for_each(|index| state.close(index, fields)));
+        let sinks = lock(&STARTED)
+            .and_then(|mut started| started.remove(&id))
+            .unwrap_or_default();
+        each(&sinks, |state| {
+            state
+                .started
+                .remove(&id)
+                .into_iter()
+                .for_each(|index| state.close(index, fields))
+        });
     }
 
     fn amend(&self, amendment: &Amendment<'_>) {
-        let starters = |id| lock(&STARTED).and_then(|started| started.get(&id).cloned()).unwrap_or_default();
-        each(&amendment.id.map_or_else(sinks, starters), |state| state.amend(amendment).unwrap_or(()));
+        let starters = |id| {
+            lock(&STARTED)
+                .and_then(|started| started.get(&id).cloned())
+                .unwrap_or_default()
+        };
+        each(&amendment.id.map_or_else(sinks, starters), |state| {
+            state.amend(amendment).unwrap_or(())
+        });
     }
 
     fn deferred(&self, deferred: &Deferred<'_>) {
         each(&sinks(), |state| {
             let (_, record) = state.add(Kind::Deferred, &deferred.event);
-            (record.start, record.end, record.track) = (deferred.start, deferred.end, deferred.track);
+            (record.start, record.end, record.track) =
+                (deferred.start, deferred.end, deferred.track);
         });
     }
 
     fn sample(&self, sample: &Sample<'_>) {
-        let &Sample { domain, name, values: fields, time, scope, .. } = sample;
-        let event = Event { domain, name, registered: false, category: None, color: None, payload: None, fields };
+        let &Sample {
+            domain,
+            name,
+            values: fields,
+            time,
+            scope,
+            ..
+        } = sample;
+        let event = Event {
+            domain,
+            name,
+            registered: false,
+            category: None,
+            color: None,
+            payload: None,
+            fields,
+        };
         each(&sinks(), |state| {
             let (_, record) = state.add(Kind::Counter, &event);
             (record.start, record.track) = (time.unwrap_or_else(now), scope);

@@ -25,7 +25,9 @@ pub fn now() -> u64 {
 fn from_ticks(ticks: i64) -> i64 {
     match os::ticks_per_second() {
         1_000_000_000 => ticks,
-        rate => (i128::from(ticks) * 1_000_000_000 / i128::from(rate)).try_into().unwrap_or(i64::MIN),
+        rate => (i128::from(ticks) * 1_000_000_000 / i128::from(rate))
+            .try_into()
+            .unwrap_or(i64::MIN),
     }
 }
 
@@ -54,8 +56,14 @@ impl Line {
     fn at(self, time: i64) -> Option<i64> {
         let since = time.checked_sub(self.from)?;
         // A float would round a large count of nanoseconds.
-        let scaled = if self.slope == 1.0 { since } else { (since as f64 * self.slope).round() as i64 };
-        self.to.checked_add(scaled).filter(|_| scaled.unsigned_abs() < i64::MAX as u64)
+        let scaled = if self.slope == 1.0 {
+            since
+        } else {
+            (since as f64 * self.slope).round() as i64
+        };
+        self.to
+            .checked_add(scaled)
+            .filter(|_| scaled.unsigned_abs() < i64::MAX as u64)
     }
 }
 
@@ -93,11 +101,17 @@ impl Converter {
 
     /// A time on one of `NVTX_TIMESTAMP_TYPE_*`, by reading that clock.
     fn by_reading(&mut self, kind: u64, time: i64) -> Result<i64, Unsupported> {
-        self.line(kind, || system::line(kind, time))?.at(time).ok_or(Unsupported::DistantTime)
+        self.line(kind, || system::line(kind, time))?
+            .at(time)
+            .ok_or(Unsupported::DistantTime)
     }
 
     /// A clock's line, which is made only if another was used last.
-    fn line(&mut self, clock: u64, make: impl FnOnce() -> Result<Line, Unsupported>) -> Result<Line, Unsupported> {
+    fn line(
+        &mut self,
+        clock: u64,
+        make: impl FnOnce() -> Result<Line, Unsupported>,
+    ) -> Result<Line, Unsupported> {
         match self.last {
             Some((last, line)) if last == clock => Ok(line),
             _ => Ok(self.last.insert((clock, make()?)).1),

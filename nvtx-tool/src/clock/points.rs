@@ -33,15 +33,25 @@ pub(super) struct Points {
 
 impl Point {
     pub(super) fn reversed(self) -> Self {
-        Self { from: self.to, to: self.from, slope: self.slope.map(f64::recip) }
+        Self {
+            from: self.to,
+            to: self.from,
+            slope: self.slope.map(f64::recip),
+        }
     }
 
     fn with_slope(self, slope: f64) -> Option<Line> {
-        (slope.is_finite() && slope > 0.0).then_some(Line { from: self.from, to: self.to, slope })
+        (slope.is_finite() && slope > 0.0).then_some(Line {
+            from: self.from,
+            to: self.to,
+            slope,
+        })
     }
 
     fn through(self, other: Self) -> Option<Line> {
-        self.with_slope(other.to.checked_sub(self.to)? as f64 / other.from.checked_sub(self.from)? as f64)
+        self.with_slope(
+            other.to.checked_sub(self.to)? as f64 / other.from.checked_sub(self.from)? as f64,
+        )
     }
 }
 
@@ -50,40 +60,71 @@ impl Slot {
         let version = self.version.load(Acquire);
         let [from, to, slope] = self.words.each_ref().map(|word| word.load(Relaxed));
         fence(Acquire);
-        let is_whole = version != 0 && version.is_multiple_of(2) && self.version.load(Relaxed) == version;
-        is_whole.then(|| Point { from: from as i64, to: to as i64, slope: (slope != 0).then(|| f64::from_bits(slope)) })
+        let is_whole =
+            version != 0 && version.is_multiple_of(2) && self.version.load(Relaxed) == version;
+        is_whole.then(|| Point {
+            from: from as i64,
+            to: to as i64,
+            slope: (slope != 0).then(|| f64::from_bits(slope)),
+        })
     }
 }
 
 impl Points {
     pub(super) fn new() -> Option<Self> {
-        Some(Self { slots: lasting::keep_slice(CAPACITY, |_| Some(Slot::default()))?, added: AtomicUsize::new(0) })
+        Some(Self {
+            slots: lasting::keep_slice(CAPACITY, |_| Some(Slot::default()))?,
+            added: AtomicUsize::new(0),
+        })
     }
 
     pub(super) fn add(&self, point: Point) {
         let slot = &self.slots[self.added.fetch_add(1, Relaxed) % CAPACITY];
         let version = slot.version.load(Relaxed) & !1;
-        if slot.version.compare_exchange(version, version + 1, Acquire, Relaxed).is_ok() {
+        if slot
+            .version
+            .compare_exchange(version, version + 1, Acquire, Relaxed)
+            .is_ok()
+        {
             fence(Release);
-            let words = [point.from as u64, point.to as u64, point.slope.map_or(0, f64::to_bits)];
-            slot.words.iter().zip(words).for_each(|(place, word)| place.store(word, Relaxed));
+            let words = [
+                point.from as u64,
+                point.to as u64,
+                point.slope.map_or(0, f64::to_bits),
+            ];
+            slot.words
+                .iter()
+                .zip(words)
+                .for_each(|(place, word)| place.store(word, Relaxed));
             slot.version.store(version + 2, Release);
         }
     }
 
     pub(super) fn iter(&self) -> impl Iterator<Item = Point> {
-        self.slots.iter().take(self.added.load(Relaxed)).filter_map(Slot::read)
+        self.slots
+            .iter()
+            .take(self.added.load(Relaxed))
+            .filter_map(Slot::read)
     }
 }
 
 /// The line that holds at a time: between the points around it, or beyond the last two. `nominal` is the slope
 /// by the clocks' stated rates, which serves where the points give none.
-pub(super) fn line_at(points: impl Iterator<Item = Point>, time: i64, nominal: Option<f64>) -> Option<Line> {
+pub(super) fn line_at(
+    points: impl Iterator<Item = Point>,
+    time: i64,
+    nominal: Option<f64>,
+) -> Option<Line> {
     // The two nearest on either side, the nearer first.
     let (mut before, mut after) = ([None::<Point>; 2], [None::<Point>; 2]);
     for point in points {
-        let side = if point.from <= time { &mut before } else { &mut after };
-        let distance = |point: Option<Point>| point.map_or(u64::MAX, |point| point.from.abs_diff(time));
+        let side = if point.from <= time {
+            &mut before
+        } else {
+            &mut after
+        };
+        let distance =
+            |point: Option<Point>| point.map_or(u64::MAX, |point| point.from.abs_diff(time));
         match distance(Some(point)) {
             own if own == distance(side[0]) => side[0] = Some(point),
             own if own < distance(side[0]) => *side = [Some(point), side[0]],
@@ -97,5 +138,7 @@ pub(super) fn line_at(points: impl Iterator<Item = Point>, time: i64, nominal: O
         _ => return None,
     };
     let stated = nearest.slope.and_then(|slope| nearest.with_slope(slope));
-    stated.or_else(|| nearest.through(other?)).or_else(|| nearest.with_slope(nominal?))
+    stated
+        .or_else(|| nearest.through(other?))
+        .or_else(|| nearest.with_slope(nominal?))
 }

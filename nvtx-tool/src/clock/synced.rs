@@ -64,27 +64,59 @@ pub(super) fn is_known(domain: DomainId, clock: u64) -> bool {
 
 /// Adds moments at which the two clocks read these times. Of a very long table, evenly spread ones are kept.
 pub(crate) fn add_points(domain: DomainId, clocks: [u64; 2], table: &[nvtxSyncPoint_t]) {
-    let spread = table.iter().step_by(table.len().div_ceil(points::CAPACITY - 1).max(1)).chain(table.last());
-    spread.for_each(|point| _ = add(domain, clocks, Point { from: point.src, to: point.dst, slope: None }));
+    let spread = table
+        .iter()
+        .step_by(table.len().div_ceil(points::CAPACITY - 1).max(1))
+        .chain(table.last());
+    spread.for_each(|point| {
+        _ = add(
+            domain,
+            clocks,
+            Point {
+                from: point.src,
+                to: point.dst,
+                slope: None,
+            },
+        )
+    });
 }
 
 pub(crate) fn add_factor(domain: DomainId, clocks: [u64; 2], slope: f64, [from, to]: [i64; 2]) {
-    add(domain, clocks, Point { from, to, slope: Some(slope) });
+    add(
+        domain,
+        clocks,
+        Point {
+            from,
+            to,
+            slope: Some(slope),
+        },
+    );
 }
 
 fn add(domain: DomainId, [from, to]: [u64; 2], point: Point) -> Option<()> {
     let key = (domain.0, from.min(to), from.max(to));
-    let make = || Some(Tie { key, points: Points::new()? });
+    let make = || {
+        Some(Tie {
+            key,
+            points: Points::new()?,
+        })
+    };
     let tie = TIES.try_get_or_insert(hash_of(key), |tie| tie.key == key, make)?;
-    tie.points.add(if from < to { point } else { point.reversed() });
+    tie.points
+        .add(if from < to { point } else { point.reversed() });
     introduce(domain, from, to).and(introduce(domain, to, from))
 }
 
 /// If the list is full, a predefined clock takes the last place, since that is the likeliest to lead to ours.
 fn introduce(domain: DomainId, clock: u64, neighbour: u64) -> Option<()> {
-    let (places, entry) = (NEIGHBOURS.get_or_insert(domain, clock, Default::default())?, neighbour.wrapping_add(1));
+    let (places, entry) = (
+        NEIGHBOURS.get_or_insert(domain, clock, Default::default())?,
+        neighbour.wrapping_add(1),
+    );
     let has_place = |place: &AtomicU64| {
-        place.compare_exchange(0, entry, Release, Relaxed).map_or_else(|found| found == entry, |_| true)
+        place
+            .compare_exchange(0, entry, Release, Relaxed)
+            .map_or_else(|found| found == entry, |_| true)
     };
     if !places.iter().any(has_place) && neighbour < NVTX_TIME_DOMAIN_ID_STATIC_START {
         places[MAX_NEIGHBOURS - 1].store(entry, Release);
@@ -97,7 +129,14 @@ fn introduce(domain: DomainId, clock: u64, neighbour: u64) -> Option<()> {
 /// # Safety
 /// The provider must be safe to call for as long as the client submits times on that clock.
 pub(crate) unsafe fn add_source(domain: DomainId, clock: u64, provider: Provider) -> Option<()> {
-    let source = SOURCES.get_or_insert(domain, clock, Source { provider, last_read: AtomicU64::new(0) })?;
+    let source = SOURCES.get_or_insert(
+        domain,
+        clock,
+        Source {
+            provider,
+            last_read: AtomicU64::new(0),
+        },
+    )?;
     source.read_if_due(domain, clock);
     // With no stated rate, it takes a second reading to convert anything.
     while rate(domain, clock).is_none() && !source.read_if_due(domain, clock) {
@@ -111,15 +150,30 @@ impl Source {
     fn read_if_due(&self, domain: DomainId, clock: u64) -> bool {
         let (time, last) = (now(), self.last_read.load(Relaxed));
         let is_due = time.saturating_sub(last) >= SOURCE_INTERVAL;
-        if is_due && self.last_read.compare_exchange(last, time, Relaxed, Relaxed).is_ok() {
+        if is_due
+            && self
+                .last_read
+                .compare_exchange(last, time, Relaxed, Relaxed)
+                .is_ok()
+        {
             // SAFETY: the contract of `add_source`. We are called only as the client names this clock.
             let line = system::beside_ours(|| unsafe {
                 match self.provider {
                     Provider::Plain(read) => read(),
-                    Provider::WithData(read, data) => read(std::ptr::with_exposed_provenance_mut(data)),
+                    Provider::WithData(read, data) => {
+                        read(std::ptr::with_exposed_provenance_mut(data))
+                    }
                 }
             });
-            add(domain, [clock, OURS], Point { from: line.from, to: line.to, slope: None });
+            add(
+                domain,
+                [clock, OURS],
+                Point {
+                    from: line.from,
+                    to: line.to,
+                    slope: None,
+                },
+            );
         }
         is_due
     }
@@ -128,17 +182,30 @@ impl Source {
 /// The ticks a second that the client or the header gives a clock.
 fn rate(domain: DomainId, clock: u64) -> Option<f64> {
     match CLOCKS.get(domain, clock) {
-        Some(registered) if registered.timerResolution > 0 => Some(registered.timerResolution as f64),
+        Some(registered) if registered.timerResolution > 0 => {
+            Some(registered.timerResolution as f64)
+        }
         registered => {
             let kind = registered.map_or(clock, |registered| registered.timestampTypeId);
             let is_nanoseconds = kind == NVTX_TIMESTAMP_TYPE_GPU_GLOBALTIMER;
-            system::line(kind, now() as i64).ok().map(|line| 1e9 / line.slope).or(is_nanoseconds.then_some(1e9))
+            system::line(kind, now() as i64)
+                .ok()
+                .map(|line| 1e9 / line.slope)
+                .or(is_nanoseconds.then_some(1e9))
         }
     }
 }
 
-pub(super) fn convert(converter: &mut Converter, clock: u64, time: i64) -> Result<i64, Unsupported> {
-    let mut search = Search { converter, path: [0; MAX_HOPS], hops: 0 };
+pub(super) fn convert(
+    converter: &mut Converter,
+    clock: u64,
+    time: i64,
+) -> Result<i64, Unsupported> {
+    let mut search = Search {
+        converter,
+        path: [0; MAX_HOPS],
+        hops: 0,
+    };
     search.convert(clock, time)
 }
 
@@ -157,13 +224,20 @@ impl Search<'_> {
             // A type stands for the clock that was registered with it.
             let alias = FIRST_OF_KIND.get(domain, clock).copied();
             let read = self.converter.by_reading(clock, time);
-            return read.or_else(|why| self.by_ties(clock, time).or_else(|| self.by_ties(alias?, time)).ok_or(why));
+            return read.or_else(|why| {
+                self.by_ties(clock, time)
+                    .or_else(|| self.by_ties(alias?, time))
+                    .ok_or(why)
+            });
         };
         // A registered clock may be another machine's, so its own ties count for more than its type.
         if let Some(converted) = self.by_ties(clock, time) {
             return Ok(converted);
         }
-        let (kind, rate) = (registered.timestampTypeId, Some(registered.timerResolution).filter(|&rate| rate > 0));
+        let (kind, rate) = (
+            registered.timestampTypeId,
+            Some(registered.timerResolution).filter(|&rate| rate > 0),
+        );
         let why_not = match self.by_reading(kind, rate, time) {
             Ok(converted) => return Ok(converted),
             Err(why) => why,
@@ -171,33 +245,57 @@ impl Search<'_> {
         if let Some(converted) = self.by_ties(kind, time) {
             return Ok(converted);
         }
-        let by_epoch = || rate.and_then(|rate| system::from_epoch(registered.timerStart, rate)).ok_or(why_not);
-        self.converter.line(clock, by_epoch)?.at(time).ok_or(Unsupported::DistantTime)
+        let by_epoch = || {
+            rate.and_then(|rate| system::from_epoch(registered.timerStart, rate))
+                .ok_or(why_not)
+        };
+        self.converter
+            .line(clock, by_epoch)?
+            .at(time)
+            .ok_or(Unsupported::DistantTime)
     }
 
     /// A stated rate may mean that the client counts in another unit than its type does, or only that the
     /// clock is coarse. The right reading is the one nearer to now.
-    fn by_reading(&mut self, kind: u64, stated_rate: Option<i64>, time: i64) -> Result<i64, Unsupported> {
+    fn by_reading(
+        &mut self,
+        kind: u64,
+        stated_rate: Option<i64>,
+        time: i64,
+    ) -> Result<i64, Unsupported> {
         let plain = self.converter.by_reading(kind, time);
-        let Some((stated, (_, line))) = stated_rate.zip(self.converter.last.filter(|last| last.0 == kind)) else {
+        let Some((stated, (_, line))) =
+            stated_rate.zip(self.converter.last.filter(|last| last.0 == kind))
+        else {
             return plain;
         };
         let own_rate = (1e9 / line.slope).round() as i128;
-        let rescaled =
-            i64::try_from(i128::from(time) * own_rate / i128::from(stated)).ok().and_then(|time| line.at(time));
+        let rescaled = i64::try_from(i128::from(time) * own_rate / i128::from(stated))
+            .ok()
+            .and_then(|time| line.at(time));
         let is_rate_fixed = kind != NVTX_TIMESTAMP_TYPE_CPU_TSC;
-        let candidates = plain.ok().into_iter().chain(rescaled.filter(|_| is_rate_fixed));
-        candidates.min_by_key(|time| time.abs_diff(now() as i64)).map_or(plain, Ok)
+        let candidates = plain
+            .ok()
+            .into_iter()
+            .chain(rescaled.filter(|_| is_rate_fixed));
+        candidates
+            .min_by_key(|time| time.abs_diff(now() as i64))
+            .map_or(plain, Ok)
     }
 
     fn by_ties(&mut self, clock: u64, time: i64) -> Option<i64> {
         let domain = self.converter.domain;
-        SOURCES.get(domain, clock).map(|source| source.read_if_due(domain, clock));
+        SOURCES
+            .get(domain, clock)
+            .map(|source| source.read_if_due(domain, clock));
         let neighbours = NEIGHBOURS.get(domain, clock)?;
         *self.path.get_mut(self.hops)? = clock;
         self.hops += 1;
         let converted = neighbours.iter().find_map(|place| {
-            let next = place.load(Acquire).checked_sub(1).filter(|next| !self.path[..self.hops].contains(next))?;
+            let next = place
+                .load(Acquire)
+                .checked_sub(1)
+                .filter(|next| !self.path[..self.hops].contains(next))?;
             self.convert(next, across(domain, clock, next, time)?).ok()
         });
         self.hops -= 1;
@@ -211,5 +309,10 @@ fn across(domain: DomainId, from: u64, to: u64, time: i64) -> Option<i64> {
     let key = (domain.0, from.min(to), from.max(to));
     let points = TIES.get(hash_of(key), |tie| tie.key == key)?.points.iter();
     let nominal = rate(domain, from).and_then(|own| Some(rate(domain, to)? / own));
-    points::line_at(points.map(|point| if from < to { point } else { point.reversed() }), time, nominal)?.at(time)
+    points::line_at(
+        points.map(|point| if from < to { point } else { point.reversed() }),
+        time,
+        nominal,
+    )?
+    .at(time)
 }

@@ -34,7 +34,10 @@ pub struct Flags(&'static Enum, u64);
 
 impl Flags {
     fn set(self) -> impl Iterator<Item = &'static Variant> {
-        self.0.flags.iter().filter(move |flag| self.1 & flag.value == flag.value)
+        self.0
+            .flags
+            .iter()
+            .filter(move |flag| self.1 & flag.value == flag.value)
     }
 }
 
@@ -48,9 +51,20 @@ impl fmt::Display for Flags {
 
 impl Enum {
     pub(crate) fn item(&'static self, value: u64) -> Item<'static> {
-        let first = self.variants.partition_point(|variant| variant.value < value);
-        let is_made_of_flags = || Flags(self, value).set().fold(0, |all, flag| all | flag.value) == value;
-        match self.variants.get(first).filter(|variant| variant.value == value) {
+        let first = self
+            .variants
+            .partition_point(|variant| variant.value < value);
+        let is_made_of_flags = || {
+            Flags(self, value)
+                .set()
+                .fold(0, |all, flag| all | flag.value)
+                == value
+        };
+        match self
+            .variants
+            .get(first)
+            .filter(|variant| variant.value == value)
+        {
             _ if self.is_bool => Item::Bool(value != 0),
             Some(exact) => Item::Text(Text::narrow(exact.name.as_bytes())),
             None if value != 0 && is_made_of_flags() => Item::Flags(Flags(self, value)),
@@ -63,7 +77,10 @@ impl Enum {
 pub(crate) unsafe fn register(domain: DomainId, from: *const nvtxPayloadEnumAttr_t) -> Option<u64> {
     // SAFETY: the module's contract; a member is used only if the mask says that it is set.
     let attributes = unsafe { read(from) }?;
-    let (has, size) = (|bits| attributes.fieldMask & bits == bits, attributes.sizeOfEnum);
+    let (has, size) = (
+        |bits| attributes.fieldMask & bits == bits,
+        attributes.sizeOfEnum,
+    );
     let needed = NVTX_PAYLOAD_ENUM_ATTR_FIELD_ENTRIES
         | NVTX_PAYLOAD_ENUM_ATTR_FIELD_NUM_ENTRIES
         | NVTX_PAYLOAD_ENUM_ATTR_FIELD_SIZE;
@@ -72,25 +89,50 @@ pub(crate) unsafe fn register(domain: DomainId, from: *const nvtxPayloadEnumAttr
         return None;
     }
     if ![1, 2, 4, 8].contains(&size) || attributes.numEntries > MAX_VARIANTS {
-        if attributes.numEntries > MAX_VARIANTS { Unsupported::SchemaSize } else { Unsupported::EnumSize }.report();
+        if attributes.numEntries > MAX_VARIANTS {
+            Unsupported::SchemaSize
+        } else {
+            Unsupported::EnumSize
+        }
+        .report();
         return None;
     }
     // SAFETY: the module's contract.
-    let (given, name_of) =
-        (unsafe { array(attributes.entries, attributes.numEntries) }, |name| unsafe { text::optional(name) });
+    let (given, name_of) = (
+        unsafe { array(attributes.entries, attributes.numEntries) },
+        |name| unsafe { text::optional(name) },
+    );
     // A negative C enumerator is registered with all 64 bits.
     let value_of = |entry: &nvtxPayloadEnum_t| entry.value & u64::MAX >> (64 - 8 * size);
-    let variant =
-        |entry: &nvtxPayloadEnum_t| Variant { name: name_of(entry.name).unwrap_or(""), value: value_of(entry) };
+    let variant = |entry: &nvtxPayloadEnum_t| Variant {
+        name: name_of(entry.name).unwrap_or(""),
+        value: value_of(entry),
+    };
 
     // Of two variants with one value, the first is shown.
     let order = lasting::keep_slice(given.len(), Some)?;
     order.sort_unstable_by_key(|&index| (value_of(&given[index]), index));
     let variants = lasting::keep_slice(given.len(), |place| Some(variant(&given[order[place]])))?;
-    let mut flags = given.iter().filter(|entry| entry.isFlag != 0 && value_of(entry) != 0);
+    let mut flags = given
+        .iter()
+        .filter(|entry| entry.isFlag != 0 && value_of(entry) != 0);
     let flags = lasting::keep_slice(flags.clone().count(), |_| flags.next().map(variant))?;
 
-    let is_bool = has(NVTX_PAYLOAD_ENUM_ATTR_FIELD_NAME) && name_of(attributes.name) == Some("bool");
-    let id = if has(NVTX_PAYLOAD_ENUM_ATTR_FIELD_SCHEMA_ID) { attributes.schemaId } else { 0 };
-    TYPES.add(domain, id, Type::Enum(lasting::keep(Enum { size, is_bool, variants, flags })?))
+    let is_bool =
+        has(NVTX_PAYLOAD_ENUM_ATTR_FIELD_NAME) && name_of(attributes.name) == Some("bool");
+    let id = if has(NVTX_PAYLOAD_ENUM_ATTR_FIELD_SCHEMA_ID) {
+        attributes.schemaId
+    } else {
+        0
+    };
+    TYPES.add(
+        domain,
+        id,
+        Type::Enum(lasting::keep(Enum {
+            size,
+            is_bool,
+            variants,
+            flags,
+        })?),
+    )
 }

@@ -40,7 +40,11 @@ pub(super) struct Fields<'v, 'a> {
 
 impl Usage {
     fn measure(self) -> Option<&'static Measure> {
-        if let Self::Sample(counter) = self { counter.semantics.measure.as_ref() } else { None }
+        if let Self::Sample(counter) = self {
+            counter.semantics.measure.as_ref()
+        } else {
+            None
+        }
     }
 
     /// Whether an entry with this role is used up, and so no field.
@@ -59,12 +63,30 @@ impl Usage {
 }
 
 impl<'v, 'a> Fields<'v, 'a> {
-    pub(super) fn new(visitor: &'v mut dyn Visitor<'a>, domain: DomainId, usage: Usage, kind: Type) -> Self {
+    pub(super) fn new(
+        visitor: &'v mut dyn Visitor<'a>,
+        domain: DomainId,
+        usage: Usage,
+        kind: Type,
+    ) -> Self {
         let (measure, largest) = (usage.measure(), kind.largest());
-        Self { visitor, domain, usage, measure, largest, is_scope_id: false, correlation: 0, description: (None, None) }
+        Self {
+            visitor,
+            domain,
+            usage,
+            measure,
+            largest,
+            is_scope_id: false,
+            correlation: 0,
+            description: (None, None),
+        }
     }
 
-    fn tell(&mut self, correlation: u64, description: (Option<&'static str>, Option<&'static str>)) {
+    fn tell(
+        &mut self,
+        correlation: u64,
+        description: (Option<&'static str>, Option<&'static str>),
+    ) {
         if std::mem::replace(&mut self.correlation, correlation) != correlation {
             self.visitor.correlate(correlation);
         }
@@ -84,23 +106,34 @@ impl<'a> Visitor<'a> for Fields<'_, 'a> {
         let role = Role::of(entry).filter(|_| !is_in_array);
         let is_lost_time = role == Some(Role::Time) && matches!(self.usage, Usage::Untimed);
         let is_hidden = entry.flags & NVTX_PAYLOAD_ENTRY_FLAG_HIDE != 0 && !is_lost_time;
-        if is_hidden || role.is_some_and(|role| self.usage.takes(role, entry.code, Purpose::of(entry))) {
+        if is_hidden
+            || role.is_some_and(|role| self.usage.takes(role, entry.code, Purpose::of(entry)))
+        {
             return false;
         }
         let own_measure = entry.semantics.measure.as_ref();
         self.measure = own_measure.or(self.usage.measure());
         self.largest = entry.kind.and_then(Type::largest);
         self.is_scope_id = entry.code == NVTX_PAYLOAD_ENTRY_TYPE_SCOPE_ID;
-        let scope = entry.semantics.scope.filter(|_| Purpose::of(entry) == Purpose::Counter);
-        let description =
-            (own_measure.and_then(|measure| measure.unit), scope.and_then(|scope| scope.name(self.domain)));
+        let scope = entry
+            .semantics
+            .scope
+            .filter(|_| Purpose::of(entry) == Purpose::Counter);
+        let description = (
+            own_measure.and_then(|measure| measure.unit),
+            scope.and_then(|scope| scope.name(self.domain)),
+        );
         self.tell(entry.semantics.correlation, description);
         true
     }
 
     fn item(&mut self, name: &'static str, item: Item<'a>) {
         let scaled = |number| self.measure?.scaled(number, self.largest).map(Item::Float);
-        let scope_name = |id| Some(Item::Text(crate::text::Text::narrow(Scope::Id(id).name(self.domain)?.as_bytes())));
+        let scope_name = |id| {
+            Some(Item::Text(crate::text::Text::narrow(
+                Scope::Id(id).name(self.domain)?.as_bytes(),
+            )))
+        };
         let changed = match item {
             Item::Int(id) if self.is_scope_id => scope_name(id as u64),
             Item::Int(number) => scaled(number as f64),

@@ -46,7 +46,11 @@ fn ieee(bits: u128, exponent_bits: u32, fraction_bits: u32) -> f64 {
         0 => share * power_of_two(1 - all_ones / 2),
         _ => (1.0 + share) * power_of_two(exponent - all_ones / 2),
     };
-    if bits >> (fraction_bits + exponent_bits) & 1 == 1 { -magnitude } else { magnitude }
+    if bits >> (fraction_bits + exponent_bits) & 1 == 1 {
+        -magnitude
+    } else {
+        magnitude
+    }
 }
 
 /// Too small a power is 0, and too large a one infinite.

@@ -25,8 +25,11 @@ pub(crate) unsafe fn sized<T: Copy>(zero: T, from: *const T, size: usize) -> T {
         Fault::StructSize.report();
     }
     // A size of 0 was never set. Otherwise take whole words, so that no pointer is read by half.
-    let size =
-        if size == 0 { size_of::<T>() } else { size.min(size_of::<T>()) / size_of::<usize>() * size_of::<usize>() };
+    let size = if size == 0 {
+        size_of::<T>()
+    } else {
+        size.min(size_of::<T>()) / size_of::<usize>() * size_of::<usize>()
+    };
     let mut copy = zero;
     // SAFETY: the client's struct has at least `size` bytes, and any bytes are valid in a C struct.
     unsafe { (&raw mut copy).cast::<u8>().copy_from(from.cast(), size) };
@@ -36,7 +39,9 @@ pub(crate) unsafe fn sized<T: Copy>(zero: T, from: *const T, size: usize) -> T {
 /// Copies a struct that has only one version.
 pub(crate) unsafe fn read<T>(from: *const T) -> Option<T> {
     // SAFETY: the module's contract.
-    (!from.is_null()).then(|| unsafe { from.read_unaligned() }).or_fault(Fault::NullPointer)
+    (!from.is_null())
+        .then(|| unsafe { from.read_unaligned() })
+        .or_fault(Fault::NullPointer)
 }
 
 /// Copies a struct that begins with its size.
@@ -47,7 +52,9 @@ pub(crate) unsafe fn read_sized<T: Copy>(zero: T, from: *const T) -> Option<T> {
 
 /// An array, or nothing if it cannot be one.
 pub(crate) unsafe fn array<'a, T>(from: *const T, len: usize) -> &'a [T] {
-    let fits = len.checked_mul(size_of::<T>()).is_some_and(|size| size <= isize::MAX as usize);
+    let fits = len
+        .checked_mul(size_of::<T>())
+        .is_some_and(|size| size <= isize::MAX as usize);
     match len {
         0 => {}
         _ if from.is_null() => Fault::NullPointer.report(),

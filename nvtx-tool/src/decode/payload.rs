@@ -24,10 +24,23 @@ pub struct Payloads<'a> {
 }
 
 impl<'a> Payloads<'a> {
-    pub(crate) unsafe fn list(domain: DomainId, usage: Usage, list: *const nvtxPayloadData_t, count: usize) -> Self {
+    pub(crate) unsafe fn list(
+        domain: DomainId,
+        usage: Usage,
+        list: *const nvtxPayloadData_t,
+        count: usize,
+    ) -> Self {
         // SAFETY: the module's contract.
-        let memory = Memory { list: unsafe { array(list, count) }, flexible: None };
-        Self { domain, usage, memory, record: None }
+        let memory = Memory {
+            list: unsafe { array(list, count) },
+            flexible: None,
+        };
+        Self {
+            domain,
+            usage,
+            memory,
+            record: None,
+        }
     }
 
     /// Any pointer in `bytes` that asks for a deep copy must keep the module's contract.
@@ -38,7 +51,15 @@ impl<'a> Payloads<'a> {
         bytes: &'a [u8],
         flexible: Option<Flexible<'a>>,
     ) -> Self {
-        Self { domain, usage, memory: Memory { list: &[], flexible }, record: Some((schema, bytes)) }
+        Self {
+            domain,
+            usage,
+            memory: Memory {
+                list: &[],
+                flexible,
+            },
+            record: Some((schema, bytes)),
+        }
     }
 
     pub(crate) fn used_for(self, usage: Usage) -> Self {
@@ -48,17 +69,25 @@ impl<'a> Payloads<'a> {
     /// The records that lie back to back in this one.
     pub(crate) fn records(mut self) -> impl Iterator<Item = Self> + Clone {
         std::iter::from_fn(move || {
-            let (schema, bytes) = self.record.as_mut().filter(|(_, bytes)| !bytes.is_empty())?;
+            let (schema, bytes) = self
+                .record
+                .as_mut()
+                .filter(|(_, bytes)| !bytes.is_empty())?;
             let size = match Type::of(self.domain, *schema) {
                 _ if *schema == NVTX_TYPE_PAYLOAD_SCHEMA_RAW => Some(bytes.len()),
                 None => return None.or_fault(Fault::UnknownHandle),
-                Some(kind) => {
-                    kind.fixed_size().or_else(|| Reader::new(self.domain, self.memory, bytes).payload(kind, &mut Skip))
-                }
+                Some(kind) => kind.fixed_size().or_else(|| {
+                    Reader::new(self.domain, self.memory, bytes).payload(kind, &mut Skip)
+                }),
             };
-            let first =
-                size.filter(|&size| size > 0).and_then(|size| bytes.split_off(..size)).or_fault(Fault::BadPayload)?;
-            Some(Self { record: Some((*schema, first)), ..self })
+            let first = size
+                .filter(|&size| size > 0)
+                .and_then(|size| bytes.split_off(..size))
+                .or_fault(Fault::BadPayload)?;
+            Some(Self {
+                record: Some((*schema, first)),
+                ..self
+            })
         })
     }
 
@@ -69,8 +98,9 @@ impl<'a> Payloads<'a> {
         wanted: impl Fn(u64, Option<Type>) -> bool,
         mut each: impl FnMut(u64, Option<Type>, Option<&'a [u8]>),
     ) {
-        let is_shown =
-            |data: &&nvtxPayloadData_t| data.size > 0 && data.schemaId != NVTX_TYPE_PAYLOAD_SCHEMA_REFERENCED;
+        let is_shown = |data: &&nvtxPayloadData_t| {
+            data.size > 0 && data.schemaId != NVTX_TYPE_PAYLOAD_SCHEMA_REFERENCED
+        };
         let record = self.record.map(|(schema, bytes)| nvtxPayloadData_t {
             schemaId: schema,
             size: bytes.len(),
@@ -88,23 +118,33 @@ impl<'a> Payloads<'a> {
     /// The last schema that says what sort of event this is.
     pub(crate) fn event_schema(&self) -> Option<&'static Schema> {
         let mut found = None;
-        let describes_event =
-            |_, kind: Option<Type>| kind.and_then(Type::schema).is_some_and(|schema| schema.event_kind != 0);
-        self.for_each(describes_event, |_, kind, _| found = kind.and_then(Type::schema));
+        let describes_event = |_, kind: Option<Type>| {
+            kind.and_then(Type::schema)
+                .is_some_and(|schema| schema.event_kind != 0)
+        };
+        self.for_each(describes_event, |_, kind, _| {
+            found = kind.and_then(Type::schema)
+        });
         found
     }
 
     #[inline(always)]
     fn has_roles(code: u64, kind: Option<Type>) -> bool {
-        kind.and_then(Type::schema).map_or_else(|| Role::of_type(code).is_some(), |schema| schema.has_roles)
+        kind.and_then(Type::schema)
+            .map_or_else(|| Role::of_type(code).is_some(), |schema| schema.has_roles)
     }
 
     #[inline(never)]
     pub(crate) fn roles(&self) -> Roles<'a> {
         let mut roles = Roles::default();
         self.for_each(Self::has_roles, |code, kind, bytes| {
-            let Some((kind, bytes)) = kind.zip(bytes) else { return };
-            match (Role::of_type(code), kind.fixed_size().and_then(|size| bytes.get(..size))) {
+            let Some((kind, bytes)) = kind.zip(bytes) else {
+                return;
+            };
+            match (
+                Role::of_type(code),
+                kind.fixed_size().and_then(|size| bytes.get(..size)),
+            ) {
                 (Some(role), Some(bytes)) => roles.apply(role, code, None, plain(kind, bytes)),
                 _ => _ = Reader::new(self.domain, self.memory, bytes).payload(kind, &mut roles),
             }
@@ -117,7 +157,11 @@ impl<'a> Payloads<'a> {
     pub(crate) fn attributes(&self) -> Attributes<'a> {
         let mut has_any = false;
         self.for_each(Self::has_roles, |_, _, _| has_any = true);
-        if has_any { self.given_attributes() } else { Attributes::default() }
+        if has_any {
+            self.given_attributes()
+        } else {
+            Attributes::default()
+        }
     }
 
     /// The roles take much of the stack, so they are gone before the event goes on.
@@ -141,13 +185,20 @@ impl<'a> Payloads<'a> {
         self.for_each(
             |_, _| true,
             |code, kind, bytes| match (kind, bytes) {
-                (Some(Type::Schema(&Schema { only: Some(only), size, .. })), Some(bytes))
-                    if !is_sample && is_whole(size, bytes) =>
-                {
+                (
+                    Some(Type::Schema(&Schema {
+                        only: Some(only),
+                        size,
+                        ..
+                    })),
+                    Some(bytes),
+                ) if !is_sample && is_whole(size, bytes) => {
                     visitor.item(only.name, only_item(only, bytes));
                 }
                 (_, None) => Unsupported::PayloadSize.report(),
-                (_, Some(bytes)) if code == NVTX_TYPE_PAYLOAD_SCHEMA_RAW => visitor.item("", Item::Bytes(bytes)),
+                (_, Some(bytes)) if code == NVTX_TYPE_PAYLOAD_SCHEMA_RAW => {
+                    visitor.item("", Item::Bytes(bytes))
+                }
                 (Some(kind), Some(bytes)) => self.visit_one(code, kind, bytes, visitor),
                 (None, _) => Fault::UnknownHandle.report(),
             },
@@ -184,7 +235,9 @@ unsafe fn bytes_of<'a>(data: &nvtxPayloadData_t, kind: Option<Type>) -> Option<&
     unsafe {
         match kind {
             _ if data.size != usize::MAX => Some(array(data.payload.cast(), data.size)),
-            Some(Type::Text { unit }) if !data.payload.is_null() => Some(text::terminated(data.payload.cast(), unit)),
+            Some(Type::Text { unit }) if !data.payload.is_null() => {
+                Some(text::terminated(data.payload.cast(), unit))
+            }
             _ => Some(array(data.payload.cast(), kind?.fixed_size()?)),
         }
     }

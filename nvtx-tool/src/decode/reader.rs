@@ -48,7 +48,17 @@ impl<'a> Reader<'a> {
     pub(super) fn new(domain: DomainId, memory: Memory<'a>, base: &'a [u8]) -> Self {
         let budget = Cell::new(SPARE_VALUES.saturating_add(base.len().saturating_mul(MAX_NESTING)));
         let (has_left_base, depth, arrays, unsupported, has_gap) = Default::default();
-        Self { domain, memory, base, budget, has_left_base, depth, arrays, unsupported, has_gap }
+        Self {
+            domain,
+            memory,
+            base,
+            budget,
+            has_left_base,
+            depth,
+            arrays,
+            unsupported,
+            has_gap,
+        }
     }
 
     /// Reads the whole payload. A struct's entries become items of their own.
@@ -74,17 +84,26 @@ impl<'a> Reader<'a> {
     /// Counts what could not be read, once for the payload. A gap that we have no name for is the client's mistake.
     pub(super) fn report(&self) {
         let met = self.unsupported.get();
-        Unsupported::ALL.iter().filter(|&&what| met >> what as u32 & 1 == 1).for_each(|what| what.report());
+        Unsupported::ALL
+            .iter()
+            .filter(|&&what| met >> what as u32 & 1 == 1)
+            .for_each(|what| what.report());
         if self.has_gap.get() && met & GAP_CAUSES == 0 {
             Fault::BadPayload.report();
         }
     }
 
     fn meet(&self, what: Unsupported) {
-        self.unsupported.set(self.unsupported.get() | 1 << what as u32);
+        self.unsupported
+            .set(self.unsupported.get() | 1 << what as u32);
     }
 
-    fn or_gap<T>(&self, outcome: Option<T>, name: &'static str, visitor: &mut dyn Visitor<'a>) -> Option<T> {
+    fn or_gap<T>(
+        &self,
+        outcome: Option<T>,
+        name: &'static str,
+        visitor: &mut dyn Visitor<'a>,
+    ) -> Option<T> {
         if outcome.is_none() {
             self.has_gap.set(true);
             visitor.unreadable(name);
@@ -94,17 +113,26 @@ impl<'a> Reader<'a> {
 
     fn spend(&self) -> Option<()> {
         let left = self.budget.get().checked_sub(1);
-        left.map(|left| self.budget.set(left)).or_else(|| (self.meet(Unsupported::ValueCount), None).1)
+        left.map(|left| self.budget.set(left))
+            .or_else(|| (self.meet(Unsupported::ValueCount), None).1)
     }
 
     /// A type may have been registered after the schema that names it. Only a complete one counts then, so no
     /// schema can come to hold itself.
     fn kind_of(&self, entry: &Entry) -> Option<Type> {
-        let fits = |schema: &Schema| schema.is_complete && self.depth.get() + schema.nesting < MAX_NESTING;
-        entry.kind.or_else(|| Type::of(self.domain, entry.code).filter(|kind| kind.schema().is_none_or(fits)))
+        let fits =
+            |schema: &Schema| schema.is_complete && self.depth.get() + schema.nesting < MAX_NESTING;
+        entry.kind.or_else(|| {
+            Type::of(self.domain, entry.code).filter(|kind| kind.schema().is_none_or(fits))
+        })
     }
 
-    fn members(&self, schema: &'static Schema, bytes: &'a [u8], visitor: &mut dyn Visitor<'a>) -> Option<usize> {
+    fn members(
+        &self,
+        schema: &'static Schema,
+        bytes: &'a [u8],
+        visitor: &mut dyn Visitor<'a>,
+    ) -> Option<usize> {
         self.depth.set(self.depth.get() + 1);
         let end = with_values::<_, 2, _>(schema.sources, Option::default, |sources| {
             let (mut cursor, mut end) = (Some(0), Some(0));
@@ -113,25 +141,44 @@ impl<'a> Reader<'a> {
                 let kind = self.kind_of(entry);
                 let place = entry.place(kind, cursor, schema.pack);
                 let source = self.source_of(entry, schema, bytes, sources);
-                let member = place.and_then(|place| Some(Member { entry, bytes: bytes.get(place..)?, source }));
+                let member = place.and_then(|place| {
+                    Some(Member {
+                        entry,
+                        bytes: bytes.get(place..)?,
+                        source,
+                    })
+                });
                 if let Some(slot) = entry.source_slot.and_then(|slot| sources.get_mut(slot)) {
                     *slot = member.and_then(|member| self.number(member));
                 }
-                let size = self.offer(entry, member, visitor).or(entry.fixed_size(kind));
-                cursor = place.zip(size).and_then(|(place, size)| place.checked_add(size));
+                let size = self
+                    .offer(entry, member, visitor)
+                    .or(entry.fixed_size(kind));
+                cursor = place
+                    .zip(size)
+                    .and_then(|(place, size)| place.checked_add(size));
                 end = end.zip(cursor).map(|(end, cursor)| cursor.max(end));
             }
             end
         });
         self.depth.set(self.depth.get() - 1);
         let padded = |end: usize| {
-            if schema.layout == Layout::Dynamic { Some(end) } else { end.checked_next_multiple_of(schema.align) }
+            if schema.layout == Layout::Dynamic {
+                Some(end)
+            } else {
+                end.checked_next_multiple_of(schema.align)
+            }
         };
         schema.size.or_else(|| padded(end?))
     }
 
     /// Reads an entry for the visitor if that wants it, and otherwise only as far as its size needs.
-    fn offer(&self, entry: &'static Entry, member: Option<Member<'a>>, visitor: &mut dyn Visitor<'a>) -> Option<usize> {
+    fn offer(
+        &self,
+        entry: &'static Entry,
+        member: Option<Member<'a>>,
+        visitor: &mut dyn Visitor<'a>,
+    ) -> Option<usize> {
         let kind = self.kind_of(entry);
         if kind.is_none() {
             self.meet(Unsupported::EntryType);
@@ -140,7 +187,9 @@ impl<'a> Reader<'a> {
             let size = member.and_then(|member| self.member(member, visitor));
             self.or_gap(size, entry.name, visitor)
         } else {
-            entry.fixed_size(kind).or_else(|| self.member(member?, &mut Skip))
+            entry
+                .fixed_size(kind)
+                .or_else(|| self.member(member?, &mut Skip))
         }
     }
 
@@ -153,16 +202,26 @@ impl<'a> Reader<'a> {
         bytes: &'a [u8],
         sources: &[Option<usize>],
     ) -> Option<usize> {
-        let is_union = || self.kind_of(entry).and_then(Type::schema).is_some_and(|inner| inner.layout == Layout::Union);
+        let is_union = || {
+            self.kind_of(entry)
+                .and_then(Type::schema)
+                .is_some_and(|inner| inner.layout == Layout::Union)
+        };
         match entry.array_form() {
-            NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_PAYLOAD_INDEX => return self.length_in_payload(entry.detail),
+            NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_PAYLOAD_INDEX => {
+                return self.length_in_payload(entry.detail);
+            }
             NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_INDEX => {}
             0 if is_union() => {}
             _ => return None,
         }
         let source = schema.entries.get(entry.detail)?;
         match source.offset {
-            Some(offset) => self.number(Member { entry: source, bytes: bytes.get(offset..)?, source: None }),
+            Some(offset) => self.number(Member {
+                entry: source,
+                bytes: bytes.get(offset..)?,
+                source: None,
+            }),
             None => *sources.get(source.source_slot?)?,
         }
     }
@@ -186,9 +245,15 @@ impl<'a> Reader<'a> {
     fn length_in_payload(&self, index: usize) -> Option<usize> {
         let (schema, bytes) = self.memory.payload(index)?;
         // It is read alone, so that it cannot refer back.
-        let (alone, mut length) = (Reader::new(self.domain, Memory::default(), bytes), Length::new());
+        let (alone, mut length) = (
+            Reader::new(self.domain, Memory::default(), bytes),
+            Length::new(),
+        );
         alone.budget.set(64);
-        alone.payload(Type::of(self.domain, schema)?, &mut length).and(length.0).filter(|_| !alone.has_gap.get())
+        alone
+            .payload(Type::of(self.domain, schema)?, &mut length)
+            .and(length.0)
+            .filter(|_| !alone.has_gap.get())
     }
 
     fn member(&self, member: Member<'a>, visitor: &mut dyn Visitor<'a>) -> Option<usize> {
@@ -199,22 +264,37 @@ impl<'a> Reader<'a> {
     }
 
     /// How many elements or units an entry has. The inner `None` is for one value, or as many as precede a zero.
-    fn len_of(&self, Member { entry, source, .. }: Member<'a>, kind: Type) -> Option<Option<usize>> {
+    fn len_of(
+        &self,
+        Member { entry, source, .. }: Member<'a>,
+        kind: Type,
+    ) -> Option<Option<usize>> {
         match entry.array_form() {
-            NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_INDEX | NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_PAYLOAD_INDEX => {
-                source.map(Some)
-            }
+            NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_INDEX
+            | NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_PAYLOAD_INDEX => source.map(Some),
             _ => Some(entry.fixed_len(kind)),
         }
     }
 
     fn embedded(&self, member: Member<'a>, visitor: &mut dyn Visitor<'a>) -> Option<usize> {
-        let (Member { entry, bytes, source }, kind) = (member, self.kind_of(member.entry)?);
+        let (
+            Member {
+                entry,
+                bytes,
+                source,
+            },
+            kind,
+        ) = (member, self.kind_of(member.entry)?);
         let until_zero = |size: usize| bytes.chunks_exact(size).position(is_zero);
         match (kind, self.len_of(member, kind)?) {
             (Type::Text { unit }, len) => {
-                let size = len.or_else(|| Some(until_zero(unit)? + 1))?.checked_mul(unit)?;
-                visitor.item(entry.name, Item::Text(Text::until_terminator(bytes.get(..size)?, unit)));
+                let size = len
+                    .or_else(|| Some(until_zero(unit)? + 1))?
+                    .checked_mul(unit)?;
+                visitor.item(
+                    entry.name,
+                    Item::Text(Text::until_terminator(bytes.get(..size)?, unit)),
+                );
                 Some(size)
             }
             (_, Some(len)) => self.array(entry.name, kind, bytes, len, visitor),
@@ -232,15 +312,20 @@ impl<'a> Reader<'a> {
     fn elsewhere(&self, member: Member<'a>, visitor: &mut dyn Visitor<'a>) -> Option<()> {
         let (word, after) = member.bytes.split_first_chunk()?;
         let (entry, word) = (member.entry, usize::from_ne_bytes(*word));
-        let in_event = |address| from_address(self.base, address).or_else(|| self.memory.at(address));
+        let in_event =
+            |address| from_address(self.base, address).or_else(|| self.memory.at(address));
         let bytes = match entry.storage {
-            Storage::OffsetFromBase if self.memory.flexible.is_some() => self.memory.in_flexible(word)?,
+            Storage::OffsetFromBase if self.memory.flexible.is_some() => {
+                self.memory.in_flexible(word)?
+            }
             Storage::OffsetFromBase => self.base.get(word..)?,
             Storage::OffsetFromHere => {
                 let address = after.as_ptr().addr().wrapping_add(word);
                 // An empty array may lie at the very end.
                 let at_end = (word == after.len()).then(|| &after[word..]);
-                in_event(address).or(at_end).or_else(|| self.memory.in_flexible(word))?
+                in_event(address)
+                    .or(at_end)
+                    .or_else(|| self.memory.in_flexible(word))?
             }
             _ => match in_event(word)
                 .or_else(|| self.vouched_for(member, word))
@@ -255,7 +340,11 @@ impl<'a> Reader<'a> {
             },
         };
         if !self.has_left_base.replace(true) {
-            self.budget.set(self.budget.get().saturating_add(bytes.len().saturating_mul(MAX_NESTING)));
+            self.budget.set(
+                self.budget
+                    .get()
+                    .saturating_add(bytes.len().saturating_mul(MAX_NESTING)),
+            );
         }
         self.embedded(Member { bytes, ..member }, visitor).map(drop)
     }
@@ -267,9 +356,13 @@ impl<'a> Reader<'a> {
             return None;
         }
         let pointer = std::ptr::with_exposed_provenance::<u8>(address);
-        let (element, is_text) =
-            if let Type::Text { unit } = kind { (unit, true) } else { (kind.fixed_size()?, false) };
-        let is_terminated = is_text || entry.array_form() == NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED;
+        let (element, is_text) = if let Type::Text { unit } = kind {
+            (unit, true)
+        } else {
+            (kind.fixed_size()?, false)
+        };
+        let is_terminated =
+            is_text || entry.array_form() == NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED;
         // SAFETY: the flag is the client's word that the value is there.
         unsafe {
             let size = match self.len_of(member, kind)? {
@@ -290,15 +383,22 @@ impl<'a> Reader<'a> {
         visitor: &mut dyn Visitor<'a>,
     ) -> Option<usize> {
         let whole = match kind.fixed_size() {
-            Some(size) => Some(size.checked_mul(len).filter(|&whole| whole <= bytes.len())?),
+            Some(size) => Some(
+                size.checked_mul(len)
+                    .filter(|&whole| whole <= bytes.len())?,
+            ),
             None => None,
         };
         visitor.item(name, Item::Array);
         self.arrays.set(self.arrays.get() + 1);
         let mut size = Some(0);
         for _ in 0..len {
-            let Some(at) = size.filter(|_| whole.is_none() || visitor.wants_elements()) else { break };
-            size = self.value("", kind, &bytes[at..], None, visitor).map(|taken| at + taken);
+            let Some(at) = size.filter(|_| whole.is_none() || visitor.wants_elements()) else {
+                break;
+            };
+            size = self
+                .value("", kind, &bytes[at..], None, visitor)
+                .map(|taken| at + taken);
         }
         self.arrays.set(self.arrays.get() - 1);
         visitor.item("", Item::End);
@@ -342,10 +442,18 @@ impl<'a> Reader<'a> {
         selector: Option<usize>,
         visitor: &mut dyn Visitor<'a>,
     ) -> Option<usize> {
-        match (schema.layout, selector.map(|index| schema.entries.get(index))) {
+        match (
+            schema.layout,
+            selector.map(|index| schema.entries.get(index)),
+        ) {
             (Layout::Union, Some(Some(entry))) => {
-                let member =
-                    entry.offset.and_then(|offset| Some(Member { entry, bytes: bytes.get(offset..)?, source: None }));
+                let member = entry.offset.and_then(|offset| {
+                    Some(Member {
+                        entry,
+                        bytes: bytes.get(offset..)?,
+                        source: None,
+                    })
+                });
                 visitor.item(name, Item::Struct);
                 self.depth.set(self.depth.get() + 1);
                 self.offer(entry, member, visitor);
@@ -372,11 +480,15 @@ const _: () = assert!(Unsupported::ALL.len() <= 64, "each needs a bit");
 #[inline(always)]
 pub(super) fn plain(kind: Type, bytes: &[u8]) -> Item<'_> {
     match kind {
-        Type::Int { size, signed: true, .. } => {
+        Type::Int {
+            size, signed: true, ..
+        } => {
             let unused = 128 - 8 * size;
             Item::Int((unsigned(bytes) << unused) as i128 >> unused)
         }
-        Type::Int { .. } => unsigned(bytes).try_into().map_or(Item::Huge(unsigned(bytes)), Item::Int),
+        Type::Int { .. } => unsigned(bytes)
+            .try_into()
+            .map_or(Item::Huge(unsigned(bytes)), Item::Int),
         Type::Float { format, .. } => Item::Float(format.read(unsigned(bytes))),
         Type::RegisteredString => Item::Registered(unsigned(bytes) as usize),
         Type::Enum(variants) => variants.item(unsigned(bytes) as u64),
@@ -391,5 +503,9 @@ fn unsigned(bytes: &[u8]) -> u128 {
         return u64::from_ne_bytes(word).into();
     }
     let add = |number: u128, &byte: &u8| number << 8 | u128::from(byte);
-    if cfg!(target_endian = "little") { bytes.iter().rfold(0, add) } else { bytes.iter().fold(0, add) }
+    if cfg!(target_endian = "little") {
+        bytes.iter().rfold(0, add)
+    } else {
+        bytes.iter().fold(0, add)
+    }
 }

@@ -47,12 +47,22 @@ impl Purpose {
 impl Role {
     pub(super) fn of(entry: &Entry) -> Option<Self> {
         let kind = entry.kind?;
-        let is_one_number = matches!(kind, Type::Int { .. } | Type::Float { .. }) && entry.array_form() == 0;
+        let is_one_number =
+            matches!(kind, Type::Int { .. } | Type::Float { .. }) && entry.array_form() == 0;
         if entry.flags & CONTENT == NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE {
-            return matches!(kind, Type::Text { .. } | Type::RegisteredString | Type::Enum(_)).then_some(Self::Message);
+            return matches!(
+                kind,
+                Type::Text { .. } | Type::RegisteredString | Type::Enum(_)
+            )
+            .then_some(Self::Message);
         }
-        let is_time = matches!(Purpose::of(entry), Purpose::Begin | Purpose::End | Purpose::Time);
-        Self::of_type(entry.code).or(is_time.then_some(Self::Time)).filter(|_| is_one_number)
+        let is_time = matches!(
+            Purpose::of(entry),
+            Purpose::Begin | Purpose::End | Purpose::Time
+        );
+        Self::of_type(entry.code)
+            .or(is_time.then_some(Self::Time))
+            .filter(|_| is_one_number)
     }
 
     pub(super) fn of_type(code: u64) -> Option<Self> {
@@ -60,7 +70,9 @@ impl Role {
             NVTX_PAYLOAD_ENTRY_TYPE_COLOR_ARGB => Some(Self::Color),
             NVTX_PAYLOAD_ENTRY_TYPE_CATEGORY => Some(Self::Category),
             NVTX_PAYLOAD_ENTRY_TYPE_RANGE_ID => Some(Self::RangeId),
-            NVTX_PAYLOAD_ENTRY_TYPE_SCOPE_ID..=NVTX_PAYLOAD_ENTRY_TYPE_TID_UINT64 => Some(Self::Scope),
+            NVTX_PAYLOAD_ENTRY_TYPE_SCOPE_ID..=NVTX_PAYLOAD_ENTRY_TYPE_TID_UINT64 => {
+                Some(Self::Scope)
+            }
             _ => None,
         }
     }
@@ -113,23 +125,40 @@ impl<'a> Roles<'a> {
     pub(crate) fn scope(&self, purpose: Purpose, of_batch: Option<Scope>) -> Option<Scope> {
         let [own, time, general] =
             [purpose, Purpose::Time, Purpose::General].map(|purpose| self.scopes[purpose as usize]);
-        let specific = own.by_entry.or(time.by_entry).or(own.by_semantics).or(time.by_semantics);
-        specific.or(general.by_entry).or(of_batch).or(general.by_semantics)
+        let specific = own
+            .by_entry
+            .or(time.by_entry)
+            .or(own.by_semantics)
+            .or(time.by_semantics);
+        specific
+            .or(general.by_entry)
+            .or(of_batch)
+            .or(general.by_semantics)
     }
 
     /// Takes the value of an entry, or of a whole payload of a predefined type.
     pub(super) fn apply(&mut self, role: Role, code: u64, entry: Option<&Entry>, item: Item<'a>) {
         let purpose = entry.map_or(Purpose::General, Purpose::of);
         match (role, item) {
-            (Role::Message, Item::Text(_) | Item::Registered(_)) => self.attributes.name = Some(item),
+            (Role::Message, Item::Text(_) | Item::Registered(_)) => {
+                self.attributes.name = Some(item)
+            }
             (Role::Color, Item::Int(color)) => self.attributes.color = Some(color as u32),
-            (Role::Category, Item::Int(category)) => self.attributes.category = Some(category as u32),
+            (Role::Category, Item::Int(category)) => {
+                self.attributes.category = Some(category as u32)
+            }
             (Role::RangeId, Item::Int(id)) => self.range_id = Some(id as u64),
             (Role::Scope, Item::Int(id)) => self.add_scope(purpose, code, id as u64),
             (Role::Time, _) => {
-                let ticks = if let Item::Int(ticks) = item { Some(ticks as i64) } else { None };
-                self.stamps[purpose as usize] =
-                    Some(Stamp { ticks, clock: entry.and_then(|entry| entry.semantics.clock) });
+                let ticks = if let Item::Int(ticks) = item {
+                    Some(ticks as i64)
+                } else {
+                    None
+                };
+                self.stamps[purpose as usize] = Some(Stamp {
+                    ticks,
+                    clock: entry.and_then(|entry| entry.semantics.clock),
+                });
             }
             _ => {}
         }
@@ -141,7 +170,9 @@ impl<'a> Roles<'a> {
         let scope = match (code, *place) {
             (NVTX_PAYLOAD_ENTRY_TYPE_SCOPE_ID, _) => Scope::of(id),
             (_, Some(Scope::Id(_))) => None,
-            (NVTX_PAYLOAD_ENTRY_TYPE_TID_UINT32 | NVTX_PAYLOAD_ENTRY_TYPE_TID_UINT64, _) => Some(Scope::Thread(id)),
+            (NVTX_PAYLOAD_ENTRY_TYPE_TID_UINT32 | NVTX_PAYLOAD_ENTRY_TYPE_TID_UINT64, _) => {
+                Some(Scope::Thread(id))
+            }
             (_, Some(Scope::Thread(_))) => None,
             _ => Some(Scope::Process(id)),
         };
@@ -156,11 +187,19 @@ impl<'a> Visitor<'a> for Roles<'a> {
             self.scopes[Purpose::of(entry) as usize].by_semantics = entry.semantics.scope;
         }
         self.awaited = Some(entry).filter(|entry| !is_in_array && Role::of(entry).is_some());
-        self.awaited.is_some() || entry.kind.and_then(Type::schema).is_some_and(|inner| inner.has_roles)
+        self.awaited.is_some()
+            || entry
+                .kind
+                .and_then(Type::schema)
+                .is_some_and(|inner| inner.has_roles)
     }
 
     fn item(&mut self, _: &'static str, item: Item<'a>) {
-        if let Some((entry, role)) = self.awaited.take().and_then(|entry| Some((entry, Role::of(entry)?))) {
+        if let Some((entry, role)) = self
+            .awaited
+            .take()
+            .and_then(|entry| Some((entry, Role::of(entry)?)))
+        {
             self.apply(role, entry.code, Some(entry), item);
         }
     }

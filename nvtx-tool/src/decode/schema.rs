@@ -21,7 +21,10 @@ const KNOWN_FLAGS: u64 = 0x7F7E;
 const EVENT_KIND: u64 = 0xF << 3;
 
 /// Gives the schema's id. If it cannot be used, the reason is counted.
-pub(crate) unsafe fn register(domain: DomainId, from: *const nvtxPayloadSchemaAttr_t) -> Option<u64> {
+pub(crate) unsafe fn register(
+    domain: DomainId,
+    from: *const nvtxPayloadSchemaAttr_t,
+) -> Option<u64> {
     // SAFETY: the module's contract.
     let given = masked(unsafe { read(from) }?).or_fault(Fault::BadPayload)?;
     let layout = match given.r#type {
@@ -35,13 +38,14 @@ pub(crate) unsafe fn register(domain: DomainId, from: *const nvtxPayloadSchemaAt
         return refuse(Unsupported::SchemaSize);
     }
     // SAFETY: the module's contract.
-    let given_entries =
-        Some(unsafe { array(given.entries, given.numEntries) }).filter(|entries| !entries.is_empty())?;
+    let given_entries = Some(unsafe { array(given.entries, given.numEntries) })
+        .filter(|entries| !entries.is_empty())?;
     // SAFETY: the module's contract.
     let copy = |index| unsafe { copy_entry(domain, &given_entries[index], layout, index) };
     let entries = lasting::keep_slice(given_entries.len(), copy)?;
-    let holds_itself =
-        |entry: &Entry| entry.kind.is_none() && entry.storage == Storage::Embedded && entry.code == given.schemaId;
+    let holds_itself = |entry: &Entry| {
+        entry.kind.is_none() && entry.storage == Storage::Embedded && entry.code == given.schemaId
+    };
     if given.schemaId != 0 && entries.iter().any(holds_itself) {
         return None.or_fault(Fault::BadPayload);
     }
@@ -67,14 +71,35 @@ fn masked(given: nvtxPayloadSchemaAttr_t) -> Option<nvtxPayloadSchemaAttr_t> {
         NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ENTRIES,
         NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NUM_ENTRIES,
     ];
-    let is_usable =
-        needed.into_iter().all(has) && given.r#type != NVTX_PAYLOAD_SCHEMA_TYPE_INVALID && given.numEntries > 0;
+    let is_usable = needed.into_iter().all(has)
+        && given.r#type != NVTX_PAYLOAD_SCHEMA_TYPE_INVALID
+        && given.numEntries > 0;
     is_usable.then_some(nvtxPayloadSchemaAttr_t {
-        name: if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NAME) { given.name } else { std::ptr::null() },
-        flags: if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_FLAGS) { given.flags } else { 0 },
-        payloadStaticSize: if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_STATIC_SIZE) { given.payloadStaticSize } else { 0 },
-        packAlign: if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ALIGNMENT) { given.packAlign } else { 0 },
-        schemaId: if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_SCHEMA_ID) { given.schemaId } else { 0 },
+        name: if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NAME) {
+            given.name
+        } else {
+            std::ptr::null()
+        },
+        flags: if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_FLAGS) {
+            given.flags
+        } else {
+            0
+        },
+        payloadStaticSize: if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_STATIC_SIZE) {
+            given.payloadStaticSize
+        } else {
+            0
+        },
+        packAlign: if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ALIGNMENT) {
+            given.packAlign
+        } else {
+            0
+        },
+        schemaId: if has(NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_SCHEMA_ID) {
+            given.schemaId
+        } else {
+            0
+        },
         ..given
     })
 }
@@ -87,7 +112,8 @@ unsafe fn copy_entry(
 ) -> Option<Entry> {
     let (kind, flags) = (Type::of(domain, given.r#type), given.flags);
     if flags & !KNOWN_FLAGS != 0
-        || flags & NVTX_PAYLOAD_ENTRY_FLAG_IS_ARRAY > NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_PAYLOAD_INDEX
+        || flags & NVTX_PAYLOAD_ENTRY_FLAG_IS_ARRAY
+            > NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_PAYLOAD_INDEX
     {
         Unsupported::EntryFlag.report();
     }
@@ -97,12 +123,17 @@ unsafe fn copy_entry(
     let storage = match () {
         () if flags & NVTX_PAYLOAD_ENTRY_FLAG_OFFSET_FROM_BASE != 0 => Storage::OffsetFromBase,
         () if flags & NVTX_PAYLOAD_ENTRY_FLAG_OFFSET_FROM_HERE != 0 => Storage::OffsetFromHere,
-        () if flags & (NVTX_PAYLOAD_ENTRY_FLAG_POINTER | NVTX_PAYLOAD_ENTRY_FLAG_DEEP_COPY) != 0 => Storage::Pointer,
+        () if flags & (NVTX_PAYLOAD_ENTRY_FLAG_POINTER | NVTX_PAYLOAD_ENTRY_FLAG_DEEP_COPY)
+            != 0 =>
+        {
+            Storage::Pointer
+        }
         // Only a dynamic schema has room for a string of no stated length.
         () if is_bare_text && layout != Layout::Dynamic => Storage::Pointer,
         () => Storage::Embedded,
     };
-    let is_placed = given.offset > 0 || index == 0 || !matches!(layout, Layout::Static | Layout::Dynamic);
+    let is_placed =
+        given.offset > 0 || index == 0 || !matches!(layout, Layout::Static | Layout::Dynamic);
     let fitting = |number: u64| usize::try_from(number).ok().or_fault(Fault::BadPayload);
     Some(Entry {
         // SAFETY: the module's contract.
@@ -126,17 +157,30 @@ fn lay_out(
     name: &'static str,
     entries: &'static mut [Entry],
 ) -> Option<Schema> {
-    let pack = if given.packAlign == 0 { usize::MAX } else { given.packAlign };
-    let align = entries.iter().filter_map(|entry| entry.align(entry.kind)).max().unwrap_or(1).min(pack);
+    let pack = if given.packAlign == 0 {
+        usize::MAX
+    } else {
+        given.packAlign
+    };
+    let align = entries
+        .iter()
+        .filter_map(|entry| entry.align(entry.kind))
+        .max()
+        .unwrap_or(1)
+        .min(pack);
     let end = fix_offsets(entries, pack);
     let size = match given.payloadStaticSize {
         _ if layout == Layout::Dynamic => None,
-        0 => end.and_then(|end| end.checked_next_multiple_of(align)).filter(|&size| size > 0),
+        0 => end
+            .and_then(|end| end.checked_next_multiple_of(align))
+            .filter(|&size| size > 0),
         size => Some(size),
     };
     let overflows = |entry: &Entry| {
-        let has_fixed_elements =
-            |kind: Type| entry.fixed_len(kind).is_some() && (kind.schema().is_none() || kind.fixed_size().is_some());
+        let has_fixed_elements = |kind: Type| {
+            entry.fixed_len(kind).is_some()
+                && (kind.schema().is_none() || kind.fixed_size().is_some())
+        };
         let end = || {
             entry
                 .fixed_size(entry.kind)?
@@ -157,11 +201,15 @@ fn lay_out(
     Some(Schema {
         layout,
         event_kind: given.flags & EVENT_KIND,
-        counter: is_group.then(|| Counter { name, ..Counter::default() }),
+        counter: is_group.then(|| Counter {
+            name,
+            ..Counter::default()
+        }),
         entries,
         sources,
         has_roles,
-        is_complete: entries.iter().all(|entry| entry.kind.is_some()) && inner().all(|inner| inner.is_complete),
+        is_complete: entries.iter().all(|entry| entry.kind.is_some())
+            && inner().all(|inner| inner.is_complete),
         only: only_entry(entries, layout, size).filter(|_| !has_roles),
         size,
         pack,
@@ -175,7 +223,10 @@ fn fix_offsets(entries: &mut [Entry], pack: usize) -> Option<usize> {
     let (mut cursor, mut end) = (Some(0), Some(0));
     for entry in entries {
         entry.offset = entry.place(entry.kind, cursor, pack);
-        cursor = entry.offset.zip(entry.fixed_size(entry.kind)).and_then(|(offset, size)| offset.checked_add(size));
+        cursor = entry
+            .offset
+            .zip(entry.fixed_size(entry.kind))
+            .and_then(|(offset, size)| offset.checked_add(size));
         end = end.zip(cursor).map(|(end, cursor)| cursor.max(end));
     }
     end
@@ -186,9 +237,15 @@ fn number_sources(entries: &mut [Entry]) -> usize {
     let mut count = 0;
     for index in 0..entries.len() {
         let Entry { detail, kind, .. } = entries[index];
-        let may_be_union = kind.is_none_or(|kind| kind.schema().is_some_and(|schema| schema.layout == Layout::Union));
-        let has_source = may_be_union || entries[index].array_form() == NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_INDEX;
-        let needs_slot = |source: &&mut Entry| has_source && source.offset.is_none() && source.source_slot.is_none();
+        let may_be_union = kind.is_none_or(|kind| {
+            kind.schema()
+                .is_some_and(|schema| schema.layout == Layout::Union)
+        });
+        let has_source = may_be_union
+            || entries[index].array_form() == NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_INDEX;
+        let needs_slot = |source: &&mut Entry| {
+            has_source && source.offset.is_none() && source.source_slot.is_none()
+        };
         if let Some(source) = entries[..index].get_mut(detail).filter(needs_slot) {
             source.source_slot = Some(count);
             count += 1;
@@ -197,7 +254,11 @@ fn number_sources(entries: &mut [Entry]) -> usize {
     count
 }
 
-fn only_entry(entries: &'static [Entry], layout: Layout, size: Option<usize>) -> Option<&'static Entry> {
+fn only_entry(
+    entries: &'static [Entry],
+    layout: Layout,
+    size: Option<usize>,
+) -> Option<&'static Entry> {
     let [only] = entries else { return None };
     let is_ordinary = match only.kind? {
         Type::Int { size: own, .. } | Type::Float { size: own, .. } => {
@@ -208,6 +269,9 @@ fn only_entry(entries: &'static [Entry], layout: Layout, size: Option<usize>) ->
         }
         _ => false,
     };
-    (is_ordinary && only.offset == Some(0) && only.semantics.correlation == 0 && only.semantics.measure.is_none())
-        .then_some(only)
+    (is_ordinary
+        && only.offset == Some(0)
+        && only.semantics.correlation == 0
+        && only.semantics.measure.is_none())
+    .then_some(only)
 }

@@ -33,7 +33,9 @@ pub(crate) struct Measure {
 impl Measure {
     /// The number in its unit, or `None` if it is that already. `largest` is that of an integer's type.
     pub(crate) fn scaled(&self, number: f64, largest: Option<f64>) -> Option<f64> {
-        let normalized = largest.filter(|_| self.is_normalized).map(|largest| (number / largest).max(-1.0));
+        let normalized = largest
+            .filter(|_| self.is_normalized)
+            .map(|largest| (number / largest).max(-1.0));
         let is_scaled = normalized.is_some() || self.numerator != self.denominator;
         is_scaled.then(|| normalized.unwrap_or(number) * self.numerator / self.denominator)
     }
@@ -54,14 +56,19 @@ impl Measure {
         }
         match counter.flags & NVTX_COUNTER_FLAG_INTERPOLATIONS {
             NVTX_COUNTER_FLAG_INTERPOLATION_POINT => Unsupported::PointInterpolation.report(),
-            NVTX_COUNTER_FLAG_INTERPOLATION_SINCE_LAST => Unsupported::SinceLastInterpolation.report(),
+            NVTX_COUNTER_FLAG_INTERPOLATION_SINCE_LAST => {
+                Unsupported::SinceLastInterpolation.report()
+            }
             NVTX_COUNTER_FLAG_INTERPOLATION_LINEAR => Unsupported::LinearInterpolation.report(),
             _ => {}
         }
         Self {
             // SAFETY: the module's contract.
             unit: unsafe { text::optional(counter.unit) },
-            limits: (limit(NVTX_COUNTER_FLAG_LIMIT_MIN, counter.min), limit(NVTX_COUNTER_FLAG_LIMIT_MAX, counter.max)),
+            limits: (
+                limit(NVTX_COUNTER_FLAG_LIMIT_MIN, counter.min),
+                limit(NVTX_COUNTER_FLAG_LIMIT_MAX, counter.max),
+            ),
             // A client that has no scale may leave these zero.
             numerator: counter.unitScaleNumerator.max(1) as f64,
             denominator: counter.unitScaleDenominator.max(1) as f64,
@@ -92,10 +99,12 @@ impl Semantics {
             let size = header.structSize as usize;
             match (header.semanticId, header.version) {
                 (NVTX_SEMANTIC_ID_TIME_V1, _) => {
-                    self.clock = Some(sized(nvtxSemanticsTime_t::ZERO, from.cast(), size).timeDomainId);
+                    self.clock =
+                        Some(sized(nvtxSemanticsTime_t::ZERO, from.cast(), size).timeDomainId);
                 }
                 (NVTX_SEMANTIC_ID_SCOPE_V1, _) => {
-                    self.scope = Scope::of(sized(nvtxSemanticsScope_t::ZERO, from.cast(), size).scopeId);
+                    self.scope =
+                        Scope::of(sized(nvtxSemanticsScope_t::ZERO, from.cast(), size).scopeId);
                 }
                 (NVTX_SEMANTIC_ID_CORRELATION_V1, _) => {
                     let correlation = sized(nvtxSemanticsCorrelation_t::ZERO, from.cast(), size);
@@ -105,7 +114,11 @@ impl Semantics {
                     }
                 }
                 (NVTX_SEMANTIC_ID_COUNTERS_V1, NVTX_COUNTER_SEMANTIC_VERSION) => {
-                    self.measure = Some(Measure::read(sized(nvtxSemanticsCounter_t::ZERO, from.cast(), size)));
+                    self.measure = Some(Measure::read(sized(
+                        nvtxSemanticsCounter_t::ZERO,
+                        from.cast(),
+                        size,
+                    )));
                 }
                 _ => Unsupported::Semantics.report(),
             }

@@ -96,7 +96,8 @@ static LONG_DOUBLE: AtomicU32 = AtomicU32::new(0);
 
 /// On Windows, compilers disagree on this one type.
 pub(crate) fn note_long_double(info: nvtxPayloadEntryTypeInfo_t) {
-    let is_ours = (info.size.into(), info.align.into()) == c_type(NVTX_PAYLOAD_ENTRY_TYPE_LONGDOUBLE);
+    let is_ours =
+        (info.size.into(), info.align.into()) == c_type(NVTX_PAYLOAD_ENTRY_TYPE_LONGDOUBLE);
     if !is_ours && [8, 12, 16].contains(&info.size) && info.align.is_power_of_two() {
         LONG_DOUBLE.store(u32::from(info.size) << 16 | u32::from(info.align), Relaxed);
     }
@@ -111,44 +112,68 @@ fn c_type(code: u64) -> (usize, usize) {
 impl Type {
     #[inline(always)]
     pub(crate) fn of(domain: DomainId, code: u64) -> Option<Self> {
-        recent::get(domain, code).map(Self::Schema).or_else(|| Self::look_up(domain, code))
+        recent::get(domain, code)
+            .map(Self::Schema)
+            .or_else(|| Self::look_up(domain, code))
     }
 
     #[inline(never)]
     fn look_up(domain: DomainId, code: u64) -> Option<Self> {
-        let int = |(size, align), signed| Self::Int { size, align, signed };
-        let float = |(size, align), format| Self::Float { size, align, format };
+        let int = |(size, align), signed| Self::Int {
+            size,
+            align,
+            signed,
+        };
+        let float = |(size, align), format| Self::Float {
+            size,
+            align,
+            format,
+        };
         Some(match code {
             NVTX_PAYLOAD_ENTRY_TYPE_CHAR => int((1, 1), c_char::MIN != 0),
             // Signed and unsigned alternate.
-            NVTX_PAYLOAD_ENTRY_TYPE_UCHAR..=NVTX_PAYLOAD_ENTRY_TYPE_UINT64 => int(c_type(code), code % 2 == 1),
-            NVTX_PAYLOAD_ENTRY_TYPE_SIZE..=NVTX_PAYLOAD_ENTRY_TYPE_CHAR32 => int(c_type(code), false),
+            NVTX_PAYLOAD_ENTRY_TYPE_UCHAR..=NVTX_PAYLOAD_ENTRY_TYPE_UINT64 => {
+                int(c_type(code), code % 2 == 1)
+            }
+            NVTX_PAYLOAD_ENTRY_TYPE_SIZE..=NVTX_PAYLOAD_ENTRY_TYPE_CHAR32 => {
+                int(c_type(code), false)
+            }
             NVTX_PAYLOAD_ENTRY_TYPE_BYTE => int((1, 1), false),
             NVTX_PAYLOAD_ENTRY_TYPE_INT128 => int((16, 16), true),
             NVTX_PAYLOAD_ENTRY_TYPE_UINT128 => int((16, 16), false),
             NVTX_PAYLOAD_ENTRY_TYPE_CATEGORY
             | NVTX_PAYLOAD_ENTRY_TYPE_COLOR_ARGB
             | NVTX_PAYLOAD_ENTRY_TYPE_PID_UINT32
-            | NVTX_PAYLOAD_ENTRY_TYPE_TID_UINT32 => int(c_type(NVTX_PAYLOAD_ENTRY_TYPE_UINT32), false),
+            | NVTX_PAYLOAD_ENTRY_TYPE_TID_UINT32 => {
+                int(c_type(NVTX_PAYLOAD_ENTRY_TYPE_UINT32), false)
+            }
             NVTX_PAYLOAD_ENTRY_TYPE_RANGE_ID
             | NVTX_PAYLOAD_ENTRY_TYPE_SCOPE_ID
             | NVTX_PAYLOAD_ENTRY_TYPE_PID_UINT64
-            | NVTX_PAYLOAD_ENTRY_TYPE_TID_UINT64 => int(c_type(NVTX_PAYLOAD_ENTRY_TYPE_UINT64), false),
-            NVTX_PAYLOAD_ENTRY_TYPE_FLOAT | NVTX_PAYLOAD_ENTRY_TYPE_FLOAT32 | NVTX_PAYLOAD_ENTRY_TYPE_TF32 => {
-                float((4, 4), Format::Single)
+            | NVTX_PAYLOAD_ENTRY_TYPE_TID_UINT64 => {
+                int(c_type(NVTX_PAYLOAD_ENTRY_TYPE_UINT64), false)
             }
+            NVTX_PAYLOAD_ENTRY_TYPE_FLOAT
+            | NVTX_PAYLOAD_ENTRY_TYPE_FLOAT32
+            | NVTX_PAYLOAD_ENTRY_TYPE_TF32 => float((4, 4), Format::Single),
             NVTX_PAYLOAD_ENTRY_TYPE_DOUBLE | NVTX_PAYLOAD_ENTRY_TYPE_FLOAT64 => {
                 float(c_type(NVTX_PAYLOAD_ENTRY_TYPE_DOUBLE), Format::Double)
             }
             NVTX_PAYLOAD_ENTRY_TYPE_LONGDOUBLE => {
                 let given = LONG_DOUBLE.load(Relaxed) as usize;
-                let (size, align) = if given == 0 { c_type(code) } else { (given >> 16, given & 0xFFFF) };
+                let (size, align) = if given == 0 {
+                    c_type(code)
+                } else {
+                    (given >> 16, given & 0xFFFF)
+                };
                 float((size, align), Format::of_long_double(size))
             }
             NVTX_PAYLOAD_ENTRY_TYPE_FLOAT16 => float((2, 2), Format::Half),
             NVTX_PAYLOAD_ENTRY_TYPE_BF16 => float((2, 2), Format::Brain),
             NVTX_PAYLOAD_ENTRY_TYPE_FLOAT128 => float((16, 16), Format::Quadruple),
-            NVTX_PAYLOAD_ENTRY_TYPE_CSTRING | NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF8 => Self::Text { unit: 1 },
+            NVTX_PAYLOAD_ENTRY_TYPE_CSTRING | NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF8 => {
+                Self::Text { unit: 1 }
+            }
             NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF16 => Self::Text { unit: 2 },
             NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF32 => Self::Text { unit: 4 },
             NVTX_PAYLOAD_ENTRY_TYPE_NVTX_REGISTERED_STRING_HANDLE => Self::RegisteredString,
@@ -183,12 +208,18 @@ impl Type {
 
     #[inline(always)]
     pub(crate) fn schema(self) -> Option<&'static Schema> {
-        if let Self::Schema(schema) = self { Some(schema) } else { None }
+        if let Self::Schema(schema) = self {
+            Some(schema)
+        } else {
+            None
+        }
     }
 
     /// The largest value of an integer, by which a counter is normalized.
     pub(crate) fn largest(self) -> Option<f64> {
-        let Self::Int { size, signed, .. } = self else { return None };
+        let Self::Int { size, signed, .. } = self else {
+            return None;
+        };
         Some((u128::MAX >> (128 - 8 * size + usize::from(signed))) as f64)
     }
 }
@@ -201,8 +232,10 @@ impl Entry {
 
     /// How many elements or units it has, if the schema says that.
     pub(super) fn fixed_len(&self, kind: Type) -> Option<usize> {
-        let is_sized_text = self.array_form() == 0 && matches!(kind, Type::Text { .. }) && self.detail > 0;
-        (is_sized_text || self.array_form() == NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_FIXED_SIZE).then_some(self.detail)
+        let is_sized_text =
+            self.array_form() == 0 && matches!(kind, Type::Text { .. }) && self.detail > 0;
+        (is_sized_text || self.array_form() == NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_FIXED_SIZE)
+            .then_some(self.detail)
     }
 
     /// The bytes that it takes in its struct, if they are always as many.
@@ -218,17 +251,28 @@ impl Entry {
     }
 
     pub(super) fn align(&self, kind: Option<Type>) -> Option<usize> {
-        if self.storage == Storage::Embedded { kind.map(Type::align) } else { Some(align_of::<usize>()) }
+        if self.storage == Storage::Embedded {
+            kind.map(Type::align)
+        } else {
+            Some(align_of::<usize>())
+        }
     }
 
     /// Where it lies if the entry before it ends at `cursor`.
-    pub(super) fn place(&self, kind: Option<Type>, cursor: Option<usize>, pack: usize) -> Option<usize> {
+    pub(super) fn place(
+        &self,
+        kind: Option<Type>,
+        cursor: Option<usize>,
+        pack: usize,
+    ) -> Option<usize> {
         /// What a member of an unknown type is taken to be aligned to, at most.
         const WIDEST: usize = 8;
         self.offset.or_else(|| {
             let place = cursor?.checked_next_multiple_of(self.align(kind)?.min(pack))?;
             let is_in_doubt = self.storage == Storage::Embedded
-                && kind.and_then(Type::schema).is_some_and(|inner| !inner.is_complete);
+                && kind
+                    .and_then(Type::schema)
+                    .is_some_and(|inner| !inner.is_complete);
             Some(place).filter(|place| !is_in_doubt || place.is_multiple_of(WIDEST.min(pack)))
         })
     }
@@ -241,20 +285,24 @@ mod recent {
 
     type Registered = (DomainId, u64, Type);
 
-    static PLACES: [AtomicPtr<Registered>; 1024] = [const { AtomicPtr::new(std::ptr::null_mut()) }; 1024];
+    static PLACES: [AtomicPtr<Registered>; 1024] =
+        [const { AtomicPtr::new(std::ptr::null_mut()) }; 1024];
 
     #[inline(always)]
     pub(super) fn get(domain: DomainId, id: u64) -> Option<&'static Schema> {
         // SAFETY: it is null, or `put` made it of a reference that lasts.
         match unsafe { PLACES[id as usize % PLACES.len()].load(Acquire).as_ref() }? {
-            &(its_domain, its_id, Type::Schema(fields)) if (its_domain, its_id) == (domain, id) => Some(fields),
+            &(its_domain, its_id, Type::Schema(fields)) if (its_domain, its_id) == (domain, id) => {
+                Some(fields)
+            }
             _ => None,
         }
     }
 
     pub(super) fn put(entry: &'static Registered) {
         if matches!(entry.2, Type::Schema(_)) {
-            PLACES[entry.1 as usize % PLACES.len()].store(std::ptr::from_ref(entry).cast_mut(), Release);
+            PLACES[entry.1 as usize % PLACES.len()]
+                .store(std::ptr::from_ref(entry).cast_mut(), Release);
         }
     }
 }

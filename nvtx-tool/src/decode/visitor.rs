@@ -83,7 +83,10 @@ impl Length {
 impl Visitor<'_> for Length {
     fn item(&mut self, _: &'static str, item: Item<'_>) {
         self.0 = match item {
-            Item::Int(dimension) => self.0.zip(dimension.max(0).try_into().ok()).and_then(|(a, b)| a.checked_mul(b)),
+            Item::Int(dimension) => self
+                .0
+                .zip(dimension.max(0).try_into().ok())
+                .and_then(|(a, b)| a.checked_mul(b)),
             Item::Array | Item::Struct | Item::End => self.0,
             _ => None,
         };

@@ -21,11 +21,18 @@ struct Slot {
 type Page = [Slot; PAGE];
 
 const fn page() -> Page {
-    [const { Slot { id: AtomicU64::new(0), ticket: AtomicU32::new(0), next: AtomicU32::new(0) } }; PAGE]
+    [const {
+        Slot {
+            id: AtomicU64::new(0),
+            ticket: AtomicU32::new(0),
+            next: AtomicU32::new(0),
+        }
+    }; PAGE]
 }
 
 static FIRST: Page = page();
-static OTHERS: [OnceBox<Page>; (1 << INDEX_BITS) / PAGE] = [const { OnceBox::new() }; (1 << INDEX_BITS) / PAGE];
+static OTHERS: [OnceBox<Page>; (1 << INDEX_BITS) / PAGE] =
+    [const { OnceBox::new() }; (1 << INDEX_BITS) / PAGE];
 static USED: AtomicU32 = AtomicU32::new(0);
 /// A stack of free slots: the top's index plus one, below a count of changes that defeats ABA.
 static FREE: AtomicU64 = AtomicU64::new(0);
@@ -34,7 +41,13 @@ const SIGN: u32 = 1 << 31;
 
 fn slot(index: u32) -> Option<&'static Slot> {
     let (number, offset) = (index as usize / PAGE, index as usize % PAGE);
-    Some(&if number == 0 { &FIRST } else { OTHERS.get(number)?.get()? }[offset])
+    Some(
+        &if number == 0 {
+            &FIRST
+        } else {
+            OTHERS.get(number)?.get()?
+        }[offset],
+    )
 }
 
 fn with_top(free: u64, top: u32) -> u64 {
@@ -43,12 +56,19 @@ fn with_top(free: u64, top: u32) -> u64 {
 
 fn take_slot() -> Option<u32> {
     let reused = FREE.fetch_update(Acquire, Acquire, |free| {
-        Some(with_top(free, slot((free as u32).checked_sub(1)?)?.next.load(Relaxed)))
+        Some(with_top(
+            free,
+            slot((free as u32).checked_sub(1)?)?.next.load(Relaxed),
+        ))
     });
     if let Ok(free) = reused {
         return Some(free as u32 - 1);
     }
-    let index = USED.fetch_update(Relaxed, Relaxed, |used| (used < 1 << INDEX_BITS).then_some(used + 1)).ok()?;
+    let index = USED
+        .fetch_update(Relaxed, Relaxed, |used| {
+            (used < 1 << INDEX_BITS).then_some(used + 1)
+        })
+        .ok()?;
     if index as usize >= PAGE {
         OTHERS[index as usize / PAGE].get_or_init(|| Box::new(page()));
     }
@@ -76,7 +96,9 @@ pub(super) fn widen(id: i32) -> Option<u64> {
     }
     let (ticket, index) = (id as u32, id as u32 % (1 << INDEX_BITS));
     let slot = slot(index)?;
-    slot.ticket.compare_exchange(ticket, ticket & !SIGN, Acquire, Relaxed).ok()?;
+    slot.ticket
+        .compare_exchange(ticket, ticket & !SIGN, Acquire, Relaxed)
+        .ok()?;
     let id = slot.id.load(Relaxed);
     let _ = FREE.fetch_update(Release, Relaxed, |free| {
         slot.next.store(free as u32, Relaxed);

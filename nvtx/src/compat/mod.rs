@@ -28,7 +28,11 @@ impl Action for PushUnguarded {
     }
 
     #[inline(always)]
-    fn perform_if_registered<P: IntoPayload>(self, tool: Attached, event: Event<'_, P>) -> Option<i32> {
+    fn perform_if_registered<P: IntoPayload>(
+        self,
+        tool: Attached,
+        event: Event<'_, P>,
+    ) -> Option<i32> {
         Push::deliver_if_registered(tool, event)
     }
 }
@@ -38,7 +42,9 @@ impl Action for StartUnguarded {
 
     #[inline(always)]
     fn perform<P: IntoPayload>(self, tool: Attached, event: Event<'_, P>) -> i32 {
-        let Some((_, id)) = Start::deliver(tool, event) else { return 0 };
+        let Some((_, id)) = Start::deliver(tool, event) else {
+            return 0;
+        };
         ids::narrow(id).unwrap_or_else(|| {
             // Nobody could end it later.
             guard::end(tool, Domain::global(), id);
@@ -56,7 +62,9 @@ pub fn _range_push<M: Display>(message: M) -> i32 {
 /// What `range_pop!` expands to.
 #[inline]
 pub fn _range_pop() -> i32 {
-    Attached::for_pop(0).map_or(NVTX_NO_PUSH_POP_TRACKING, |tool| guard::pop(tool, Domain::global()))
+    Attached::for_pop(0).map_or(NVTX_NO_PUSH_POP_TRACKING, |tool| {
+        guard::pop(tool, Domain::global())
+    })
 }
 
 /// What `range_start!` expanded to in 1.3.

@@ -33,8 +33,11 @@ impl Window {
     }
 
     pub(super) fn overlap(self, other: Self) -> Option<Self> {
-        Some(Self { from: self.from.max(other.from), until: self.until.min(other.until) })
-            .filter(|both| both.from <= both.until)
+        Some(Self {
+            from: self.from.max(other.from),
+            until: self.until.min(other.until),
+        })
+        .filter(|both| both.from <= both.until)
     }
 
     pub(super) fn nearest(self, time: f64) -> f64 {
@@ -42,17 +45,29 @@ impl Window {
     }
 
     pub(super) fn shifted(self, by: f64) -> Self {
-        Self { from: self.from + by, until: self.until + by }
+        Self {
+            from: self.from + by,
+            until: self.until + by,
+        }
     }
 
     fn widened(self, by: f64) -> Self {
-        Self { from: self.from - by, until: self.until + by }
+        Self {
+            from: self.from - by,
+            until: self.until + by,
+        }
     }
 
     /// The smallest window that holds all the values.
     fn around(values: impl Iterator<Item = f64>) -> Self {
-        let nothing = Self { from: f64::INFINITY, until: f64::NEG_INFINITY };
-        values.fold(nothing, |all, value| Self { from: all.from.min(value), until: all.until.max(value) })
+        let nothing = Self {
+            from: f64::INFINITY,
+            until: f64::NEG_INFINITY,
+        };
+        values.fold(nothing, |all, value| Self {
+            from: all.from.min(value),
+            until: all.until.max(value),
+        })
     }
 }
 
@@ -72,7 +87,11 @@ impl Line {
 
     fn toward(self, other: Self, share: f64) -> Self {
         let offset = self.offset + share * (other.offset - self.offset);
-        Self { offset, drift: self.drift + share * (other.drift - self.drift), ..self }
+        Self {
+            offset,
+            drift: self.drift + share * (other.drift - self.drift),
+            ..self
+        }
     }
 }
 
@@ -105,10 +124,18 @@ impl Clock {
     /// Learns that the GPU stamped `gpu` at some moment in `seen`.
     pub(super) fn observe(&mut self, gpu: f64, seen: Window) {
         let Window { from, until } = seen.widened(SLACK);
-        let new = Evidence { gpu, earliest: Bound { gpu, cpu: from }, latest: Bound { gpu, cpu: until } };
+        let new = Evidence {
+            gpu,
+            earliest: Bound { gpu, cpu: from },
+            latest: Bound { gpu, cpu: until },
+        };
         self.cut(new);
         let is_contradicted = self.corners.is_empty();
-        match self.evidence.back_mut().filter(|last| !is_contradicted && (gpu - last.gpu).abs() < BUCKET) {
+        match self
+            .evidence
+            .back_mut()
+            .filter(|last| !is_contradicted && (gpu - last.gpu).abs() < BUCKET)
+        {
             Some(last) => last.tighten(new),
             None => self.evidence.push_back(new),
         }
@@ -123,11 +150,30 @@ impl Clock {
     /// Works the polygon out afresh. If no line fits then the drift has changed, and the oldest
     /// evidence goes.
     fn refit(&mut self) {
-        while let Some(&Evidence { gpu: origin, earliest, latest }) = self.evidence.back() {
+        while let Some(&Evidence {
+            gpu: origin,
+            earliest,
+            latest,
+        }) = self.evidence.back()
+        {
             let spread = MAX_DRIFT * BUCKET;
-            let (low, high) = (earliest.cpu - earliest.gpu - spread, latest.cpu - latest.gpu + spread);
-            let corners = [(low, -MAX_DRIFT), (high, -MAX_DRIFT), (high, MAX_DRIFT), (low, MAX_DRIFT)];
-            self.corners = corners.map(|(offset, drift)| Line { origin, offset, drift }).into();
+            let (low, high) = (
+                earliest.cpu - earliest.gpu - spread,
+                latest.cpu - latest.gpu + spread,
+            );
+            let corners = [
+                (low, -MAX_DRIFT),
+                (high, -MAX_DRIFT),
+                (high, MAX_DRIFT),
+                (low, MAX_DRIFT),
+            ];
+            self.corners = corners
+                .map(|(offset, drift)| Line {
+                    origin,
+                    offset,
+                    drift,
+                })
+                .into();
             (self.oldest, self.newest) = (origin, origin);
             (0..self.evidence.len()).for_each(|index| self.cut(self.evidence[index]));
             if !self.corners.is_empty() {
@@ -137,10 +183,20 @@ impl Clock {
         }
     }
 
-    fn cut(&mut self, Evidence { gpu, earliest, latest }: Evidence) {
+    fn cut(
+        &mut self,
+        Evidence {
+            gpu,
+            earliest,
+            latest,
+        }: Evidence,
+    ) {
         self.keep_where(|line| line.cpu_time(earliest.gpu) - earliest.cpu);
         self.keep_where(|line| latest.cpu - line.cpu_time(latest.gpu));
-        (self.oldest, self.newest) = (self.oldest.min(gpu), self.newest.max(earliest.gpu).max(latest.gpu));
+        (self.oldest, self.newest) = (
+            self.oldest.min(gpu),
+            self.newest.max(earliest.gpu).max(latest.gpu),
+        );
     }
 
     /// Cuts off the part of the polygon where `margin`, which must be linear, is negative.
@@ -162,7 +218,10 @@ impl Clock {
     }
 
     fn edges(&self) -> impl Iterator<Item = (Line, Line)> {
-        self.corners.iter().copied().zip(self.corners.iter().copied().cycle().skip(1))
+        self.corners
+            .iter()
+            .copied()
+            .zip(self.corners.iter().copied().cycle().skip(1))
     }
 
     /// When a GPU time may have been, or may come.
@@ -178,8 +237,11 @@ impl Clock {
 
     /// How wide the window would be for an event that completed at this CPU time.
     pub(super) fn doubt_at(&self, cpu: f64) -> f64 {
-        let gpu = self.window(self.newest).map(|newest| self.newest + (cpu - newest.until).max(0.0));
-        gpu.and_then(|gpu| self.window(gpu)).map_or(f64::INFINITY, Window::width)
+        let gpu = self
+            .window(self.newest)
+            .map(|newest| self.newest + (cpu - newest.until).max(0.0));
+        gpu.and_then(|gpu| self.window(gpu))
+            .map_or(f64::INFINITY, Window::width)
     }
 
     /// The line to place ranges by. It has the least drift that fits, so a length differs from the
@@ -187,12 +249,24 @@ impl Clock {
     pub(super) fn line(&self) -> Line {
         let drift = Window::around(self.corners.iter().map(|line| line.drift)).nearest(0.0);
         let crossing = |(corner, next): (Line, Line)| {
-            let share = if corner.drift == drift { 0.0 } else { (drift - corner.drift) / (next.drift - corner.drift) };
-            (0.0..=1.0).contains(&share).then(|| corner.toward(next, share).offset)
+            let share = if corner.drift == drift {
+                0.0
+            } else {
+                (drift - corner.drift) / (next.drift - corner.drift)
+            };
+            (0.0..=1.0)
+                .contains(&share)
+                .then(|| corner.toward(next, share).offset)
         };
         let offsets = Window::around(self.edges().filter_map(crossing));
         let offset = offsets.from.midpoint(offsets.until);
-        self.corners.first().map_or_else(Line::default, |&corner| Line { offset, drift, ..corner })
+        self.corners
+            .first()
+            .map_or_else(Line::default, |&corner| Line {
+                offset,
+                drift,
+                ..corner
+            })
     }
 }
 
@@ -217,7 +291,13 @@ mod tests {
         for event in 0..events {
             gpu += 10e6 + f64::from(event.wrapping_mul(2_654_435_761) % 20_000_000);
             let from = (cpu_time(gpu) / 3e6).floor() * 3e6;
-            clock.observe(gpu, Window { from, until: from + 3e6 });
+            clock.observe(
+                gpu,
+                Window {
+                    from,
+                    until: from + 3e6,
+                },
+            );
         }
         gpu
     }
@@ -228,9 +308,19 @@ mod tests {
             let (mut clock, truth) = (Clock::default(), |gpu: f64| 7e12 + gpu * (1.0 + drift));
             let gpu = watch(&mut clock, 0.0, 3000, truth) - 1e9;
             let (window, line) = (clock.window(gpu).unwrap(), clock.line());
-            assert!(window.nearest(truth(gpu)) == truth(gpu) && window.width() < 80e3, "{drift}: {window:?}");
-            assert!(line.drift.abs() <= drift.abs() && (line.drift - drift).abs() < 30e-6, "{drift}: {line:?}");
-            assert!(clock.evidence.len() < 700, "{} pieces of evidence", clock.evidence.len());
+            assert!(
+                window.nearest(truth(gpu)) == truth(gpu) && window.width() < 80e3,
+                "{drift}: {window:?}"
+            );
+            assert!(
+                line.drift.abs() <= drift.abs() && (line.drift - drift).abs() < 30e-6,
+                "{drift}: {line:?}"
+            );
+            assert!(
+                clock.evidence.len() < 700,
+                "{} pieces of evidence",
+                clock.evidence.len()
+            );
         }
     }
 

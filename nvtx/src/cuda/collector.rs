@@ -25,9 +25,20 @@ const EXIT_PATIENCE_MS: u32 = 2000;
 static BUSY: AtomicU32 = AtomicU32::new(0);
 
 pub(super) fn spawn(shared: &'static Shared) -> Option<()> {
-    let run = move || Collector { shared, devices: HashMap::new(), may_query: false }.run();
-    let spawned = std::thread::Builder::new().name("nvtx-cuda".into()).spawn(run);
-    spawned.map_err(|error| driver::report(|| format!("cannot start the collector thread: {error}"))).ok()?;
+    let run = move || {
+        Collector {
+            shared,
+            devices: HashMap::new(),
+            may_query: false,
+        }
+        .run()
+    };
+    let spawned = std::thread::Builder::new()
+        .name("nvtx-cuda".into())
+        .spawn(run);
+    spawned
+        .map_err(|error| driver::report(|| format!("cannot start the collector thread: {error}")))
+        .ok()?;
     os::on_exit(stop);
     Some(())
 }
@@ -37,7 +48,9 @@ pub(super) fn spawn(shared: &'static Shared) -> Option<()> {
 extern "C" fn stop() {
     EXITING.store(true, SeqCst);
     let mut attempts = 0;
-    while BUSY.load(SeqCst) == os::process_id() && nvtx_sys::__private::sync::pause(&mut attempts, EXIT_PATIENCE_MS) {}
+    while BUSY.load(SeqCst) == os::process_id()
+        && nvtx_sys::__private::sync::pause(&mut attempts, EXIT_PATIENCE_MS)
+    {}
 }
 
 struct Collector {
@@ -65,7 +78,9 @@ struct Queue {
 
 impl Device {
     fn has_work(&self) -> bool {
-        self.lanes.values().any(|queue| !queue.points.is_empty() || queue.placing.last_finished().is_some())
+        self.lanes
+            .values()
+            .any(|queue| !queue.points.is_empty() || queue.placing.last_finished().is_some())
     }
 
     fn is_in_doubt(&self) -> bool {
@@ -75,7 +90,10 @@ impl Device {
     }
 
     fn expectations(&self) -> impl Iterator<Item = Expectation> {
-        let heads = self.lanes.values().filter_map(|queue| Some(queue.points.front()?.awaited.expectation()));
+        let heads = self
+            .lanes
+            .values()
+            .filter_map(|queue| Some(queue.points.front()?.awaited.expectation()));
         heads.chain(self.timeline.expectations())
     }
 }
@@ -91,8 +109,16 @@ impl Collector {
             if EXITING.load(SeqCst) {
                 return BUSY.store(0, SeqCst);
             }
-            self.may_query = self.may_query || shared.driver.check(shared.driver.relax_capture_mode()).is_some();
-            for (&context, device) in self.devices.iter_mut().filter(|(_, device)| device.has_work()) {
+            self.may_query = self.may_query
+                || shared
+                    .driver
+                    .check(shared.driver.relax_capture_mode())
+                    .is_some();
+            for (&context, device) in self
+                .devices
+                .iter_mut()
+                .filter(|(_, device)| device.has_work())
+            {
                 poll(shared, context, device, self.may_query);
                 deliver(shared, context, device, flush_deadline);
             }
@@ -112,10 +138,21 @@ impl Collector {
 
     fn next_pause(&self, pace: &mut Pace, is_holding: bool) -> Duration {
         if !self.has_work() {
-            return if is_holding { Duration::from_nanos(LINGER as u64) } else { Duration::MAX };
+            return if is_holding {
+                Duration::from_nanos(LINGER as u64)
+            } else {
+                Duration::MAX
+            };
         }
-        let in_doubt: Vec<_> = self.devices.values().filter(|device| device.is_in_doubt()).collect();
-        pace.pause(!in_doubt.is_empty(), in_doubt.iter().flat_map(|device| device.expectations()))
+        let in_doubt: Vec<_> = self
+            .devices
+            .values()
+            .filter(|device| device.is_in_doubt())
+            .collect();
+        pace.pause(
+            !in_doubt.is_empty(),
+            in_doubt.iter().flat_map(|device| device.expectations()),
+        )
     }
 
     /// Takes in the new points. Gives the next number, and the deadline of any flush.
@@ -123,32 +160,60 @@ impl Collector {
         let has_work = self.has_work();
         let mut state = self.shared.lock();
         if !core::mem::take(&mut state.is_called) && (has_work || state.inbox.is_empty()) {
-            state.collector = if has_work { CollectorIs::Polling } else { CollectorIs::Asleep };
-            state = self.shared.work.wait_timeout(state, pause).unwrap_or_else(PoisonError::into_inner).0;
+            state.collector = if has_work {
+                CollectorIs::Polling
+            } else {
+                CollectorIs::Asleep
+            };
+            state = self
+                .shared
+                .work
+                .wait_timeout(state, pause)
+                .unwrap_or_else(PoisonError::into_inner)
+                .0;
         }
         (state.collector, state.is_called) = (CollectorIs::Polling, false);
-        let (points, answer) = (core::mem::take(&mut state.inbox), (state.sequence, state.flush_deadline()));
+        let (points, answer) = (
+            core::mem::take(&mut state.inbox),
+            (state.sequence, state.flush_deadline()),
+        );
         drop(state);
         for point in points {
             let device = self.devices.entry(point.lane.stream.0).or_default();
-            device.lanes.entry(point.lane).or_default().points.push_back(point);
+            device
+                .lanes
+                .entry(point.lane)
+                .or_default()
+                .points
+                .push_back(point);
         }
         answer
     }
 
     fn oldest_unsettled(&self) -> Option<u64> {
-        let queues = self.devices.values().flat_map(|device| device.lanes.values());
+        let queues = self
+            .devices
+            .values()
+            .flat_map(|device| device.lanes.values());
         let first_point = |queue: &Queue| queue.points.front().map(|point| point.sequence);
-        queues.flat_map(|queue| [first_point(queue), queue.placing.oldest_held()]).flatten().min()
+        queues
+            .flat_map(|queue| [first_point(queue), queue.placing.oldest_held()])
+            .flatten()
+            .min()
     }
 
     /// Gives up what we hold in the contexts that have no range pending, unless they just had one.
     /// Says whether any is left to give up later.
     fn release_contexts(&mut self, is_flushing: bool) -> bool {
-        let is_recent = |context| self.devices.get(&context).is_some_and(|device| now() - device.last_busy < LINGER);
+        let is_recent = |context| {
+            self.devices
+                .get(&context)
+                .is_some_and(|device| now() - device.last_busy < LINGER)
+        };
         let mut state = self.shared.lock();
-        let idle =
-            state.contexts.extract_if(|&context, pool| pool.pending == 0 && (is_flushing || !is_recent(context)));
+        let idle = state
+            .contexts
+            .extract_if(|&context, pool| pool.pending == 0 && (is_flushing || !is_recent(context)));
         let released: Vec<_> = idle.collect();
         let is_holding = state.contexts.values().any(|pool| pool.pending == 0);
         drop(state);
@@ -156,7 +221,9 @@ impl Collector {
         for (context, pool) in released {
             let device = self.devices.remove(&context).unwrap_or_default();
             driver.check(driver.in_context(context, || {
-                pool.events.iter().try_for_each(|&event| driver.destroy_event(event))?;
+                pool.events
+                    .iter()
+                    .try_for_each(|&event| driver.destroy_event(event))?;
                 device.timeline.destroy(driver)
             }));
         }
@@ -169,24 +236,44 @@ fn poll(shared: &Shared, context: Context, device: &mut Device, may_query: bool)
     let driver = shared.driver;
     let mut poll_lanes = |driver: Option<&Driver>| {
         let is_in_doubt = device.is_in_doubt();
-        device.lanes.values_mut().for_each(|queue| drain(shared, driver, &mut device.timeline, queue));
-        driver.filter(|_| !EXITING.load(Relaxed)).map_or(Ok(()), |driver| device.timeline.probe(driver, is_in_doubt))
+        device
+            .lanes
+            .values_mut()
+            .for_each(|queue| drain(shared, driver, &mut device.timeline, queue));
+        driver
+            .filter(|_| !EXITING.load(Relaxed))
+            .map_or(Ok(()), |driver| device.timeline.probe(driver, is_in_doubt))
     };
-    let polled = may_query.then(|| driver.check(driver.in_context(context, || Ok(poll_lanes(Some(driver))))));
+    let polled = may_query
+        .then(|| driver.check(driver.in_context(context, || Ok(poll_lanes(Some(driver))))));
     driver.check(polled.flatten().unwrap_or_else(|| poll_lanes(None)));
 }
 
 fn drain(shared: &Shared, driver: Option<&Driver>, timeline: &mut Timeline, queue: &mut Queue) {
     while let Some(point) = queue.points.front_mut().filter(|_| !EXITING.load(Relaxed)) {
         let asked = driver.filter(|_| !matches!(point.role, Role::Abandon(_)));
-        let stamp = match asked.and_then(|driver| driver.check(timeline.poll(driver, &mut point.awaited))) {
+        let stamp = match asked
+            .and_then(|driver| driver.check(timeline.poll(driver, &mut point.awaited)))
+        {
             Some(None) => return,
-            stamp => stamp.flatten().inspect(|stamp| timeline.note_progress(stamp.gpu)),
+            stamp => stamp
+                .flatten()
+                .inspect(|stamp| timeline.note_progress(stamp.gpu)),
         };
-        let Some(Point { sequence, lane, awaited, role }) = queue.points.pop_front() else { return };
+        let Some(Point {
+            sequence,
+            lane,
+            awaited,
+            role,
+        }) = queue.points.pop_front()
+        else {
+            return;
+        };
         let given_up = match role {
             Role::Start => {
-                stamp.into_iter().for_each(|stamp| queue.placing.start(sequence, stamp));
+                stamp
+                    .into_iter()
+                    .for_each(|stamp| queue.placing.start(sequence, stamp));
                 None
             }
             Role::Abandon(start) => Some(start),
@@ -201,8 +288,12 @@ fn drain(shared: &Shared, driver: Option<&Driver>, timeline: &mut Timeline, queu
                 (!is_timed).then_some(start)
             }
         };
-        given_up.into_iter().for_each(|start| queue.placing.abandon(start));
-        shared.lock().give_back(lane.stream.0, [awaited.event], given_up.iter().count());
+        given_up
+            .into_iter()
+            .for_each(|start| queue.placing.abandon(start));
+        shared
+            .lock()
+            .give_back(lane.stream.0, [awaited.event], given_up.iter().count());
     }
 }
 
@@ -211,27 +302,52 @@ fn deliver(shared: &Shared, context: Context, device: &mut Device, flush_deadlin
     let time = now();
     device.last_busy = time;
     // A recording that is about to end wants its ranges as a flush does.
-    let flush_deadline = flush_deadline.or_else(|| shared.lock().change_closed(0).then_some(f64::INFINITY));
+    let flush_deadline =
+        flush_deadline.or_else(|| shared.lock().change_closed(0).then_some(f64::INFINITY));
     for (lane, queue) in &mut device.lanes {
-        let has_waited = queue.placing.last_finished().is_some_and(|finished| time - finished > FLUSH_PATIENCE);
+        let has_waited = queue
+            .placing
+            .last_finished()
+            .is_some_and(|finished| time - finished > FLUSH_PATIENCE);
         let hurry = match flush_deadline {
             Some(deadline) if time > deadline => Hurry::Now,
             Some(_) if queue.points.is_empty() && has_waited => Hurry::Now,
             Some(_) if queue.points.is_empty() => Hurry::OnceKnown,
             _ => Hurry::None,
         };
-        queue.placing.deliver(&device.timeline.clock, time, hurry, |Placed { event, start, end, doubt }| {
-            let row = shared.lock().rows.get(lane.stream);
-            let (launch, event) = (event.launch, event.event());
-            crate::relate::link(shared.tool, offer::link::DEVICE, event.domain, launch, 0);
-            let event = if event.category.is_none() { event.category(&row.category) } else { event };
-            row.track.finish_range(shared.tool, event, pace::to_instant(start), pace::to_instant(end));
-            stats::count_completed(Duration::from_nanos(doubt as u64));
-            let mut state = shared.lock();
-            state.give_back(context, [], 1);
-            state.change_closed(-1);
-        });
+        queue.placing.deliver(
+            &device.timeline.clock,
+            time,
+            hurry,
+            |Placed {
+                 event,
+                 start,
+                 end,
+                 doubt,
+             }| {
+                let row = shared.lock().rows.get(lane.stream);
+                let (launch, event) = (event.launch, event.event());
+                crate::relate::link(shared.tool, offer::link::DEVICE, event.domain, launch, 0);
+                let event = if event.category.is_none() {
+                    event.category(&row.category)
+                } else {
+                    event
+                };
+                row.track.finish_range(
+                    shared.tool,
+                    event,
+                    pace::to_instant(start),
+                    pace::to_instant(end),
+                );
+                stats::count_completed(Duration::from_nanos(doubt as u64));
+                let mut state = shared.lock();
+                state.give_back(context, [], 1);
+                state.change_closed(-1);
+            },
+        );
     }
     // A lane is remembered for a while, so that its next range comes after its last.
-    device.lanes.retain(|_, queue| !queue.points.is_empty() || queue.placing.is_in_use(time));
+    device
+        .lanes
+        .retain(|_, queue| !queue.points.is_empty() || queue.placing.is_in_use(time));
 }

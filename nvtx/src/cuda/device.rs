@@ -49,10 +49,16 @@ impl<'s> Action for Device<'s> {
     fn perform<P: IntoPayload>(self, tool: Attached, event: Event<'_, P>) -> DeviceGuard<'s> {
         let open = |event: Event<'_, P>| {
             let _launch = Launch(self.0).perform(tool, event);
-            Open { _timing: Timing::begin(tool, self.0, event), _launch }
+            Open {
+                _timing: Timing::begin(tool, self.0, event),
+                _launch,
+            }
         };
         // The name is used twice, and the user's `Display` is to run once.
-        DeviceGuard { _open: Some(Box::new(event.with_name_formatted(open))), stream: PhantomData }
+        DeviceGuard {
+            _open: Some(Box::new(event.with_name_formatted(open))),
+            stream: PhantomData,
+        }
     }
 }
 
@@ -69,7 +75,9 @@ pub(super) struct Timing {
 
 impl core::fmt::Debug for Timing {
     fn fmt(&self, f: &mut core::fmt::Formatter<'_>) -> core::fmt::Result {
-        f.debug_struct("Timing").field("stream", &self.stream).finish_non_exhaustive()
+        f.debug_struct("Timing")
+            .field("stream", &self.stream)
+            .finish_non_exhaustive()
     }
 }
 
@@ -77,7 +85,11 @@ impl core::fmt::Debug for Timing {
 type Fallback = &'static AtomicU64;
 
 impl Timing {
-    pub(super) fn begin<P: IntoPayload>(tool: Attached, stream: Stream<'_>, event: Event<'_, P>) -> Option<Self> {
+    pub(super) fn begin<P: IntoPayload>(
+        tool: Attached,
+        stream: Stream<'_>,
+        event: Event<'_, P>,
+    ) -> Option<Self> {
         if !event.domain.is_enabled() {
             return None;
         }
@@ -87,7 +99,9 @@ impl Timing {
             kept.launch = LAUNCHES.fetch_add(1, Relaxed);
             crate::relate::link(tool, offer::link::LAUNCH, event.domain, kept.launch, 0);
         }
-        Self::try_begin(tool, stream, kept).map_err(|count| count.fetch_add(1, Relaxed)).ok()
+        Self::try_begin(tool, stream, kept)
+            .map_err(|count| count.fetch_add(1, Relaxed))
+            .ok()
     }
 
     fn try_begin(tool: Attached, stream: Stream<'_>, event: OwnedEvent) -> Result<Self, Fallback> {
@@ -104,9 +118,20 @@ impl Timing {
             shared.cancel(raw.context, [start, end]);
             return Err(why_not(recorded.is_some()));
         };
-        let lane = Lane { stream: key, thread: THREAD.with(|place| core::ptr::from_ref(place).addr()) };
+        let lane = Lane {
+            stream: key,
+            thread: THREAD.with(|place| core::ptr::from_ref(place).addr()),
+        };
         let start = shared.post(lane, start, Role::Start);
-        Ok(Self { shared, stream: raw, lane, start, end, event: Some(event), on_one_thread: PhantomData })
+        Ok(Self {
+            shared,
+            stream: raw,
+            lane,
+            start,
+            end,
+            event: Some(event),
+            on_one_thread: PhantomData,
+        })
     }
 }
 
@@ -152,8 +177,9 @@ impl Drop for Timing {
         }
         // A capture may have begun since the start.
         let (driver, end) = (self.shared.driver, Awaited::new(self.end, now()));
-        let recorded =
-            driver.check(driver.unless_capturing(self.stream, || driver.record(self.end, self.stream.handle)));
+        let recorded = driver.check(
+            driver.unless_capturing(self.stream, || driver.record(self.end, self.stream.handle)),
+        );
         let role = match (recorded, self.event.take()) {
             (Some(Some(())), Some(event)) => Role::End(self.start, event),
             _ => {

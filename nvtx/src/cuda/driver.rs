@@ -139,7 +139,9 @@ impl Driver {
     pub(super) fn get() -> Option<&'static Self> {
         static DRIVER: OnceBox<Driver> = OnceBox::new();
         let driver = DRIVER.get_or_try_init(|| Self::load().map(Box::new));
-        driver.map_err(|message| report(|| format!("cannot use the CUDA driver: {message}"))).ok()
+        driver
+            .map_err(|message| report(|| format!("cannot use the CUDA driver: {message}")))
+            .ok()
     }
 
     /// Reports a failure and goes on.
@@ -148,19 +150,33 @@ impl Driver {
             let mut text = core::ptr::null();
             let known = self.cuGetErrorString(code, &mut text).is_ok() && !text.is_null();
             // SAFETY: the driver gave a static C string.
-            let text = if known { unsafe { CStr::from_ptr(text) } } else { c"unknown error" };
-            format!("{call} failed with CUDA error {code}: {}", text.to_string_lossy())
+            let text = if known {
+                unsafe { CStr::from_ptr(text) }
+            } else {
+                c"unknown error"
+            };
+            format!(
+                "{call} failed with CUDA error {code}: {}",
+                text.to_string_lossy()
+            )
         };
         result.map_err(|failure| report(|| describe(failure))).ok()
     }
 
     #[cfg(feature = "cudarc")]
     pub(super) fn keep_context(&self) -> Result<Restore<'_>> {
-        Ok(Restore(self, output(|current| self.cuCtxGetCurrent(current))?))
+        Ok(Restore(
+            self,
+            output(|current| self.cuCtxGetCurrent(current))?,
+        ))
     }
 
     /// Runs `calls` with the context current, and leaves the thread's as it was.
-    pub(super) fn in_context<T>(&self, context: Context, calls: impl FnOnce() -> Result<T>) -> Result<T> {
+    pub(super) fn in_context<T>(
+        &self,
+        context: Context,
+        calls: impl FnOnce() -> Result<T>,
+    ) -> Result<T> {
         let current = output(|current| self.cuCtxGetCurrent(current))?;
         if current == context {
             return calls();
@@ -177,14 +193,22 @@ impl Driver {
         stream: RawStream,
         mut calls: impl FnMut() -> Result<T>,
     ) -> Result<Option<T>> {
-        let mut attempt = || match output(|status| self.cuStreamIsCapturing(stream.handle, status)) {
+        let mut attempt = || match output(|status| self.cuStreamIsCapturing(stream.handle, status))
+        {
             Ok(0) => calls().map(Some),
-            Ok(_) | Err(Failure { code: CAPTURE_IMPLICIT, .. }) => Ok(None),
+            Ok(_)
+            | Err(Failure {
+                code: CAPTURE_IMPLICIT,
+                ..
+            }) => Ok(None),
             Err(failure) => Err(failure),
         };
         if !stream.handle.is_default_stream() {
             match attempt() {
-                Err(Failure { code: INVALID_CONTEXT, .. }) => {}
+                Err(Failure {
+                    code: INVALID_CONTEXT,
+                    ..
+                }) => {}
                 result => return result,
             }
         }
@@ -193,12 +217,17 @@ impl Driver {
 
     /// An id that, unlike the handle, is not given to a later stream. `None` before CUDA 12.
     pub(super) fn stream_id(&self, stream: Handle) -> Result<Option<u64>> {
-        let Some(get) = self.cuStreamGetId else { return Ok(None) };
+        let Some(get) = self.cuStreamGetId else {
+            return Ok(None);
+        };
         let mut id = 0;
         // SAFETY: as for the other calls.
         match unsafe { get(stream, &mut id) } {
             0 => Ok(Some(id)),
-            code => Err(Failure { call: "cuStreamGetId", code }),
+            code => Err(Failure {
+                call: "cuStreamGetId",
+                code,
+            }),
         }
     }
 
@@ -216,7 +245,9 @@ impl Driver {
 
     pub(super) fn is_complete(&self, event: GpuEvent) -> Result<bool> {
         match self.cuEventQuery(event) {
-            Err(Failure { code: NOT_READY, .. }) => Ok(false),
+            Err(Failure {
+                code: NOT_READY, ..
+            }) => Ok(false),
             result => result.map(|()| true),
         }
     }

@@ -44,20 +44,31 @@ impl<P: Attach> Attach for OnStream<P> {
             let Some(last) = STREAM.number(target, &stream) else {
                 // With no structured payloads, the one slot is the caller's if they use it.
                 let free = attributes.payloadType == NVTX_PAYLOAD_UNKNOWN;
-                return if free { stream.attach(target, attributes, send) } else { send(attributes) };
+                return if free {
+                    stream.attach(target, attributes, send)
+                } else {
+                    send(attributes)
+                };
             };
             let slot = scalar::bits(attributes);
             let number = scalar::as_data(target, attributes, &slot);
             let given = match attributes.payloadType {
                 // SAFETY: `point_at` put this list there, and it lives while this closure runs.
                 NVTX_PAYLOAD_TYPE_EXT => unsafe {
-                    core::slice::from_raw_parts(to_handle(slot).cast(), attributes.reserved0 as usize)
+                    core::slice::from_raw_parts(
+                        to_handle(slot).cast(),
+                        attributes.reserved0 as usize,
+                    )
                 },
                 _ => number.as_slice(),
             };
             with_room::<_, INLINE_FIELDS, R>(given.len() + 1, |list| {
                 let all = given.iter().chain([&last]);
-                let count = list.iter_mut().zip(all).map(|(place, data)| place.write(*data)).count();
+                let count = list
+                    .iter_mut()
+                    .zip(all)
+                    .map(|(place, data)| place.write(*data))
+                    .count();
                 point_at(attributes, list.as_ptr().cast(), count);
                 send(attributes)
             })
@@ -67,6 +78,9 @@ impl<P: Attach> Attach for OnStream<P> {
     fn keep(self) -> OwnedPayload {
         let mut fields = self.0.keep().into_fields();
         fields.add(&STREAM, &self.1.handle.bits());
-        OwnedPayload { fields, scalar: None }
+        OwnedPayload {
+            fields,
+            scalar: None,
+        }
     }
 }

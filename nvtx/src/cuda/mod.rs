@@ -95,7 +95,11 @@ pub fn launch_range<'s, 'a, P: IntoPayload>(
     stream: impl Into<Stream<'s>>,
     event: impl Into<Event<'a, P>>,
 ) -> ScopeGuard {
-    if crate::is_attached() { send(launch::Launch(stream.into()), event) } else { ScopeGuard::default() }
+    if crate::is_attached() {
+        send(launch::Launch(stream.into()), event)
+    } else {
+        ScopeGuard::default()
+    }
 }
 
 /// Runs `work` inside a launch range.
@@ -115,7 +119,11 @@ pub fn device_range<'s, 'a, P: IntoPayload>(
     stream: impl Into<Stream<'s>>,
     event: impl Into<Event<'a, P>>,
 ) -> DeviceGuard<'s> {
-    if crate::is_attached() { send(device::Device(stream.into()), event) } else { DeviceGuard::default() }
+    if crate::is_attached() {
+        send(device::Device(stream.into()), event)
+    } else {
+        DeviceGuard::default()
+    }
 }
 
 /// Runs `work` inside a device range.

@@ -61,24 +61,40 @@ pub(super) struct Pace {
 impl Pace {
     pub(super) fn new() -> Self {
         let last_cpu_time = os::thread_cpu_time();
-        Self { credit: MAX_CREDIT, turn_cost: USUAL_TURN, last_turn: now(), last_cpu_time, phase: 0.0 }
+        Self {
+            credit: MAX_CREDIT,
+            turn_cost: USUAL_TURN,
+            last_turn: now(),
+            last_cpu_time,
+            phase: 0.0,
+        }
     }
 
     /// Ends a turn, and says how long to wait for the next.
-    pub(super) fn pause(&mut self, is_in_doubt: bool, expected: impl IntoIterator<Item = Expectation>) -> Duration {
+    pub(super) fn pause(
+        &mut self,
+        is_in_doubt: bool,
+        expected: impl IntoIterator<Item = Expectation>,
+    ) -> Duration {
         self.pay_for_turn();
         self.phase = (self.phase + 0.618_034).fract();
         let share = if is_in_doubt { EAGER_SHARE } else { CALM_SHARE };
-        let steady = (self.turn_cost / share).clamp(SHORTEST_POLL, LONGEST_POLL) * (0.75 + self.phase / 2.0);
-        let closer = expected.into_iter().filter_map(|expectation| self.until_next_look(expectation));
+        let steady =
+            (self.turn_cost / share).clamp(SHORTEST_POLL, LONGEST_POLL) * (0.75 + self.phase / 2.0);
+        let closer = expected
+            .into_iter()
+            .filter_map(|expectation| self.until_next_look(expectation));
         Duration::from_nanos(closer.fold(steady, f64::min).max(1e3) as u64)
     }
 
     fn pay_for_turn(&mut self) {
         let (time, cpu_time) = (now(), os::thread_cpu_time());
-        let measured = cpu_time.zip(self.last_cpu_time).map(|(after, before)| after.saturating_sub(before));
+        let measured = cpu_time
+            .zip(self.last_cpu_time)
+            .map(|(after, before)| after.saturating_sub(before));
         let cost = measured.map_or(USUAL_TURN, |cost| cost.as_nanos() as f64);
-        self.credit = (self.credit + SHARE * (time - self.last_turn) - cost).clamp(-MAX_CREDIT, MAX_CREDIT);
+        self.credit =
+            (self.credit + SHARE * (time - self.last_turn) - cost).clamp(-MAX_CREDIT, MAX_CREDIT);
         // One costly turn, such as the first, says little about the next.
         self.turn_cost += (cost.min(3.0 * self.turn_cost) - self.turn_cost) / 16.0;
         (self.last_turn, self.last_cpu_time) = (time, cpu_time);
@@ -87,12 +103,23 @@ impl Pace {
     fn until_next_look(&self, expectation: Expectation) -> Option<f64> {
         let (window, step, reserve) = match expectation {
             // On a queue that is never idle this always fails, so it must leave credit for predictions.
-            Expectation::JustRecorded(from) => (Window { from, until: from + LATENCY }, 0.0, MAX_CREDIT / 3.0),
+            Expectation::JustRecorded(from) => (
+                Window {
+                    from,
+                    until: from + LATENCY,
+                },
+                0.0,
+                MAX_CREDIT / 3.0,
+            ),
             // Each event then narrows the window to a quarter.
             Expectation::Predicted(window) => (window, window.width() / 4.0, 0.0),
         };
         let is_worthwhile = self.credit > reserve && self.last_turn < window.until;
         let next_look = window.from.max(self.last_turn) + step * (0.5 + self.phase);
-        if is_worthwhile { Some(next_look - self.last_turn - OVERSLEEP) } else { None }
+        if is_worthwhile {
+            Some(next_look - self.last_turn - OVERSLEEP)
+        } else {
+            None
+        }
     }
 }

@@ -62,9 +62,16 @@ impl Placing {
 
     /// False if the range's start was lost.
     pub(super) fn end(&mut self, sequence: u64, stamp: Stamp, event: OwnedEvent) -> bool {
-        let Some(start) = self.open.remove(&sequence) else { return false };
+        let Some(start) = self.open.remove(&sequence) else {
+            return false;
+        };
         let ends = [start, self.in_order(stamp)];
-        self.held.push_back(Held { sequence, event, ends, is_outermost: self.open.is_empty() });
+        self.held.push_back(Held {
+            sequence,
+            event,
+            ends,
+            is_outermost: self.open.is_empty(),
+        });
         true
     }
 
@@ -77,13 +84,17 @@ impl Placing {
 
     /// Events with nothing between them can have one GPU time, and would then not be seen to nest.
     fn in_order(&mut self, stamp: Stamp) -> Stamp {
-        let gpu = self.last_gpu.map_or(stamp.gpu, |last| stamp.gpu.max(last + least_gap()));
+        let gpu = self
+            .last_gpu
+            .map_or(stamp.gpu, |last| stamp.gpu.max(last + least_gap()));
         self.last_gpu = Some(gpu);
         Stamp { gpu, ..stamp }
     }
 
     pub(super) fn is_in_use(&self, now: f64) -> bool {
-        !self.open.is_empty() || !self.held.is_empty() || self.last_placed.is_some_and(|(_, end)| now - end < 1e9)
+        !self.open.is_empty()
+            || !self.held.is_empty()
+            || self.last_placed.is_some_and(|(_, end)| now - end < 1e9)
     }
 
     /// A number that no held range's start is below.
@@ -99,30 +110,49 @@ impl Placing {
     /// Whether more evidence would help a range that the GPU has begun.
     pub(super) fn is_in_doubt(&self, clock: &Clock) -> bool {
         let held = self.held.front().into_iter().flat_map(|held| held.ends);
-        held.chain(self.open.values().next_back().copied()).any(|stamp| refined(stamp, clock).window.width() > GOOD)
+        held.chain(self.open.values().next_back().copied())
+            .any(|stamp| refined(stamp, clock).window.width() > GOOD)
     }
 
     /// Hands on the ranges that need not, or may not, wait any longer.
-    pub(super) fn deliver(&mut self, clock: &Clock, now: f64, hurry: Hurry, mut deliver: impl FnMut(Placed)) {
+    pub(super) fn deliver(
+        &mut self,
+        clock: &Clock,
+        now: f64,
+        hurry: Hurry,
+        mut deliver: impl FnMut(Placed),
+    ) {
         // The evidence about the start of a long range is forgotten before it ends.
-        self.open.values_mut().for_each(|stamp| *stamp = refined(*stamp, clock));
+        self.open
+            .values_mut()
+            .for_each(|stamp| *stamp = refined(*stamp, clock));
         while let Some(oldest) = self.held.front() {
-            let has_waited = self.held.len() > MAX_HELD || now - oldest.ends[1].window.until > MAX_HOLD;
+            let has_waited =
+                self.held.len() > MAX_HELD || now - oldest.ends[1].window.until > MAX_HOLD;
             let is_overdue = hurry == Hurry::Now || has_waited;
             let outermost = self.held.iter().position(|held| held.is_outermost);
             let outermost = outermost.or((hurry == Hurry::OnceKnown).then(|| self.held.len() - 1));
-            let is_known =
-                |index: usize| self.held[index].ends.iter().all(|&stamp| refined(stamp, clock).window.width() <= GOOD);
+            let is_known = |index: usize| {
+                self.held[index]
+                    .ends
+                    .iter()
+                    .all(|&stamp| refined(stamp, clock).window.width() <= GOOD)
+            };
             if !is_overdue && !outermost.is_some_and(is_known) {
                 return;
             }
             let count = outermost.map_or(self.held.len(), |index| index + 1);
             let mut tree: Vec<_> = self.held.drain(..count).collect();
-            tree.iter_mut().for_each(|held| held.ends = held.ends.map(|stamp| refined(stamp, clock)));
+            tree.iter_mut()
+                .for_each(|held| held.ends = held.ends.map(|stamp| refined(stamp, clock)));
             let line = clock.line();
             let shift = self.shift_for(&tree, line);
             for Held { event, ends, .. } in tree {
-                let placed = fit(event, ends, ends.map(|stamp| line.cpu_time(stamp.gpu) + shift));
+                let placed = fit(
+                    event,
+                    ends,
+                    ends.map(|stamp| line.cpu_time(stamp.gpu) + shift),
+                );
                 self.last_placed = Some((ends[1].gpu, placed.end));
                 deliver(placed);
             }
@@ -133,12 +163,21 @@ impl Placing {
     /// allow, far enough to clear the tree before, which another line placed.
     fn shift_for(&self, tree: &[Held], line: Line) -> f64 {
         let stamps = || tree.iter().flat_map(|held| held.ends);
-        let any = Window { from: f64::NEG_INFINITY, until: f64::INFINITY };
-        let allowed = stamps().try_fold(any, |all, stamp| all.overlap(stamp.window.shifted(-line.cpu_time(stamp.gpu))));
+        let any = Window {
+            from: f64::NEG_INFINITY,
+            until: f64::INFINITY,
+        };
+        let allowed = stamps().try_fold(any, |all, stamp| {
+            all.overlap(stamp.window.shifted(-line.cpu_time(stamp.gpu)))
+        });
         let Some(allowed) = allowed else { return 0.0 };
-        let first = stamps().map(|stamp| stamp.gpu).fold(f64::INFINITY, f64::min);
+        let first = stamps()
+            .map(|stamp| stamp.gpu)
+            .fold(f64::INFINITY, f64::min);
         let before = self.last_placed.filter(|&(gpu, _)| gpu < first);
-        let clearing = before.map_or(f64::NEG_INFINITY, |(_, end)| end + least_gap() - line.cpu_time(first));
+        let clearing = before.map_or(f64::NEG_INFINITY, |(_, end)| {
+            end + least_gap() - line.cpu_time(first)
+        });
         allowed.nearest(allowed.from.midpoint(allowed.until).max(clearing))
     }
 }
@@ -150,8 +189,13 @@ fn least_gap() -> f64 {
 
 /// The stamp with what other events say about its time. Its own window counts for more than they do.
 fn refined(stamp: Stamp, clock: &Clock) -> Stamp {
-    let narrower = clock.window(stamp.gpu).and_then(|window| window.overlap(stamp.window));
-    Stamp { window: narrower.unwrap_or(stamp.window), ..stamp }
+    let narrower = clock
+        .window(stamp.gpu)
+        .and_then(|window| window.overlap(stamp.window));
+    Stamp {
+        window: narrower.unwrap_or(stamp.window),
+        ..stamp
+    }
 }
 
 /// Moves a range until both ends are in their windows. Its length changes only if no move does that.
@@ -162,5 +206,10 @@ fn fit(event: OwnedEvent, [first, last]: [Stamp; 2], [start, end]: [f64; 2]) -> 
     let end = last.window.nearest(start + length);
     let start = start.min(end);
     let doubt_of = |time: f64, window: Window| (time - window.from).max(window.until - time);
-    Placed { event, start, end, doubt: doubt_of(start, first.window).max(doubt_of(end, last.window)) }
+    Placed {
+        event,
+        start,
+        end,
+        doubt: doubt_of(start, first.window).max(doubt_of(end, last.window)),
+    }
 }

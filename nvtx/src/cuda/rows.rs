@@ -30,7 +30,9 @@ impl StreamKey {
         let identity = match stream.handle {
             Handle::PER_THREAD_STREAM => Identity::OfThread(os::thread_id()),
             handle if handle.is_default_stream() => Identity::Legacy,
-            handle => driver.stream_id(handle)?.map_or(Identity::Handle(handle), Identity::Id),
+            handle => driver
+                .stream_id(handle)?
+                .map_or(Identity::Handle(handle), Identity::Id),
         };
         Ok(Self(stream.context, identity))
     }
@@ -59,18 +61,29 @@ pub(super) struct Rows {
 
 impl Row {
     const fn new(number: u32, label: &'static str) -> Self {
-        Self { track: Track::new(label), category: Category::new(FIRST_CATEGORY + number, label) }
+        Self {
+            track: Track::new(label),
+            category: Category::new(FIRST_CATEGORY + number, label),
+        }
     }
 }
 
 impl Rows {
     pub(super) fn get(&mut self, stream: StreamKey) -> &'static Row {
         static OTHERS: Row = Row::new(0, "other streams");
-        self.by_stream.get(&stream).copied().or_else(|| self.make(stream, stream.label())).unwrap_or(&OTHERS)
+        self.by_stream
+            .get(&stream)
+            .copied()
+            .or_else(|| self.make(stream, stream.label()))
+            .unwrap_or(&OTHERS)
     }
 
     fn make(&mut self, stream: StreamKey, mut label: String) -> Option<&'static Row> {
-        if self.by_stream.get(&stream).is_some_and(|row| row.track.name == label) {
+        if self
+            .by_stream
+            .get(&stream)
+            .is_some_and(|row| row.track.name == label)
+        {
             return self.by_stream.get(&stream).copied();
         }
         self.made = (self.made < MAX_ROWS as u32).then_some(self.made + 1)?;
@@ -87,9 +100,15 @@ impl Rows {
 /// During capture the driver will not say which stream this is, and the row keeps its label.
 pub(super) fn name(tool: Attached, stream: RawStream, name: &str) {
     if let Some(shared) = Shared::get(tool)
-        && let Some(Some(key)) =
-            shared.driver.check(shared.driver.unless_capturing(stream, || StreamKey::of(shared.driver, stream)))
+        && let Some(Some(key)) = shared.driver.check(
+            shared
+                .driver
+                .unless_capturing(stream, || StreamKey::of(shared.driver, stream)),
+        )
     {
-        shared.lock().rows.make(key, format!("{name} ({})", key.label()));
+        shared
+            .lock()
+            .rows
+            .make(key, format!("{name} ({})", key.label()));
     }
 }

@@ -94,9 +94,22 @@ impl Shared {
     pub(super) fn get(tool: Attached) -> Option<&'static Self> {
         let make = || {
             let (state, work, progress) = Default::default();
-            Driver::get().map(|driver| Box::new(Self { tool, driver, state, work, progress })).ok_or(())
+            Driver::get()
+                .map(|driver| {
+                    Box::new(Self {
+                        tool,
+                        driver,
+                        state,
+                        work,
+                        progress,
+                    })
+                })
+                .ok_or(())
         };
-        SHARED.get_or_try_init(make).ok().filter(|shared| shared.is_usable())
+        SHARED
+            .get_or_try_init(make)
+            .ok()
+            .filter(|shared| shared.is_usable())
     }
 
     pub(super) fn existing() -> Option<&'static Self> {
@@ -118,7 +131,12 @@ impl Shared {
         if matches!(role, Role::End(..)) {
             state.change_closed(1);
         }
-        state.inbox.push(Point { sequence, lane, awaited, role });
+        state.inbox.push(Point {
+            sequence,
+            lane,
+            awaited,
+            role,
+        });
         self.wake(&mut state);
         sequence
     }
@@ -165,7 +183,12 @@ impl State {
     }
 
     /// Takes events back, and counts `ranges` as no longer pending.
-    pub(super) fn give_back(&mut self, context: Context, events: impl IntoIterator<Item = GpuEvent>, ranges: usize) {
+    pub(super) fn give_back(
+        &mut self,
+        context: Context,
+        events: impl IntoIterator<Item = GpuEvent>,
+        ranges: usize,
+    ) {
         let pool = self.contexts.entry(context).or_default();
         pool.events.extend(events);
         pool.pending -= ranges;
@@ -183,13 +206,17 @@ impl State {
 /// # Errors
 /// If the time runs out, or a driver failure has cost a pending range since the last flush.
 pub fn flush(timeout: Duration) -> Result<(), FlushError> {
-    let Some(shared) = Shared::existing() else { return Ok(()) };
+    let Some(shared) = Shared::existing() else {
+        return Ok(());
+    };
     let mut state = shared.lock();
     if state.collector == CollectorIs::Absent {
         return Ok(());
     }
     let ticket = state.next();
-    state.flushes.insert(ticket, now() + timeout.as_nanos() as f64 / 2.0);
+    state
+        .flushes
+        .insert(ticket, now() + timeout.as_nanos() as f64 / 2.0);
     shared.call(&mut state);
     let (mut state, wait) = shared
         .progress
@@ -197,7 +224,9 @@ pub fn flush(timeout: Duration) -> Result<(), FlushError> {
         .unwrap_or_else(PoisonError::into_inner);
     state.flushes.remove(&ticket);
     if core::mem::take(&mut state.lost) {
-        Err(FlushError::Driver(CUDA_ERROR.get().cloned().unwrap_or_default()))
+        Err(FlushError::Driver(
+            CUDA_ERROR.get().cloned().unwrap_or_default(),
+        ))
     } else if wait.timed_out() {
         Err(FlushError::TimedOut)
     } else {

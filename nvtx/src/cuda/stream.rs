@@ -55,8 +55,15 @@ impl Stream<'_> {
     /// [`flush`](super::flush) has returned `Ok` after the last one closed, or to the process's end.
     #[inline(always)]
     pub unsafe fn from_raw(stream: *mut c_void, context: *mut c_void) -> Self {
-        let raw = RawStream { handle: stream.into(), context: Context(context.into()) };
-        Self { raw, owner: None, on_one_thread: PhantomData }
+        let raw = RawStream {
+            handle: stream.into(),
+            context: Context(context.into()),
+        };
+        Self {
+            raw,
+            owner: None,
+            on_one_thread: PhantomData,
+        }
     }
 }
 

@@ -29,7 +29,11 @@ pub(super) struct Awaited {
 impl Awaited {
     /// `recorded` is a time just before the record.
     pub(super) fn new(event: GpuEvent, recorded: f64) -> Self {
-        Self { event, recorded, not_before: recorded }
+        Self {
+            event,
+            recorded,
+            not_before: recorded,
+        }
     }
 
     pub(super) fn expectation(&self) -> Expectation {
@@ -69,13 +73,21 @@ impl Timeline {
             awaited.not_before = asked;
             return Ok(None);
         }
-        let window = Window { from: awaited.not_before, until: now() };
+        let window = Window {
+            from: awaited.not_before,
+            until: now(),
+        };
         let gpu = match self.reference {
             Some((event, time)) => time + 1e9 * driver.seconds_between(event, awaited.event)?,
             None => 0.0,
         };
-        if self.reference.is_none_or(|(_, time)| gpu - time > REFERENCE_LIFE) {
-            let free = self.reference.map_or_else(|| driver.create_event(), |(event, _)| Ok(event))?;
+        if self
+            .reference
+            .is_none_or(|(_, time)| gpu - time > REFERENCE_LIFE)
+        {
+            let free = self
+                .reference
+                .map_or_else(|| driver.create_event(), |(event, _)| Ok(event))?;
             self.reference = Some((core::mem::replace(&mut awaited.event, free), gpu));
         }
         self.clock.observe(gpu, window);
@@ -97,7 +109,9 @@ impl Timeline {
             [Some(before), Some(last)] => self.clock.window(last + (last - before)),
             _ => None,
         };
-        next.map(Expectation::Predicted).into_iter().chain(self.probes.front().map(Awaited::expectation))
+        next.map(Expectation::Predicted)
+            .into_iter()
+            .chain(self.probes.front().map(Awaited::expectation))
     }
 
     /// Sends a probe if one is `wanted` and due, and takes in those that have come back.
@@ -106,7 +120,11 @@ impl Timeline {
         if wanted && now() >= self.next_probe && self.probes.len() < MAX_PROBES {
             self.next_probe = now() + PROBE_EVERY;
             self.send_probe(driver)?;
-            spin_until = if self.probes.len() == 1 { now() + PROBE_SPIN } else { 0.0 };
+            spin_until = if self.probes.len() == 1 {
+                now() + PROBE_SPIN
+            } else {
+                0.0
+            };
         }
         while let Some(mut probe) = self.probes.pop_front() {
             let stamp = self.poll(driver, &mut probe);
@@ -119,7 +137,9 @@ impl Timeline {
             }
             self.spare.push(probe.event);
             // One that had to wait came right after some of the program's work.
-            if let Some(stamp) = stamp?.filter(|stamp| stamp.window.from > probe.recorded + pace::LATENCY) {
+            if let Some(stamp) =
+                stamp?.filter(|stamp| stamp.window.from > probe.recorded + pace::LATENCY)
+            {
                 self.note_progress(stamp.gpu);
             }
         }
@@ -131,7 +151,9 @@ impl Timeline {
         self.stream = Some(stream);
         let event = self.spare.pop().map_or_else(|| driver.create_event(), Ok)?;
         let probe = Awaited::new(event, now());
-        driver.record(event, stream).inspect_err(|_| self.spare.push(event))?;
+        driver
+            .record(event, stream)
+            .inspect_err(|_| self.spare.push(event))?;
         self.probes.push_back(probe);
         Ok(())
     }
@@ -139,8 +161,11 @@ impl Timeline {
     /// Neither call waits for the probes that are still on their way.
     pub(super) fn destroy(self, driver: &Driver) -> Result<()> {
         let probes = self.probes.iter().map(|probe| probe.event);
-        let mut events = probes.chain(self.spare).chain(self.reference.map(|(event, _)| event));
+        let mut events = probes
+            .chain(self.spare)
+            .chain(self.reference.map(|(event, _)| event));
         events.try_for_each(|event| driver.destroy_event(event))?;
-        self.stream.map_or(Ok(()), |stream| driver.destroy_stream(stream))
+        self.stream
+            .map_or(Ok(()), |stream| driver.destroy_stream(stream))
     }
 }

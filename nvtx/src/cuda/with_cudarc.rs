@@ -17,7 +17,8 @@ impl<'a> From<&'a CudaStream> for Stream<'a> {
     #[inline(always)]
     fn from(stream: &'a CudaStream) -> Self {
         // SAFETY: the borrow keeps the stream alive, and the collector takes a share of the context.
-        let mut raw = unsafe { Self::from_raw(stream.cu_stream().cast(), stream.context().cu_ctx().cast()) };
+        let mut raw =
+            unsafe { Self::from_raw(stream.cu_stream().cast(), stream.context().cu_ctx().cast()) };
         raw.owner = Some(stream.context());
         raw
     }
@@ -76,7 +77,10 @@ impl SharedStream {
     /// Times the work that is queued on the stream until the result is dropped.
     pub fn time<P: IntoPayload>(&self, event: Event<'_, P>) -> SharedRange {
         let begin = || Timing::begin(Attached::get()?, self.0.as_ref()?.into(), event);
-        SharedRange { _timing: begin(), _stream: self.clone() }
+        SharedRange {
+            _timing: begin(),
+            _stream: self.clone(),
+        }
     }
 }
 

@@ -23,7 +23,9 @@ impl Origin {
         let &(origin, ticks) = self.0;
         match time.checked_duration_since(origin) {
             // The usual case needs neither 128 bits nor a division.
-            Some(since) if os::ticks_per_second() == NANOS && since.as_secs() <= u32::MAX.into() => {
+            Some(since)
+                if os::ticks_per_second() == NANOS && since.as_secs() <= u32::MAX.into() =>
+            {
                 ticks.wrapping_add(since.as_secs() as i64 * NANOS + i64::from(since.subsec_nanos()))
             }
             _ => self.ticks_at_any(time),
@@ -37,7 +39,8 @@ impl Origin {
             Some(since) => since.as_nanos() as i128,
             None => -((origin - time).as_nanos() as i128),
         };
-        let ticks = i128::from(ticks) + nanos.saturating_mul(os::ticks_per_second().into()) / i128::from(NANOS);
+        let ticks = i128::from(ticks)
+            + nanos.saturating_mul(os::ticks_per_second().into()) / i128::from(NANOS);
         ticks.clamp(0, i64::MAX.into()) as i64
     }
 }

@@ -85,7 +85,10 @@ pub struct Track {
 impl Track {
     /// A track to keep in a `static`.
     pub const fn new(name: &'static str) -> Self {
-        Self { name, ids: PerDomain::new() }
+        Self {
+            name,
+            ids: PerDomain::new(),
+        }
     }
 
     /// The track with a name known only at run time. Each distinct name is kept for ever.
@@ -96,7 +99,12 @@ impl Track {
 
     /// Like [`range`], on this track.
     #[inline(always)]
-    pub fn range<'a, P: IntoPayload>(&'static self, event: impl Into<Event<'a, P>>, start: Instant, end: Instant) {
+    pub fn range<'a, P: IntoPayload>(
+        &'static self,
+        event: impl Into<Event<'a, P>>,
+        start: Instant,
+        end: Instant,
+    ) {
         send(None, Some(self), event, start, Some(end));
     }
 
@@ -109,7 +117,16 @@ impl Track {
         start: Instant,
         end: Instant,
     ) {
-        submit::submit(tool, None, Some(self), event, Times { start, end: Some(end) });
+        submit::submit(
+            tool,
+            None,
+            Some(self),
+            event,
+            Times {
+                start,
+                end: Some(end),
+            },
+        );
     }
 
     /// Like [`mark`], on this track.
@@ -121,7 +138,10 @@ impl Track {
     /// An empty batch of events on this track.
     #[inline(always)]
     pub fn batch(&'static self) -> Batch {
-        Batch { track: Some(self), queue: Queue::default() }
+        Batch {
+            track: Some(self),
+            queue: Queue::default(),
+        }
     }
 }
 
@@ -143,7 +163,12 @@ impl Batch {
 
     /// Adds a range that ran from `start` to `end`.
     #[inline(always)]
-    pub fn range<'a, P: IntoPayload>(&mut self, event: impl Into<Event<'a, P>>, start: Instant, end: Instant) {
+    pub fn range<'a, P: IntoPayload>(
+        &mut self,
+        event: impl Into<Event<'a, P>>,
+        start: Instant,
+        end: Instant,
+    ) {
         send(Some(&mut self.queue), self.track, event, start, Some(end));
     }
 

@@ -79,12 +79,20 @@ pub(super) struct Encoded {
 impl Header {
     /// All of the event but its name, and which of that it has.
     #[inline(always)]
-    fn of(target: Target, track: Option<&'static Track>, event: &Event<'_>, times: &Times) -> (Self, Parts) {
+    fn of(
+        target: Target,
+        track: Option<&'static Track>,
+        event: &Event<'_>,
+        times: &Times,
+    ) -> (Self, Parts) {
         let origin = Origin::get();
         let start = origin.ticks_at(&times.start);
         let header = Self {
             start,
-            end: times.end.as_ref().map_or(0, |end| origin.ticks_at(end).max(start)),
+            end: times
+                .end
+                .as_ref()
+                .map_or(0, |end| origin.ticks_at(end).max(start)),
             scope: track.map_or(NVTX_SCOPE_NONE, |track| track.id(target)),
             color: event.color.map_or(0, u32::from),
             category: event.category.id(target),
@@ -114,13 +122,30 @@ impl Encoded {
         }
         let (header, parts) = Header::of(target, track, event, times);
         // A string's terminator is left out.
-        let exact =
-            fields.iter().map(|(field, bytes)| (field, (bytes.len() - usize::from(field.shape.is_text())).max(1)));
-        let padded = exact
-            .clone()
-            .map(|(field, size)| (field, if field.shape.is_text() { size.next_power_of_two() } else { size }));
-        let layout = Layout::find(parts, exact, EXACT_LAYOUTS).or_else(|| Layout::find(parts, padded, MAX_LAYOUTS));
-        Self::registered(target, header, event.name, layout.unwrap_or_else(|| Layout::bare(parts)))
+        let exact = fields.iter().map(|(field, bytes)| {
+            (
+                field,
+                (bytes.len() - usize::from(field.shape.is_text())).max(1),
+            )
+        });
+        let padded = exact.clone().map(|(field, size)| {
+            (
+                field,
+                if field.shape.is_text() {
+                    size.next_power_of_two()
+                } else {
+                    size
+                },
+            )
+        });
+        let layout = Layout::find(parts, exact, EXACT_LAYOUTS)
+            .or_else(|| Layout::find(parts, padded, MAX_LAYOUTS));
+        Self::registered(
+            target,
+            header,
+            event.name,
+            layout.unwrap_or_else(|| Layout::bare(parts)),
+        )
     }
 
     /// The same for an event with no fields.
@@ -137,13 +162,22 @@ impl Encoded {
 
     /// Has the tool know the layout and the name.
     #[inline(always)]
-    fn registered(target: Target, mut header: Header, name: Name<'_>, layout: &'static Layout) -> Option<Self> {
+    fn registered(
+        target: Target,
+        mut header: Header,
+        name: Name<'_>,
+        layout: &'static Layout,
+    ) -> Option<Self> {
         let schema = layout.ids.get(target, |target| layout.register(target));
         if schema == 0 {
             return None;
         }
         header.name[0] = lasting_name(name).handle(target).expose_provenance();
-        (header.name[0] != 0).then_some(Self { header, schema, layout })
+        (header.name[0] != 0).then_some(Self {
+            header,
+            schema,
+            layout,
+        })
     }
 
     pub(super) fn write(&self, fields: &FieldSet, to: &mut AlignedBytes) {
@@ -159,9 +193,15 @@ static NAMES: Interned<RegisteredString> = Interned::new();
 /// The name as a registered string, which is the only form that tools take here.
 #[inline(always)]
 fn lasting_name(name: Name<'_>) -> Name<'_> {
-    let Form::Text(source, _) = name.0 else { return name };
+    let Form::Text(source, _) = name.0 else {
+        return name;
+    };
     // Nearly all text is fit for a tool as it is, and so can be looked up without a copy.
-    let known = if let Source::Str(text) = source { NAMES.get(text) } else { None };
+    let known = if let Source::Str(text) = source {
+        NAMES.get(text)
+    } else {
+        None
+    };
     Name::from(known.unwrap_or_else(|| intern(source)))
 }
 
@@ -181,7 +221,11 @@ fn intern(source: Source<'_>) -> &'static RegisteredString {
 }
 
 fn take_one(count: &AtomicUsize, limit: usize) -> bool {
-    count.fetch_update(Relaxed, Relaxed, |count| (count < limit).then_some(count + 1)).is_ok()
+    count
+        .fetch_update(Relaxed, Relaxed, |count| {
+            (count < limit).then_some(count + 1)
+        })
+        .is_ok()
 }
 
 impl Parts {
@@ -203,10 +247,23 @@ impl Layout {
         #[cold]
         fn make(bits: usize) -> &'static Layout {
             let [range, scope, color, category] = [1, 2, 4, 8].map(|bit| bits & bit != 0);
-            let parts = Parts { range, scope, color, category };
-            BARE[bits].get_or_init(|| Box::new(Layout { parts, fields: Vec::new(), ids: PerDomain::new() }))
+            let parts = Parts {
+                range,
+                scope,
+                color,
+                category,
+            };
+            BARE[bits].get_or_init(|| {
+                Box::new(Layout {
+                    parts,
+                    fields: Vec::new(),
+                    ids: PerDomain::new(),
+                })
+            })
         }
-        BARE[parts.bits()].get().unwrap_or_else(|| make(parts.bits()))
+        BARE[parts.bits()]
+            .get()
+            .unwrap_or_else(|| make(parts.bits()))
     }
 
     /// The layout with these fields, made now only if there are fewer than `limit`.
@@ -220,13 +277,26 @@ impl Layout {
         let key = |(field, size): (&'static Field, usize)| (core::ptr::from_ref(field), size);
         let mut hasher = std::hash::DefaultHasher::new();
         parts.hash(&mut hasher);
-        fields.clone().for_each(|field| key(field).hash(&mut hasher));
-        let matches =
-            |layout: &Self| layout.parts == parts && layout.fields.iter().copied().map(key).eq(fields.clone().map(key));
-        let make = || Self { parts, fields: fields.clone().collect(), ids: PerDomain::new() };
-        LAYOUTS
-            .get(hasher.finish(), matches)
-            .or_else(|| take_one(&COUNT, limit).then(|| LAYOUTS.get_or_insert(hasher.finish(), matches, make)))
+        fields
+            .clone()
+            .for_each(|field| key(field).hash(&mut hasher));
+        let matches = |layout: &Self| {
+            layout.parts == parts
+                && layout
+                    .fields
+                    .iter()
+                    .copied()
+                    .map(key)
+                    .eq(fields.clone().map(key))
+        };
+        let make = || Self {
+            parts,
+            fields: fields.clone().collect(),
+            ids: PerDomain::new(),
+        };
+        LAYOUTS.get(hasher.finish(), matches).or_else(|| {
+            take_one(&COUNT, limit).then(|| LAYOUTS.get_or_insert(hasher.finish(), matches, make))
+        })
     }
 
     fn register(&self, target: Target) -> u64 {
@@ -239,16 +309,59 @@ impl Layout {
             },
             timeDomainId: os::CLOCK,
         };
-        let Parts { range, scope, color, category } = self.parts;
-        let time = |role| (NVTX_PAYLOAD_ENTRY_TYPE_INT64, NVTX_PAYLOAD_ENTRY_FLAG_TIMESTAMP | role);
-        let name = (NVTX_PAYLOAD_ENTRY_TYPE_NVTX_REGISTERED_STRING_HANDLE, NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE);
+        let Parts {
+            range,
+            scope,
+            color,
+            category,
+        } = self.parts;
+        let time = |role| {
+            (
+                NVTX_PAYLOAD_ENTRY_TYPE_INT64,
+                NVTX_PAYLOAD_ENTRY_FLAG_TIMESTAMP | role,
+            )
+        };
+        let name = (
+            NVTX_PAYLOAD_ENTRY_TYPE_NVTX_REGISTERED_STRING_HANDLE,
+            NVTX_PAYLOAD_ENTRY_FLAG_EVENT_MESSAGE,
+        );
         let header = [
-            (range, "nvtx.start", offset_of!(Header, start), time(NVTX_PAYLOAD_ENTRY_FLAG_RANGE_BEGIN)),
-            (range, "nvtx.end", offset_of!(Header, end), time(NVTX_PAYLOAD_ENTRY_FLAG_RANGE_END)),
-            (!range, "nvtx.time", offset_of!(Header, start), time(NVTX_PAYLOAD_ENTRY_FLAG_MARK)),
-            (scope, "nvtx.scope", offset_of!(Header, scope), (NVTX_PAYLOAD_ENTRY_TYPE_SCOPE_ID, 0)),
-            (color, "nvtx.color", offset_of!(Header, color), (NVTX_PAYLOAD_ENTRY_TYPE_COLOR_ARGB, 0)),
-            (category, "nvtx.category", offset_of!(Header, category), (NVTX_PAYLOAD_ENTRY_TYPE_CATEGORY, 0)),
+            (
+                range,
+                "nvtx.start",
+                offset_of!(Header, start),
+                time(NVTX_PAYLOAD_ENTRY_FLAG_RANGE_BEGIN),
+            ),
+            (
+                range,
+                "nvtx.end",
+                offset_of!(Header, end),
+                time(NVTX_PAYLOAD_ENTRY_FLAG_RANGE_END),
+            ),
+            (
+                !range,
+                "nvtx.time",
+                offset_of!(Header, start),
+                time(NVTX_PAYLOAD_ENTRY_FLAG_MARK),
+            ),
+            (
+                scope,
+                "nvtx.scope",
+                offset_of!(Header, scope),
+                (NVTX_PAYLOAD_ENTRY_TYPE_SCOPE_ID, 0),
+            ),
+            (
+                color,
+                "nvtx.color",
+                offset_of!(Header, color),
+                (NVTX_PAYLOAD_ENTRY_TYPE_COLOR_ARGB, 0),
+            ),
+            (
+                category,
+                "nvtx.category",
+                offset_of!(Header, category),
+                (NVTX_PAYLOAD_ENTRY_TYPE_CATEGORY, 0),
+            ),
             (true, "nvtx.name", offset_of!(Header, name), name),
         ];
         let mut entries = Entries::default();
@@ -264,7 +377,11 @@ impl Layout {
             entries.add_field(target, field, end, size);
             end += size.next_multiple_of(8);
         }
-        let kind = if range { NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_STARTEND } else { NVTX_PAYLOAD_SCHEMA_FLAG_MARK };
+        let kind = if range {
+            NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_STARTEND
+        } else {
+            NVTX_PAYLOAD_SCHEMA_FLAG_MARK
+        };
         entries.register(target, None, kind, Some(end))
     }
 }
@@ -272,13 +389,21 @@ impl Layout {
 impl Track {
     fn id(&self, target: Target) -> u64 {
         self.ids.get(target, |target| {
-            let Some(register) = target.tool.nvtxScopeRegister() else { return NVTX_SCOPE_NONE };
+            let Some(register) = target.tool.nvtxScopeRegister() else {
+                return NVTX_SCOPE_NONE;
+            };
             // A scope's name is a path, in which these characters have a meaning.
-            let path =
-                ['\\', '/', '[', ']'].iter().fold(self.name.to_owned(), |path, c| path.replace(*c, &format!("\\{c}")));
+            let path = ['\\', '/', '[', ']']
+                .iter()
+                .fold(self.name.to_owned(), |path, c| {
+                    path.replace(*c, &format!("\\{c}"))
+                });
             Source::Str(&path).with_c_string(|path| {
-                let attributes =
-                    nvtxScopeAttr_t { structSize: size_of::<nvtxScopeAttr_t>(), path, ..nvtxScopeAttr_t::ZERO };
+                let attributes = nvtxScopeAttr_t {
+                    structSize: size_of::<nvtxScopeAttr_t>(),
+                    path,
+                    ..nvtxScopeAttr_t::ZERO
+                };
                 // SAFETY: the handle is the tool's, and the path lives through the call.
                 unsafe { register(target.handle, &raw const attributes) }
             })

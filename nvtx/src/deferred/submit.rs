@@ -52,17 +52,38 @@ pub(super) fn submit<P: IntoPayload>(
     event: Event<'_, P>,
     times: Times,
 ) {
-    unless_submitting(|| deliver(tool, queue, track, event.payload(()), event.payload.keep(), times));
+    unless_submitting(|| {
+        deliver(
+            tool,
+            queue,
+            track,
+            event.payload(()),
+            event.payload.keep(),
+            times,
+        )
+    });
 }
 
 /// The same for one event that is only a name.
 #[inline(never)]
-pub(super) fn submit_text(tool: Attached, track: Option<&'static Track>, text: &str, times: &Times) {
+pub(super) fn submit_text(
+    tool: Attached,
+    track: Option<&'static Track>,
+    text: &str,
+    times: &Times,
+) {
     unless_submitting(
         #[inline(always)]
         || {
             if send_bare(tool, track, &Event::new(text), times).is_none() {
-                deliver(tool, None, track, Event::new(text), OwnedPayload::default(), *times);
+                deliver(
+                    tool,
+                    None,
+                    track,
+                    Event::new(text),
+                    OwnedPayload::default(),
+                    *times,
+                );
             }
         },
     );
@@ -70,11 +91,20 @@ pub(super) fn submit_text(tool: Attached, track: Option<&'static Track>, text: &
 
 /// The short way for one event with no payload. `None` if the tool lacks what that needs.
 #[inline(always)]
-fn send_bare(tool: Attached, track: Option<&'static Track>, event: &Event<'_>, times: &Times) -> Option<()> {
+fn send_bare(
+    tool: Attached,
+    track: Option<&'static Track>,
+    event: &Event<'_>,
+    times: &Times,
+) -> Option<()> {
     let (send, target) = (tool.nvtxEventSubmit()?, event.domain.target(tool));
     let record = Encoded::bare(target, track, event, times)?;
     let bytes = record.header.bytes();
-    let data = nvtxPayloadData_t { schemaId: record.schema, size: bytes.len(), payload: bytes.as_ptr().cast() };
+    let data = nvtxPayloadData_t {
+        schemaId: record.schema,
+        size: bytes.len(),
+        payload: bytes.as_ptr().cast(),
+    };
     // SAFETY: the bytes are one record of that schema, and live through the call.
     unsafe { send(target.handle, &raw const data, 1) };
     Some(())
@@ -92,13 +122,17 @@ fn deliver(
     let target = event.domain.target(tool);
     let fields = payload.into_fields();
     let (single, batch) = (tool.nvtxEventSubmit(), tool.nvtxEventBatchSubmit());
-    let record =
-        if single.is_some() || batch.is_some() { Encoded::new(target, track, &event, &fields, &times) } else { None };
+    let record = if single.is_some() || batch.is_some() {
+        Encoded::new(target, track, &event, &fields, &times)
+    } else {
+        None
+    };
     let Some(record) = record else {
         return match times.end {
-            Some(end) => {
-                Mark.perform(tool, event.payload(end.saturating_duration_since(times.start).as_nanos() as u64))
-            }
+            Some(end) => Mark.perform(
+                tool,
+                event.payload(end.saturating_duration_since(times.start).as_nanos() as u64),
+            ),
             None => Mark.perform(tool, event.payload(SetPayload(&fields, None))),
         };
     };
@@ -111,14 +145,23 @@ fn deliver(
                 record.write(&fields, &mut whole);
                 whole.bytes()
             };
-            let data = nvtxPayloadData_t { schemaId: record.schema, size: bytes.len(), payload: bytes.as_ptr().cast() };
+            let data = nvtxPayloadData_t {
+                schemaId: record.schema,
+                size: bytes.len(),
+                payload: bytes.as_ptr().cast(),
+            };
             // SAFETY: the bytes are one record of that schema, and live through the call.
             unsafe { send(target.handle, &raw const data, 1) }
         }
         _ => {
             let mut own = Queue::default();
             let queue = queue.unwrap_or(&mut own);
-            let run = Run { tool, domain: to_bits(target.handle), schema: record.schema, scope: record.header.scope };
+            let run = Run {
+                tool,
+                domain: to_bits(target.handle),
+                schema: record.schema,
+                scope: record.header.scope,
+            };
             if queue.run != Some(run) || queue.records.bytes().len() >= MAX_RUN {
                 queue.flush();
             }
@@ -132,7 +175,10 @@ impl Queue {
     #[cold]
     fn flush(&mut self) {
         // In a forked child the run is the parent's to send.
-        if let Some(run) = self.run.take().filter(|run| Attached::present() == Some(run.tool))
+        if let Some(run) = self
+            .run
+            .take()
+            .filter(|run| Attached::present() == Some(run.tool))
             && let Some(send) = run.tool.nvtxEventBatchSubmit()
         {
             let batch = nvtxEventBatch_t {

@@ -31,13 +31,18 @@ impl<const DOMAIN: u128> Correlation<DOMAIN> {
     fn field() -> &'static Field {
         static FIELDS: AppendMap<Field> = AppendMap::new();
         let is_ours = |field: &Field| field.shape.correlation == Self::SHAPE.correlation;
-        FIELDS.get_or_insert(hash_of(DOMAIN), is_ours, || Field::new("correlation", Self::SHAPE))
+        FIELDS.get_or_insert(hash_of(DOMAIN), is_ours, || {
+            Field::new("correlation", Self::SHAPE)
+        })
     }
 }
 
 #[diagnostic::do_not_recommend]
 impl<const DOMAIN: u128> FieldType for Correlation<DOMAIN> {
-    const SHAPE: Shape = Shape { correlation: Some(&DOMAIN.to_be_bytes()), ..u64::SHAPE };
+    const SHAPE: Shape = Shape {
+        correlation: Some(&DOMAIN.to_be_bytes()),
+        ..u64::SHAPE
+    };
 
     #[inline(always)]
     fn write(&self, visitor: &mut impl Visitor) {
@@ -53,7 +58,9 @@ impl<const DOMAIN: u128> Attach for Correlation<DOMAIN> {
         attributes: &mut nvtxEventAttributes_t,
         send: impl FnOnce(&mut nvtxEventAttributes_t) -> R,
     ) -> R {
-        let Some(data) = Self::field().number(target, &self.0) else { return self.0.attach(target, attributes, send) };
+        let Some(data) = Self::field().number(target, &self.0) else {
+            return self.0.attach(target, attributes, send);
+        };
         point_at(attributes, &raw const data, 1);
         send(attributes)
     }

@@ -22,12 +22,21 @@ impl Shape {
     pub const TEXT: Self = Self::of(NVTX_PAYLOAD_ENTRY_TYPE_CSTRING_UTF8, 0);
 
     const fn of(code: u64, element: usize) -> Self {
-        Self { code, element, array: None, variants: None, correlation: None }
+        Self {
+            code,
+            element,
+            array: None,
+            variants: None,
+            correlation: None,
+        }
     }
 
     /// An enum travels as the `u32` position of its variant.
     pub const fn of_enum(variants: fn() -> &'static EnumType) -> Self {
-        Self { variants: Some(variants), ..u32::SHAPE }
+        Self {
+            variants: Some(variants),
+            ..u32::SHAPE
+        }
     }
 
     pub(crate) const fn is_text(self) -> bool {
@@ -44,7 +53,11 @@ impl Shape {
     /// Where a field starts in the block of numbers when the one before it ends at `end`.
     #[inline(always)]
     pub(crate) const fn offset_after(self, end: usize) -> usize {
-        if self.is_text() { end } else { end.next_multiple_of(self.element) }
+        if self.is_text() {
+            end
+        } else {
+            end.next_multiple_of(self.element)
+        }
     }
 
     /// The size of the block that holds these fields' numbers.
@@ -163,7 +176,10 @@ field_types! {
 
 #[diagnostic::do_not_recommend]
 impl<T: Element, const N: usize> FieldType for [T; N] {
-    const SHAPE: Shape = Shape { array: Some(N), ..T::SHAPE };
+    const SHAPE: Shape = Shape {
+        array: Some(N),
+        ..T::SHAPE
+    };
 
     #[inline(always)]
     fn write(&self, visitor: &mut impl Visitor) {

@@ -107,7 +107,11 @@ impl Attach for () {
 
 /// Points the attributes at a list of structured payloads, unless it is empty.
 #[inline(always)]
-pub(crate) fn point_at(attributes: &mut nvtxEventAttributes_t, list: *const nvtx_sys::nvtxPayloadData_t, count: usize) {
+pub(crate) fn point_at(
+    attributes: &mut nvtxEventAttributes_t,
+    list: *const nvtx_sys::nvtxPayloadData_t,
+    count: usize,
+) {
     if count > 0 {
         attributes.payloadType = nvtx_sys::NVTX_PAYLOAD_TYPE_EXT;
         attributes.reserved0 = count as i32;

@@ -15,7 +15,11 @@ pub(crate) fn bits(attributes: &nvtxEventAttributes_t) -> u64 {
 }
 
 /// The attributes' number as a structured payload, which points to this copy of its [`bits`].
-pub(crate) fn as_data(target: Target, attributes: &nvtxEventAttributes_t, bits: &u64) -> Option<nvtxPayloadData_t> {
+pub(crate) fn as_data(
+    target: Target,
+    attributes: &nvtxEventAttributes_t,
+    bits: &u64,
+) -> Option<nvtxPayloadData_t> {
     as_field(attributes.payloadType)?.number(target, bits)
 }
 

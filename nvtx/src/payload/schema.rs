@@ -41,10 +41,17 @@ impl Schema {
     pub const fn new(fields: &'static [Field]) -> Self {
         let (mut size, mut index) = (0, 0);
         while index < fields.len() {
-            size = fields[index].shape.offset_after(size).saturating_add(fields[index].shape.size());
+            size = fields[index]
+                .shape
+                .offset_after(size)
+                .saturating_add(fields[index].shape.size());
             index += 1;
         }
-        Self { fields, size, numbers: PerDomain::new() }
+        Self {
+            fields,
+            size,
+            numbers: PerDomain::new(),
+        }
     }
 
     /// The fields that take up room in the block of numbers, with their offsets.
@@ -62,7 +69,8 @@ impl Schema {
     pub(crate) fn id(&'static self, target: Target) -> u64 {
         self.numbers.get(target, move |target| {
             let mut entries = Entries::default();
-            self.numbers().for_each(|(field, offset)| entries.add_field(target, field, offset, 0));
+            self.numbers()
+                .for_each(|(field, offset)| entries.add_field(target, field, offset, 0));
             entries.register(target, None, 0, Some(self.size))
         })
     }
@@ -71,20 +79,32 @@ impl Schema {
 impl Field {
     /// A field with this name and shape.
     pub const fn new(name: &'static str, shape: Shape) -> Self {
-        Self { name, shape, alone: PerDomain::new() }
+        Self {
+            name,
+            shape,
+            alone: PerDomain::new(),
+        }
     }
 
     /// A payload with only this field, whose value is `bytes`. `None` if the tool takes no schemas.
     #[inline(always)]
     pub(crate) fn data(&'static self, target: Target, bytes: &[u8]) -> Option<nvtxPayloadData_t> {
         let id = self.id(target);
-        (id != 0).then_some(nvtxPayloadData_t { schemaId: id, size: bytes.len(), payload: bytes.as_ptr().cast() })
+        (id != 0).then_some(nvtxPayloadData_t {
+            schemaId: id,
+            size: bytes.len(),
+            payload: bytes.as_ptr().cast(),
+        })
     }
 
     /// The same for a number that lies at the start of `word`.
     pub(crate) fn number(&'static self, target: Target, word: &u64) -> Option<nvtxPayloadData_t> {
         let data = self.data(target, &[])?;
-        Some(nvtxPayloadData_t { size: self.shape.size(), payload: core::ptr::from_ref(word).cast(), ..data })
+        Some(nvtxPayloadData_t {
+            size: self.shape.size(),
+            payload: core::ptr::from_ref(word).cast(),
+            ..data
+        })
     }
 
     #[inline(always)]
@@ -92,7 +112,12 @@ impl Field {
         self.alone.get(target, move |target| {
             let mut entries = Entries::default();
             entries.add_field(target, self, 0, 0);
-            entries.register(target, None, 0, (!self.shape.is_text()).then(|| self.shape.size()))
+            entries.register(
+                target,
+                None,
+                0,
+                (!self.shape.is_text()).then(|| self.shape.size()),
+            )
         })
     }
 }
@@ -100,16 +125,30 @@ impl Field {
 impl EnumType {
     /// An enum whose variants are numbered from 0.
     pub const fn new(name: &'static str, variants: &'static [&'static str]) -> Self {
-        Self { name, variants, ids: PerDomain::new() }
+        Self {
+            name,
+            variants,
+            ids: PerDomain::new(),
+        }
     }
 
     fn id(&self, target: Target, size: usize) -> u64 {
         self.ids.get(target, |target| {
-            let Some(register) = target.tool.nvtxPayloadEnumRegister() else { return 0 };
-            let names: Vec<_> = self.variants.iter().map(|name| Source::Str(name).to_c_string()).collect();
+            let Some(register) = target.tool.nvtxPayloadEnumRegister() else {
+                return 0;
+            };
+            let names: Vec<_> = self
+                .variants
+                .iter()
+                .map(|name| Source::Str(name).to_c_string())
+                .collect();
             let entries: Vec<_> = (0..)
                 .zip(&names)
-                .map(|(value, name)| nvtxPayloadEnum_t { name: name.as_ptr(), value, isFlag: 0 })
+                .map(|(value, name)| nvtxPayloadEnum_t {
+                    name: name.as_ptr(),
+                    value,
+                    isFlag: 0,
+                })
                 .collect();
             let name = Source::Str(self.name).to_c_string();
             let attributes = nvtxPayloadEnumAttr_t {
@@ -139,7 +178,12 @@ pub(crate) struct Entries {
 }
 
 impl Entries {
-    pub(crate) fn add(&mut self, name: Source<'_>, code: u64, offset: usize) -> &mut nvtxPayloadSchemaEntry_t {
+    pub(crate) fn add(
+        &mut self,
+        name: Source<'_>,
+        code: u64,
+        offset: usize,
+    ) -> &mut nvtxPayloadSchemaEntry_t {
         let index = self.entries.len();
         self.names.push(name.to_c_string());
         self.entries.push(nvtxPayloadSchemaEntry_t {
@@ -151,13 +195,32 @@ impl Entries {
     }
 
     /// Text takes `text_len` bytes, or with 0 runs to its terminator.
-    pub(crate) fn add_field(&mut self, target: Target, field: &Field, offset: usize, text_len: usize) {
+    pub(crate) fn add_field(
+        &mut self,
+        target: Target,
+        field: &Field,
+        offset: usize,
+        text_len: usize,
+    ) {
         let shape = field.shape;
-        let as_enum = shape.variants.map(|variants| variants().id(target, shape.element)).filter(|&id| id != 0);
-        self.correlations.extend(shape.correlation.map(|domain| (self.entries.len(), correlation_in(*domain))));
-        let entry = self.add(Source::Str(field.name), as_enum.unwrap_or(shape.code), offset);
+        let as_enum = shape
+            .variants
+            .map(|variants| variants().id(target, shape.element))
+            .filter(|&id| id != 0);
+        self.correlations.extend(
+            shape
+                .correlation
+                .map(|domain| (self.entries.len(), correlation_in(*domain))),
+        );
+        let entry = self.add(
+            Source::Str(field.name),
+            as_enum.unwrap_or(shape.code),
+            offset,
+        );
         (entry.flags, entry.arrayOrUnionDetail) = match shape.array {
-            _ if shape.is_text() && text_len == 0 => (NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED, 0),
+            _ if shape.is_text() && text_len == 0 => {
+                (NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED, 0)
+            }
             _ if shape.is_text() => (0, text_len as u64),
             Some(len) => (NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_FIXED_SIZE, len as u64),
             None => (0, 0),
@@ -165,11 +228,24 @@ impl Entries {
     }
 
     /// Registers a static schema of this size, or with `None` a dynamic one. 0 is failure.
-    pub(crate) fn register(mut self, target: Target, name: Option<&str>, flags: u64, size: Option<usize>) -> u64 {
-        let Some(register) = target.tool.nvtxPayloadSchemaRegister().filter(|_| !self.entries.is_empty()) else {
+    pub(crate) fn register(
+        mut self,
+        target: Target,
+        name: Option<&str>,
+        flags: u64,
+        size: Option<usize>,
+    ) -> u64 {
+        let Some(register) = target
+            .tool
+            .nvtxPayloadSchemaRegister()
+            .filter(|_| !self.entries.is_empty())
+        else {
             return 0;
         };
-        self.entries.iter_mut().zip(&self.names).for_each(|(entry, name)| entry.name = name.as_ptr());
+        self.entries
+            .iter_mut()
+            .zip(&self.names)
+            .for_each(|(entry, name)| entry.name = name.as_ptr());
         for (index, semantics) in &self.correlations {
             self.entries[*index].semantics = core::ptr::from_ref(semantics).cast();
         }
@@ -181,9 +257,15 @@ impl Entries {
                 | NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_ENTRIES
                 | NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NUM_ENTRIES
                 | size.map_or(0, |_| NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_STATIC_SIZE)
-                | name.as_ref().map_or(0, |_| NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NAME),
-            name: name.as_ref().map_or(core::ptr::null(), |name| name.as_ptr()),
-            r#type: size.map_or(NVTX_PAYLOAD_SCHEMA_TYPE_DYNAMIC, |_| NVTX_PAYLOAD_SCHEMA_TYPE_STATIC),
+                | name
+                    .as_ref()
+                    .map_or(0, |_| NVTX_PAYLOAD_SCHEMA_ATTR_FIELD_NAME),
+            name: name
+                .as_ref()
+                .map_or(core::ptr::null(), |name| name.as_ptr()),
+            r#type: size.map_or(NVTX_PAYLOAD_SCHEMA_TYPE_DYNAMIC, |_| {
+                NVTX_PAYLOAD_SCHEMA_TYPE_STATIC
+            }),
             flags,
             entries: self.entries.as_ptr(),
             numEntries: self.entries.len(),
@@ -202,5 +284,9 @@ fn correlation_in(domain: [u8; 16]) -> nvtxSemanticsCorrelation_t {
         version: NVTX_CORRELATION_SEMANTIC_VERSION,
         next: core::ptr::null(),
     };
-    nvtxSemanticsCorrelation_t { header, correlationDomainUuid: domain, ..nvtxSemanticsCorrelation_t::ZERO }
+    nvtxSemanticsCorrelation_t {
+        header,
+        correlationDomainUuid: domain,
+        ..nvtxSemanticsCorrelation_t::ZERO
+    }
 }

@@ -24,7 +24,9 @@ pub struct OwnedPayload {
 
 impl OwnedPayload {
     pub(crate) fn into_fields(mut self) -> FieldSet {
-        self.scalar.into_iter().for_each(|scalar| scalar.add_to(&mut self.fields));
+        self.scalar
+            .into_iter()
+            .for_each(|scalar| scalar.add_to(&mut self.fields));
         self.fields
     }
 }
@@ -72,7 +74,12 @@ pub struct FieldSet {
 impl FieldSet {
     pub(crate) fn of<T: Payload>(value: &T) -> Self {
         let mut set = Self::default();
-        value.visit(&mut SetWriter { set: &mut set, fields: T::schema().fields.iter(), current: None, room: 0..0 });
+        value.visit(&mut SetWriter {
+            set: &mut set,
+            fields: T::schema().fields.iter(),
+            current: None,
+            room: 0..0,
+        });
         set
     }
 
@@ -80,7 +87,15 @@ impl FieldSet {
     #[inline(never)]
     pub fn add<T: FieldType + ?Sized>(&mut self, field: &'static Field, value: &T) {
         let fields = core::slice::from_ref(field).iter();
-        super::field::visit(value, &mut SetWriter { set: self, fields, current: None, room: 0..0 });
+        super::field::visit(
+            value,
+            &mut SetWriter {
+                set: self,
+                fields,
+                current: None,
+                room: 0..0,
+            },
+        );
     }
 
     /// The same for a number of up to eight bytes, which lies at the start of `word`.
@@ -98,21 +113,35 @@ impl FieldSet {
     pub fn add_text(&mut self, field: &'static Field, text: &str) {
         const ONES: u64 = u64::from_ne_bytes([1; 8]);
         let (words, rest) = text.as_bytes().as_chunks::<8>();
-        let has_nul =
-            |word: &[u8; 8]| u64::from_ne_bytes(*word).wrapping_sub(ONES) & !u64::from_ne_bytes(*word) & ONES << 7 != 0;
-        if !field.shape.is_text() || text.len() > MAX_FIELD_LEN || words.iter().any(has_nul) || rest.contains(&0) {
+        let has_nul = |word: &[u8; 8]| {
+            u64::from_ne_bytes(*word).wrapping_sub(ONES) & !u64::from_ne_bytes(*word) & ONES << 7
+                != 0
+        };
+        if !field.shape.is_text()
+            || text.len() > MAX_FIELD_LEN
+            || words.iter().any(has_nul)
+            || rest.contains(&0)
+        {
             return self.add(field, text);
         }
         let start = 8 * self.data.0.len();
-        words.iter().for_each(|&word| self.data.0.push(u64::from_ne_bytes(word)));
-        self.data.0.push(rest.iter().rfold(0_u64, |word, &byte| word << 8 | u64::from(byte)).to_le());
+        words
+            .iter()
+            .for_each(|&word| self.data.0.push(u64::from_ne_bytes(word)));
+        self.data.0.push(
+            rest.iter()
+                .rfold(0_u64, |word, &byte| word << 8 | u64::from(byte))
+                .to_le(),
+        );
         self.entries.push((field, start..start + text.len() + 1));
     }
 
     /// These fields, with those of `newer` added or put in place of the ones of the same name.
     pub fn updated(&self, newer: &Self) -> Self {
         let mut set = Self::default();
-        let kept = self.iter().filter(|(old, _)| newer.iter().all(|(new, _)| new.name != old.name));
+        let kept = self
+            .iter()
+            .filter(|(old, _)| newer.iter().all(|(new, _)| new.name != old.name));
         for (field, bytes) in kept.chain(newer.iter()) {
             set.put(field, bytes, bytes.len());
         }
@@ -134,7 +163,10 @@ impl FieldSet {
 
     #[inline]
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&'static Field, &[u8])> + Clone {
-        self.entries.iter().take(MAX_FIELDS).map(|(field, range)| (*field, &self.data.bytes()[range.clone()]))
+        self.entries
+            .iter()
+            .take(MAX_FIELDS)
+            .map(|(field, range)| (*field, &self.data.bytes()[range.clone()]))
     }
 
     #[inline]
@@ -208,7 +240,9 @@ impl Attach for SetPayload<'_> {
                 if let Some(scalar) = self.1 {
                     scalar.attach(target, attributes, |_| ());
                     number = scalar::bits(attributes);
-                    if let Some(data) = scalar::as_data(target, attributes, &number).filter(|_| count > 0) {
+                    if let Some(data) =
+                        scalar::as_data(target, attributes, &number).filter(|_| count > 0)
+                    {
                         list[count].write(data);
                         count += 1;
                     }
@@ -220,6 +254,9 @@ impl Attach for SetPayload<'_> {
     }
 
     fn keep(self) -> OwnedPayload {
-        OwnedPayload { fields: self.0.clone(), scalar: self.1 }
+        OwnedPayload {
+            fields: self.0.clone(),
+            scalar: self.1,
+        }
     }
 }

@@ -86,11 +86,25 @@ fn list_parts<P: Payload>(
     list: &mut [nvtxPayloadData_t],
 ) -> usize {
     let (schema, size) = (P::schema(), numbers.len());
-    let id = if size > 0 && schema.size == size { schema.id(target) } else { 0 };
-    list[0] = nvtxPayloadData_t { schemaId: id, size, payload: numbers.as_ptr().cast() };
+    let id = if size > 0 && schema.size == size {
+        schema.id(target)
+    } else {
+        0
+    };
+    list[0] = nvtxPayloadData_t {
+        schemaId: id,
+        size,
+        payload: numbers.as_ptr().cast(),
+    };
     let mut count = usize::from(id != 0);
-    for (text, field) in texts.iter_mut().zip(schema.fields.iter().filter(|field| field.shape.is_text())) {
-        if let Some((data, place)) = field.data(target, text.terminated()).zip(list.get_mut(count)) {
+    for (text, field) in texts
+        .iter_mut()
+        .zip(schema.fields.iter().filter(|field| field.shape.is_text()))
+    {
+        if let Some((data, place)) = field
+            .data(target, text.terminated())
+            .zip(list.get_mut(count))
+        {
             *place = data;
             count += 1;
         }
@@ -118,7 +132,11 @@ impl<const BYTES: usize, const TEXTS: usize> Room for Size<BYTES, TEXTS> {
                     Text::new,
                     #[inline(always)]
                     |texts| {
-                        value.visit(&mut Encoder { numbers, end: 0, texts: texts.iter_mut() });
+                        value.visit(&mut Encoder {
+                            numbers,
+                            end: 0,
+                            texts: texts.iter_mut(),
+                        });
                         with_values::<_, { INLINE_TEXTS + 1 }, R>(
                             TEXTS + 1,
                             || nvtxPayloadData_t::ZERO,
@@ -138,7 +156,11 @@ impl<const BYTES: usize, const TEXTS: usize> Room for Size<BYTES, TEXTS> {
     #[inline(always)]
     fn with_numbers<P: Payload>(value: &P, send: impl FnOnce(&[u8])) {
         with_block(BYTES, |numbers| {
-            value.visit(&mut Encoder { numbers, end: 0, texts: [].iter_mut() });
+            value.visit(&mut Encoder {
+                numbers,
+                end: 0,
+                texts: [].iter_mut(),
+            });
             if numbers.len() == BYTES {
                 send(numbers);
             }
@@ -160,6 +182,9 @@ impl<T: Payload> Attach for &T {
     }
 
     fn keep(self) -> OwnedPayload {
-        OwnedPayload { fields: FieldSet::of(self), scalar: None }
+        OwnedPayload {
+            fields: FieldSet::of(self),
+            scalar: None,
+        }
     }
 }

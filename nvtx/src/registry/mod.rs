@@ -55,10 +55,20 @@ fn hash_name(name: &str) -> u64 {
     };
     let (words, rest) = name.as_bytes().as_chunks();
     let last = match (rest.first_chunk(), rest.last_chunk()) {
-        (Some(&first), Some(&last)) => u64::from(u32::from_le_bytes(first)) << 32 | u64::from(u32::from_le_bytes(last)),
-        _ => rest.iter().fold(0, |word, &byte| word << 8 | u64::from(byte)),
+        (Some(&first), Some(&last)) => {
+            u64::from(u32::from_le_bytes(first)) << 32 | u64::from(u32::from_le_bytes(last))
+        }
+        _ => rest
+            .iter()
+            .fold(0, |word, &byte| word << 8 | u64::from(byte)),
     };
-    mix(words.iter().map(|&word| u64::from_le_bytes(word)).fold(name.len() as u64, mix), last)
+    mix(
+        words
+            .iter()
+            .map(|&word| u64::from_le_bytes(word))
+            .fold(name.len() as u64, mix),
+        last,
+    )
 }
 
 /// Most names are short enough to be compared by their two ends, which needs no call.
@@ -66,7 +76,10 @@ fn hash_name(name: &str) -> u64 {
 fn is_same_name(a: &str, b: &str) -> bool {
     #[inline(always)]
     fn ends<const N: usize>(name: &str) -> Option<([u8; N], [u8; N])> {
-        Some((*name.as_bytes().first_chunk()?, *name.as_bytes().last_chunk()?))
+        Some((
+            *name.as_bytes().first_chunk()?,
+            *name.as_bytes().last_chunk()?,
+        ))
     }
     match a.len() {
         len if len != b.len() => false,
@@ -86,7 +99,9 @@ impl<T> Interned<T> {
 
     #[inline]
     pub(crate) fn get(&self, name: &str) -> Option<&T> {
-        self.0.get(hash_name(name), |entry| is_same_name(entry.0, name)).map(|entry| &entry.1)
+        self.0
+            .get(hash_name(name), |entry| is_same_name(entry.0, name))
+            .map(|entry| &entry.1)
     }
 
     pub(crate) fn get_or_insert(&self, name: &str, make: fn(&'static str) -> T) -> &T {
@@ -94,6 +109,9 @@ impl<T> Interned<T> {
             let name: &'static str = String::leak(name.into());
             (name, make(name))
         };
-        &self.0.get_or_insert(hash_name(name), |entry| entry.0 == name, entry).1
+        &self
+            .0
+            .get_or_insert(hash_name(name), |entry| entry.0 == name, entry)
+            .1
     }
 }

@@ -38,12 +38,17 @@ pub(crate) struct OncePerEpoch {
 impl OncePerEpoch {
     #[cfg(not(loom))]
     pub(crate) const fn new() -> Self {
-        Self { stamp: AtomicU32::new(0), worker: AtomicU32::new(0), value: AtomicU64::new(0) }
+        Self {
+            stamp: AtomicU32::new(0),
+            worker: AtomicU32::new(0),
+            value: AtomicU64::new(0),
+        }
     }
 
     #[inline(always)]
     pub(crate) fn get(&self, epoch: u32, compute: impl FnOnce() -> u64) -> Option<u64> {
-        self.current(epoch).or_else(move || self.compute(epoch, compute))
+        self.current(epoch)
+            .or_else(move || self.compute(epoch, compute))
     }
 
     #[inline(always)]
@@ -76,7 +81,11 @@ impl OncePerEpoch {
                 return Some(false);
             }
             if stamp != epoch | BUSY {
-                if self.stamp.compare_exchange(stamp, epoch | BUSY, Acquire, Relaxed).is_ok() {
+                if self
+                    .stamp
+                    .compare_exchange(stamp, epoch | BUSY, Acquire, Relaxed)
+                    .is_ok()
+                {
                     self.worker.store(thread_id(), Relaxed);
                     return Some(true);
                 }

@@ -19,7 +19,11 @@ pub struct PerDomain {
 
 impl PerDomain {
     pub const fn new() -> Self {
-        Self { domain: AtomicPtr::new(null_mut()), value: Cached::new(), others: AppendMap::new() }
+        Self {
+            domain: AtomicPtr::new(null_mut()),
+            value: Cached::new(),
+            others: AppendMap::new(),
+        }
     }
 
     /// What `register` answered for this domain, or 0 if that cannot be had just now.
@@ -47,18 +51,33 @@ impl PerDomain {
         handle: nvtx_sys::nvtxDomainHandle_t,
         register: impl FnOnce(Target) -> u64,
     ) -> u64 {
-        self.entry(domain).and_then(|entry| entry.get(tool, || register(Target { tool, domain, handle }))).unwrap_or(0)
+        self.entry(domain)
+            .and_then(|entry| {
+                entry.get(tool, || {
+                    register(Target {
+                        tool,
+                        domain,
+                        handle,
+                    })
+                })
+            })
+            .unwrap_or(0)
     }
 
     fn entry(&self, domain: &'static Domain) -> Option<&Cached> {
         let domain = from_ref(domain).cast_mut();
         let mut first = self.domain.load(Relaxed);
         if first.is_null() {
-            first = self.domain.compare_exchange(first, domain, Relaxed, Relaxed).err().unwrap_or(domain);
+            first = self
+                .domain
+                .compare_exchange(first, domain, Relaxed, Relaxed)
+                .err()
+                .unwrap_or(domain);
         }
         if first == domain {
             return Some(&self.value);
         }
-        self.others.try_get_or_insert(domain.addr() as u64, |_| true, || Some(Cached::new()))
+        self.others
+            .try_get_or_insert(domain.addr() as u64, |_| true, || Some(Cached::new()))
     }
 }

@@ -49,7 +49,10 @@ pub fn function_name<F>(_probe: F) -> &'static str {
     // loop, all of this folds to a constant.
     let trim = |path: &'static str, suffix| path.strip_suffix(suffix).unwrap_or(path);
     let path = trim(core::any::type_name::<F>(), "::__nvtx");
-    trim(trim(trim(path, "::{{closure}}"), "::{{closure}}"), "::{{closure}}")
+    trim(
+        trim(trim(path, "::{{closure}}"), "::{{closure}}"),
+        "::{{closure}}",
+    )
 }
 
 /// What an `#[annotate] async fn` that begins with no tool keeps, for a tool that comes while it runs.
@@ -68,7 +71,8 @@ fn send_literal<A: Action, K: Keys>(
     site: &'static NameSite,
     name: &'static str,
 ) -> A::Output {
-    let is_small = const { size_of::<K>() > 0 && (K::Payload::IS_NUMBER || size_of::<K::Payload>() == 0) };
+    let is_small =
+        const { size_of::<K>() > 0 && (K::Payload::IS_NUMBER || size_of::<K::Payload>() == 0) };
     if is_small && !cfg!(debug_assertions) {
         send_registered(action, tool, keys, site, name)
     } else {

@@ -21,7 +21,9 @@ use crate::registry::Cached;
 use crate::{Color, Domain, origin};
 use core::cell::UnsafeCell;
 use nvtx_sys::__private::{Attached, Ready};
-use nvtx_sys::{NVTX_COLOR_ARGB, NVTX_MESSAGE_TYPE_REGISTERED, nvtxEventAttributes_t, nvtxStringHandle_t};
+use nvtx_sys::{
+    NVTX_COLOR_ARGB, NVTX_MESSAGE_TYPE_REGISTERED, nvtxEventAttributes_t, nvtxStringHandle_t,
+};
 
 /// The static of a site with a fixed name and no keys.
 #[repr(C)]
@@ -44,8 +46,17 @@ unsafe impl Send for PlainSite {}
 impl PlainSite {
     /// A site whose name is yet to be registered.
     pub const fn new(name: fn() -> &'static str, origin: &'static str) -> Self {
-        let attributes = nvtxEventAttributes_t { messageType: NVTX_MESSAGE_TYPE_REGISTERED, ..attributes() };
-        Self { attributes: UnsafeCell::new(attributes), ready: Ready::new(), handle: Cached::new(), name, origin }
+        let attributes = nvtxEventAttributes_t {
+            messageType: NVTX_MESSAGE_TYPE_REGISTERED,
+            ..attributes()
+        };
+        Self {
+            attributes: UnsafeCell::new(attributes),
+            ready: Ready::new(),
+            handle: Cached::new(),
+            name,
+            origin,
+        }
     }
 
     /// Marks, pushes or starts, as `C` says, and gives the guard that closes the range.
@@ -60,7 +71,9 @@ impl PlainSite {
             Some(call) => Some(unsafe { call(self.attributes.get()) }),
             None => self.send_slowly::<C>(),
         };
-        answer.map_or_else(C::Guard::default, |answer| C::guard(Domain::global(), answer))
+        answer.map_or_else(C::Guard::default, |answer| {
+            C::guard(Domain::global(), answer)
+        })
     }
 
     /// The first event of an epoch, and every one under a tool that lacks something.
@@ -68,7 +81,9 @@ impl PlainSite {
     #[inline(never)]
     fn send_slowly<C: Call>(&'static self) -> Option<C::Answer> {
         let (tool, name) = (Attached::get()?, (self.name)());
-        self.prepare(tool, || origin::register(Domain::global().target(tool), name, self.origin));
+        self.prepare(tool, || {
+            origin::register(Domain::global().target(tool), name, self.origin)
+        });
         match self.ready_tool().and_then(C::global) {
             // SAFETY: as in `send`.
             Some(call) => Some(unsafe { call(self.attributes.get()) }),

@@ -21,7 +21,10 @@ pub struct ReadyPush {
 impl ReadyPush {
     /// One that is yet to be prepared.
     pub const fn new(color: Color) -> Self {
-        Self { site: PlainSite::new(|| "", "").with_color(color), domain: AtomicPtr::new(core::ptr::null_mut()) }
+        Self {
+            site: PlainSite::new(|| "", "").with_color(color),
+            domain: AtomicPtr::new(core::ptr::null_mut()),
+        }
     }
 
     /// Takes the handle of `name`, which must always be the same.
@@ -30,7 +33,8 @@ impl ReadyPush {
             && let Some(target) = domain.lasting_target(tool)
         {
             self.site.prepare(tool, || {
-                self.domain.store(core::ptr::from_ref(target.domain).cast_mut(), Relaxed);
+                self.domain
+                    .store(core::ptr::from_ref(target.domain).cast_mut(), Relaxed);
                 name.handle(target)
             });
         }
@@ -38,7 +42,9 @@ impl ReadyPush {
 
     #[inline(always)]
     fn tool_for(&self, domain: &'static Domain) -> Option<Attached> {
-        self.site.ready_tool().filter(|_| core::ptr::eq(self.domain.load(Relaxed), domain))
+        self.site
+            .ready_tool()
+            .filter(|_| core::ptr::eq(self.domain.load(Relaxed), domain))
     }
 
     /// `None` if nothing was pushed, because this is not prepared or the tool lacks something.
@@ -52,7 +58,9 @@ impl ReadyPush {
     /// The same, but `keep` is given the guard just before the push, and must not drop it. Says whether it pushed.
     #[inline(always)]
     pub fn push_then(&self, domain: &'static Domain, keep: impl FnOnce(ScopeGuard)) -> bool {
-        let Some(push) = self.tool_for(domain).and_then(Push::in_domain) else { return false };
+        let Some(push) = self.tool_for(domain).and_then(Push::in_domain) else {
+            return false;
+        };
         keep(ScopeGuard::opened(domain));
         // SAFETY: the site is ready, so its attributes hold a handle of this domain's.
         unsafe { push(domain.last_handle(), self.site.attributes()) };
@@ -67,7 +75,15 @@ impl ReadyPush {
         // SAFETY: as in `push_then`, and `attach` keeps the payload alive.
         unsafe {
             let mut attributes = *self.site.attributes();
-            payload.attach(Target { tool, domain, handle }, &mut attributes, |attributes| push(handle, attributes));
+            payload.attach(
+                Target {
+                    tool,
+                    domain,
+                    handle,
+                },
+                &mut attributes,
+                |attributes| push(handle, attributes),
+            );
         }
         Some(ScopeGuard::opened(domain))
     }

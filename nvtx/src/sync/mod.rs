@@ -66,20 +66,30 @@ impl SyncObject {
 
     /// An object in the given domain.
     pub const fn in_domain(domain: &'static Domain, name: &'static str) -> Self {
-        Self { name, domain, handle: Cached::new() }
+        Self {
+            name,
+            domain,
+            handle: Cached::new(),
+        }
     }
 
     /// Reports that this thread begins to wait for the lock.
     #[inline(always)]
     pub fn acquire_start(&self) -> Acquiring<'_> {
-        let step = Step(Attached::get().and_then(|tool| self.handle(tool)), PhantomData);
+        let step = Step(
+            Attached::get().and_then(|tool| self.handle(tool)),
+            PhantomData,
+        );
         step.report(nvtxDomainSyncUserAcquireStart);
         Acquiring(step)
     }
 
     #[inline(never)]
     fn handle(&self, tool: Attached) -> Option<nvtxSyncUser_t> {
-        let (create, target) = (tool.nvtxDomainSyncUserCreate()?, self.domain.lasting_target(tool)?);
+        let (create, target) = (
+            tool.nvtxDomainSyncUserCreate()?,
+            self.domain.lasting_target(tool)?,
+        );
         let create = |ascii| {
             let attributes = nvtxSyncUserAttributes_t {
                 version: NVTX_VERSION,
@@ -90,7 +100,9 @@ impl SyncObject {
             // SAFETY: the handle is the tool's, and the name lives through the call.
             to_bits(unsafe { create(target.handle, &raw const attributes) })
         };
-        self.handle.get(tool, || Source::Str(self.name).with_c_string(create)).map(to_handle)
+        self.handle
+            .get(tool, || Source::Str(self.name).with_c_string(create))
+            .map(to_handle)
     }
 }
 

@@ -33,7 +33,10 @@ impl<T> Mutex<T> {
 
     /// An unlocked mutex in the given domain.
     pub const fn in_domain(domain: &'static Domain, name: &'static str, value: T) -> Self {
-        Self { object: SyncObject::in_domain(domain, name), inner: parking_lot::Mutex::new(value) }
+        Self {
+            object: SyncObject::in_domain(domain, name),
+            inner: parking_lot::Mutex::new(value),
+        }
     }
 
     /// Takes the value out.
@@ -48,7 +51,10 @@ impl<T: ?Sized> Mutex<T> {
     pub fn lock(&self) -> MutexGuard<'_, T> {
         let waiting = self.object.acquire_start();
         let inner = self.inner.lock();
-        MutexGuard { _held: waiting.success(), inner }
+        MutexGuard {
+            _held: waiting.success(),
+            inner,
+        }
     }
 
     /// Takes the lock only if it is free.
@@ -56,7 +62,10 @@ impl<T: ?Sized> Mutex<T> {
     pub fn try_lock(&self) -> Option<MutexGuard<'_, T>> {
         let waiting = self.object.acquire_start();
         let inner = self.inner.try_lock()?;
-        Some(MutexGuard { _held: waiting.success(), inner })
+        Some(MutexGuard {
+            _held: waiting.success(),
+            inner,
+        })
     }
 
     /// The value, with no locking, since the borrow is exclusive.

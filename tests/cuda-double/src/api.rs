@@ -1,6 +1,8 @@
 //! The driver's exports.
 
-use crate::gpu::{self, CALLS, CURRENT, Gpu, Kernel, MODE, NOT_READY, Recorded, Result, broken, gpu_clock, now};
+use crate::gpu::{
+    self, CALLS, CURRENT, Gpu, Kernel, MODE, NOT_READY, Recorded, Result, broken, gpu_clock, now,
+};
 use nvtx_sys::__private::os;
 use std::ffi::{CStr, c_char, c_void};
 
@@ -22,9 +24,18 @@ fn call(name: &str, work: impl FnOnce(&mut Gpu) -> Result) -> i32 {
         broken(&format!("{name} was called while the process was exiting"));
     }
     // A sticky error fails all that touches the device, and still lets a program tidy up.
-    let is_harmless = ["Current", "ErrorString", "ErrorName", "Destroy", "Release", "Exchange", "Free", "Unload"]
-        .iter()
-        .any(|part| name.contains(part));
+    let is_harmless = [
+        "Current",
+        "ErrorString",
+        "ErrorName",
+        "Destroy",
+        "Release",
+        "Exchange",
+        "Free",
+        "Unload",
+    ]
+    .iter()
+    .any(|part| name.contains(part));
     let injected = gpu
         .fail_once
         .take_if(|(failing, _)| name.starts_with(&**failing))
@@ -32,7 +43,9 @@ fn call(name: &str, work: impl FnOnce(&mut Gpu) -> Result) -> i32 {
         .or(gpu.sticky.filter(|_| !is_harmless));
     let code = injected.or_else(|| work(&mut gpu).err()).unwrap_or(0);
     drop(gpu);
-    std::thread::sleep(std::time::Duration::from_nanos(WAIT_UNTIL.take().saturating_sub(now())));
+    std::thread::sleep(std::time::Duration::from_nanos(
+        WAIT_UNTIL.take().saturating_sub(now()),
+    ));
     code
 }
 
@@ -186,9 +199,16 @@ exports! { gpu;
 /// Hands on the entry points of the tool in `CUDA_DOUBLE_TOOL`.
 #[unsafe(no_mangle)]
 unsafe extern "system" fn cuNvtxGetInjectionInitializer(kind: u32, entry: &mut *mut c_void) -> i32 {
-    let Some(path) = std::env::var_os("CUDA_DOUBLE_TOOL") else { return 1 };
+    let Some(path) = std::env::var_os("CUDA_DOUBLE_TOOL") else {
+        return 1;
+    };
     let tool = Box::leak(Box::new(libloading::Library::new(&path).unwrap()));
-    *entry =
-        *tool.get(if kind == 1 { c"InitializeInjectionNvtx2" } else { c"InitializeInjectionNvtxExtension" }).unwrap();
+    *entry = *tool
+        .get(if kind == 1 {
+            c"InitializeInjectionNvtx2"
+        } else {
+            c"InitializeInjectionNvtxExtension"
+        })
+        .unwrap();
     0
 }

@@ -24,7 +24,12 @@ thread_local! {
 #[derive(Clone)]
 pub(crate) enum Kernel {
     Spin(u64),
-    ScaleAdd { factor: f32, x: usize, y: usize, len: usize },
+    ScaleAdd {
+        factor: f32,
+        x: usize,
+        y: usize,
+        len: usize,
+    },
 }
 
 pub(crate) struct Stream {
@@ -115,7 +120,14 @@ impl Gpu {
 
     pub(crate) fn new_stream(&mut self, context: usize, blocking: bool) -> Stream {
         self.next_id += 1;
-        Stream { id: self.next_id, context, creator: os::thread_id(), blocking, busy_until: 0, capture: None }
+        Stream {
+            id: self.next_id,
+            context,
+            creator: os::thread_id(),
+            blocking,
+            busy_until: 0,
+            capture: None,
+        }
     }
 
     /// Like the strictest drivers, this wants some context to be current even for a created stream.
@@ -134,14 +146,18 @@ impl Gpu {
         }
         let context = self.current()?;
         if handle < 2
-            && self
-                .streams
-                .values()
-                .any(|stream| stream.blocking && stream.context == context && stream.capture.is_some())
+            && self.streams.values().any(|stream| {
+                stream.blocking && stream.context == context && stream.capture.is_some()
+            })
         {
             return Err(CAPTURE_IMPLICIT);
         }
-        let key = (context as u64) << 40 | if handle == 2 { u64::from(os::thread_id()) } else { 0 };
+        let key = (context as u64) << 40
+            | if handle == 2 {
+                u64::from(os::thread_id())
+            } else {
+                0
+            };
         if !self.streams.contains_key(&key) {
             let fresh = self.new_stream(context, handle == 2);
             self.streams.insert(key, fresh);
@@ -159,14 +175,24 @@ impl Gpu {
     }
 
     pub(crate) fn event(&mut self, handle: usize) -> Result<(usize, &mut Recorded)> {
-        let context = self.events.get(&handle).unwrap_or_else(|| broken("an event was used after it was destroyed")).0;
-        Ok((self.check_context(context)?, &mut self.events.get_mut(&handle).unwrap().1))
+        let context = self
+            .events
+            .get(&handle)
+            .unwrap_or_else(|| broken("an event was used after it was destroyed"))
+            .0;
+        Ok((
+            self.check_context(context)?,
+            &mut self.events.get_mut(&handle).unwrap().1,
+        ))
     }
 
     /// When an event completes, for a caller that means to look or wait.
     pub(crate) fn completion(&mut self, event: usize) -> Result<u64> {
         if MODE.get() != RELAXED_MODE
-            && self.streams.values().any(|stream| matches!(stream.capture, Some((GLOBAL_MODE, _))))
+            && self
+                .streams
+                .values()
+                .any(|stream| matches!(stream.capture, Some((GLOBAL_MODE, _))))
         {
             broken("an event was queried during a global capture, by a thread that is not relaxed");
         }
@@ -180,7 +206,10 @@ impl Gpu {
     /// Puts work of this length on a stream, behind all that its queue holds. Gives when it starts.
     pub(crate) fn enqueue(&mut self, handle: usize, duration: u64) -> Result<u64> {
         let stream = self.stream_for_work(handle)?;
-        let (queue, stream_is_free) = ((stream.context, stream.id % SETTINGS.queues), stream.busy_until);
+        let (queue, stream_is_free) = (
+            (stream.context, stream.id % SETTINGS.queues),
+            stream.busy_until,
+        );
         let arrival = now() + SETTINGS.latency + chance(SETTINGS.jitter);
         let queue_is_free = self.queues.entry(queue).or_default();
         // The other work comes in pieces of uneven length.
@@ -202,7 +231,9 @@ impl Gpu {
         let duration = match kernel {
             Kernel::Spin(nanos) => nanos,
             Kernel::ScaleAdd { factor, x, y, len } => {
-                (0..len).for_each(|index| *(y as *mut f32).add(index) += factor * *(x as *const f32).add(index));
+                (0..len).for_each(|index| {
+                    *(y as *mut f32).add(index) += factor * *(x as *const f32).add(index)
+                });
                 200_000 + len as u64
             }
         };

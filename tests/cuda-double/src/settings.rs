@@ -26,10 +26,13 @@ pub(crate) struct Settings {
 pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
     let text = std::env::var("CUDA_DOUBLE").unwrap_or_default();
     let get = |name: &str, default: i64| {
-        let value = text.split_whitespace().find_map(|setting| setting.strip_prefix(name)?.strip_prefix('='));
+        let value = text
+            .split_whitespace()
+            .find_map(|setting| setting.strip_prefix(name)?.strip_prefix('='));
         value.map_or(default, |value| value.parse().unwrap())
     };
-    let connections = std::env::var("CUDA_DEVICE_MAX_CONNECTIONS").map_or(8, |count| count.parse().unwrap());
+    let connections =
+        std::env::var("CUDA_DEVICE_MAX_CONNECTIONS").map_or(8, |count| count.parse().unwrap());
     Settings {
         queues: get("queues", connections) as u64,
         latency: 1000 * get("latency", 5) as u64,

@@ -63,7 +63,11 @@ fn read(calls: &UnsafeCell<u32>) -> u32 {
 }
 
 fn latch(gate: u32, holder: u32) -> Latch {
-    Latch { gate: AtomicU32::new(gate), holder: AtomicU32::new(holder), stalled: AtomicBool::new(false) }
+    Latch {
+        gate: AtomicU32::new(gate),
+        holder: AtomicU32::new(holder),
+        stalled: AtomicBool::new(false),
+    }
 }
 
 #[test]

@@ -16,7 +16,10 @@ type Child = (Identity<u8>, AtomicU32, AtomicPtr<u8>);
 
 fn child(process: *mut u8, stamp: u64) -> Child {
     (
-        Identity { process: AtomicPtr::new(process), stamp: AtomicU64::new(stamp) },
+        Identity {
+            process: AtomicPtr::new(process),
+            stamp: AtomicU64::new(stamp),
+        },
         AtomicU32::new(3),
         AtomicPtr::new(null_mut()),
     )
@@ -29,8 +32,13 @@ fn the_threads_of_a_forked_child_agree_on_one_new_process_and_no_old_desk_is_cur
     for make in [wiped, not_wiped] {
         race(make, |(identity, births, agreed), _| {
             let fresh = || Some(without_provenance_mut(crate::sync::thread_id() as usize));
-            let process = identity.current(births, |process| process.addr() != PARENT, fresh).unwrap();
-            let first = agreed.compare_exchange(null_mut(), process, Relaxed, Relaxed).err().unwrap_or(process);
+            let process = identity
+                .current(births, |process| process.addr() != PARENT, fresh)
+                .unwrap();
+            let first = agreed
+                .compare_exchange(null_mut(), process, Relaxed, Relaxed)
+                .err()
+                .unwrap_or(process);
             assert!(first == process && process.addr() != PARENT);
             identity.outdate_desks();
             assert!(identity.stamp.load(Relaxed) > PARENTS_STAMP);
@@ -42,7 +50,11 @@ fn the_threads_of_a_forked_child_agree_on_one_new_process_and_no_old_desk_is_cur
 #[test]
 fn an_ended_threads_seat_goes_to_one_new_thread() {
     loom::model(|| {
-        let seat = Arc::new((Owner(AtomicU32::new(1)), AtomicBool::new(true), UnsafeCell::new(0)));
+        let seat = Arc::new((
+            Owner(AtomicU32::new(1)),
+            AtomicBool::new(true),
+            UnsafeCell::new(0),
+        ));
         let newcomer = |id| {
             let seat = seat.clone();
             loom::thread::spawn(move || {

@@ -46,7 +46,11 @@ fn log(line: String) {
         // Wine's appends are not atomic. Elsewhere a lock could hang a forked child.
         static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
         let _turn = cfg!(windows).then(|| ONE_AT_A_TIME.lock().unwrap());
-        let mut file = std::fs::File::options().append(true).create(true).open(path).unwrap();
+        let mut file = std::fs::File::options()
+            .append(true)
+            .create(true)
+            .open(path)
+            .unwrap();
         file.write_all(format!("{line}\n").as_bytes()).unwrap();
     }
     HOOK.get().inspect(|hook| hook(&line));
@@ -86,12 +90,22 @@ with_function_table!(callbacks);
 /// Fills or empties every slot, by its function's name without `nvtx`.
 pub fn set_slots(fill: impl Fn(&str) -> bool) {
     for (name, slot) in SLOTS.lock().unwrap().iter() {
-        slot.store(if fill(&name[4..]) { callback(name) } else { std::ptr::null_mut() }, Relaxed);
+        slot.store(
+            if fill(&name[4..]) {
+                callback(name)
+            } else {
+                std::ptr::null_mut()
+            },
+            Relaxed,
+        );
     }
 }
 
 unsafe fn take(module: Module, slot_of: impl Fn(usize) -> *mut *mut ()) {
-    for function in FUNCTIONS.iter().filter(|function| function.module == module) {
+    for function in FUNCTIONS
+        .iter()
+        .filter(|function| function.module == module)
+    {
         let (slot, name) = (AtomicPtr::from_ptr(slot_of(function.slot)), function.name);
         let listed = |option: &str| option.split(',').any(|listed| listed == &name[4..]);
         if option("only").is_none_or(listed) && !option("without").is_some_and(listed) {
@@ -107,8 +121,13 @@ unsafe fn take(module: Module, slot_of: impl Fn(usize) -> *mut *mut ()) {
 pub unsafe extern "system" fn InitializeInjectionNvtx2(tables: NvtxGetExportTableFunc_t) -> c_int {
     let versions = *tables(NVTX_ETID_VERSIONINFO).cast::<NvtxExportTableVersionInfo>();
     versions.SetInjectionNvtxVersion.unwrap()(3);
-    let get_table = (*tables(NVTX_ETID_CALLBACKS).cast::<NvtxExportTableCallbacks>()).GetModuleFunctionTable.unwrap();
-    assert!(tables(NVTX_ETID_RESERVED0).is_null() && get_table(99, std::ptr::null_mut(), std::ptr::null_mut()) == 0);
+    let get_table = (*tables(NVTX_ETID_CALLBACKS).cast::<NvtxExportTableCallbacks>())
+        .GetModuleFunctionTable
+        .unwrap();
+    assert!(
+        tables(NVTX_ETID_RESERVED0).is_null()
+            && get_table(99, std::ptr::null_mut(), std::ptr::null_mut()) == 0
+    );
     let sizes = Module::CLASSIC.map(|module| {
         let (mut table, mut size) = (std::ptr::null_mut(), 0);
         assert_eq!(get_table(module.id(), &raw mut table, &raw mut size), 1);
@@ -129,9 +148,14 @@ pub unsafe extern "system" fn InitializeInjectionNvtx2(tables: NvtxGetExportTabl
 /// # Safety
 /// The caller must be an NVTX client.
 #[unsafe(no_mangle)]
-pub unsafe extern "system" fn InitializeInjectionNvtxExtension(info: *mut nvtxExtModuleInfo_t) -> c_int {
+pub unsafe extern "system" fn InitializeInjectionNvtxExtension(
+    info: *mut nvtxExtModuleInfo_t,
+) -> c_int {
     let (info, segment) = (*info, *(*info).segments);
-    let module = Module::EXTENSIONS.into_iter().find(|module| module.id() == u32::from(info.moduleId)).unwrap();
+    let module = Module::EXTENSIONS
+        .into_iter()
+        .find(|module| module.id() == u32::from(info.moduleId))
+        .unwrap();
     take(module, |slot| segment.functionSlots.add(slot).cast());
     // The last three types exist only in later editions of C.
     let types = info.extInfo.cast::<[u16; 50]>().as_ref();
@@ -152,6 +176,9 @@ pub unsafe extern "system" fn InitializeInjectionNvtxExtension(info: *mut nvtxEx
 pub fn attach() -> Result<(), ToolStatus> {
     // SAFETY: these are entry points by the protocol.
     nvtx_sys::attach("raw tool", unsafe {
-        Injection::new(InitializeInjectionNvtx2, Some(InitializeInjectionNvtxExtension))
+        Injection::new(
+            InitializeInjectionNvtx2,
+            Some(InitializeInjectionNvtxExtension),
+        )
     })
 }

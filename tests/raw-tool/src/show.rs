@@ -24,7 +24,9 @@ impl Answer for *mut c_void {
         std::ptr::without_provenance_mut(fixed().map_or_else(
             || {
                 let index = NEXT.fetch_add(1, Relaxed);
-                label.zip(LABELS.get(index)).map(|(label, place)| place.set(label));
+                label
+                    .zip(LABELS.get(index))
+                    .map(|(label, place)| place.set(label));
                 FIRST_HANDLE + index
             },
             |answer| answer as usize,

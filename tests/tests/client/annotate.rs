@@ -12,7 +12,11 @@ static IO: nvtx::Domain = nvtx::Domain::new("io");
 async fn pause() {
     let mut polled = false;
     std::future::poll_fn(|_| {
-        if std::mem::replace(&mut polled, true) { std::task::Poll::Ready(()) } else { std::task::Poll::Pending }
+        if std::mem::replace(&mut polled, true) {
+            std::task::Poll::Ready(())
+        } else {
+            std::task::Poll::Pending
+        }
     })
     .await;
 }
@@ -30,7 +34,10 @@ impl Parser {
     }
 
     #[annotate]
-    async fn parse_later(&self, text: impl AsRef<str>) -> Result<Box<dyn Display + Send>, Box<dyn Error>> {
+    async fn parse_later(
+        &self,
+        text: impl AsRef<str>,
+    ) -> Result<Box<dyn Display + Send>, Box<dyn Error>> {
         pause().await;
         Ok(Box::new(self.0 + text.as_ref().parse::<u32>()?))
     }
@@ -45,11 +52,16 @@ async fn upload(shard: u32, bytes: Vec<u8>, count: std::cell::Cell<u8>) -> impl 
 #[test]
 fn functions_are_named_after_their_path_and_return_as_written() {
     let seen = capture(|| {
-        let results = ["", "2", "x"].map(|text| Parser(1).parse(text).ok().map(|sum| sum.to_string()));
+        let results =
+            ["", "2", "x"].map(|text| Parser(1).parse(text).ok().map(|sum| sum.to_string()));
         assert_eq!(results, [Some("0".into()), Some("3".into()), None]);
-        assert_eq!(block_on(Parser(1).parse_later("2")).unwrap().to_string(), "3");
+        assert_eq!(
+            block_on(Parser(1).parse_later("2")).unwrap().to_string(),
+            "3"
+        );
     });
-    let counts = ["parse", "parse_later"].map(|name| seen.all(&format!("client::annotate::Parser::{name}")).len());
+    let counts = ["parse", "parse_later"]
+        .map(|name| seen.all(&format!("client::annotate::Parser::{name}")).len());
     assert_eq!(counts, [3, 2], "{:?}", seen.names());
     assert!(seen.is_balanced() && seen.records.iter().all(|record| record.registered));
 }
@@ -87,7 +99,10 @@ fn panics_keep_their_file_and_line() {
     }
     let outcome = program(|| {
         let seen = capture(|| {
-            assert!(std::panic::catch_unwind(sync).is_err() && std::panic::catch_unwind(|| block_on(polled())).is_err())
+            assert!(
+                std::panic::catch_unwind(sync).is_err()
+                    && std::panic::catch_unwind(|| block_on(polled())).is_err()
+            )
         });
         assert!(seen.is_balanced() && seen.records.len() == 2);
     })
@@ -95,8 +110,20 @@ fn panics_keep_their_file_and_line() {
     .run();
     for line in [LINE + 3, LINE + 7] {
         // In the message and, where there are line tables that can be read, in the backtrace.
-        let mentions = outcome.stderr.matches(&format!("annotate.rs:{line}:")).count();
-        assert!(mentions >= if cfg!(all(unix, debug_assertions)) { 2 } else { 1 }, "{}", outcome.stderr);
+        let mentions = outcome
+            .stderr
+            .matches(&format!("annotate.rs:{line}:"))
+            .count();
+        assert!(
+            mentions
+                >= if cfg!(all(unix, debug_assertions)) {
+                    2
+                } else {
+                    1
+                },
+            "{}",
+            outcome.stderr
+        );
     }
 }
 
@@ -113,7 +140,14 @@ fn a_futures_range_runs_from_first_poll_to_completion_or_cancellation() {
         nvtx::mark!("completed");
         drop(cancelled);
     });
-    assert_eq!(seen.outline().replace(&"n".repeat(100), "poll"), "made cancelled finished poll poll completed");
+    assert_eq!(
+        seen.outline().replace(&"n".repeat(100), "poll"),
+        "made cancelled finished poll poll completed"
+    );
     let completed = Some(seen.one("completed").start);
-    assert!(seen.is_balanced() && seen.one("finished").end <= completed && completed <= seen.one("cancelled").end);
+    assert!(
+        seen.is_balanced()
+            && seen.one("finished").end <= completed
+            && completed <= seen.one("cancelled").end
+    );
 }

@@ -12,24 +12,44 @@ struct Load {
 
 fn sample_all() {
     static QUEUE: Domain = Domain::new("queue");
-    static DEPTH: Counter<i64> = Counter::new("depth").domain(&QUEUE).unit("jobs").limits(0.0, f64::INFINITY);
+    static DEPTH: Counter<i64> = Counter::new("depth")
+        .domain(&QUEUE)
+        .unit("jobs")
+        .limits(0.0, f64::INFINITY);
     static RATE: Counter<f64> = Counter::new("rate");
     static LOAD: Counter<Load> = Counter::new("load").limits(0.0, 1.0);
     DEPTH.sample(-3);
     DEPTH.sample_with(|| i64::MAX);
     RATE.sample(0.25);
-    LOAD.sample(&Load { busy: true, cores: [0.5, 1.0] });
+    LOAD.sample(&Load {
+        busy: true,
+        cores: [0.5, 1.0],
+    });
 }
 
 #[test]
 fn values_arrive_with_their_domain_unit_and_limits() {
     struct Print;
     impl Tool for Print {
-        fn sample(&self, Sample { domain, name, unit, limits, values, .. }: &Sample<'_>) {
+        fn sample(
+            &self,
+            Sample {
+                domain,
+                name,
+                unit,
+                limits,
+                values,
+                ..
+            }: &Sample<'_>,
+        ) {
             eprintln!(
                 "{name}@{} {unit:?} {limits:?} {}",
                 domain.name,
-                values.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ")
+                values
+                    .iter()
+                    .map(ToString::to_string)
+                    .collect::<Vec<_>>()
+                    .join(" ")
             );
         }
     }

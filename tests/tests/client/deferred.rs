@@ -14,9 +14,17 @@ fn times_tracks_and_attributes_arrive_singly_and_in_batches() {
     let (before, start, after) = (nvtx_tool::now(), Instant::now(), nvtx_tool::now());
     let seen = capture(|| {
         deferred::range("single", start, start + 5 * MS);
-        DISK.range(Event::new("backwards").color(9).category(2).payload(1.5), start, start - MS);
+        DISK.range(
+            Event::new("backwards").color(9).category(2).payload(1.5),
+            start,
+            start - MS,
+        );
         let mut batch = DISK.batch();
-        batch.range(format_args!("computed {}", after - after), start - 2 * MS, start);
+        batch.range(
+            format_args!("computed {}", after - after),
+            start - 2 * MS,
+            start,
+        );
         batch.mark("moment", start + MS);
     });
     assert!(seen.faults.is_empty());
@@ -26,16 +34,31 @@ fn times_tracks_and_attributes_arrive_singly_and_in_batches() {
     let times: Vec<_> = seen
         .records
         .iter()
-        .map(|record| (micros(record.start).round(), record.end.map(|end| micros(end).round()), record.track))
+        .map(|record| {
+            (
+                micros(record.start).round(),
+                record.end.map(|end| micros(end).round()),
+                record.track,
+            )
+        })
         .collect();
     let disk = Some("disk/0 [a\\b]");
     assert_eq!(
         times,
-        [(0.0, Some(5000.0), None), (0.0, Some(0.0), disk), (-2000.0, Some(0.0), disk), (1000.0, None, disk)]
+        [
+            (0.0, Some(5000.0), None),
+            (0.0, Some(0.0), disk),
+            (-2000.0, Some(0.0), disk),
+            (1000.0, None, disk)
+        ]
     );
     let backwards = seen.one("backwards");
     assert_eq!(
-        (backwards.color, backwards.category.unwrap().id, backwards.field("nvtx.payload")),
+        (
+            backwards.color,
+            backwards.category.unwrap().id,
+            backwards.field("nvtx.payload")
+        ),
         (Some(0xFF00_0009), 2, Some(&1.5.into()))
     );
 }
@@ -47,9 +70,24 @@ fn a_batch_is_one_call_and_falls_back_to_what_the_tool_has() {
         (0..3).for_each(|index| batch.range(format_args!("r{index}"), start, start + MS));
         batch.submit();
     });
-    assert_eq!(program.raw_tool("").run().count("EventBatchSubmit(0x0, 120 bytes)"), 1);
-    assert_eq!(program.raw_tool("without=EventBatchSubmit").run().count("EventSubmit(0x0, 40 bytes, 1)"), 3);
-    assert_eq!(program.raw_tool("refuse=2").run().calls()[2], r#"MarkEx("r2" payload=1:1000000)"#);
+    assert_eq!(
+        program
+            .raw_tool("")
+            .run()
+            .count("EventBatchSubmit(0x0, 120 bytes)"),
+        1
+    );
+    assert_eq!(
+        program
+            .raw_tool("without=EventBatchSubmit")
+            .run()
+            .count("EventSubmit(0x0, 40 bytes, 1)"),
+        3
+    );
+    assert_eq!(
+        program.raw_tool("refuse=2").run().calls()[2],
+        r#"MarkEx("r2" payload=1:1000000)"#
+    );
 }
 
 #[test]
@@ -61,14 +99,24 @@ fn names_and_layouts_are_bounded_and_no_event_is_lost() {
         let texts = |index: usize| Texts("a".repeat(index % 70), "b".repeat(index / 70));
         let seen = capture(|| {
             (0..count).for_each(|index| {
-                deferred::mark(Event::new(format_args!("n{index}")).payload(&texts(index)), Instant::now())
+                deferred::mark(
+                    Event::new(format_args!("n{index}")).payload(&texts(index)),
+                    Instant::now(),
+                )
             })
         });
         assert_eq!(
-            (seen.records.len(), seen.all("(too many names)").len(), deferred::unnamed_count()),
+            (
+                seen.records.len(),
+                seen.all("(too many names)").len(),
+                deferred::unnamed_count()
+            ),
             (count, 10, 10)
         );
-        assert_eq!(seen.records[count - 1].field("0"), Some(&texts(count - 1).0.into()));
+        assert_eq!(
+            seen.records[count - 1].field("0"),
+            Some(&texts(count - 1).0.into())
+        );
     })
     .run();
 }

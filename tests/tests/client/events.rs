@@ -21,7 +21,13 @@ fn scopes_nest_and_ranges_end_in_any_order_on_any_thread() {
         drop(second);
     });
     assert_eq!(seen.outline(), "outer(first second 2 inner(deep))");
-    assert_eq!(seen.records.iter().map(|record| record.kind).collect::<Vec<_>>()[..2], [Kind::Scope, Kind::Range]);
+    assert_eq!(
+        seen.records
+            .iter()
+            .map(|record| record.kind)
+            .collect::<Vec<_>>()[..2],
+        [Kind::Scope, Kind::Range]
+    );
     assert!(seen.is_balanced() && seen.one("first").end <= seen.one("second 2").end);
 }
 
@@ -32,23 +38,37 @@ fn macros_and_functions_carry_the_same_attributes() {
         nvtx::mark!(payload: 7_u64, color: Color::TEAL, category: DECODE, domain: IO, "event");
         nvtx::scope!(domain: &IO, category: 3, color: 0xFF00_8080, payload: 7, "event");
         let event = |name: nvtx::Name<'static>| {
-            Event::new(name).domain(Domain::named("io")).category(&DECODE).color(Color::rgb(0, 128, 128)).payload(7_u8)
+            Event::new(name)
+                .domain(Domain::named("io"))
+                .category(&DECODE)
+                .color(Color::rgb(0, 128, 128))
+                .payload(7_u8)
         };
         nvtx::plain::mark(nvtx::Lazy(|| event("event".into())));
         drop(nvtx::plain::range(event(c"event".into())));
         nvtx::plain::scope(event((&NAME).into()), || ());
-        drop(nvtx::plain::push(event(RegisteredString::named("event").into())));
+        drop(nvtx::plain::push(event(
+            RegisteredString::named("event").into(),
+        )));
     });
     assert!(seen.is_balanced());
     assert_eq!(
-        seen.all("event").iter().map(|record| record.registered).collect::<Vec<_>>(),
+        seen.all("event")
+            .iter()
+            .map(|record| record.registered)
+            .collect::<Vec<_>>(),
         [true, true, false, false, true, true]
     );
     for record in &seen.records {
         let category = record.category.map(|category| (category.id, category.name));
         assert_eq!(
             (record.domain, category, record.color, &record.payload),
-            ("io", Some((3, Some("decode"))), Some(0xFF00_8080), &Some(7.into()))
+            (
+                "io",
+                Some((3, Some("decode"))),
+                Some(0xFF00_8080),
+                &Some(7.into())
+            )
         );
     }
 }
@@ -63,8 +83,22 @@ fn every_kind_of_number_keeps_its_value() {
         nvtx::mark!(payload: 1e300, "");
         nvtx::mark!(payload: true, "");
     });
-    let payloads: Vec<_> = seen.records.into_iter().flat_map(|record| record.payload).collect();
-    assert_eq!(payloads, [u64::MAX.into(), i64::MIN.into(), (-3).into(), 0.5.into(), 1e300.into(), 1.into()]);
+    let payloads: Vec<_> = seen
+        .records
+        .into_iter()
+        .flat_map(|record| record.payload)
+        .collect();
+    assert_eq!(
+        payloads,
+        [
+            u64::MAX.into(),
+            i64::MIN.into(),
+            (-3).into(),
+            0.5.into(),
+            1e300.into(),
+            1.into()
+        ]
+    );
 }
 
 #[test]
@@ -77,8 +111,21 @@ fn literals_are_format_strings_and_only_true_literals_are_registered() {
         nvtx::mark!(concat!("a", "b"));
         nvtx::mark!("plain",);
     });
-    let names: Vec<_> = seen.records.iter().map(|record| (&*record.name, record.registered)).collect();
-    assert_eq!(names, [("4", false), ("{x}", true), ("4", false), ("ab", true), ("plain", true)]);
+    let names: Vec<_> = seen
+        .records
+        .iter()
+        .map(|record| (&*record.name, record.registered))
+        .collect();
+    assert_eq!(
+        names,
+        [
+            ("4", false),
+            ("{x}", true),
+            ("4", false),
+            ("ab", true),
+            ("plain", true)
+        ]
+    );
 }
 
 #[test]
@@ -90,7 +137,10 @@ fn a_sites_statics_do_not_shadow_the_users_names_and_arguments_may_return() {
         nvtx::mark!("{SITE}");
         Some(())
     }
-    assert_eq!(capture(|| assert_eq!((parse("3"), parse("x")), (Some(()), None))).names(), ["1 2 3", "1"]);
+    assert_eq!(
+        capture(|| assert_eq!((parse("3"), parse("x")), (Some(()), None))).names(),
+        ["1 2 3", "1"]
+    );
 }
 
 #[test]
@@ -108,13 +158,24 @@ fn a_literal_is_registered_once_for_each_site_and_domain() {
     })
     .raw_tool("")
     .run();
-    let registered: Vec<_> =
-        outcome.calls().into_iter().filter_map(|call| call.strip_prefix("DomainRegisterStringA")).collect();
+    let registered: Vec<_> = outcome
+        .calls()
+        .into_iter()
+        .filter_map(|call| call.strip_prefix("DomainRegisterStringA"))
+        .collect();
     assert_eq!(
         registered,
-        [r##"(#"io", "keyed")"##, r#"(0x0, "plain")"#, r##"(#"other", "keyed")"##, r#"(0x0, "keyed")"#]
+        [
+            r##"(#"io", "keyed")"##,
+            r#"(0x0, "plain")"#,
+            r##"(#"other", "keyed")"##,
+            r#"(0x0, "keyed")"#
+        ]
     );
-    assert_eq!(["DomainCreateA", "DomainNameCategoryA", "NameCategoryA"].map(|call| outcome.count(call)), [2, 2, 1]);
+    assert_eq!(
+        ["DomainCreateA", "DomainNameCategoryA", "NameCategoryA"].map(|call| outcome.count(call)),
+        [2, 2, 1]
+    );
 }
 
 #[test]
@@ -138,8 +199,13 @@ fn threads_are_named_under_their_native_id() {
 #[test]
 fn the_tool_says_which_domains_it_wants() {
     let program = program(|| eprint!("{}", IO.is_enabled()));
-    let answers = ["", "answer=0", "answer=0 without=DomainIsEnabled", "answer=0 refuse=2"]
-        .map(|options| program.raw_tool(options).run().stderr);
+    let answers = [
+        "",
+        "answer=0",
+        "answer=0 without=DomainIsEnabled",
+        "answer=0 refuse=2",
+    ]
+    .map(|options| program.raw_tool(options).run().stderr);
     assert_eq!(answers, ["true", "false", "true", "true"]);
 }
 

@@ -37,7 +37,13 @@ fn a_child_registers_again_and_closes_what_it_inherited() {
     .raw_tool("")
     .run();
     assert_eq!(
-        ["DomainCreateA", "DomainRegisterStringA", "DomainMarkEx", "RangeEnd"].map(|call| outcome.count(call)),
+        [
+            "DomainCreateA",
+            "DomainRegisterStringA",
+            "DomainMarkEx",
+            "RangeEnd"
+        ]
+        .map(|call| outcome.count(call)),
         [2, 4, 4, 2]
     );
 }
@@ -52,7 +58,10 @@ fn a_child_forked_during_initialisation_runs_on_without_the_tool() {
     })
     .raw_tool("slow")
     .run();
-    assert_eq!((outcome.count("init version"), outcome.count("DomainMarkEx")), (1, 1));
+    assert_eq!(
+        (outcome.count("init version"), outcome.count("DomainMarkEx")),
+        (1, 1)
+    );
 }
 
 #[test]
@@ -64,7 +73,11 @@ fn a_child_forked_during_a_registration_makes_its_own() {
     for slow in ["slow=DomainCreateA", "slow=DomainRegisterStringA"] {
         let outcome = program.raw_tool(slow).run();
         assert_eq!(
-            [r##"RangePushEx(#"plain")"##, r##"DomainMarkEx(#"d", #"keyed")"##].map(|call| outcome.count(call)),
+            [
+                r##"RangePushEx(#"plain")"##,
+                r##"DomainMarkEx(#"d", #"keyed")"##
+            ]
+            .map(|call| outcome.count(call)),
             [2, 2]
         );
     }
@@ -78,15 +91,30 @@ fn children_forked_amid_constant_registration_are_each_recorded() {
             for number in 0..30_000 {
                 let name = format!("parent {}", number % 5000);
                 nvtx::plain::mark(
-                    nvtx::Event::new(nvtx::RegisteredString::named(&name)).domain(nvtx::Domain::named(&name[..8])),
+                    nvtx::Event::new(nvtx::RegisteredString::named(&name))
+                        .domain(nvtx::Domain::named(&name[..8])),
                 );
             }
         });
         nvtx::scope!("around");
         (0..20).for_each(|_| in_fork(|| nvtx::mark!(domain: nvtx::Domain::named("new"), "child")));
     });
-    program.tool(library("nvtx_record_inject")).env("NVTX_RECORD_LOG", "log").run();
-    let report = nvtx_record::convert(program.path("log"), program.path("trace"), |_, _| ()).unwrap();
-    let count = |name: &str| report.rows.iter().find(|row| row.name == name).unwrap().count;
-    assert_eq!((count("child"), count("around"), &*report.notes), (20, 1, &[][..]));
+    program
+        .tool(library("nvtx_record_inject"))
+        .env("NVTX_RECORD_LOG", "log")
+        .run();
+    let report =
+        nvtx_record::convert(program.path("log"), program.path("trace"), |_, _| ()).unwrap();
+    let count = |name: &str| {
+        report
+            .rows
+            .iter()
+            .find(|row| row.name == name)
+            .unwrap()
+            .count
+    };
+    assert_eq!(
+        (count("child"), count("around"), &*report.notes),
+        (20, 1, &[][..])
+    );
 }

@@ -25,11 +25,21 @@ impl Drop for OnDrop {
 fn check(program: &Program, places: &[&str]) {
     program.run();
     let outcome = program.raw_tool("").run();
-    program.tool(library("nvtx_record_inject")).env("NVTX_RECORD_LOG", "log").run();
-    let report = nvtx_record::convert(program.path("log"), program.path("trace"), |_, _| ()).unwrap();
+    program
+        .tool(library("nvtx_record_inject"))
+        .env("NVTX_RECORD_LOG", "log")
+        .run();
+    let report =
+        nvtx_record::convert(program.path("log"), program.path("trace"), |_, _| ()).unwrap();
     for place in places {
-        assert!(outcome.count(&format!(r##"DomainRangeStartEx(#"corner", "{place}")"##)) > 0, "{place}");
-        assert!(report.rows.iter().any(|row| row.name == *place), "{place}: {report}");
+        assert!(
+            outcome.count(&format!(r##"DomainRangeStartEx(#"corner", "{place}")"##)) > 0,
+            "{place}"
+        );
+        assert!(
+            report.rows.iter().any(|row| row.name == *place),
+            "{place}: {report}"
+        );
     }
 }
 
@@ -40,9 +50,14 @@ fn thread_local_destructors_can_annotate() {
         thread_local!(static LATE: OnDrop = const { OnDrop("registered last") });
         thread_local!(static ONLY: OnDrop = const { OnDrop("the very first call") });
         std::thread::spawn(|| ONLY.with(|_| ())).join().unwrap();
-        std::thread::spawn(|| (EARLY.with(|_| ()), annotate("alive"), LATE.with(|_| ()))).join().unwrap();
+        std::thread::spawn(|| (EARLY.with(|_| ()), annotate("alive"), LATE.with(|_| ())))
+            .join()
+            .unwrap();
     });
-    check(&program, &["registered first", "registered last", "the very first call"]);
+    check(
+        &program,
+        &["registered first", "registered last", "the very first call"],
+    );
 }
 
 #[test]
@@ -51,12 +66,15 @@ fn spans_in_thread_local_destructors_stay_balanced() {
         struct Traces;
         impl Drop for Traces {
             fn drop(&mut self) {
-                tracing::info_span!("span", field = 1).in_scope(|| tracing::info!(field = 2, "event"));
+                tracing::info_span!("span", field = 1)
+                    .in_scope(|| tracing::info!(field = 2, "event"));
             }
         }
         thread_local!(static EARLY: Traces = const { Traces });
         thread_local!(static LATE: Traces = const { Traces });
-        tracing_subscriber::registry().with(nvtx_tracing::layer()).init();
+        tracing_subscriber::registry()
+            .with(nvtx_tracing::layer())
+            .init();
         // The registry cannot make a span once its own thread-locals are gone, so those come first.
         std::thread::spawn(|| {
             (
@@ -74,7 +92,10 @@ fn spans_in_thread_local_destructors_stay_balanced() {
     .raw_tool("")
     .run();
     assert_eq!(outcome.count("DomainMarkEx"), 3);
-    assert_eq!(outcome.count("DomainRangePushEx"), outcome.count("DomainRangePop"));
+    assert_eq!(
+        outcome.count("DomainRangePushEx"),
+        outcome.count("DomainRangePop")
+    );
 }
 
 #[test]
@@ -102,7 +123,10 @@ fn unwinding_closes_ranges_and_can_open_them() {
     });
     check(&program, &["unwinding"]);
     let outcome = program.raw_tool("").run();
-    assert_eq!(["RangePushEx", "RangePop", "RangeEnd"].map(|call| outcome.count(call)), [2, 2, 1]);
+    assert_eq!(
+        ["RangePushEx", "RangePop", "RangeEnd"].map(|call| outcome.count(call)),
+        [2, 2, 1]
+    );
 }
 
 #[test]
@@ -161,9 +185,14 @@ fn a_backtrace_from_inside_anything_reaches_the_threads_start() {
     }
     program(|| {
         nvtx_tool::install("backtraces", Tracing).unwrap();
-        tracing_subscriber::registry().with(nvtx_tracing::layer()).init();
+        tracing_subscriber::registry()
+            .with(nvtx_tracing::layer())
+            .init();
         outermost_frame();
-        let (traces, whole) = (TRACES.lock().unwrap(), Backtrace::force_capture().to_string());
+        let (traces, whole) = (
+            TRACES.lock().unwrap(),
+            Backtrace::force_capture().to_string(),
+        );
         assert_eq!(traces.len(), 12);
         // The last frames, which are `main` or its like, must be those of a trace from outside.
         let ending = |trace: &str| {
@@ -175,9 +204,15 @@ fn a_backtrace_from_inside_anything_reaches_the_threads_start() {
                 .to_owned()
         };
         for trace in traces.iter() {
-            assert!(trace.lines().count() > whole.lines().count() && ending(trace) == ending(&whole), "{trace}");
+            assert!(
+                trace.lines().count() > whole.lines().count() && ending(trace) == ending(&whole),
+                "{trace}"
+            );
             // Wine cannot read the names of frames.
-            assert!(cfg!(windows) || trace.contains("outermost_frame"), "{trace}");
+            assert!(
+                cfg!(windows) || trace.contains("outermost_frame"),
+                "{trace}"
+            );
         }
     })
     .args(["--test-threads=1"])

@@ -18,7 +18,13 @@ fn three_events() {
 #[test]
 fn the_plainest_function_that_the_tool_has_is_used() {
     let program = program(|| three_events());
-    let calls = |only: &str| program.raw_tool(&format!("answer=5 only={only}")).run().calls().join(" ");
+    let calls = |only: &str| {
+        program
+            .raw_tool(&format!("answer=5 only={only}"))
+            .run()
+            .calls()
+            .join(" ")
+    };
     assert_eq!(
         calls("MarkA,RangePushA,RangePop,RangeStartA,RangeEnd"),
         r#"RangePushA("s") RangeStartA("r") MarkA("m") RangeEnd(0x5) RangePop()"#
@@ -27,13 +33,18 @@ fn the_plainest_function_that_the_tool_has_is_used() {
         calls("MarkEx,RangePushEx,RangePop,DomainRangePushEx"),
         r#"RangePushEx("s" color=ff000001) MarkEx("m") RangePop()"#
     );
-    assert_eq!(calls("DomainRangeStartEx,DomainRangeEnd"), r#"DomainRangeStartEx(0x0, "r") DomainRangeEnd(0x0, 0x5)"#);
+    assert_eq!(
+        calls("DomainRangeStartEx,DomainRangeEnd"),
+        r#"DomainRangeStartEx(0x0, "r") DomainRangeEnd(0x0, 0x5)"#
+    );
     assert_eq!(calls("RangePop,RangeEnd,DomainRangePop"), "");
 }
 
 #[test]
 fn null_handles_and_zero_ids_are_ordinary() {
-    let outcome = program(|| (0..2).for_each(|_| three_events())).raw_tool("answer=0").run();
+    let outcome = program(|| (0..2).for_each(|_| three_events()))
+        .raw_tool("answer=0")
+        .run();
     let events = [
         r#"DomainRangePushEx(0x0, "s" color=ff000001)"#,
         r#"RangeStartEx("r")"#,
@@ -41,7 +52,13 @@ fn null_handles_and_zero_ids_are_ordinary() {
         "DomainRangePop(0x0)",
     ];
     assert_eq!(events.map(|call| outcome.count(call)), [2; 4]);
-    assert_eq!((outcome.count("DomainCreateA"), outcome.count("DomainRegisterStringA")), (1, 3));
+    assert_eq!(
+        (
+            outcome.count("DomainCreateA"),
+            outcome.count("DomainRegisterStringA")
+        ),
+        (1, 3)
+    );
 }
 
 #[derive(nvtx::Payload)]
@@ -52,16 +69,26 @@ struct Fields<'a> {
 
 /// Every front end, in a domain that the tool has not seen.
 fn everything(domain: &'static Domain) {
-    let fields = Fields { text: "t", flag: true };
+    let fields = Fields {
+        text: "t",
+        flag: true,
+    };
     nvtx::scope!("plain");
     nvtx::scope!(domain: domain, payload: &fields, "keyed");
-    let _ranges = (nvtx::range!("plain"), nvtx::range!(domain: domain, "computed {domain:p}"));
+    let _ranges = (
+        nvtx::range!("plain"),
+        nvtx::range!(domain: domain, "computed {domain:p}"),
+    );
     nvtx::range_end!(nvtx::range_start!("old"));
     block_on(async {}.nvtx_polls("polls").nvtx_range("whole"));
     let event = nvtx::Event::new("late").domain(domain).payload(&fields);
     nvtx::deferred::range(event, Instant::now(), Instant::now());
-    nvtx::deferred::Track::named("track").batch().mark(event, Instant::now());
-    nvtx::Counter::<f64>::new("counter").domain(domain).sample(1.0);
+    nvtx::deferred::Track::named("track")
+        .batch()
+        .mark(event, Instant::now());
+    nvtx::Counter::<f64>::new("counter")
+        .domain(domain)
+        .sample(1.0);
     drop(nvtx::sync::Mutex::in_domain(domain, "mutex", ()).lock());
     drop(nvtx::memory::Heap::new(domain, 64, 64, "heap").region(64, 8));
     drop(nvtx::resource::Resource::handle(domain, 1, "resource"));
@@ -75,7 +102,13 @@ thread_local! {
 }
 
 fn has(slots: u128, name: &str) -> bool {
-    slots >> FUNCTIONS.iter().position(|function| &function.name[4..] == name).unwrap() & 1 == 1
+    slots
+        >> FUNCTIONS
+            .iter()
+            .position(|function| &function.name[4..] == name)
+            .unwrap()
+        & 1
+        == 1
 }
 
 fn misbehave(call: &str) {

@@ -1,5 +1,9 @@
 //! The client crates, judged by what a tool receives. One binary, so that it links once.
-#![allow(unsafe_code, clippy::undocumented_unsafe_blocks, clippy::redundant_closure)]
+#![allow(
+    unsafe_code,
+    clippy::undocumented_unsafe_blocks,
+    clippy::redundant_closure
+)]
 
 mod annotate;
 mod compat;

@@ -10,8 +10,16 @@ use nvtx_tests::program;
 fn resources_and_objects_are_named() {
     let outcome = program(|| {
         drop(Resource::handle(Domain::global(), 5, "file"));
-        drop(Resource::pointer(Domain::global(), 0x40 as *const u8, c"buffer"));
-        for object in [Object::CudaDevice(1), Object::CuStream(0x50 as _), Object::ClCommandQueue(0x60 as _)] {
+        drop(Resource::pointer(
+            Domain::global(),
+            0x40 as *const u8,
+            c"buffer",
+        ));
+        for object in [
+            Object::CudaDevice(1),
+            Object::CuStream(0x50 as _),
+            Object::ClCommandQueue(0x60 as _),
+        ] {
             unsafe { object.set_name("object") };
         }
     })
@@ -40,10 +48,20 @@ fn a_mutex_reports_each_step_in_order_and_locks_with_or_without_a_tool() {
         assert_eq!(mutex.into_inner(), 2);
     });
     program.run();
-    let steps = ["AcquireStart", "AcquireSuccess", "AcquireStart", "AcquireFailed", "Releasing", "Destroy"];
+    let steps = [
+        "AcquireStart",
+        "AcquireSuccess",
+        "AcquireStart",
+        "AcquireFailed",
+        "Releasing",
+        "Destroy",
+    ];
     let outcome = program.raw_tool("").run();
     assert_eq!(outcome.calls()[0], r#"DomainSyncUserCreate(0x0, "jobs")"#);
-    assert_eq!(outcome.calls()[1..], steps.map(|step| format!(r##"DomainSyncUser{step}(#"jobs")"##)));
+    assert_eq!(
+        outcome.calls()[1..],
+        steps.map(|step| format!(r##"DomainSyncUser{step}(#"jobs")"##))
+    );
 }
 
 #[test]

@@ -60,14 +60,19 @@ fn every_field_arrives_by_name_whether_sent_now_or_later() {
         nvtx::mark!(payload: &value, "mark");
         nvtx::scope!(domain: Domain::named("other"), payload: &value, "scope");
         block_on(async {}.nvtx_range(nvtx::Event::new("future").payload(&value)));
-        nvtx::deferred::mark(nvtx::Event::new("deferred").payload(&value), std::time::Instant::now());
+        nvtx::deferred::mark(
+            nvtx::Event::new("deferred").payload(&value),
+            std::time::Instant::now(),
+        );
     });
     assert!(seen.is_balanced() && seen.records.len() == 4);
     let expected = format!(
         "first=a\u{FFFD}b; flag=true; last=é; mean loss=0.5; middle=; phases=[eval, Train]; shape=[1, -2, 3]; small=200; type={}; wide=-5",
         u128::MAX
     );
-    seen.records.iter().for_each(|record| assert_eq!(fields(record), expected, "{}", record.name));
+    seen.records
+        .iter()
+        .for_each(|record| assert_eq!(fields(record), expected, "{}", record.name));
 }
 
 #[test]
@@ -86,7 +91,10 @@ fn tuple_empty_and_text_only_structs_work() {
         )
             .0
     });
-    assert_eq!(seen.records.iter().map(fields).collect::<Vec<_>>(), ["0=1; 1=2.5", "", "0=é; 1=c"]);
+    assert_eq!(
+        seen.records.iter().map(fields).collect::<Vec<_>>(),
+        ["0=1; 1=2.5", "", "0=é; 1=c"]
+    );
 }
 
 #[test]
@@ -99,9 +107,24 @@ fn a_schema_is_registered_once_per_domain_and_the_event_survives_without_it() {
         }
     });
     let outcome = program.raw_tool("").run();
-    assert_eq!(outcome.count(r#"PayloadSchemaRegister(0x0, "0":12@0 "2":16@4)"#), 1);
-    assert_eq!((outcome.count("PayloadSchemaRegister"), outcome.count(r##"MarkEx(#"m" payloads=2)"##)), (4, 3));
-    assert_eq!(program.raw_tool("refuse=2").run().count(r##"MarkEx(#"m")"##), 3);
+    assert_eq!(
+        outcome.count(r#"PayloadSchemaRegister(0x0, "0":12@0 "2":16@4)"#),
+        1
+    );
+    assert_eq!(
+        (
+            outcome.count("PayloadSchemaRegister"),
+            outcome.count(r##"MarkEx(#"m" payloads=2)"##)
+        ),
+        (4, 3)
+    );
+    assert_eq!(
+        program
+            .raw_tool("refuse=2")
+            .run()
+            .count(r##"MarkEx(#"m")"##),
+        3
+    );
 }
 
 proptest! {

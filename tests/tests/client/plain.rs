@@ -12,7 +12,9 @@ fn annotated() {}
 #[test]
 fn every_front_end_uses_only_the_plain_functions() {
     let outcome = program(|| {
-        tracing_subscriber::registry().with(nvtx_tracing::layer()).init();
+        tracing_subscriber::registry()
+            .with(nvtx_tracing::layer())
+            .init();
         for turn in 0..2 {
             nvtx::scope!("literal");
             drop(nvtx::range!(domain: IO, color: 1, payload: 2, "turn {turn}"));
@@ -27,12 +29,15 @@ fn every_front_end_uses_only_the_plain_functions() {
     .raw_tool("answer=5")
     .env("NVTX_PLAIN", "1")
     .run();
-    let is_event = |call: &&str| call.contains("Range") || call.contains("Mark") || call.contains("Submit");
+    let is_event =
+        |call: &&str| call.contains("Range") || call.contains("Mark") || call.contains("Submit");
     let calls: Vec<_> = outcome.calls().into_iter().filter(is_event).collect();
     let pair = |name| format!(r#"RangePushA("{name}") RangePop()"#);
     let (old, annotated, poll, span) = (pair("old"), pair("annotated"), pair("poll"), pair("span"));
     let expected = [0, 1].map(|turn| {
-        let first = format!(r#"RangePushA("literal") RangeStartA("turn {turn}") RangeEnd(0x5) MarkA("mark")"#);
+        let first = format!(
+            r#"RangePushA("literal") RangeStartA("turn {turn}") RangeEnd(0x5) MarkA("mark")"#
+        );
         format!(r#"{first} {old} {annotated} {poll} {span} MarkA("deferred") RangePop()"#)
     });
     assert_eq!(calls.join(" "), expected.join(" "));
@@ -47,5 +52,10 @@ fn a_raw_call_still_reaches_the_function_that_it_names() {
     .raw_tool("addresses")
     .env("NVTX_PLAIN", "1")
     .run();
-    assert_eq!((outcome.count("RangePushEx("), outcome.count("EventSubmit(")), (1, 1), "{:?}", outcome.log);
+    assert_eq!(
+        (outcome.count("RangePushEx("), outcome.count("EventSubmit(")),
+        (1, 1),
+        "{:?}",
+        outcome.log
+    );
 }

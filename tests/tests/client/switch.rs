@@ -10,7 +10,9 @@ use tracing_subscriber::prelude::*;
 fn while_it_is_off_nothing_is_sent_or_evaluated() {
     static DEPTH: nvtx::Counter<i64> = nvtx::Counter::new("depth");
     let outcome = program(|| {
-        tracing_subscriber::registry().with(nvtx_tracing::layer()).init();
+        tracing_subscriber::registry()
+            .with(nvtx_tracing::layer())
+            .init();
         nvtx::set_enabled(false);
         let never = || -> u32 { std::process::abort() };
         nvtx::scope!("scope {}", never());
@@ -25,8 +27,17 @@ fn while_it_is_off_nothing_is_sent_or_evaluated() {
     })
     .raw_tool("")
     .run();
-    let is_event = |call: &&&str| ["Range", "Mark", "Sample"].iter().any(|word| call.contains(word));
-    let events: Vec<_> = outcome.calls().iter().filter(is_event).map(|call| call.contains("on again")).collect();
+    let is_event = |call: &&&str| {
+        ["Range", "Mark", "Sample"]
+            .iter()
+            .any(|word| call.contains(word))
+    };
+    let events: Vec<_> = outcome
+        .calls()
+        .iter()
+        .filter(is_event)
+        .map(|call| call.contains("on again"))
+        .collect();
     assert_eq!(events, [true], "{:?}", outcome.calls());
 }
 
@@ -44,7 +55,9 @@ fn open(kind: u8, name: &str) -> Open {
         1 => Open::Started(nvtx::range_start!("{name}")),
         2 => guard(Box::new(nvtx::range!("{name}"))),
         3 => guard(Box::new(nvtx::plain::push(name))),
-        4 => guard(Box::new(tracing::info_span!("span", nvtx.name = name).entered())),
+        4 => guard(Box::new(
+            tracing::info_span!("span", nvtx.name = name).entered(),
+        )),
         _ => {
             let mut future = Box::pin(std::future::pending::<()>().nvtx_range(name));
             poll_once(future.as_mut());
@@ -95,7 +108,9 @@ fn a_range_is_seen_whole_if_it_opened_while_on_and_else_not_at_all() {
 #[test]
 fn flips_from_another_thread_leave_every_range_closed() {
     let outcome = program(|| {
-        tracing_subscriber::registry().with(nvtx_tracing::layer()).init();
+        tracing_subscriber::registry()
+            .with(nvtx_tracing::layer())
+            .init();
         let is_done = AtomicBool::new(false);
         std::thread::scope(|scope| {
             scope.spawn(|| {
@@ -115,21 +130,45 @@ fn flips_from_another_thread_leave_every_range_closed() {
     })
     .raw_tool("")
     .run();
-    let count = |word: &str| outcome.log.iter().filter(|call| call.split('(').next().unwrap().contains(word)).count();
-    assert_eq!((count("RangePush"), count("RangeStart")), (count("RangePop"), count("RangeEnd")));
-    assert_eq!(outcome.log.iter().filter(|call| call.contains("Range") && call.contains("last")).count(), 6);
+    let count = |word: &str| {
+        outcome
+            .log
+            .iter()
+            .filter(|call| call.split('(').next().unwrap().contains(word))
+            .count()
+    };
+    assert_eq!(
+        (count("RangePush"), count("RangeStart")),
+        (count("RangePop"), count("RangeEnd"))
+    );
+    assert_eq!(
+        outcome
+            .log
+            .iter()
+            .filter(|call| call.contains("Range") && call.contains("last"))
+            .count(),
+        6
+    );
 }
 
 #[test]
 fn raw_pushes_are_paired_within_their_domains() {
     program(|| {
         let seen = nvtx_tool::capture(|| unsafe {
-            let [first, second] = [c"first", c"second"].map(|name| nvtx::sys::nvtxDomainCreateA(name.as_ptr()));
-            let attributes = nvtx::sys::nvtxEventAttributes_t { version: 3, size: 48, ..std::mem::zeroed() };
+            let [first, second] =
+                [c"first", c"second"].map(|name| nvtx::sys::nvtxDomainCreateA(name.as_ptr()));
+            let attributes = nvtx::sys::nvtxEventAttributes_t {
+                version: 3,
+                size: 48,
+                ..std::mem::zeroed()
+            };
             nvtx::sys::nvtxDomainRangePushEx(first, &attributes);
             nvtx::set_enabled(false);
             nvtx::sys::nvtxDomainRangePushEx(second, &attributes);
-            _ = (nvtx::sys::nvtxDomainRangePop(first), nvtx::sys::nvtxDomainRangePop(second));
+            _ = (
+                nvtx::sys::nvtxDomainRangePop(first),
+                nvtx::sys::nvtxDomainRangePop(second),
+            );
         });
         assert!(seen.is_balanced() && seen.records.len() == 1, "{seen:#?}");
     })
@@ -140,9 +179,14 @@ fn raw_pushes_are_paired_within_their_domains() {
 fn a_flip_on_a_thread_with_no_subscriber_silences_no_other_layer() {
     program(|| {
         let logger = tracing_subscriber::fmt::layer().with_writer(std::io::sink);
-        let _scoped = tracing_subscriber::registry().with(logger).with(nvtx_tracing::layer()).set_default();
+        let _scoped = tracing_subscriber::registry()
+            .with(logger)
+            .with(nvtx_tracing::layer())
+            .set_default();
         for is_enabled in [false, true, false] {
-            std::thread::spawn(move || nvtx::set_enabled(is_enabled)).join().unwrap();
+            std::thread::spawn(move || nvtx::set_enabled(is_enabled))
+                .join()
+                .unwrap();
             assert!(!tracing::info_span!("span").is_disabled());
         }
     })

@@ -21,7 +21,10 @@ fn expected(text: &str) -> String {
         len += c.len_utf8();
         len <= MAX_NAME_LEN
     };
-    text.replace('\0', "\u{FFFD}").chars().take_while(fits).collect()
+    text.replace('\0', "\u{FFFD}")
+        .chars()
+        .take_while(fits)
+        .collect()
 }
 
 proptest! {
@@ -63,7 +66,10 @@ fn a_display_that_fails_panics_or_annotates_leaves_ranges_balanced() {
     }
     let seen = capture(|| {
         nvtx::scope!("fails {}", Shown(|_| Err(fmt::Error)));
-        nvtx::scope!("panics {}", Shown(|_| std::panic::resume_unwind(Box::new(Bomb))));
+        nvtx::scope!(
+            "panics {}",
+            Shown(|_| std::panic::resume_unwind(Box::new(Bomb)))
+        );
         nvtx::scope!(
             "calls {}",
             Shown(|f| {
@@ -79,7 +85,12 @@ fn a_display_that_fails_panics_or_annotates_leaves_ranges_balanced() {
 #[test]
 fn a_display_that_unwraps_is_not_made_to_fail_by_the_cut() {
     static FINISHED: std::sync::Once = std::sync::Once::new();
-    capture(|| nvtx::mark!("{}", Shown(|f| write!(f, "{:50000}", "").map(|()| FINISHED.call_once(|| ())))));
+    capture(|| {
+        nvtx::mark!(
+            "{}",
+            Shown(|f| write!(f, "{:50000}", "").map(|()| FINISHED.call_once(|| ())))
+        )
+    });
     assert!(FINISHED.is_completed());
 }
 

@@ -24,9 +24,20 @@ fn mark(payloads: &[nvtxPayloadData_t]) {
 
 /// The fields of each record, with `|` between records, and then whatever was counted.
 fn shown(seen: &Captured) -> String {
-    let fields =
-        |record: &nvtx_tool::Record| record.fields.iter().map(ToString::to_string).collect::<Vec<_>>().join(" ");
-    let records = seen.records.iter().map(fields).collect::<Vec<_>>().join(" | ");
+    let fields = |record: &nvtx_tool::Record| {
+        record
+            .fields
+            .iter()
+            .map(ToString::to_string)
+            .collect::<Vec<_>>()
+            .join(" ")
+    };
+    let records = seen
+        .records
+        .iter()
+        .map(fields)
+        .collect::<Vec<_>>()
+        .join(" | ");
     let faults = seen.faults.iter().map(|fault| format!(" !{fault:?}"));
     let unsupported = seen.unsupported.iter().map(|what| format!(" ?{what:?}"));
     records + &faults.chain(unsupported).collect::<String>()
@@ -40,6 +51,9 @@ fn check(expected: &str, calls: impl FnOnce()) {
 #[test]
 fn the_manual_names_all_that_is_not_decoded() {
     let manual = include_str!("../../../docs/decoding.md");
-    let missing: Vec<_> = Unsupported::ALL.iter().filter(|what| !manual.contains(&format!("`{what:?}`"))).collect();
+    let missing: Vec<_> = Unsupported::ALL
+        .iter()
+        .filter(|what| !manual.contains(&format!("`{what:?}`")))
+        .collect();
     assert!(missing.is_empty(), "{missing:?}");
 }

@@ -6,10 +6,16 @@ use std::ptr::null_mut;
 
 /// C offers each extension at its first use, and calls `nvtxInitialize(NULL)` itself before the first.
 fn assert_same(c: &Outcome, rust: &Outcome) {
-    let calls: Vec<_> = c.calls().into_iter().filter(|&call| call != "Initialize(0x0)").collect();
+    let calls: Vec<_> = c
+        .calls()
+        .into_iter()
+        .filter(|&call| call != "Initialize(0x0)")
+        .collect();
     assert_eq!((calls, &c.stderr), (rust.calls(), &rust.stderr));
     assert_eq!(
-        c.log.iter().find(|line| line.starts_with("init ") && !rust.log.contains(line)),
+        c.log
+            .iter()
+            .find(|line| line.starts_with("init ") && !rust.log.contains(line)),
         None,
         "{:#?}",
         &rust.log[..4.min(rust.log.len())]
@@ -22,7 +28,10 @@ fn every_function_behaves_as_in_c_with_and_without_a_tool() {
     let rust = program(|| unsafe { nvtx_tests::every_function::call() });
     let c = Program::new(c_fixture("every_function"));
     assert_same(&c.run(), &rust.run());
-    let (c, rust) = (c.raw_tool("addresses").run(), rust.raw_tool("addresses").run());
+    let (c, rust) = (
+        c.raw_tool("addresses").run(),
+        rust.raw_tool("addresses").run(),
+    );
     assert_same(&c, &rust);
     assert_eq!((rust.calls().len(), c.count("init extension")), (105, 3));
 }
@@ -40,11 +49,22 @@ fn the_safe_api_sends_what_c_sends() {
         static DECODE: nvtx::Category = nvtx::Category::new(2, "décode");
         nvtx::scope!("outer");
         let range = nvtx::range!(domain: IO, category: DECODE, color: nvtx::Color::TEAL, payload: -5_i64, "read");
-        nvtx::plain::scope("inner ü", || nvtx::mark!(domain: IO, payload: &Batch { rows: 512, loss: 0.25 }, "batch"));
+        nvtx::plain::scope(
+            "inner ü",
+            || nvtx::mark!(domain: IO, payload: &Batch { rows: 512, loss: 0.25 }, "batch"),
+        );
         drop(range);
-        unsafe { (nvtxMarkW(wide("wide 😀").as_ptr()), nvtxDomainDestroy(null_mut())) };
+        unsafe {
+            (
+                nvtxMarkW(wide("wide 😀").as_ptr()),
+                nvtxDomainDestroy(null_mut()),
+            )
+        };
     });
-    assert_same(&Program::new(c_fixture("client")).raw_tool("").run(), &rust.raw_tool("").run());
+    assert_same(
+        &Program::new(c_fixture("client")).raw_tool("").run(),
+        &rust.raw_tool("").run(),
+    );
 }
 
 #[test]
@@ -73,11 +93,17 @@ fn a_tool_written_in_c_gets_the_same_events_on_every_platform() {
 #[test]
 #[ignore = "needs the C fixtures"]
 fn a_c_client_is_recorded() {
-    let client =
-        Program::new(c_fixture("client")).tool(library("nvtx_record_inject")).env("NVTX_RECORD_LOG", "lög folder");
+    let client = Program::new(c_fixture("client"))
+        .tool(library("nvtx_record_inject"))
+        .env("NVTX_RECORD_LOG", "lög folder");
     client.run();
-    let report = nvtx_record::convert(client.path("lög folder"), client.path("trace"), |_, _| ()).unwrap();
-    let mut names: Vec<_> = report.rows.iter().map(|row| format!("{}@{}", row.name, row.domain)).collect();
+    let report =
+        nvtx_record::convert(client.path("lög folder"), client.path("trace"), |_, _| ()).unwrap();
+    let mut names: Vec<_> = report
+        .rows
+        .iter()
+        .map(|row| format!("{}@{}", row.name, row.domain))
+        .collect();
     names.sort();
     assert_eq!(
         (names.join(","), report.notes.len(), report.open.len()),
@@ -90,7 +116,10 @@ fn a_c_client_is_recorded() {
 fn a_c_program_loads_our_library_and_initialises_it_with_null() {
     let loader = Program::new(c_fixture("loader")).args([library("nvToolsExt")]);
     assert_eq!(loader.run().stdout, "-2\n");
-    assert_eq!(loader.raw_tool("").run().calls(), ["Initialize(0x0)", r#"RangePushA("loaded")"#, "RangePop()"]);
+    assert_eq!(
+        loader.raw_tool("").run().calls(),
+        ["Initialize(0x0)", r#"RangePushA("loaded")"#, "RangePop()"]
+    );
 }
 
 #[test]
@@ -98,12 +127,25 @@ fn a_c_program_loads_our_library_and_initialises_it_with_null() {
 #[ignore = "needs the C fixtures"]
 fn a_tool_linked_into_the_process_is_found_by_its_weak_symbol() {
     let program = program(|| {
-        assert_eq!(nvtx::status().tool, ToolStatus::Attached(ToolSource::Linked));
+        assert_eq!(
+            nvtx::status().tool,
+            ToolStatus::Attached(ToolSource::Linked)
+        );
         nvtx::scope!("linked");
     });
-    let preload = if nvtx_tests::launcher().is_some() { ("QEMU_SET_ENV", "LD_PRELOAD=") } else { ("LD_PRELOAD", "") };
+    let preload = if nvtx_tests::launcher().is_some() {
+        ("QEMU_SET_ENV", "LD_PRELOAD=")
+    } else {
+        ("LD_PRELOAD", "")
+    };
     assert_eq!(
-        program.env(preload.0, format!("{}{}", preload.1, c_fixture("tool.lib").display())).run().stderr,
+        program
+            .env(
+                preload.0,
+                format!("{}{}", preload.1, c_fixture("tool.lib").display())
+            )
+            .run()
+            .stderr,
         "push linked\npop\n"
     );
 }

@@ -21,7 +21,10 @@ fn linked(source: &str, library: &Path, name: &str) -> Program {
         "-o",
         "program",
     ];
-    program.beside(flags).args(["-ldl", "-lpthread", "-lm"]).run();
+    program
+        .beside(flags)
+        .args(["-ldl", "-lpthread", "-lm"])
+        .run();
     program
 }
 
@@ -35,20 +38,49 @@ fn it_has_the_exports_and_idle_results_of_nvidias() {
             .args([library])
             .run()
             .stdout;
-        symbols.lines().filter_map(|line| Some(line.split_once(" T ")?.1.to_owned())).collect::<Vec<_>>()
+        symbols
+            .lines()
+            .filter_map(|line| Some(line.split_once(" T ")?.1.to_owned()))
+            .collect::<Vec<_>>()
     };
-    assert_eq!((exports(&library("nvToolsExt")), exports(&theirs).len()), (exports(&theirs), 105));
+    assert_eq!(
+        (exports(&library("nvToolsExt")), exports(&theirs).len()),
+        (exports(&theirs), 105)
+    );
 
     let source = outside_tool("NVTX_C_FIXTURES") + "/every_function.c";
-    let expected = linked(&source, &theirs, "libnvtx3interop.so.1").run().stderr;
-    assert_eq!(linked(&source, &library("nvToolsExt"), "libnvToolsExt.so.1").run().stderr, expected);
-    assert_eq!(linked(&source, &library("nvToolsExt").with_extension("a"), "libnvToolsExt.a").run().stderr, expected);
+    let expected = linked(&source, &theirs, "libnvtx3interop.so.1")
+        .run()
+        .stderr;
+    assert_eq!(
+        linked(&source, &library("nvToolsExt"), "libnvToolsExt.so.1")
+            .run()
+            .stderr,
+        expected
+    );
+    assert_eq!(
+        linked(
+            &source,
+            &library("nvToolsExt").with_extension("a"),
+            "libnvToolsExt.a"
+        )
+        .run()
+        .stderr,
+        expected
+    );
 }
 
 #[test]
 #[ignore = "needs Nsight Systems and a C compiler"]
 fn a_c_program_linked_to_it_reaches_nsight() {
-    let profile = profile(&linked(&format!("{SOURCES}/client.c"), &library("nvToolsExt"), "libnvToolsExt.so.1"), &[]);
+    let profile = profile(
+        &linked(
+            &format!("{SOURCES}/client.c"),
+            &library("nvToolsExt"),
+            "libnvToolsExt.so.1",
+        ),
+        &[],
+    );
     assert!(profile.all("scope", "outer")[0].contains(profile.all("scope", "inner ü")[0]));
     assert_eq!(profile.all("mark", "batch")[0].fields["rows"], 512);
 }
@@ -58,9 +90,14 @@ fn a_c_program_linked_to_it_reaches_nsight() {
 fn ctypes_initialises_it_with_null_and_reaches_nsight() {
     let script = "import ctypes, sys; n = ctypes.CDLL(sys.argv[1]); n.nvtxInitialize(None); n.nvtxRangePushW('ctypes'); n.nvtxRangePop()";
     assert_eq!(
-        profile(&Program::host("python3").args(["-c", script]).args([library("nvToolsExt")]), &[])
-            .all("scope", "ctypes")
-            .len(),
+        profile(
+            &Program::host("python3")
+                .args(["-c", script])
+                .args([library("nvToolsExt")]),
+            &[]
+        )
+        .all("scope", "ctypes")
+        .len(),
         1
     );
 }
@@ -68,8 +105,10 @@ fn ctypes_initialises_it_with_null_and_reaches_nsight() {
 #[test]
 #[ignore = "needs Nsight Systems"]
 fn cudarcs_own_nvtx_feature_reaches_nsight_through_it() {
-    let program =
-        Program::host(outside_tool("CUDARC_NVTX_PROGRAM")).with_library(&library("nvToolsExt"), "libnvToolsExt.so");
+    let program = Program::host(outside_tool("CUDARC_NVTX_PROGRAM"))
+        .with_library(&library("nvToolsExt"), "libnvToolsExt.so");
     let profile = profile(&program, &[]);
-    assert!(profile.all("range", "cudarc range")[0].contains(profile.all("mark", "cudarc mark")[0]));
+    assert!(
+        profile.all("range", "cudarc range")[0].contains(profile.all("mark", "cudarc mark")[0])
+    );
 }

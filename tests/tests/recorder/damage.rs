@@ -6,8 +6,14 @@ use proptest::prelude::*;
 /// A log of 20,000 marks and as many inner ranges, inside one outer range. Gives its file's bytes.
 fn recorded() -> (Program, Vec<u8>) {
     let program = Program::new(std::env::current_exe().unwrap());
-    let program = program.args(["--exact", "damage::the_program_to_record", "--include-ignored"]);
-    by_hand(&program).env("NVTX_RECORD_MAX_BYTES", "1000000").run();
+    let program = program.args([
+        "--exact",
+        "damage::the_program_to_record",
+        "--include-ignored",
+    ]);
+    by_hand(&program)
+        .env("NVTX_RECORD_MAX_BYTES", "1000000")
+        .run();
     let bytes = std::fs::read(log_file(&program)).unwrap();
     (program, bytes)
 }
@@ -17,7 +23,10 @@ fn the_program_to_record() {
     nvtx::scope!("outer");
     let _long = nvtx::range!("long");
     (0..20_000).for_each(|_| nvtx::plain::scope("inner", || nvtx::mark!("mark")));
-    assert_eq!(nvtx::is_attached(), std::env::var_os("NVTX_RECORD_LOG").is_some());
+    assert_eq!(
+        nvtx::is_attached(),
+        std::env::var_os("NVTX_RECORD_LOG").is_some()
+    );
 }
 
 fn converted(program: &Program, bytes: &[u8]) -> Result<Report, Error> {
@@ -33,20 +42,43 @@ fn a_cut_log_gives_what_is_whole() {
         assert!(report.notes[0].contains("is cut off"), "at {len}: {report}");
         count(&report, "mark")
     });
-    assert!(counts[2] == 0 && counts[2..].is_sorted_by(|a, b| a < b) && counts[5] < 20_000, "{counts:?}");
+    assert!(
+        counts[2] == 0 && counts[2..].is_sorted_by(|a, b| a < b) && counts[5] < 20_000,
+        "{counts:?}"
+    );
 }
 
 #[test]
 fn a_damaged_or_wiped_chunk_costs_only_its_own_events() {
     let (program, whole) = recorded();
     // The first chunk has the starts of the outer ranges. A later one is 32 KiB.
-    for (damaged, most_lost) in [(9000..9001, 500), (70_000..70_001, 1700), (65_536..98_304, 1700)] {
+    for (damaged, most_lost) in [
+        (9000..9001, 500),
+        (70_000..70_001, 1700),
+        (65_536..98_304, 1700),
+    ] {
         let mut bytes = whole.clone();
-        bytes[damaged.clone()].iter_mut().for_each(|byte| *byte = if damaged.len() == 1 { !*byte } else { 0 });
+        bytes[damaged.clone()]
+            .iter_mut()
+            .for_each(|byte| *byte = if damaged.len() == 1 { !*byte } else { 0 });
         let report = converted(&program, &bytes).unwrap();
-        assert!((1..most_lost).contains(&(20_000 - count(&report, "mark"))), "{damaged:?}: {report}");
-        assert_eq!((count(&report, "outer"), count(&report, "long"), report.open.len()), (1, 1, 0), "{report}");
-        assert!(report.notes[0].ends_with("the events of 1 of its chunks are missing"), "{report}");
+        assert!(
+            (1..most_lost).contains(&(20_000 - count(&report, "mark"))),
+            "{damaged:?}: {report}"
+        );
+        assert_eq!(
+            (
+                count(&report, "outer"),
+                count(&report, "long"),
+                report.open.len()
+            ),
+            (1, 1, 0),
+            "{report}"
+        );
+        assert!(
+            report.notes[0].ends_with("the events of 1 of its chunks are missing"),
+            "{report}"
+        );
     }
 }
 
@@ -55,17 +87,40 @@ fn a_bad_file_costs_that_file_and_alone_is_an_error() {
     let (program, whole) = recorded();
     let changed = |place: usize, byte| [&whole[..place], &[byte], &whole[place + 1..]].concat();
     let bad = [changed(0, b'x'), changed(8, 3), changed(33, 7)];
-    let errors = bad.each_ref().map(|bytes| converted(&program, bytes).unwrap_err());
-    assert!(matches!(errors, [Error::NotALog(_), Error::Newer { .. }, Error::Damaged { .. }]), "{errors:?}");
-    assert!(errors[1].to_string().ends_with("has log format 3, but this nvtx-record reads up to 2: upgrade it"));
+    let errors = bad
+        .each_ref()
+        .map(|bytes| converted(&program, bytes).unwrap_err());
+    assert!(
+        matches!(
+            errors,
+            [
+                Error::NotALog(_),
+                Error::Newer { .. },
+                Error::Damaged { .. }
+            ]
+        ),
+        "{errors:?}"
+    );
+    assert!(
+        errors[1]
+            .to_string()
+            .ends_with("has log format 3, but this nvtx-record reads up to 2: upgrade it")
+    );
 
     std::fs::write(log_file(&program), &whole).unwrap();
-    bad.iter()
-        .zip(["a", "b", "c"])
-        .for_each(|(bytes, name)| std::fs::write(program.path(&format!("log/{name}.log")), bytes).unwrap());
+    bad.iter().zip(["a", "b", "c"]).for_each(|(bytes, name)| {
+        std::fs::write(program.path(&format!("log/{name}.log")), bytes).unwrap()
+    });
     let report = convert(&program).unwrap();
-    assert_eq!((count(&report, "mark"), report.notes.len()), (20_000, 3), "{report}");
-    assert!(report.notes[1].contains("b.log has log format 3"), "{report}");
+    assert_eq!(
+        (count(&report, "mark"), report.notes.len()),
+        (20_000, 3),
+        "{report}"
+    );
+    assert!(
+        report.notes[1].contains("b.log has log format 3"),
+        "{report}"
+    );
 }
 
 /// The changed word keeps the chunk's checksum right in half the cases, so that it reaches the parser.
@@ -78,7 +133,11 @@ fn no_changed_word_makes_the_reader_fail_or_stay_silent_about_a_loss() {
     whole.resize(32_768, 0);
     let marks = count(&converted(&program, &whole).unwrap(), "mark");
     let places = prop_oneof![0..130_usize, 2048..2100_usize, 2048..4000_usize];
-    let words = prop_oneof![0..300_u32, any::<u32>(), (0..32_u32).prop_map(|bit| 1 << bit)];
+    let words = prop_oneof![
+        0..300_u32,
+        any::<u32>(),
+        (0..32_u32).prop_map(|bit| 1 << bit)
+    ];
     proptest!(nvtx_tests::seeded(400), |(place in places, change in words, keeps_sum: bool)| {
         let mut bytes = whole.clone();
         let mut add = |place: usize, change: u32| {

@@ -30,11 +30,29 @@ fn a_handler_that_interrupts_events_loses_none_of_either() {
         libc::signal(libc::SIGUSR1, libc::SIG_IGN);
         eprint!("{turns} {}", HANDLED.load(Relaxed));
     });
-    let made: Vec<u64> = by_hand(&program).run().stderr.split(' ').map(|number| number.parse().unwrap()).collect();
+    let made: Vec<u64> = by_hand(&program)
+        .run()
+        .stderr
+        .split(' ')
+        .map(|number| number.parse().unwrap())
+        .collect();
     let report = convert(&program).unwrap();
-    let ranges = report.rows.iter().filter(|row| row.name.starts_with("range")).map(|row| row.count).sum();
-    let counts = [count(&report, "turn"), ranges, count(&report, "handler"), count(&report, "handler's range")];
-    assert_eq!((counts, count(&report, "outer")), ([made[0], made[0], made[1], made[1]], 1));
+    let ranges = report
+        .rows
+        .iter()
+        .filter(|row| row.name.starts_with("range"))
+        .map(|row| row.count)
+        .sum();
+    let counts = [
+        count(&report, "turn"),
+        ranges,
+        count(&report, "handler"),
+        count(&report, "handler's range"),
+    ];
+    assert_eq!(
+        (counts, count(&report, "outer")),
+        ([made[0], made[0], made[1], made[1]], 1)
+    );
     assert_eq!((report.open, report.notes), (vec![], vec![]));
 }
 
@@ -51,22 +69,35 @@ fn out_of_memory_a_new_thread_drops_its_events_and_nothing_aborts() {
                 nvtx::mark!("fed");
             });
             let limit = |bytes| {
-                libc::setrlimit(libc::RLIMIT_AS, &libc::rlimit { rlim_cur: bytes, rlim_max: libc::RLIM_INFINITY })
+                libc::setrlimit(
+                    libc::RLIMIT_AS,
+                    &libc::rlimit {
+                        rlim_cur: bytes,
+                        rlim_max: libc::RLIM_INFINITY,
+                    },
+                )
             };
             _ = (barrier.wait(), limit(0), barrier.wait());
             marks(99_999);
-            (0..100_000).for_each(|_| _ = nvtx::sys::nvtxDomainRegisterStringA(std::ptr::null_mut(), c"text".as_ptr()));
+            (0..100_000).for_each(|_| {
+                _ = nvtx::sys::nvtxDomainRegisterStringA(std::ptr::null_mut(), c"text".as_ptr())
+            });
             _ = (barrier.wait(), limit(libc::RLIM_INFINITY), barrier.wait());
         });
     });
     by_hand(&program).run();
     let report = convert(&program).unwrap();
     assert_eq!(
-        (count(&report, "mark"), count(&report, "fed"), count(&report, "starved") + report.dropped),
+        (
+            count(&report, "mark"),
+            count(&report, "fed"),
+            count(&report, "starved") + report.dropped
+        ),
         (100_000, 1, 10)
     );
     // An emulator does not pass the limit on.
-    let has_cause = || report.notes[0].ends_with("it was out of memory: Cannot allocate memory (os error 12)");
+    let has_cause =
+        || report.notes[0].ends_with("it was out of memory: Cannot allocate memory (os error 12)");
     assert!(nvtx_tests::is_slowed() || has_cause(), "{report}");
 }
 
@@ -76,7 +107,8 @@ fn a_child_of_the_bare_fork_call_has_chunks_of_its_own_and_errno_is_left_alone()
         nvtx::scope!("in the parent");
         let child = libc::syscall(libc::SYS_clone, libc::SIGCHLD, 0, 0, 0, 0);
         *libc::__errno_location() = 1234;
-        (0..30_000).for_each(|_| nvtx::plain::scope(if child == 0 { "child" } else { "parent" }, || ()));
+        (0..30_000)
+            .for_each(|_| nvtx::plain::scope(if child == 0 { "child" } else { "parent" }, || ()));
         let is_kept = *libc::__errno_location() == 1234;
         if child == 0 {
             libc::_exit((!is_kept).into());
@@ -86,6 +118,9 @@ fn a_child_of_the_bare_fork_call_has_chunks_of_its_own_and_errno_is_left_alone()
     });
     by_hand(&program).run();
     let report = convert(&program).unwrap();
-    assert_eq!(["child", "parent", "in the parent"].map(|name| count(&report, name)), [30_000, 30_000, 1]);
+    assert_eq!(
+        ["child", "parent", "in the parent"].map(|name| count(&report, name)),
+        [30_000, 30_000, 1]
+    );
     assert_eq!((report.open, report.notes), (vec![], vec![]));
 }

@@ -5,9 +5,19 @@ use crate::*;
 #[test]
 fn short_lived_threads_leak_neither_mappings_nor_disk() {
     let program = program(|| {
-        (0..10_000).for_each(|_| std::thread::spawn(|| nvtx::plain::scope("thread", || ())).join().unwrap());
+        (0..10_000).for_each(|_| {
+            std::thread::spawn(|| nvtx::plain::scope("thread", || ()))
+                .join()
+                .unwrap()
+        });
         #[cfg(target_os = "linux")]
-        assert!(std::fs::read_to_string("/proc/self/maps").unwrap().matches(".log").count() <= 3);
+        assert!(
+            std::fs::read_to_string("/proc/self/maps")
+                .unwrap()
+                .matches(".log")
+                .count()
+                <= 3
+        );
     });
     by_hand(&program).run();
     assert_eq!(convert(&program).unwrap().rows[0].count, 10_000);
@@ -18,7 +28,9 @@ fn short_lived_threads_leak_neither_mappings_nor_disk() {
 #[test]
 fn the_size_limit_stops_the_recording_with_a_count() {
     let program = program(|| marks(100_000));
-    by_hand(&program).env("NVTX_RECORD_MAX_BYTES", "200000").run();
+    by_hand(&program)
+        .env("NVTX_RECORD_MAX_BYTES", "200000")
+        .run();
     let report = convert(&program).unwrap();
     assert!(
         report.dropped > 0
@@ -33,7 +45,13 @@ fn the_size_limit_stops_the_recording_with_a_count() {
 #[cfg(unix)]
 fn a_file_size_limit_and_closed_descriptors_never_harm_the_program() {
     let program = program(|| unsafe {
-        libc::setrlimit(libc::RLIMIT_FSIZE, &libc::rlimit { rlim_cur: 500_000, rlim_max: 500_000 });
+        libc::setrlimit(
+            libc::RLIMIT_FSIZE,
+            &libc::rlimit {
+                rlim_cur: 500_000,
+                rlim_max: 500_000,
+            },
+        );
         marks(1);
         (3..100).for_each(|descriptor| _ = libc::close(descriptor));
         let own = std::fs::File::create("own").unwrap();
@@ -42,15 +60,25 @@ fn a_file_size_limit_and_closed_descriptors_never_harm_the_program() {
     });
     by_hand(&program).run();
     let report = convert(&program).unwrap();
-    assert!(report.rows[0].count > 40_000 && report.rows[0].count + report.dropped == 100_000, "{report}");
-    assert!(report.notes[0].ends_with("size limit that `ulimit -f` sets"), "{report}");
+    assert!(
+        report.rows[0].count > 40_000 && report.rows[0].count + report.dropped == 100_000,
+        "{report}"
+    );
+    assert!(
+        report.notes[0].ends_with("size limit that `ulimit -f` sets"),
+        "{report}"
+    );
 }
 
 /// The program with its log on a file system of this size, which is copied to `log` afterwards.
 #[cfg(target_os = "linux")]
 fn on_small_disk(program: &Program, size: &str) -> Program {
-    let script = format!(r#"mkdir disk && mount -t tmpfs -o size={size} none disk && "$@" && cp -a disk/log log"#);
-    by_hand(program).env("NVTX_RECORD_LOG", "disk/log").under(["unshare", "--mount", "sh", "-c", &script, "sh"])
+    let script = format!(
+        r#"mkdir disk && mount -t tmpfs -o size={size} none disk && "$@" && cp -a disk/log log"#
+    );
+    by_hand(program)
+        .env("NVTX_RECORD_LOG", "disk/log")
+        .under(["unshare", "--mount", "sh", "-c", &script, "sh"])
 }
 
 #[test]
@@ -73,9 +101,23 @@ fn a_full_disk_is_named_and_recording_goes_on_once_it_has_room() {
     on_small_disk(&program, "4m").run();
     let report = convert(&program).unwrap();
     assert_eq!(count(&report, "mark") + report.dropped, 100_002, "{report}");
-    let counts = ["outer", "closed meanwhile", "opened meanwhile", "after", "last"].map(|name| count(&report, name));
-    assert_eq!((counts, report.open.len(), report.notes.len()), ([1, 0, 0, 10_000, 1], 0, 1), "{report}");
-    assert!(report.notes[0].ends_with("could not grow: No space left on device (os error 28)"), "{report}");
+    let counts = [
+        "outer",
+        "closed meanwhile",
+        "opened meanwhile",
+        "after",
+        "last",
+    ]
+    .map(|name| count(&report, name));
+    assert_eq!(
+        (counts, report.open.len(), report.notes.len()),
+        ([1, 0, 0, 10_000, 1], 0, 1),
+        "{report}"
+    );
+    assert!(
+        report.notes[0].ends_with("could not grow: No space left on device (os error 28)"),
+        "{report}"
+    );
 }
 
 #[test]
@@ -88,26 +130,40 @@ fn a_process_that_finds_a_full_disk_at_its_start_is_named() {
     });
     on_small_disk(&program, "1m").run();
     let report = convert(&program).unwrap();
-    assert!(report.notes[0].ends_with("could not record at all: No space left on device (os error 28)"), "{report}");
+    assert!(
+        report.notes[0].ends_with("could not record at all: No space left on device (os error 28)"),
+        "{report}"
+    );
 }
 
 #[test]
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 #[ignore = "needs root, to mount over the kernel's list of clocks"]
 fn with_a_privileged_process_hiding_the_cycle_counter_the_recorder_does_not_use_it() {
-    let program = program(|| nvtx::plain::scope("nap", || std::thread::sleep(Duration::from_millis(20))));
+    let program =
+        program(|| nvtx::plain::scope("nap", || std::thread::sleep(Duration::from_millis(20))));
     let uses_cycles = |current: &str, available: &str| {
         let clocks = "/sys/devices/system/clocksource/clocksource0";
         let script = format!(
             r#"mount -t tmpfs none {clocks} && echo {current} >{clocks}/current_clocksource && echo {available} >{clocks}/available_clocksource && "$@""#
         );
-        by_hand(&program).under(["unshare", "--mount", "sh", "-c", &script, "sh"]).run();
+        by_hand(&program)
+            .under(["unshare", "--mount", "sh", "-c", &script, "sh"])
+            .run();
         assert!(convert(&program).unwrap().rows[0].times.unwrap().total >= 19_900_000);
         // Word 3 of the header has the flags.
         std::fs::read(log_file(&program)).unwrap()[24] & 4 != 0
     };
-    let verdicts = [("tsc", "tsc hpet"), ("hpet", "hpet acpi_pm"), ("kvm-clock", "kvm-clock"), ("hpet", "tsc hpet")];
-    assert_eq!(verdicts.map(|(current, available)| uses_cycles(current, available)), [true, false, false, false]);
+    let verdicts = [
+        ("tsc", "tsc hpet"),
+        ("hpet", "hpet acpi_pm"),
+        ("kvm-clock", "kvm-clock"),
+        ("hpet", "tsc hpet"),
+    ];
+    assert_eq!(
+        verdicts.map(|(current, available)| uses_cycles(current, available)),
+        [true, false, false, false]
+    );
 }
 
 #[test]
@@ -123,7 +179,9 @@ fn at_the_size_limit_a_quiet_thread_stops_when_a_busy_one_does() {
             _ = (barrier.wait(), marks(100_000), barrier.wait());
         });
     });
-    by_hand(&program).env("NVTX_RECORD_MAX_BYTES", "200000").run();
+    by_hand(&program)
+        .env("NVTX_RECORD_MAX_BYTES", "200000")
+        .run();
     let report = convert(&program).unwrap();
     assert_eq!((count(&report, "before"), count(&report, "after")), (1, 0));
     assert_eq!(count(&report, "mark") + report.dropped, 100_001);
@@ -145,20 +203,34 @@ fn a_payload_larger_than_a_chunk_is_cut_and_keeps_its_other_fields() {
     by_hand(&program).run();
     let report = convert(&program).unwrap();
     assert_eq!((count(&report, "weights"), report.notes), (1, vec![]));
-    let trace = String::from_utf8_lossy(&std::fs::read(program.path("trace")).unwrap()).into_owned();
-    let found = ["values[20000]", "values[30000]", "afterwards", "nvtx.truncated"].map(|name| trace.contains(name));
+    let trace =
+        String::from_utf8_lossy(&std::fs::read(program.path("trace")).unwrap()).into_owned();
+    let found = [
+        "values[20000]",
+        "values[30000]",
+        "afterwards",
+        "nvtx.truncated",
+    ]
+    .map(|name| trace.contains(name));
     assert_eq!(found, [true, false, true, true]);
 }
 
 #[test]
 fn a_pair_takes_under_16_bytes_with_a_thousand_hot_names() {
     let program = program(|| {
-        let names: Vec<_> = (0..1000).map(|number| format!("layer {number} forward")).collect();
-        (0..400).flat_map(|_| &names).for_each(|name| nvtx::plain::scope(name, || ()));
+        let names: Vec<_> = (0..1000)
+            .map(|number| format!("layer {number} forward"))
+            .collect();
+        (0..400)
+            .flat_map(|_| &names)
+            .for_each(|name| nvtx::plain::scope(name, || ()));
     });
     by_hand(&program).run();
     let report = convert(&program).unwrap();
-    assert!(report.rows.len() == 1000 && report.rows.iter().all(|row| row.count == 400), "{report}");
+    assert!(
+        report.rows.len() == 1000 && report.rows.iter().all(|row| row.count == 400),
+        "{report}"
+    );
     let len = log_file(&program).metadata().unwrap().len();
     assert!(len <= 16 * 400_000, "{len} bytes");
 }
@@ -176,12 +248,18 @@ fn fork_handlers_and_exit_handlers_keep_the_log_whole_and_small() {
         libc::pthread_atfork(Some(one), Some(one), Some(one));
         libc::atexit(many);
         let barrier = std::sync::Barrier::new(80);
-        std::thread::scope(|scope| (0..80).for_each(|_| drop(scope.spawn(|| (one(), barrier.wait())))));
+        std::thread::scope(|scope| {
+            (0..80).for_each(|_| drop(scope.spawn(|| (one(), barrier.wait()))))
+        });
         marks(20_000);
         nvtx_tests::in_fork(|| one());
     });
     by_hand(&program).run();
-    assert_eq!(convert(&program).unwrap().rows[0].count, 80 + 20_000 + 4 + 500);
-    let on_disk = 512 * std::os::unix::fs::MetadataExt::blocks(&log_file(&program).metadata().unwrap());
+    assert_eq!(
+        convert(&program).unwrap().rows[0].count,
+        80 + 20_000 + 4 + 500
+    );
+    let on_disk =
+        512 * std::os::unix::fs::MetadataExt::blocks(&log_file(&program).metadata().unwrap());
     assert!(on_disk < 8 << 20, "{on_disk} bytes");
 }

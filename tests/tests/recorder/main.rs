@@ -18,7 +18,9 @@ use std::time::{Duration, Instant};
 
 fn by_hand(program: &Program) -> Program {
     let _ = std::fs::remove_dir_all(program.path("log"));
-    program.tool(library("nvtx_record_inject")).env("NVTX_RECORD_LOG", "log")
+    program
+        .tool(library("nvtx_record_inject"))
+        .env("NVTX_RECORD_LOG", "log")
 }
 
 fn convert(program: &Program) -> Result<Report, Error> {
@@ -26,17 +28,32 @@ fn convert(program: &Program) -> Result<Report, Error> {
 }
 
 fn log_file(program: &Program) -> std::path::PathBuf {
-    program.path("log").read_dir().unwrap().next().unwrap().unwrap().path()
+    program
+        .path("log")
+        .read_dir()
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .path()
 }
 
 /// The count of the row with this name, or 0.
 fn count(report: &Report, name: &str) -> u64 {
-    report.rows.iter().filter(|row| row.name == name).map(|row| row.count).sum()
+    report
+        .rows
+        .iter()
+        .filter(|row| row.name == name)
+        .map(|row| row.count)
+        .sum()
 }
 
 /// Whether a trace has this text anywhere.
 fn has_text(trace: &str, text: &str) -> bool {
-    std::fs::read(trace).unwrap().windows(text.len()).any(|part| part == text.as_bytes())
+    std::fs::read(trace)
+        .unwrap()
+        .windows(text.len())
+        .any(|part| part == text.as_bytes())
 }
 
 fn marks(count: u32) {
@@ -47,42 +64,74 @@ fn marks(count: u32) {
 fn the_example_records_itself_unless_a_tool_is_attached() {
     let pipeline = Program::new(example("pipeline"));
     assert_eq!(
-        (pipeline.raw_tool("").run().count(r##"RangePushEx(#"kernel""##), pipeline.path("pipeline.pftrace").exists()),
+        (
+            pipeline
+                .raw_tool("")
+                .run()
+                .count(r##"RangePushEx(#"kernel""##),
+            pipeline.path("pipeline.pftrace").exists()
+        ),
         (48, false)
     );
     let summary = pipeline.run().stdout;
     assert!(
-        summary.lines().any(|line| line.starts_with("scope           48") && line.ends_with(" kernel")),
+        summary
+            .lines()
+            .any(|line| line.starts_with("scope           48") && line.ends_with(" kernel")),
         "{summary}"
     );
     assert!(
         pipeline.path("pipeline.pftrace").exists()
-            && pipeline.path(".").read_dir().unwrap().all(|entry| entry.unwrap().path().is_file())
+            && pipeline
+                .path(".")
+                .read_dir()
+                .unwrap()
+                .all(|entry| entry.unwrap().path().is_file())
     );
 }
 
 #[test]
 fn the_summary_has_exact_statistics_and_self_time() {
     program(|| {
-        assert!(matches!(nvtx_record::start("missing/trace"), Err(Error::Io { .. })));
+        assert!(matches!(
+            nvtx_record::start("missing/trace"),
+            Err(Error::Io { .. })
+        ));
         let (recording, start) = (nvtx_record::start("trace").unwrap(), Instant::now());
         for (name, count) in [("few", 100), ("many", 10_000)] {
-            (1..=count).for_each(|length| nvtx::deferred::range(name, start, start + Duration::from_millis(length)));
+            (1..=count).for_each(|length| {
+                nvtx::deferred::range(name, start, start + Duration::from_millis(length))
+            });
         }
         let before = nvtx_tool::now();
         nvtx::plain::scope("outer", || {
-            (0..2).for_each(|_| nvtx::plain::scope("inner", || std::thread::sleep(Duration::from_millis(20))))
+            (0..2).for_each(|_| {
+                nvtx::plain::scope("inner", || std::thread::sleep(Duration::from_millis(20)))
+            })
         });
         let elapsed = nvtx_tool::now() - before;
         let report = recording.finish().unwrap();
         nvtx::mark!("too late");
-        let times = |name: &str| report.rows.iter().find(|row| row.name == name).unwrap().times.unwrap();
-        let (few, many, outer, inner) = (times("few"), times("many"), times("outer"), times("inner"));
+        let times = |name: &str| {
+            report
+                .rows
+                .iter()
+                .find(|row| row.name == name)
+                .unwrap()
+                .times
+                .unwrap()
+        };
+        let (few, many, outer, inner) =
+            (times("few"), times("many"), times("outer"), times("inner"));
         assert_eq!(
-            [few.total, few.mean, few.p50, few.p99, few.max].map(|nanos| (nanos + 50_000) / 100_000),
+            [few.total, few.mean, few.p50, few.p99, few.max]
+                .map(|nanos| (nanos + 50_000) / 100_000),
             [50_500, 505, 500, 990, 1000]
         );
-        assert!(many.p50.abs_diff(5_000_000_000) < 50_000_000 && many.p99.abs_diff(9_900_000_000) < 99_000_000);
+        assert!(
+            many.p50.abs_diff(5_000_000_000) < 50_000_000
+                && many.p99.abs_diff(9_900_000_000) < 99_000_000
+        );
         assert!(
             outer.self_time + inner.total == outer.total
                 && inner.self_time == inner.total
@@ -100,7 +149,11 @@ fn ranges_that_cross_threads_and_names_past_the_bound_are_all_counted() {
         nvtx::mark!("first");
         std::thread::spawn(move || {
             (0..12_000).for_each(|number| {
-                sender.send(nvtx::range!("a long name {number:08} that differs in the middle")).unwrap()
+                sender
+                    .send(nvtx::range!(
+                        "a long name {number:08} that differs in the middle"
+                    ))
+                    .unwrap()
             })
         });
         ranges.into_iter().for_each(drop);
@@ -108,7 +161,15 @@ fn ranges_that_cross_threads_and_names_past_the_bound_are_all_counted() {
     by_hand(&program).run();
     let report = convert(&program).unwrap();
     assert_eq!((report.rows.len(), report.open.len()), (10_001, 0));
-    assert_eq!(report.rows.iter().filter(|row| row.kind == Kind::Range).map(|row| row.count).sum::<u64>(), 12_000);
+    assert_eq!(
+        report
+            .rows
+            .iter()
+            .filter(|row| row.kind == Kind::Range)
+            .map(|row| row.count)
+            .sum::<u64>(),
+        12_000
+    );
 }
 
 #[test]
@@ -116,7 +177,12 @@ fn a_threads_whole_rust_name_is_shown_without_being_given() {
     const NAME: &str = "a worker whose name is longer than the kernel keeps";
     let program = program(|| {
         let work = || std::mem::forget(nvtx::range!("open"));
-        std::thread::Builder::new().name(NAME.into()).spawn(work).unwrap().join().unwrap();
+        std::thread::Builder::new()
+            .name(NAME.into())
+            .spawn(work)
+            .unwrap()
+            .join()
+            .unwrap();
     });
     by_hand(&program).run();
     assert_eq!(convert(&program).unwrap().open[0].thread_name, NAME);
@@ -127,13 +193,19 @@ fn a_threads_whole_rust_name_is_shown_without_being_given() {
 fn very_many_domains_on_one_thread_are_converted() {
     const DOMAINS: usize = 150_000;
     let program = program(|| {
-        let push =
-            |number: usize| nvtx::plain::push(nvtx::Event::new("s").domain(nvtx::Domain::named(&number.to_string())));
+        let push = |number: usize| {
+            nvtx::plain::push(
+                nvtx::Event::new("s").domain(nvtx::Domain::named(&number.to_string())),
+            )
+        };
         // They close in the order of their opening.
         drop((0..DOMAINS).map(push).collect::<Vec<_>>());
     });
     by_hand(&program).run();
     let report = convert(&program).unwrap();
     let total = report.rows.iter().map(|row| row.count).sum::<u64>();
-    assert_eq!((total, report.open.len(), report.notes), (DOMAINS as u64, 0, vec![]));
+    assert_eq!(
+        (total, report.open.len(), report.notes),
+        (DOMAINS as u64, 0, vec![])
+    );
 }

@@ -9,7 +9,11 @@ use tracing_subscriber::prelude::*;
 const MS: u64 = 1_000_000;
 
 fn row<'a>(report: &'a Report, kind: Kind, name: &str) -> &'a Row {
-    report.rows.iter().find(|row| row.kind == kind && row.name == name).unwrap_or_else(|| panic!("{report}"))
+    report
+        .rows
+        .iter()
+        .find(|row| row.kind == kind && row.name == name)
+        .unwrap_or_else(|| panic!("{report}"))
 }
 
 fn recorded(subscriber: impl tracing::Subscriber + Send + Sync, work: impl FnOnce()) -> Report {
@@ -20,18 +24,25 @@ fn recorded(subscriber: impl tracing::Subscriber + Send + Sync, work: impl FnOnc
 
 /// Is entered for 20 ms on each of two threads, and waits for 30 ms.
 fn request() {
-    let (span, dispatch) = (info_span!("request", id = 1), tracing::dispatcher::get_default(Clone::clone));
+    let (span, dispatch) = (
+        info_span!("request", id = 1),
+        tracing::dispatcher::get_default(Clone::clone),
+    );
     let poll = || span.in_scope(|| span.in_scope(|| sleep(Duration::from_millis(20))));
     poll();
     sleep(Duration::from_millis(30));
-    std::thread::scope(|scope| _ = scope.spawn(|| tracing::dispatcher::with_default(&dispatch, poll)));
+    std::thread::scope(|scope| {
+        _ = scope.spawn(|| tracing::dispatcher::with_default(&dispatch, poll))
+    });
     info_span!("plain").in_scope(|| sleep(Duration::from_millis(100)));
 }
 
 #[test]
 fn a_span_is_counted_once_with_its_life_and_its_busy_time() {
     program(|| {
-        let layer = |spans| tracing_subscriber::registry().with(nvtx_tracing::builder().spans(spans).build());
+        let layer = |spans| {
+            tracing_subscriber::registry().with(nvtx_tracing::builder().spans(spans).build())
+        };
         let reports = [
             recorded(layer(nvtx_tracing::Spans::Entries), request),
             recorded(layer(nvtx_tracing::Spans::Both), request),
@@ -41,14 +52,26 @@ fn a_span_is_counted_once_with_its_life_and_its_busy_time() {
         for report in &reports {
             let span = row(report, Kind::Span, "request");
             let (life, busy) = (span.times.unwrap().total, span.busy.unwrap());
-            assert!(span.count == 1 && busy >= 39 * MS && life >= busy + 129 * MS, "{report}");
-            assert!(report.to_json().contains(&format!("\"busy_ns\": {busy}")) && report.notes.is_empty());
+            assert!(
+                span.count == 1 && busy >= 39 * MS && life >= busy + 129 * MS,
+                "{report}"
+            );
+            assert!(
+                report.to_json().contains(&format!("\"busy_ns\": {busy}"))
+                    && report.notes.is_empty()
+            );
         }
         assert_eq!(row(&reports[0], Kind::Scope, "request").count, 4);
-        assert_eq!(row(&reports[1], Kind::Range, "request").times, row(&reports[1], Kind::Span, "request").times);
+        assert_eq!(
+            row(&reports[1], Kind::Range, "request").times,
+            row(&reports[1], Kind::Span, "request").times
+        );
         let table = reports[0].to_string();
         assert_eq!(
-            [table.matches("plain@").count(), table.matches("request@tracing (polls)").count()],
+            [
+                table.matches("plain@").count(),
+                table.matches("request@tracing (polls)").count()
+            ],
             [1, 1],
             "{table}"
         );
@@ -63,7 +86,12 @@ fn spans_and_ranges_that_are_still_open_do_not_look_nested() {
             std::mem::forget((nvtx::range!("a"), nvtx::range!("b"), info_span!("waiting")));
             std::mem::forget((info_span!("outer").entered(), nvtx::plain::push("inner")));
         });
-        assert!(report.to_string().ends_with(": outer@tracing > inner; also a, b, waiting@tracing"), "{report}");
+        assert!(
+            report
+                .to_string()
+                .ends_with(": outer@tracing > inner; also a, b, waiting@tracing"),
+            "{report}"
+        );
     })
     .run();
 }
@@ -71,11 +99,19 @@ fn spans_and_ranges_that_are_still_open_do_not_look_nested() {
 #[test]
 fn more_spans_than_the_layer_has_places_for_are_all_counted() {
     program(|| {
-        let report = recorded(tracing_subscriber::registry().with(nvtx_tracing::layer()), || {
-            let spans: Vec<_> = (0..20_000).map(|number| info_span!("open", number)).collect();
-            spans.iter().for_each(|span| span.in_scope(|| ()));
-        });
-        assert_eq!((row(&report, Kind::Span, "open").count, report.open.len()), (20_000, 0));
+        let report = recorded(
+            tracing_subscriber::registry().with(nvtx_tracing::layer()),
+            || {
+                let spans: Vec<_> = (0..20_000)
+                    .map(|number| info_span!("open", number))
+                    .collect();
+                spans.iter().for_each(|span| span.in_scope(|| ()));
+            },
+        );
+        assert_eq!(
+            (row(&report, Kind::Span, "open").count, report.open.len()),
+            (20_000, 0)
+        );
     })
     .run();
 }

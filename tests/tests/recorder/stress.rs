@@ -10,18 +10,29 @@ fn work() {
 }
 
 fn stress(also: fn()) {
-    tracing_subscriber::registry().with(nvtx_tracing::layer()).init();
+    tracing_subscriber::registry()
+        .with(nvtx_tracing::layer())
+        .init();
     let check = |report: Report| {
         let rows = report.rows.iter().map(|row| (&*row.name, row.count));
-        busy::assert_whole(rows, report.open.iter().map(|open| (open.thread, &*open.name)), &report.notes);
+        busy::assert_whole(
+            rows,
+            report.open.iter().map(|open| (open.thread, &*open.name)),
+            &report.notes,
+        );
         report.rows.len()
     };
     let rounds = if nvtx_tests::is_slowed() { 100 } else { 200 };
     let rows = busy::beside_threads([work, busy::in_new_thread, busy::flip_switch, also], || {
         let record = |round: u64| {
             let options = nvtx_record::Options::new();
-            let recording =
-                if round.is_multiple_of(2) { options.ring(256 << 10) } else { options }.start("trace").unwrap();
+            let recording = if round.is_multiple_of(2) {
+                options.ring(256 << 10)
+            } else {
+                options
+            }
+            .start("trace")
+            .unwrap();
             std::thread::sleep(Duration::from_millis(round % 4));
             check(recording.snapshot("snapshot").unwrap()) + check(recording.finish().unwrap())
         };

@@ -13,8 +13,13 @@ pub struct Gpu {
 impl Gpu {
     pub fn new(device: usize) -> Self {
         let context = CudaContext::new(device).unwrap();
-        let module = context.load_module(include_str!("../../../examples/cuda_stream/kernels.ptx").into()).unwrap();
-        Self { spin: module.load_function("spin").unwrap(), context }
+        let module = context
+            .load_module(include_str!("../../../examples/cuda_stream/kernels.ptx").into())
+            .unwrap();
+        Self {
+            spin: module.load_function("spin").unwrap(),
+            context,
+        }
     }
 
     pub fn stream(&self) -> Arc<CudaStream> {
@@ -22,8 +27,18 @@ impl Gpu {
     }
 
     pub fn spin(&self, stream: &CudaStream, nanos: u64) {
-        let one_thread = LaunchConfig { grid_dim: (1, 1, 1), block_dim: (1, 1, 1), shared_mem_bytes: 0 };
-        unsafe { stream.launch_builder(&self.spin).arg(&nanos).launch(one_thread) }.unwrap();
+        let one_thread = LaunchConfig {
+            grid_dim: (1, 1, 1),
+            block_dim: (1, 1, 1),
+            shared_mem_bytes: 0,
+        };
+        unsafe {
+            stream
+                .launch_builder(&self.spin)
+                .arg(&nanos)
+                .launch(one_thread)
+        }
+        .unwrap();
     }
 }
 

@@ -9,7 +9,10 @@ use nvtx::cuda::{self, SetName};
 use std::sync::Arc;
 
 fn end_capture(stream: &Arc<CudaStream>) -> CudaGraph {
-    stream.end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH).unwrap().unwrap()
+    stream
+        .end_capture(CUgraphInstantiate_flags::CUDA_GRAPH_INSTANTIATE_FLAG_AUTO_FREE_ON_LAUNCH)
+        .unwrap()
+        .unwrap()
 }
 
 #[test]
@@ -29,9 +32,23 @@ fn a_stream_in_capture_gets_launch_ranges_and_each_replay_is_timed() {
         (0..2).for_each(|_| cuda::device_scope(&stream, "replay", || graph.launch().unwrap()));
         flush();
         let (stats, seen) = (cuda::stats(), capture.finish());
-        assert_eq!((stats.captured, stats.completed, stats.pending, nvtx::status().cuda_error), (3, 2, 0, None));
-        assert_eq!(["begun before", "inside", "ended after"].map(|name| seen.one(name).kind), [Kind::Scope; 3]);
-        timed(&seen, "replay").into_iter().zip(1..).for_each(|(replay, kernel)| assert_covers(replay, kernel, kernel));
+        assert_eq!(
+            (
+                stats.captured,
+                stats.completed,
+                stats.pending,
+                nvtx::status().cuda_error
+            ),
+            (3, 2, 0, None)
+        );
+        assert_eq!(
+            ["begun before", "inside", "ended after"].map(|name| seen.one(name).kind),
+            [Kind::Scope; 3]
+        );
+        timed(&seen, "replay")
+            .into_iter()
+            .zip(1..)
+            .for_each(|(replay, kernel)| assert_covers(replay, kernel, kernel));
     })
     .run();
 }
@@ -52,9 +69,15 @@ fn collecting_from_one_stream_does_not_break_the_capture_of_another() {
 #[test]
 fn the_legacy_stream_is_left_alone_while_a_blocking_stream_is_captured() {
     on_double(|gpu, _| {
-        gpu.context.per_thread_stream().begin_capture(GLOBAL).unwrap();
+        gpu.context
+            .per_thread_stream()
+            .begin_capture(GLOBAL)
+            .unwrap();
         drop(cuda::device_range(&gpu.context.default_stream(), "legacy"));
-        assert_eq!((cuda::stats().captured, nvtx::status().cuda_error), (1, None));
+        assert_eq!(
+            (cuda::stats().captured, nvtx::status().cuda_error),
+            (1, None)
+        );
     })
     .run();
 }
@@ -63,10 +86,16 @@ fn the_legacy_stream_is_left_alone_while_a_blocking_stream_is_captured() {
 fn the_stream_double_does_notice_a_broken_rule() {
     let outcome = on_double(|gpu, _| {
         let stream = gpu.stream();
-        stream.begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED).unwrap();
+        stream
+            .begin_capture(sys::CUstreamCaptureMode::CU_STREAM_CAPTURE_MODE_RELAXED)
+            .unwrap();
         unsafe { sys::cuEventQuery(stream.record_event(None).unwrap().cu_event()) };
     })
     .try_run();
     assert_eq!(outcome.status.code(), Some(99));
-    assert!(outcome.stderr.contains("recorded during capture was queried"));
+    assert!(
+        outcome
+            .stderr
+            .contains("recorded during capture was queried")
+    );
 }

@@ -10,13 +10,23 @@ use std::time::Duration;
 fn with_no_tool_a_stream_range_makes_no_call_and_no_thread() {
     program(|| {
         let stream = Gpu::new(0).stream();
-        let threads =
-            || std::fs::read_dir("/proc/self/task").map(Iterator::count).ok().filter(|_| cfg!(target_os = "linux"));
+        let threads = || {
+            std::fs::read_dir("/proc/self/task")
+                .map(Iterator::count)
+                .ok()
+                .filter(|_| cfg!(target_os = "linux"))
+        };
         let before = (double::take_calls(), threads()).1;
         stream.set_nvtx_name("name");
-        drop((nvtx::device_range!(&stream, "a"), nvtx::launch_range!(&stream, "b")));
+        drop((
+            nvtx::device_range!(&stream, "a"),
+            nvtx::launch_range!(&stream, "b"),
+        ));
         flush();
-        assert_eq!((double::take_calls().len(), threads(), cuda::stats()), (0, before, cuda::Stats::default()));
+        assert_eq!(
+            (double::take_calls().len(), threads(), cuda::stats()),
+            (0, before, cuda::Stats::default())
+        );
     })
     .with_cuda_double()
     .run();
@@ -61,11 +71,19 @@ fn the_deferred_error_and_current_context_survive_a_stream_range() {
             for stream in &streams {
                 stream.set_nvtx_name("name");
                 drop(cuda::device_range(stream, "range"));
-                assert_eq!(result::ctx::get_current().unwrap().unwrap_or(std::ptr::null_mut()), current);
+                assert_eq!(
+                    result::ctx::get_current()
+                        .unwrap()
+                        .unwrap_or(std::ptr::null_mut()),
+                    current
+                );
             }
         }
         flush();
-        assert_eq!((gpu.context.check_err(), cuda::stats().completed), (Err(error), 4));
+        assert_eq!(
+            (gpu.context.check_err(), cuda::stats().completed),
+            (Err(error), 4)
+        );
     })
     .run();
 }
@@ -79,7 +97,13 @@ fn a_stream_and_its_context_may_be_dropped_with_work_pending() {
         drop((stream, gpu));
         flush();
         assert_covers(timed(&capture.finish(), "orphan")[0], 1, 1);
-        assert_eq!(double::Counts { events_made: 0, ..double::counts() }, double::Counts::default());
+        assert_eq!(
+            double::Counts {
+                events_made: 0,
+                ..double::counts()
+            },
+            double::Counts::default()
+        );
     })
     .run();
 }
@@ -94,7 +118,10 @@ fn after_a_flush_nothing_of_ours_is_left_in_a_raw_streams_context() {
         ));
         flush();
         let counts = double::counts();
-        assert_eq!((counts.events, counts.streams, cuda::stats().completed), (0, 1, 1));
+        assert_eq!(
+            (counts.events, counts.streams, cuda::stats().completed),
+            (0, 1, 1)
+        );
         drop((stream, gpu));
         std::thread::sleep(Duration::from_millis(150));
     })
@@ -114,7 +141,13 @@ fn after_a_flush_or_a_short_while_a_streams_context_is_not_retained() {
             while !ends_by_flush && double::counts().contexts > 0 {
                 std::thread::sleep(Duration::from_millis(10));
             }
-            assert_eq!(double::Counts { events_made: 0, ..double::counts() }, double::Counts::default());
+            assert_eq!(
+                double::Counts {
+                    events_made: 0,
+                    ..double::counts()
+                },
+                double::Counts::default()
+            );
         }
     })
     .run();
@@ -130,10 +163,18 @@ fn with_no_stream_range_pending_the_collector_never_wakes() {
         flush();
         let switches = || {
             std::thread::sleep(Duration::from_millis(500));
-            let tasks = std::fs::read_dir("/proc/self/task").unwrap().map(|task| task.unwrap().path().join("status"));
-            let status =
-                tasks.map(|path| std::fs::read_to_string(path).unwrap()).find(|text| text.contains("nvtx-cuda"));
-            status.unwrap().lines().find(|line| line.starts_with("voluntary_ctxt")).unwrap().to_owned()
+            let tasks = std::fs::read_dir("/proc/self/task")
+                .unwrap()
+                .map(|task| task.unwrap().path().join("status"));
+            let status = tasks
+                .map(|path| std::fs::read_to_string(path).unwrap())
+                .find(|text| text.contains("nvtx-cuda"));
+            status
+                .unwrap()
+                .lines()
+                .find(|line| line.starts_with("voluntary_ctxt"))
+                .unwrap()
+                .to_owned()
         };
         assert_eq!(switches(), switches());
     })
@@ -159,18 +200,23 @@ fn a_program_can_exit_or_fork_with_stream_ranges_pending() {
 
 #[test]
 fn a_sticky_error_on_a_stream_is_reported_once_and_nothing_hangs() {
-    const MESSAGE: &str =
-        "device ranges: cuEventQuery failed with CUDA error 700: an illegal memory access was encountered";
+    const MESSAGE: &str = "device ranges: cuEventQuery failed with CUDA error 700: an illegal memory access was encountered";
     let outcome = on_double(|gpu, capture| {
         let stream = gpu.stream();
         gpu.spin(&stream, 3_600_000 * MS);
         (0..3).for_each(|_| drop(cuda::device_range(&stream, "pending")));
         double::fail(c"", 700);
-        assert_eq!(cuda::flush(Duration::from_secs(30)), Err(FlushError::Driver(MESSAGE.into())));
+        assert_eq!(
+            cuda::flush(Duration::from_secs(30)),
+            Err(FlushError::Driver(MESSAGE.into()))
+        );
         drop(cuda::device_range(&stream, "afterwards"));
         assert_eq!((cuda::stats().failed, cuda::stats().pending), (4, 0));
         assert!(nvtx::status().to_string().ends_with(MESSAGE) && stream.synchronize().is_err());
-        assert_eq!(capture.finish().outline(), "pending pending pending afterwards");
+        assert_eq!(
+            capture.finish().outline(),
+            "pending pending pending afterwards"
+        );
     })
     .env("NVTX_LOG", "1")
     .run();
@@ -188,8 +234,16 @@ fn one_failed_call_costs_at_most_one_stream_range() {
         drop(cuda::device_range(&stream, "second"));
         flush();
         let stats = cuda::stats();
-        assert!(stats.completed >= 1 && stats.completed + stats.failed == 2 && stats.pending == 0, "{stats:?}");
-        assert!(nvtx::status().cuda_error.unwrap().contains(&format!("{call} failed with CUDA error 2")));
+        assert!(
+            stats.completed >= 1 && stats.completed + stats.failed == 2 && stats.pending == 0,
+            "{stats:?}"
+        );
+        assert!(
+            nvtx::status()
+                .cuda_error
+                .unwrap()
+                .contains(&format!("{call} failed with CUDA error 2"))
+        );
     });
     let calls = [
         "cuEventCreate",
@@ -201,19 +255,36 @@ fn one_failed_call_costs_at_most_one_stream_range() {
         "cuStreamCreate",
         "cuThreadExchangeStreamCaptureMode",
     ];
-    calls.into_iter().for_each(|call| drop(program.env("CALL", call).run()));
+    calls
+        .into_iter()
+        .for_each(|call| drop(program.env("CALL", call).run()));
 }
 
 #[test]
 fn a_stream_range_never_loads_the_driver_itself() {
     let program = program(|| {
         let null = std::ptr::null_mut();
-        let seen =
-            nvtx_tool::capture(|| drop(cuda::device_range(unsafe { Stream::from_raw(null, null) }, "launch only")));
-        assert_eq!((seen.names(), cuda::stats().failed), (vec!["launch only"], 1));
-        assert!(nvtx::status().cuda_error.unwrap().contains("cannot use the CUDA driver"));
+        let seen = nvtx_tool::capture(|| {
+            drop(cuda::device_range(
+                unsafe { Stream::from_raw(null, null) },
+                "launch only",
+            ))
+        });
+        assert_eq!(
+            (seen.names(), cuda::stats().failed),
+            (vec!["launch only"], 1)
+        );
+        assert!(
+            nvtx::status()
+                .cuda_error
+                .unwrap()
+                .contains("cannot use the CUDA driver")
+        );
     });
-    program.with_library(&nvtx_tests::library("cuda_double"), "libcuda.so.1").with_cuda_double().run();
+    program
+        .with_library(&nvtx_tests::library("cuda_double"), "libcuda.so.1")
+        .with_cuda_double()
+        .run();
 }
 
 #[test]
@@ -222,7 +293,8 @@ fn the_stream_example_checks_its_result_or_says_that_there_is_no_driver() {
     let alone = example.run();
     // On a machine with a GPU it really runs.
     assert!(
-        alone.stdout.starts_with("Both results are right") || (alone.stdout.lines().count(), &*alone.stderr) == (1, "")
+        alone.stdout.starts_with("Both results are right")
+            || (alone.stdout.lines().count(), &*alone.stderr) == (1, "")
     );
     assert!(
         example
@@ -247,7 +319,13 @@ fn a_device_range_is_whole_or_absent_whenever_the_switch_is_flipped() {
         nvtx::set_enabled(false);
         flush();
         let seen = capture.finish();
-        assert_eq!((timed(&seen, "opened while on").len(), seen.all("opened while off").len()), (1, 0));
+        assert_eq!(
+            (
+                timed(&seen, "opened while on").len(),
+                seen.all("opened while off").len()
+            ),
+            (1, 0)
+        );
         assert!(seen.is_balanced());
     })
     .run();
@@ -260,9 +338,16 @@ fn each_recording_waits_for_the_device_ranges_that_are_pending_at_its_end() {
         let stream = gpu.stream();
         for _ in 0..2 {
             let recording = nvtx_record::start("trace").unwrap();
-            (0..3).for_each(|_| nvtx::cuda::device_scope(&stream, "kernel", || gpu.spin(&stream, 30 * MS)));
+            (0..3).for_each(|_| {
+                nvtx::cuda::device_scope(&stream, "kernel", || gpu.spin(&stream, 30 * MS))
+            });
             let rows = recording.finish().unwrap().rows;
-            assert_eq!(rows.iter().find(|row| row.kind == nvtx_record::Kind::Deferred).map(|row| row.count), Some(3));
+            assert_eq!(
+                rows.iter()
+                    .find(|row| row.kind == nvtx_record::Kind::Deferred)
+                    .map(|row| row.count),
+                Some(3)
+            );
         }
     })
     .with_cuda_double()

@@ -20,30 +20,65 @@ fn nsight_shows_short_launches_and_the_kernels_of_two_overlapping_streams() {
         // Nsight stamps this mark between the two readings, which ties its timeline to the double's.
         let before = nvtx_tool::now();
         nvtx::plain::mark("origin");
-        eprintln!("TIMES {:?}", [[before, nvtx_tool::now()], double::kernel(1), double::kernel(3)]);
+        eprintln!(
+            "TIMES {:?}",
+            [
+                [before, nvtx_tool::now()],
+                double::kernel(1),
+                double::kernel(3)
+            ]
+        );
     });
     let profile = nsight::profile(&program.with_cuda_double(), &[]);
-    let times = profile.outcome.stderr.lines().find_map(|line| line.strip_prefix("TIMES ")).unwrap();
+    let times = profile
+        .outcome
+        .stderr
+        .lines()
+        .find_map(|line| line.strip_prefix("TIMES "))
+        .unwrap();
     let [[before, after], left, right]: [[i64; 2]; 3] = serde_json::from_str(times).unwrap();
-    let (shift, doubt) = (profile.all("mark", "origin")[0].start - before, after - before + tolerance() as i64);
+    let (shift, doubt) = (
+        profile.all("mark", "origin")[0].start - before,
+        after - before + tolerance() as i64,
+    );
     for (name, [start, end]) in [("left", left), ("right", right)] {
         let (launch, device) = (profile.all("scope", name)[0], profile.all("range", name)[0]);
         assert!(launch.end < device.start && launch.fields["stream"] == device.fields["stream"]);
         assert!(
-            (device.start - shift - start).abs() < doubt && (device.end - device.start - (end - start)).abs() < doubt,
+            (device.start - shift - start).abs() < doubt
+                && (device.end - device.start - (end - start)).abs() < doubt,
             "{device:?}"
         );
         assert!(device.category_name.starts_with(name));
     }
     assert!(profile.all("range", "right")[0].start < profile.all("range", "left")[0].end);
-    assert_eq!((profile.query("SELECT * FROM NVTX_SCOPES").len(), profile.complaints()), (2, vec![]));
+    assert_eq!(
+        (
+            profile.query("SELECT * FROM NVTX_SCOPES").len(),
+            profile.complaints()
+        ),
+        (2, vec![])
+    );
 }
 
 #[test]
 #[ignore = "needs Nsight Systems"]
 fn nsight_shows_the_stream_examples_spans_with_their_fields() {
-    let profile = nsight::profile(&Program::new(example("cuda_stream")).with_cuda_double(), &[]);
-    assert_eq!((profile.all("scope", "scale_add").len(), profile.all("range", "scale_add").len()), (3, 2));
-    let replays: Vec<_> = profile.all("range", "replay").iter().map(|replay| replay.fields["replay"].clone()).collect();
+    let profile = nsight::profile(
+        &Program::new(example("cuda_stream")).with_cuda_double(),
+        &[],
+    );
+    assert_eq!(
+        (
+            profile.all("scope", "scale_add").len(),
+            profile.all("range", "scale_add").len()
+        ),
+        (3, 2)
+    );
+    let replays: Vec<_> = profile
+        .all("range", "replay")
+        .iter()
+        .map(|replay| replay.fields["replay"].clone())
+        .collect();
     assert_eq!(replays, [0, 1, 2]);
 }

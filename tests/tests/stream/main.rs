@@ -14,12 +14,16 @@ use nvtx_tool::{Capture, Captured, Kind, Record};
 
 /// A program on the double in which `test` gets a GPU and a capture of every thread.
 fn on_double<F: FnOnce(Gpu, Capture)>(test: F) -> Program {
-    nvtx_tests::program_of::<F>(|| test(Gpu::new(0), Capture::start_everywhere().unwrap())).with_cuda_double()
+    nvtx_tests::program_of::<F>(|| test(Gpu::new(0), Capture::start_everywhere().unwrap()))
+        .with_cuda_double()
 }
 
 /// The device ranges with this name.
 fn timed<'a>(seen: &'a Captured, name: &str) -> Vec<&'a Record> {
-    seen.all(name).into_iter().filter(|record| record.kind == Kind::Deferred).collect()
+    seen.all(name)
+        .into_iter()
+        .filter(|record| record.kind == Kind::Deferred)
+        .collect()
 }
 
 /// Checks a range against when the double really ran these kernels. The clocks differ by hours, and
@@ -27,11 +31,21 @@ fn timed<'a>(seen: &'a Captured, name: &str) -> Vec<&'a Record> {
 #[track_caller]
 fn assert_covers(range: &Record, first: usize, last: usize) {
     let (start, end) = (double::kernel(first)[0], double::kernel(last)[1]);
-    let errors = [range.start.abs_diff(start), range.end.unwrap().abs_diff(end)];
-    assert!(errors.iter().all(|&error| error < tolerance()), "{range:?} is {errors:?} ns from {start}..{end}");
+    let errors = [
+        range.start.abs_diff(start),
+        range.end.unwrap().abs_diff(end),
+    ];
+    assert!(
+        errors.iter().all(|&error| error < tolerance()),
+        "{range:?} is {errors:?} ns from {start}..{end}"
+    );
 }
 
 /// The clocks are tied within the time of a driver call, which an emulator or a sanitizer stretches.
 fn tolerance() -> u64 {
-    if nvtx_tests::is_slowed() { 10 * MS } else { 2 * MS }
+    if nvtx_tests::is_slowed() {
+        10 * MS
+    } else {
+        2 * MS
+    }
 }

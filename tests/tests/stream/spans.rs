@@ -8,7 +8,9 @@ use tracing_subscriber::{filter::LevelFilter, prelude::*};
 #[test]
 fn each_entry_of_a_span_on_a_stream_is_timed_with_its_fields() {
     on_double(|gpu, capture| {
-        tracing_subscriber::registry().with(nvtx_tracing::layer()).init();
+        tracing_subscriber::registry()
+            .with(nvtx_tracing::layer())
+            .init();
         let stream = gpu.stream();
         gpu.spin(&stream, 400 * MS);
         let mut task = Box::pin(
@@ -30,10 +32,19 @@ fn each_entry_of_a_span_on_a_stream_is_timed_with_its_fields() {
         let mut polls = timed(&seen, "task");
         polls.sort_by_key(|poll| poll.start);
         assert_covers(polls[0], 1, 1);
-        assert_covers(polls[1..].iter().max_by_key(|poll| poll.end.unwrap() - poll.start).unwrap(), 2, 2);
+        assert_covers(
+            polls[1..]
+                .iter()
+                .max_by_key(|poll| poll.end.unwrap() - poll.start)
+                .unwrap(),
+            2,
+            2,
+        );
         assert_covers(timed(&seen, "tied inside")[0], 3, 3);
-        assert!(polls.iter().all(|poll| (poll.domain, poll.field("layer"), poll.field("kind"))
-            == ("tracing", Some(&3.into()), Some(&"gemm".into()))));
+        assert!(polls.iter().all(
+            |poll| (poll.domain, poll.field("layer"), poll.field("kind"))
+                == ("tracing", Some(&3.into()), Some(&"gemm".into()))
+        ));
         assert!(seen.is_balanced());
     })
     .run();
@@ -49,7 +60,9 @@ fn a_filtered_out_span_on_a_stream_makes_no_cuda_call() {
             .init();
         let stream = gpu.stream();
         double::take_calls();
-        debug_span!("quiet").on_stream(&stream).in_scope(|| drop(tracing::Span::current().on_stream(&stream)));
+        debug_span!("quiet")
+            .on_stream(&stream)
+            .in_scope(|| drop(tracing::Span::current().on_stream(&stream)));
         assert_eq!(double::take_calls(), [""; 0]);
     })
     .run();
@@ -58,12 +71,20 @@ fn a_filtered_out_span_on_a_stream_makes_no_cuda_call() {
 #[test]
 fn a_span_that_is_a_streams_last_owner_leaves_the_context_alone() {
     on_double(|gpu, _| {
-        tracing_subscriber::registry().with(nvtx_tracing::layer()).init();
+        tracing_subscriber::registry()
+            .with(nvtx_tracing::layer())
+            .init();
         let (span, other) = (info_span!("owner").on_stream(&gpu.stream()), Gpu::new(1));
         drop(span.entered());
-        assert_eq!(cudarc::driver::result::ctx::get_current(), Ok(Some(other.context.cu_ctx())));
+        assert_eq!(
+            cudarc::driver::result::ctx::get_current(),
+            Ok(Some(other.context.cu_ctx()))
+        );
         flush();
-        assert_eq!((nvtx::cuda::stats().completed, double::counts().streams), (1, 0));
+        assert_eq!(
+            (nvtx::cuda::stats().completed, double::counts().streams),
+            (1, 0)
+        );
     })
     .run();
 }
@@ -73,9 +94,15 @@ fn our_own_subscriber_ties_spans_to_streams_too() {
     on_double(|gpu, capture| {
         nvtx_tracing::init();
         let stream = gpu.stream();
-        info_span!("before").on_stream(&stream).in_scope(|| gpu.spin(&stream, 10 * MS));
-        info_span!("inside")
-            .in_scope(|| drop((tracing::Span::current().on_stream(&stream), gpu.spin(&stream, 5 * MS))));
+        info_span!("before")
+            .on_stream(&stream)
+            .in_scope(|| gpu.spin(&stream, 10 * MS));
+        info_span!("inside").in_scope(|| {
+            drop((
+                tracing::Span::current().on_stream(&stream),
+                gpu.spin(&stream, 5 * MS),
+            ))
+        });
         flush();
         let seen = capture.finish();
         assert_covers(timed(&seen, "before")[0], 0, 0);

@@ -59,11 +59,22 @@ fn a_launch_range_says_its_stream_and_makes_no_cuda_call() {
         let stream = gpu.stream();
         double::take_calls();
         drop(nvtx::launch_range!(&stream, payload: &Shape(3, "t"), "guard"));
-        assert_eq!(cuda::launch_scope(&stream, nvtx::Event::new("closure").payload(1.5), || 4), 4);
+        assert_eq!(
+            cuda::launch_scope(&stream, nvtx::Event::new("closure").payload(1.5), || 4),
+            4
+        );
         assert_eq!(double::take_calls(), [""; 0]);
         let (seen, handle) = (capture.finish(), stream.cu_stream() as u64);
-        let fields: Vec<_> = seen.records.iter().flat_map(|record| &record.fields).map(ToString::to_string).collect();
-        assert_eq!(fields.join(" "), format!("0=3 1=t stream={handle} nvtx.payload=1.5 stream={handle}"));
+        let fields: Vec<_> = seen
+            .records
+            .iter()
+            .flat_map(|record| &record.fields)
+            .map(ToString::to_string)
+            .collect();
+        assert_eq!(
+            fields.join(" "),
+            format!("0=3 1=t stream={handle} nvtx.payload=1.5 stream={handle}")
+        );
     })
     .run();
 }
@@ -80,15 +91,29 @@ fn each_stream_has_its_own_row_even_if_its_handle_is_shared_or_reused() {
         drop(first);
         let second = gpu.stream();
         assert!(second.cu_stream() == handle, "the double reuses handles");
-        [&second, &gpu.context.default_stream(), &other_gpu.context.default_stream(), &gpu.context.per_thread_stream()]
-            .into_iter()
-            .for_each(|stream| range(stream));
+        [
+            &second,
+            &gpu.context.default_stream(),
+            &other_gpu.context.default_stream(),
+            &gpu.context.per_thread_stream(),
+        ]
+        .into_iter()
+        .for_each(|stream| range(stream));
         std::thread::scope(|scope| drop(scope.spawn(|| range(&gpu.context.per_thread_stream()))));
         flush();
         let seen = capture.finish();
-        let rows: std::collections::BTreeSet<_> =
-            timed(&seen, "range").iter().map(|range| range.track.unwrap()).collect();
-        assert_eq!((rows.len(), rows.iter().filter(|row| row.starts_with("gone")).count()), (6, 1), "{rows:?}");
+        let rows: std::collections::BTreeSet<_> = timed(&seen, "range")
+            .iter()
+            .map(|range| range.track.unwrap())
+            .collect();
+        assert_eq!(
+            (
+                rows.len(),
+                rows.iter().filter(|row| row.starts_with("gone")).count()
+            ),
+            (6, 1),
+            "{rows:?}"
+        );
     })
     .run();
 }
@@ -115,9 +140,22 @@ fn streams_contexts_devices_and_events_are_named_and_a_plain_tool_gets_durations
         r#"NameCuEventA(0x100001, "event")"#,
     ];
     assert_eq!(outcome.calls()[..4], named);
-    assert_eq!(outcome.calls()[4], r#"RangePushEx("kernel" payload=1:8192)"#);
-    let mark = outcome.calls().into_iter().find(|call| call.starts_with(r#"MarkEx("kernel""#)).unwrap();
-    let nanos: u64 = mark.rsplit_once("payload=1:").unwrap().1.trim_end_matches(')').parse().unwrap();
+    assert_eq!(
+        outcome.calls()[4],
+        r#"RangePushEx("kernel" payload=1:8192)"#
+    );
+    let mark = outcome
+        .calls()
+        .into_iter()
+        .find(|call| call.starts_with(r#"MarkEx("kernel""#))
+        .unwrap();
+    let nanos: u64 = mark
+        .rsplit_once("payload=1:")
+        .unwrap()
+        .1
+        .trim_end_matches(')')
+        .parse()
+        .unwrap();
     assert!(nanos.abs_diff(20 * MS) < tolerance(), "{mark}");
 }
 
@@ -132,13 +170,26 @@ fn past_the_bounds_a_stream_range_falls_back_and_is_counted() {
         flush();
         gpu.spin(&stuck, 3_600_000 * MS);
         (0..cuda::MAX_PENDING + 3).for_each(|_| drop(nvtx::device_range!(&stuck, "stuck")));
-        assert_eq!(cuda::flush(std::time::Duration::from_millis(20)), Err(cuda::FlushError::TimedOut));
+        assert_eq!(
+            cuda::flush(std::time::Duration::from_millis(20)),
+            Err(cuda::FlushError::TimedOut)
+        );
         let (stats, seen) = (cuda::stats(), capture.finish());
         assert_eq!(
-            (nvtx::deferred::unnamed_count(), stats.overflowed, stats.pending),
+            (
+                nvtx::deferred::unnamed_count(),
+                stats.overflowed,
+                stats.pending
+            ),
             (2, 3, cuda::MAX_PENDING as u64)
         );
-        assert_eq!((timed(&seen, "(too many names)").len(), seen.all("stuck").len()), (2, cuda::MAX_PENDING + 3));
+        assert_eq!(
+            (
+                timed(&seen, "(too many names)").len(),
+                seen.all("stuck").len()
+            ),
+            (2, cuda::MAX_PENDING + 3)
+        );
     })
     .run();
 }

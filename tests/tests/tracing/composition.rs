@@ -22,7 +22,10 @@ impl std::io::Write for Output {
 }
 
 /// Gives what `fmt` printed and which call sites were switched on.
-fn observe(subscriber: impl tracing::Subscriber + Send + Sync, output: &Output) -> (String, Vec<&'static str>) {
+fn observe(
+    subscriber: impl tracing::Subscriber + Send + Sync,
+    output: &Output,
+) -> (String, Vec<&'static str>) {
     let mut evaluated = Vec::new();
     let mut note = |site| {
         evaluated.push(site);
@@ -34,7 +37,10 @@ fn observe(subscriber: impl tracing::Subscriber + Send + Sync, output: &Output) 
         debug!("{}", note("debug"));
         info!(target: "noisy", "{}", note("noisy"));
     });
-    (String::from_utf8(std::mem::take(&mut output.0.lock().unwrap())).unwrap(), evaluated)
+    (
+        String::from_utf8(std::mem::take(&mut output.0.lock().unwrap())).unwrap(),
+        evaluated,
+    )
 }
 
 /// Checks each way of putting our layer beside a neighbour against that neighbour alone.
@@ -43,7 +49,9 @@ fn check_all(with_tool: bool) {
     macro_rules! fmt {
         () => {{
             let output = output.clone();
-            tracing_subscriber::fmt::layer().without_time().with_writer(move || output.clone())
+            tracing_subscriber::fmt::layer()
+                .without_time()
+                .with_writer(move || output.clone())
         }};
     }
     macro_rules! check {
@@ -58,7 +66,11 @@ fn check_all(with_tool: bool) {
                 observe(registry().with(Layer::and_then($ours, $neighbour)), &output),
             ];
             for (order, (printed, evaluated)) in together.into_iter().enumerate() {
-                let case = format!("{} and {}, order {order}", stringify!($neighbour), stringify!($ours));
+                let case = format!(
+                    "{} and {}, order {order}",
+                    stringify!($neighbour),
+                    stringify!($ours)
+                );
                 assert_eq!(printed, alone.0, "{case}");
                 assert!(with_tool || evaluated == alone.1, "{case}: {evaluated:?}");
             }
@@ -84,16 +96,44 @@ fn check_all(with_tool: bool) {
         fmt!(),
         fmt!().with_filter(LevelFilter::INFO),
         fmt!().with_filter(EnvFilter::new("info,noisy=off")),
-        fmt!().with_filter(Targets::new().with_default(LevelFilter::TRACE).with_target("noisy", LevelFilter::OFF))
+        fmt!().with_filter(
+            Targets::new()
+                .with_default(LevelFilter::TRACE)
+                .with_target("noisy", LevelFilter::OFF)
+        )
     );
 
     // A global filter holds for every layer, wherever it stands.
     let global = || EnvFilter::new("info,noisy=off");
     let alone = observe(registry().with(global()).with(fmt!()), &output);
     let capture = with_tool.then(|| Capture::start().unwrap());
-    assert_eq!(observe(registry().with(global()).with(fmt!()).with(nvtx_tracing::layer()), &output), alone);
-    assert_eq!(observe(registry().with(nvtx_tracing::layer()).with(fmt!()).with(global()), &output), alone);
-    assert_eq!(observe(registry().with(fmt!().and_then(nvtx_tracing::layer()).and_then(global())), &output), alone);
+    assert_eq!(
+        observe(
+            registry()
+                .with(global())
+                .with(fmt!())
+                .with(nvtx_tracing::layer()),
+            &output
+        ),
+        alone
+    );
+    assert_eq!(
+        observe(
+            registry()
+                .with(nvtx_tracing::layer())
+                .with(fmt!())
+                .with(global()),
+            &output
+        ),
+        alone
+    );
+    assert_eq!(
+        observe(
+            registry().with(fmt!().and_then(nvtx_tracing::layer()).and_then(global())),
+            &output
+        ),
+        alone
+    );
     assert!(capture.is_none_or(|capture| capture.finish().outline() == "info info info"));
 }
 
@@ -101,7 +141,10 @@ fn check_all(with_tool: bool) {
 fn with_no_tool_it_hides_nothing_and_switches_nothing_on() {
     program(|| {
         check_all(false);
-        assert_eq!(observe(registry().with(nvtx_tracing::layer()), &Output::default()).1, [""; 0]);
+        assert_eq!(
+            observe(registry().with(nvtx_tracing::layer()), &Output::default()).1,
+            [""; 0]
+        );
     })
     .run();
 }

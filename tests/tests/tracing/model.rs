@@ -24,8 +24,12 @@ type Job = Box<dyn FnOnce(&mut Vec<EnteredSpan>) + Send>;
 
 /// The value of each span around a mark, outermost first. Spans without fields have none.
 fn around(seen: &Captured, mark: usize) -> Vec<Option<Value>> {
-    let parents = std::iter::successors(seen.records[mark].parent, |&index| seen.records[index].parent);
-    let mut values: Vec<_> = parents.map(|index| seen.records[index].field("id").cloned()).collect();
+    let parents = std::iter::successors(seen.records[mark].parent, |&index| {
+        seen.records[index].parent
+    });
+    let mut values: Vec<_> = parents
+        .map(|index| seen.records[index].field("id").cloned())
+        .collect();
     values.reverse();
     values
 }

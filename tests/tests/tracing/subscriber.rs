@@ -23,13 +23,23 @@ fn scenario() {
 fn it_sends_what_the_layer_sends() {
     for spans in [nvtx_tracing::Spans::Entries, nvtx_tracing::Spans::Both] {
         let options = builder().spans(spans);
-        let ours = capture(|| tracing::dispatcher::with_default(&dispatch(options.clone().subscriber()), scenario));
+        let ours = capture(|| {
+            tracing::dispatcher::with_default(&dispatch(options.clone().subscriber()), scenario)
+        });
         let look = |seen: &Captured| {
             let ends_after = |record: &nvtx_tool::Record| {
-                seen.records.iter().filter(|other| other.start <= record.end.unwrap_or(0)).count()
+                seen.records
+                    .iter()
+                    .filter(|other| other.start <= record.end.unwrap_or(0))
+                    .count()
             };
-            let each = |record: &nvtx_tool::Record| format!("{:?} {} {:?}", record.kind, record.name, record.fields);
-            (seen.records.iter().map(each).collect::<Vec<_>>(), ends_after(&seen.records[0]) > 1)
+            let each = |record: &nvtx_tool::Record| {
+                format!("{:?} {} {:?}", record.kind, record.name, record.fields)
+            };
+            (
+                seen.records.iter().map(each).collect::<Vec<_>>(),
+                ends_after(&seen.records[0]) > 1,
+            )
         };
         assert_eq!(look(&ours), look(&traced(options, |_, _| scenario())));
         assert!(ours.is_balanced());
@@ -39,7 +49,9 @@ fn it_sends_what_the_layer_sends() {
 #[test]
 fn it_takes_a_filter() {
     let seen = capture(|| {
-        let subscriber = builder().filter(tracing_subscriber::EnvFilter::new("info")).subscriber();
+        let subscriber = builder()
+            .filter(tracing_subscriber::EnvFilter::new("info"))
+            .subscriber();
         tracing::dispatcher::with_default(&dispatch(subscriber), scenario)
     });
     assert_eq!((seen.all("child").len(), seen.all("verbose").len()), (1, 0));
@@ -47,13 +59,25 @@ fn it_takes_a_filter() {
 
 #[test]
 fn ids_join_a_span_to_its_parent() {
-    let ours = capture(|| tracing::dispatcher::with_default(&dispatch(builder().ids(true).subscriber()), scenario));
+    let ours = capture(|| {
+        tracing::dispatcher::with_default(&dispatch(builder().ids(true).subscriber()), scenario)
+    });
     for seen in [ours, traced(builder().ids(true), |_, _| scenario())] {
         let field = |name, field| seen.all(name)[0].field(field).cloned();
-        for (child, parent) in [("child", "outer"), ("adopted", "child"), ("verbose", "child")] {
-            assert!(field(child, "parent_id").is_some() && field(child, "parent_id") == field(parent, "span_id"));
+        for (child, parent) in [
+            ("child", "outer"),
+            ("adopted", "child"),
+            ("verbose", "child"),
+        ] {
+            assert!(
+                field(child, "parent_id").is_some()
+                    && field(child, "parent_id") == field(parent, "span_id")
+            );
         }
-        assert!(field("root", "parent_id").is_none() && field("root", "span_id") != field("outer", "span_id"));
+        assert!(
+            field("root", "parent_id").is_none()
+                && field("root", "span_id") != field("outer", "span_id")
+        );
     }
 }
 
@@ -64,7 +88,11 @@ fn a_stale_or_invented_id_does_nothing() {
         tracing::dispatcher::with_default(&dispatch, || {
             let stale = info_span!("closed").id().unwrap();
             let open = info_span!(parent: stale.clone(), "open");
-            for id in [stale, tracing::Id::from_u64(u64::MAX), tracing::Id::from_u64(1 << 40)] {
+            for id in [
+                stale,
+                tracing::Id::from_u64(u64::MAX),
+                tracing::Id::from_u64(1 << 40),
+            ] {
                 dispatch.enter(&id);
                 open.follows_from(id.clone());
                 assert!(!dispatch.try_close(id));
@@ -79,12 +107,22 @@ fn a_stale_or_invented_id_does_nothing() {
 fn init_is_idle_with_no_tool_and_wakes_for_a_late_recording() {
     nvtx_tests::program(|| {
         (0..2).for_each(|_| nvtx_tracing::init());
-        let is_idle = || tracing::level_filters::LevelFilter::current() == tracing::level_filters::LevelFilter::OFF;
+        let is_idle = || {
+            tracing::level_filters::LevelFilter::current()
+                == tracing::level_filters::LevelFilter::OFF
+        };
         for _ in 0..2 {
             assert!(is_idle());
             let recording = nvtx_record::start("trace").unwrap();
             scenario();
-            assert!(recording.finish().unwrap().rows.iter().any(|row| row.name == "adopted"));
+            assert!(
+                recording
+                    .finish()
+                    .unwrap()
+                    .rows
+                    .iter()
+                    .any(|row| row.name == "adopted")
+            );
         }
     })
     .run();
@@ -100,10 +138,13 @@ fn a_filter_hears_of_the_close_of_a_parent_that_waited_for_its_child() {
     }
     let (sender, closes) = std::sync::mpsc::channel();
     capture(|| {
-        tracing::dispatcher::with_default(&dispatch(builder().filter(Closes(sender)).subscriber()), || {
-            let child = info_span!("parent").in_scope(|| info_span!("child"));
-            drop(child);
-        })
+        tracing::dispatcher::with_default(
+            &dispatch(builder().filter(Closes(sender)).subscriber()),
+            || {
+                let child = info_span!("parent").in_scope(|| info_span!("child"));
+                drop(child);
+            },
+        )
     });
     assert_eq!(closes.try_iter().count(), 2);
 }
@@ -113,7 +154,10 @@ fn a_filter_hears_of_the_close_of_a_parent_that_waited_for_its_child() {
 fn spans_that_close_on_short_lived_threads_leave_memory_flat() {
     nvtx_tests::program(|| {
         nvtx_tracing::init();
-        let (_recording, text) = (nvtx_record::Options::new().ring(0).start("trace").unwrap(), "x".repeat(900));
+        let (_recording, text) = (
+            nvtx_record::Options::new().ring(0).start("trace").unwrap(),
+            "x".repeat(900),
+        );
         let peak_after = |count| {
             let spans = (0..count).map(|_| info_span!("moved", text));
             spans.for_each(|span| std::thread::spawn(|| drop(span)).join().unwrap());
@@ -128,12 +172,22 @@ fn spans_that_close_on_short_lived_threads_leave_memory_flat() {
 #[test]
 fn behind_any_filter_the_parent_is_the_nearest_span_that_is_shown() {
     let seen = capture(|| {
-        let layer = builder().ids(true).build().with_filter(tracing::level_filters::LevelFilter::INFO);
+        let layer = builder()
+            .ids(true)
+            .build()
+            .with_filter(tracing::level_filters::LevelFilter::INFO);
         let neighbour = tracing_subscriber::fmt::layer().with_writer(std::io::sink);
-        tracing::dispatcher::with_default(&dispatch(tracing_subscriber::registry().with(layer).with(neighbour)), || {
-            let hidden = info_span!("request").in_scope(|| debug_span!("hidden"));
-            info_span!("unrelated").in_scope(|| hidden.in_scope(|| info_span!("query").in_scope(|| ())));
-        })
+        tracing::dispatcher::with_default(
+            &dispatch(tracing_subscriber::registry().with(layer).with(neighbour)),
+            || {
+                let hidden = info_span!("request").in_scope(|| debug_span!("hidden"));
+                info_span!("unrelated")
+                    .in_scope(|| hidden.in_scope(|| info_span!("query").in_scope(|| ())));
+            },
+        )
     });
-    assert_eq!(seen.all("query")[0].field("parent_id"), seen.all("request")[0].field("span_id"));
+    assert_eq!(
+        seen.all("query")[0].field("parent_id"),
+        seen.all("request")[0].field("span_id")
+    );
 }

@@ -9,7 +9,9 @@ use tracing_subscriber::prelude::*;
 
 fn set_up(case: &str) {
     if case.starts_with("span") {
-        tracing_subscriber::registry().with(nvtx2::tracing::NvtxLayer::default()).init();
+        tracing_subscriber::registry()
+            .with(nvtx2::tracing::NvtxLayer::default())
+            .init();
     }
 }
 

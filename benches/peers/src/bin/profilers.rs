@@ -20,10 +20,14 @@ impl Reporter for Discard {
 
 fn set_up(case: &str) {
     match case.split('-').next() {
-        Some("tracy") if case.contains("span") => registry().with(tracing_tracy::TracyLayer::default()).init(),
+        Some("tracy") if case.contains("span") => {
+            registry().with(tracing_tracy::TracyLayer::default()).init()
+        }
         Some("chrome") => {
-            let (layer, guard) =
-                tracing_chrome::ChromeLayerBuilder::new().file("chrome.json").include_args(true).build();
+            let (layer, guard) = tracing_chrome::ChromeLayerBuilder::new()
+                .file("chrome.json")
+                .include_args(true)
+                .build();
             std::mem::forget(guard);
             registry().with(layer).init();
         }

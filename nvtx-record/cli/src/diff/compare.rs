@@ -38,11 +38,19 @@ impl Change<'_> {
 }
 
 /// Gives the changes, the largest effect first, and how many rows stayed the same.
-pub(super) fn compare<'a>(old: &'a Summary, new: &'a Summary, limit: Option<f64>) -> (Vec<Change<'a>>, usize) {
+pub(super) fn compare<'a>(
+    old: &'a Summary,
+    new: &'a Summary,
+    limit: Option<f64>,
+) -> (Vec<Change<'a>>, usize) {
     let smallest = limit.map_or(SMALLEST_CHANGE, |limit| limit.min(SMALLEST_CHANGE));
     let total = |row: &Row| row.times.map_or(0, |times| times.total);
     let (mut changes, mut unchanged) = (Vec::new(), 0);
-    for key in old.rows.keys().chain(new.rows.keys().filter(|key| !old.rows.contains_key(key))) {
+    for key in old
+        .rows
+        .keys()
+        .chain(new.rows.keys().filter(|key| !old.rows.contains_key(key)))
+    {
         let (old, new) = (old.rows.get(key), new.rows.get(key));
         let change = match (old, new) {
             (Some(old), Some(new)) => moved(old, new, smallest),
@@ -50,7 +58,13 @@ pub(super) fn compare<'a>(old: &'a Summary, new: &'a Summary, limit: Option<f64>
             (None, new) => new.map(|new| (Verdict::Appeared, total(new))),
         };
         match change {
-            Some((verdict, effect)) => changes.push(Change { key, old, new, verdict, effect }),
+            Some((verdict, effect)) => changes.push(Change {
+                key,
+                old,
+                new,
+                verdict,
+                effect,
+            }),
             None => unchanged += 1,
         }
     }
@@ -61,8 +75,13 @@ pub(super) fn compare<'a>(old: &'a Summary, new: &'a Summary, limit: Option<f64>
 fn moved(old: &Row, new: &Row, smallest: f64) -> Option<(Verdict, u64)> {
     let (before, after) = old.times.zip(new.times)?;
     let change = before.p50.abs_diff(after.p50);
-    let is_real = change as f64 > noise(before, after, old.count.min(new.count)).max(smallest * before.p50 as f64);
-    let verdict = if after.p50 > before.p50 { Verdict::Slower } else { Verdict::Faster };
+    let is_real = change as f64
+        > noise(before, after, old.count.min(new.count)).max(smallest * before.p50 as f64);
+    let verdict = if after.p50 > before.p50 {
+        Verdict::Slower
+    } else {
+        Verdict::Faster
+    };
     is_real.then(|| (verdict, change.saturating_mul(new.count)))
 }
 
@@ -86,7 +105,14 @@ mod tests {
     const MS: u64 = 1000 * US;
 
     fn verdict(count: u64, old: u64, new: u64) -> Option<Verdict> {
-        let row = |p50| Row { count, times: Some(Times { total: p50 * count, p50, p99: p50 + p50 / 5 }) };
+        let row = |p50| Row {
+            count,
+            times: Some(Times {
+                total: p50 * count,
+                p50,
+                p99: p50 + p50 / 5,
+            }),
+        };
         moved(&row(old), &row(new), SMALLEST_CHANGE).map(|(verdict, _)| verdict)
     }
 
@@ -99,10 +125,23 @@ mod tests {
             (100_000, 40, 120),
             (1000, MS, MS + 40 * US),
         ];
-        assert_eq!(noise.map(|(count, old, new)| verdict(count, old, new)), [None; 5]);
-        let real =
-            [(1, 100 * MS, 1000 * MS), (5, 10 * MS, 20 * MS), (20, 2 * MS, 2600 * US), (10_000, 20 * US, 30 * US)];
-        assert_eq!(real.map(|(count, old, new)| verdict(count, old, new)), [Some(Verdict::Slower); 4]);
-        assert_eq!(real.map(|(count, old, new)| verdict(count, new, old)), [Some(Verdict::Faster); 4]);
+        assert_eq!(
+            noise.map(|(count, old, new)| verdict(count, old, new)),
+            [None; 5]
+        );
+        let real = [
+            (1, 100 * MS, 1000 * MS),
+            (5, 10 * MS, 20 * MS),
+            (20, 2 * MS, 2600 * US),
+            (10_000, 20 * US, 30 * US),
+        ];
+        assert_eq!(
+            real.map(|(count, old, new)| verdict(count, old, new)),
+            [Some(Verdict::Slower); 4]
+        );
+        assert_eq!(
+            real.map(|(count, old, new)| verdict(count, new, old)),
+            [Some(Verdict::Faster); 4]
+        );
     }
 }

@@ -37,8 +37,10 @@ fn catch_interruptions() {
             libc::sigaction(signal, std::ptr::null(), &raw mut action);
             // Under `nohup`, a closed terminal is to end nothing.
             if signal != libc::SIGHUP || action.sa_sigaction != libc::SIG_IGN {
-                (action.sa_sigaction, action.sa_flags) =
-                    (note as *const () as libc::sighandler_t, libc::SA_RESTART | libc::SA_RESETHAND);
+                (action.sa_sigaction, action.sa_flags) = (
+                    note as *const () as libc::sighandler_t,
+                    libc::SA_RESTART | libc::SA_RESETHAND,
+                );
                 libc::sigaction(signal, &raw const action, std::ptr::null_mut());
             }
         }
@@ -46,13 +48,21 @@ fn catch_interruptions() {
 }
 
 pub(crate) fn attach(options: &Attach) -> Result<()> {
-    let settings = Settings { is_leased: true, is_late: true, ..options.recording.settings()? };
+    let settings = Settings {
+        is_leased: true,
+        is_late: true,
+        ..options.recording.settings()?
+    };
     if settings.to_text().len() >= MAX_SETTINGS_LEN {
-        return Err(format!("the names of the domains and triggers take more than {MAX_SETTINGS_LEN} bytes").into());
+        return Err(format!(
+            "the names of the domains and triggers take more than {MAX_SETTINGS_LEN} bytes"
+        )
+        .into());
     }
     let targets = Targets::new(&options.outputs, options.process)?;
     let process = Process::open(options.process)?;
-    let refusal = |cause: &dyn std::fmt::Display| format!("cannot attach to process {}: {cause}", process.id);
+    let refusal =
+        |cause: &dyn std::fmt::Display| format!("cannot attach to process {}: {cause}", process.id);
     let clients = client::find(&process)?;
     if clients.is_empty() {
         return Err(refusal(&NOT_OURS).into());
@@ -61,14 +71,27 @@ pub(crate) fn attach(options: &Attach) -> Result<()> {
     system::survive_file_size_limit();
     catch_interruptions();
     let folder = prepare(targets.trace.path())?;
-    let mut session = Session { options, settings, folder: &folder, clients, taps: Vec::new(), refusal: None };
+    let mut session = Session {
+        options,
+        settings,
+        folder: &folder,
+        clients,
+        taps: Vec::new(),
+        refusal: None,
+    };
     if let Err(cause) = session.begin(&process) {
         let _ = std::fs::remove_dir_all(&folder);
         return Err(refusal(&cause).into());
     }
     // What was saved before a failure is still converted.
     let is_whole = session.record(targets.trace.path()).map_err(say).is_ok();
-    if !output::convert_own(&folder, &targets, &Occasion::Live, options.recording.keep_log) || !is_whole {
+    if !output::convert_own(
+        &folder,
+        &targets,
+        &Occasion::Live,
+        options.recording.keep_log,
+    ) || !is_whole
+    {
         std::process::exit(FAILED);
     }
     Ok(())
@@ -109,12 +132,17 @@ impl Session<'_> {
         }
         let (began, timeout) = (Instant::now(), self.options.timeout);
         while self.taps.is_empty() {
-            let is_waiting = self.clients.iter().any(Client::is_waiting) && began.elapsed() < timeout;
+            let is_waiting =
+                self.clients.iter().any(Client::is_waiting) && began.elapsed() < timeout;
             match &self.refusal {
-                _ if IS_INTERRUPTED.load(Relaxed) => return Err("interrupted before it reached an NVTX call".into()),
+                _ if IS_INTERRUPTED.load(Relaxed) => {
+                    return Err("interrupted before it reached an NVTX call".into());
+                }
                 _ if is_waiting => {}
                 Some(refusal) => return Err(refusal.clone().into()),
-                None if process.is_stopped() => return Err("it is stopped: continue it, and try again".into()),
+                None if process.is_stopped() => {
+                    return Err("it is stopped: continue it, and try again".into());
+                }
                 None => {
                     return Err(format!(
                         "it reached no NVTX call within {timeout:?}. Give it work to do, or a longer --timeout. \
@@ -126,8 +154,13 @@ impl Session<'_> {
             std::thread::sleep(FAST_POLL);
             self.advance_clients()?;
         }
-        let until =
-            self.options.recording.duration.map_or("until Ctrl-C".into(), |duration| format!("for {duration:?}"));
+        let until = self
+            .options
+            .recording
+            .duration
+            .map_or("until Ctrl-C".into(), |duration| {
+                format!("for {duration:?}")
+            });
         say(format_args!("recording process {} {until}", process.id));
         if self.clients.iter().any(Client::is_switched_off) {
             say(
@@ -138,13 +171,30 @@ impl Session<'_> {
     }
 
     fn advance_clients(&mut self) -> Result<()> {
-        for (index, client) in self.clients.iter_mut().enumerate().filter(|(_, client)| client.is_waiting()) {
+        for (index, client) in self
+            .clients
+            .iter_mut()
+            .enumerate()
+            .filter(|(_, client)| client.is_waiting())
+        {
             match client.advance(&self.settings) {
                 Ok(None) => {}
                 Ok(Some(begun)) => {
-                    let path = self.folder.join(format!("{}-{index}.log", self.options.process));
-                    let drain = self.settings.ring.is_none().then(|| Drain::new(&begun.log, &path)).transpose()?;
-                    self.taps.push(Tap { client: index, begun, path, drain });
+                    let path = self
+                        .folder
+                        .join(format!("{}-{index}.log", self.options.process));
+                    let drain = self
+                        .settings
+                        .ring
+                        .is_none()
+                        .then(|| Drain::new(&begun.log, &path))
+                        .transpose()?;
+                    self.taps.push(Tap {
+                        client: index,
+                        begun,
+                        path,
+                        drain,
+                    });
                 }
                 Err(refusal) => {
                     client.give_up();
@@ -160,8 +210,11 @@ impl Session<'_> {
         let mut triggers = Triggers::new(&self.options.recording, trace);
         let recorded = self.record_until_stopped(&mut triggers);
         self.clients.iter_mut().for_each(Client::give_up);
-        let (logs, mut drains): (Vec<_>, Vec<_>) =
-            self.taps.iter_mut().map(|tap| (&tap.begun.log, &mut tap.drain)).unzip();
+        let (logs, mut drains): (Vec<_>, Vec<_>) = self
+            .taps
+            .iter_mut()
+            .map(|tap| (&tap.begun.log, &mut tap.drain))
+            .unzip();
         watch::finish(&logs, || {
             for (log, drain) in logs.iter().zip(&mut drains) {
                 log.renew_lease();
@@ -171,23 +224,41 @@ impl Session<'_> {
         });
         self.look_at_triggers(&mut triggers);
         let mut saved = Ok(());
-        for Tap { client, begun: Begun { log, file }, path, drain } in self.taps {
+        for Tap {
+            client,
+            begun: Begun { log, file },
+            path,
+            drain,
+        } in self.taps
+        {
             saved = saved.and(drain.map_or_else(|| log.copy_to(&path), |drain| drain.finish(&log)));
             memory_file::free_after(&file, HEADER_SIZE);
             log.end();
-            let _ = self.clients[client].is_there().then(|| self.clients[client].knock());
+            let _ = self.clients[client]
+                .is_there()
+                .then(|| self.clients[client].knock());
         }
         triggers.finish();
         recorded.and(saved.map_err(Into::into))
     }
 
     fn record_until_stopped(&mut self, triggers: &mut Triggers<'_>) -> Result<()> {
-        let (began, duration) = (Instant::now(), self.options.recording.duration.unwrap_or(Duration::MAX));
+        let (began, duration) = (
+            Instant::now(),
+            self.options.recording.duration.unwrap_or(Duration::MAX),
+        );
         while began.elapsed() < duration && !IS_INTERRUPTED.load(Relaxed) {
             let mut was_busy = false;
-            for Tap { begun: Begun { log, .. }, drain, .. } in &mut self.taps {
+            for Tap {
+                begun: Begun { log, .. },
+                drain,
+                ..
+            } in &mut self.taps
+            {
                 log.renew_lease();
-                was_busy |= drain.as_mut().map_or(Ok(false), |drain| drain.take_full_chunks(log))?;
+                was_busy |= drain
+                    .as_mut()
+                    .map_or(Ok(false), |drain| drain.take_full_chunks(log))?;
             }
             if let Some(reason) = self.reason_to_stop() {
                 say(reason);
@@ -195,30 +266,50 @@ impl Session<'_> {
             }
             self.look_at_triggers(triggers);
             self.advance_clients()?;
-            std::thread::sleep(duration.saturating_sub(began.elapsed()).min(if was_busy { FAST_POLL } else { POLL }));
+            std::thread::sleep(duration.saturating_sub(began.elapsed()).min(if was_busy {
+                FAST_POLL
+            } else {
+                POLL
+            }));
         }
         Ok(())
     }
 
     fn reason_to_stop(&self) -> Option<&'static str> {
-        let is_full = |tap: &Tap| tap.drain.as_ref().is_some_and(|drain| drain.size() >= self.settings.max_bytes);
+        let is_full = |tap: &Tap| {
+            tap.drain
+                .as_ref()
+                .is_some_and(|drain| drain.size() >= self.settings.max_bytes)
+        };
         match () {
             () if !self.clients.iter().any(Client::is_there) => Some("the program has ended"),
-            () if self.taps.iter().any(is_full) => Some("the log has reached the size limit, which --max-size sets"),
-            () if self.taps.iter().all(|tap| tap.begun.log.is_over()) => {
-                Some("the program has ended the recording, because this command stood still for over two seconds")
+            () if self.taps.iter().any(is_full) => {
+                Some("the log has reached the size limit, which --max-size sets")
             }
+            () if self.taps.iter().all(|tap| tap.begun.log.is_over()) => Some(
+                "the program has ended the recording, because this command stood still for over two seconds",
+            ),
             () => None,
         }
     }
 
     fn look_at_triggers(&self, triggers: &mut Triggers<'_>) {
-        let taps = self.taps.iter().filter(|_| !self.settings.triggers.is_empty());
-        if let Some(what) = taps.filter_map(|tap| triggers.look_at(&tap.path, &tap.begun.log)).last() {
+        let taps = self
+            .taps
+            .iter()
+            .filter(|_| !self.settings.triggers.is_empty());
+        if let Some(what) = taps
+            .filter_map(|tap| triggers.look_at(&tap.path, &tap.begun.log))
+            .last()
+        {
             let copy = |folder: &Path, tap: &Tap| {
-                tap.begun.log.copy_to(&folder.join(tap.path.file_name().unwrap_or_default()))
+                tap.begun
+                    .log
+                    .copy_to(&folder.join(tap.path.file_name().unwrap_or_default()))
             };
-            triggers.save(what, |folder| Ok(self.taps.iter().try_for_each(|tap| copy(folder, tap))?));
+            triggers.save(what, |folder| {
+                Ok(self.taps.iter().try_for_each(|tap| copy(folder, tap))?)
+            });
         }
     }
 }

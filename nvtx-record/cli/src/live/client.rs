@@ -41,9 +41,14 @@ pub(super) struct Begun {
 pub(super) fn find(process: &Process) -> Result<Vec<Client<'_>>> {
     // A file of data, such as a model's weights, has no code. Reading it would load it into the program.
     let mappings = process.mappings()?;
-    let with_code: HashSet<_> =
-        mappings.iter().filter(|part| part.permissions.contains('x')).map(|part| part.inode).collect();
-    let is_data = |part: &&Mapping| part.permissions == "rw-p" && part.inode != 0 && with_code.contains(&part.inode);
+    let with_code: HashSet<_> = mappings
+        .iter()
+        .filter(|part| part.permissions.contains('x'))
+        .map(|part| part.inode)
+        .collect();
+    let is_data = |part: &&Mapping| {
+        part.permissions == "rw-p" && part.inode != 0 && with_code.contains(&part.inode)
+    };
     let mut data: Vec<_> = mappings.iter().filter(is_data).collect();
     data.sort_by_key(|mapping| mapping.end.saturating_sub(mapping.start));
     let (mut clients, mut buffer, mut left) = (Vec::new(), vec![0; 1 << 20], MAX_SEARCHED);
@@ -52,7 +57,9 @@ pub(super) fn find(process: &Process) -> Result<Vec<Client<'_>>> {
         left -= searched;
         for start in (mapping.start..mapping.start + searched).step_by(buffer.len()) {
             let len = (mapping.end - start).min(buffer.len() as u64) as usize;
-            let Ok(len) = process.memory.read_at(&mut buffer[..len], start) else { break };
+            let Ok(len) = process.memory.read_at(&mut buffer[..len], start) else {
+                break;
+            };
             let blocks = (start..)
                 .step_by(16)
                 .zip(buffer[..len].as_chunks::<16>().0)
@@ -64,7 +71,11 @@ pub(super) fn find(process: &Process) -> Result<Vec<Client<'_>>> {
                 log: None,
                 first_refused: OnceCell::new(),
             });
-            clients.extend(found.filter(Client::is_genuine).take(64_usize.saturating_sub(clients.len())));
+            clients.extend(
+                found
+                    .filter(Client::is_genuine)
+                    .take(64_usize.saturating_sub(clients.len())),
+            );
         }
     }
     Ok(clients)
@@ -72,13 +83,22 @@ pub(super) fn find(process: &Process) -> Result<Vec<Client<'_>>> {
 
 impl Client<'_> {
     fn read(&self, member: usize) -> Option<u32> {
-        self.process.read(self.address + member as u64).map(u32::from_ne_bytes)
+        self.process
+            .read(self.address + member as u64)
+            .map(u32::from_ne_bytes)
     }
 
     fn write(&self, member: usize, bytes: &[u8]) -> Result<()> {
-        let written = self.process.memory.write_all_at(bytes, self.address + member as u64);
+        let written = self
+            .process
+            .memory
+            .write_all_at(bytes, self.address + member as u64);
         written.map_err(|error| {
-            if self.is_there() { format!("cannot write to its memory: {error}").into() } else { ENDED.into() }
+            if self.is_there() {
+                format!("cannot write to its memory: {error}").into()
+            } else {
+                ENDED.into()
+            }
         })
     }
 
@@ -109,7 +129,10 @@ impl Client<'_> {
             );
         }
         self.check(self.read(offset_of!(Control, obstacle)))?;
-        self.write(offset_of!(Control, process), &self.process.own_id().to_ne_bytes())?;
+        self.write(
+            offset_of!(Control, process),
+            &self.process.own_id().to_ne_bytes(),
+        )?;
         self.ask(attachment << 8 | control::PREPARE)
     }
 
@@ -130,7 +153,10 @@ impl Client<'_> {
     /// Takes back a request that is unanswered, so that it has no effect later, and has the program
     /// close any files that it made for us.
     pub(super) fn give_up(&mut self) {
-        if self.is_waiting() && self.is_there() && self.read(offset_of!(Control, request)) == Some(self.request) {
+        if self.is_waiting()
+            && self.is_there()
+            && self.read(offset_of!(Control, request)) == Some(self.request)
+        {
             let _ = self.ask(self.request & !0xFF | control::CANCEL);
         }
         self.request = 0;
@@ -143,8 +169,8 @@ impl Client<'_> {
     /// Takes the next step if the program has answered. Gives the recording once that has begun.
     pub(super) fn advance(&mut self, settings: &Settings) -> Result<Option<Begun>> {
         let request = std::mem::take(&mut self.request);
-        let [answered, latest] =
-            [offset_of!(Control, answered), offset_of!(Control, request)].map(|member| self.read(member));
+        let [answered, latest] = [offset_of!(Control, answered), offset_of!(Control, request)]
+            .map(|member| self.read(member));
         match (answered.filter(|_| self.is_there()), latest) {
             (None, _) => return Err(ENDED.into()),
             // A program times a lease from when it sees it, so that of a killed command may have just begun.
@@ -152,7 +178,9 @@ impl Client<'_> {
                 std::thread::sleep(LEASE_PATIENCE / 25);
                 return self.ask(request.wrapping_add(1 << 8)).map(|()| None);
             }
-            (Some(answered), _) if answered == request => self.check(self.read(offset_of!(Control, result)))?,
+            (Some(answered), _) if answered == request => {
+                self.check(self.read(offset_of!(Control, result)))?
+            }
             (_, Some(latest)) if latest != request => self.check(Some(control::OTHER_COMMAND))?,
             _ => {
                 self.request = request;
@@ -162,16 +190,25 @@ impl Client<'_> {
         let Some(file) = self.log.take() else {
             // Whatever goes wrong, the program is then asked to close its files.
             self.request = request;
-            self.log =
-                Some(self.fill_files(settings).map_err(|error| format!("cannot hand it the recorder: {error}"))?);
+            self.log = Some(
+                self.fill_files(settings)
+                    .map_err(|error| format!("cannot hand it the recorder: {error}"))?,
+            );
             return self.ask(request & !0xFF | control::BEGIN).map(|()| None);
         };
         let name = format!("the log of process {}", self.process.id);
-        Ok(Some(Begun { log: LiveLog::inside(file.try_clone()?, name.as_ref(), 0, file.metadata()?.len())?, file }))
+        Ok(Some(Begun {
+            log: LiveLog::inside(file.try_clone()?, name.as_ref(), 0, file.metadata()?.len())?,
+            file,
+        }))
     }
 
     fn may_be_left_over(&self) -> bool {
-        let has_leased_log = || self.process.mappings().is_ok_and(|all| all.iter().any(Mapping::is_leased_log));
+        let has_leased_log = || {
+            self.process
+                .mappings()
+                .is_ok_and(|all| all.iter().any(Mapping::is_leased_log))
+        };
         self.log.is_none()
             && self.read(offset_of!(Control, result)) == Some(control::RECORDING)
             && self.first_refused.get_or_init(Instant::now).elapsed() < LEASE_PATIENCE
@@ -195,7 +232,9 @@ impl Client<'_> {
 
     /// Turns what the program says stands in the way into its cause and remedy.
     fn check(&self, result: Option<u32>) -> Result<()> {
-        let error = || io::Error::from_raw_os_error(self.read(offset_of!(Control, error)).unwrap_or(0) as i32);
+        let error = || {
+            io::Error::from_raw_os_error(self.read(offset_of!(Control, error)).unwrap_or(0) as i32)
+        };
         Err(match result.ok_or(ENDED)? {
             control::NO_OBSTACLE => return Ok(()),
             control::OTHER_TOOL => "another NVTX tool, such as Nsight Systems, has its events: use that one, or start the program without it".into(),
@@ -219,12 +258,20 @@ impl Client<'_> {
 
     /// The loader's words, as text that cannot act on the terminal.
     fn message(&self) -> String {
-        let bytes: [u8; 180] =
-            self.process.read(self.address + offset_of!(Control, message) as u64).unwrap_or([0; 180]);
+        let bytes: [u8; 180] = self
+            .process
+            .read(self.address + offset_of!(Control, message) as u64)
+            .unwrap_or([0; 180]);
         bytes
             .iter()
             .take_while(|&&byte| byte != 0)
-            .map(|&byte| if matches!(byte, b' '..=b'~') { byte.into() } else { '?' })
+            .map(|&byte| {
+                if matches!(byte, b' '..=b'~') {
+                    byte.into()
+                } else {
+                    '?'
+                }
+            })
             .collect()
     }
 }

@@ -26,7 +26,13 @@ pub(crate) fn exit_as(status: ExitStatus) -> ! {
     if let Some(signal) = status.signal() {
         // SAFETY: these calls take only numbers. A core of ours would replace the program's.
         unsafe {
-            libc::setrlimit(libc::RLIMIT_CORE, &libc::rlimit { rlim_cur: 0, rlim_max: 0 });
+            libc::setrlimit(
+                libc::RLIMIT_CORE,
+                &libc::rlimit {
+                    rlim_cur: 0,
+                    rlim_max: 0,
+                },
+            );
             libc::signal(signal, libc::SIG_DFL);
         }
         signal_set::raise_unblocked(signal);
@@ -36,18 +42,29 @@ pub(crate) fn exit_as(status: ExitStatus) -> ! {
 
 /// Makes the folder, or checks that the one there is the user's alone.
 pub(crate) fn make_private_folder(folder: &Path) -> io::Result<()> {
-    std::fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    std::fs::DirBuilder::new()
+        .recursive(true)
+        .mode(0o700)
+        .create(folder)?;
     let metadata = folder.symlink_metadata()?;
     // SAFETY: the call takes nothing.
-    if !metadata.is_dir() || metadata.uid() != unsafe { libc::geteuid() } || metadata.mode() & 0o077 != 0 {
-        return Err(io::Error::other("it is not private to you: name a new folder, or one of yours with mode 700"));
+    if !metadata.is_dir()
+        || metadata.uid() != unsafe { libc::geteuid() }
+        || metadata.mode() & 0o077 != 0
+    {
+        return Err(io::Error::other(
+            "it is not private to you: name a new folder, or one of yours with mode 700",
+        ));
     }
     Ok(())
 }
 
 /// The folders to try for one run's copy of the library, best first.
 pub(crate) fn places_for_code(log: &Path) -> Vec<std::path::PathBuf> {
-    [std::env::temp_dir(), log.into()].into_iter().filter(|folder| allows_code(folder)).collect()
+    [std::env::temp_dir(), log.into()]
+        .into_iter()
+        .filter(|folder| allows_code(folder))
+        .collect()
 }
 
 /// False for a file system that is mounted `noexec`.
@@ -56,7 +73,9 @@ fn allows_code(folder: &Path) -> bool {
     const NO_CODE: libc::c_ulong = libc::ST_NOEXEC;
     #[cfg(not(target_os = "linux"))]
     const NO_CODE: libc::c_ulong = 0;
-    let Ok(folder) = CString::new(folder.as_os_str().as_bytes()) else { return false };
+    let Ok(folder) = CString::new(folder.as_os_str().as_bytes()) else {
+        return false;
+    };
     // SAFETY: a zeroed `statvfs` is valid, and the call only writes to it.
     unsafe {
         let mut about: libc::statvfs = std::mem::zeroed();

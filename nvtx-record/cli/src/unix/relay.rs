@@ -14,7 +14,10 @@ static WAS_SIGPIPE_IGNORED: AtomicBool = AtomicBool::new(false);
 
 /// Rust ignores `SIGPIPE` before `main` begins, so what we were given has to be read earlier than that.
 #[used]
-#[cfg_attr(target_vendor = "apple", unsafe(link_section = "__DATA,__mod_init_func"))]
+#[cfg_attr(
+    target_vendor = "apple",
+    unsafe(link_section = "__DATA,__mod_init_func")
+)]
 #[cfg_attr(not(target_vendor = "apple"), unsafe(link_section = ".init_array"))]
 static NOTE_SIGPIPE: extern "C" fn() = {
     extern "C" fn note() {
@@ -31,14 +34,21 @@ static NOTE_SIGPIPE: extern "C" fn() = {
 
 /// Runs the program, and passes on the signals that we get meanwhile. `started` is given its id once it runs.
 /// This process must have no other thread yet.
-pub(crate) fn run_to_end(command: &mut Command, started: impl FnOnce(u32)) -> io::Result<ExitStatus> {
+pub(crate) fn run_to_end(
+    command: &mut Command,
+    started: impl FnOnce(u32),
+) -> io::Result<ExitStatus> {
     // The terminal stops a whole job with these two, and we are to stop with it.
     let relayed = SignalSet::all_but(&[libc::SIGTTIN, libc::SIGTTOU]);
     let old_mask = relayed.mask(libc::SIG_BLOCK);
     // If this stayed ignored, the kernel would discard the program's status.
     // SAFETY: the call takes only numbers.
     let old_sigchld = unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
-    let old_sigpipe = if WAS_SIGPIPE_IGNORED.load(Relaxed) { libc::SIG_IGN } else { libc::SIG_DFL };
+    let old_sigpipe = if WAS_SIGPIPE_IGNORED.load(Relaxed) {
+        libc::SIG_IGN
+    } else {
+        libc::SIG_DFL
+    };
     // SAFETY: these calls may be made between `fork` and `exec`.
     unsafe {
         command.pre_exec(move || {
@@ -72,7 +82,10 @@ impl Relay {
             if let Some(status) = self.program.try_wait()? {
                 return Ok(status);
             }
-            if let Some(signal) = relayed.take().filter(|signal| signal.number != libc::SIGCHLD) {
+            if let Some(signal) = relayed
+                .take()
+                .filter(|signal| signal.number != libc::SIGCHLD)
+            {
                 self.pass_on(signal);
             }
         }
@@ -91,7 +104,13 @@ impl Relay {
     }
 
     fn was_sent_to_group(&mut self, signal: Signal) -> bool {
-        let Some(witness) = self.witness.as_mut().filter(|witness| !witness.is_stopped()) else { return false };
+        let Some(witness) = self
+            .witness
+            .as_mut()
+            .filter(|witness| !witness.is_stopped())
+        else {
+            return false;
+        };
         let Some(has_got) = witness.has_got(signal.number) else {
             self.witness = None;
             return false;

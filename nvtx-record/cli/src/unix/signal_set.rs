@@ -31,7 +31,10 @@ impl SignalSet {
         // SAFETY: the calls write only the set.
         Self::made_by(|set| unsafe {
             libc::sigfillset(set);
-            signals.iter().map(|&signal| libc::sigdelset(set, signal)).sum()
+            signals
+                .iter()
+                .map(|&signal| libc::sigdelset(set, signal))
+                .sum()
         })
     }
 
@@ -48,7 +51,10 @@ impl SignalSet {
         unsafe {
             let mut info: libc::siginfo_t = std::mem::zeroed();
             let number = libc::sigwaitinfo(&raw const self.0, &raw mut info);
-            (number > 0).then(|| Signal { number, value: (info.si_code == libc::SI_QUEUE).then(|| info.si_value()) })
+            (number > 0).then(|| Signal {
+                number,
+                value: (info.si_code == libc::SI_QUEUE).then(|| info.si_value()),
+            })
         }
     }
 
@@ -56,7 +62,8 @@ impl SignalSet {
     pub(super) fn take(&self) -> Option<Signal> {
         let mut number = 0;
         // SAFETY: the call reads the set and writes the number.
-        (unsafe { libc::sigwait(&raw const self.0, &raw mut number) } == 0).then_some(Signal { number })
+        (unsafe { libc::sigwait(&raw const self.0, &raw mut number) } == 0)
+            .then_some(Signal { number })
     }
 }
 

@@ -38,7 +38,10 @@ impl Witness {
     /// Whether it has got this signal since it was last asked. `None` if it does not answer.
     pub(super) fn has_got(&mut self, signal: c_int) -> Option<bool> {
         let mut answer = [0];
-        self.socket.write_all(&[signal as u8]).and_then(|()| self.socket.read_exact(&mut answer)).ok()?;
+        self.socket
+            .write_all(&[signal as u8])
+            .and_then(|()| self.socket.read_exact(&mut answer))
+            .ok()?;
         Some(answer == [1])
     }
 
@@ -48,7 +51,13 @@ impl Witness {
         unsafe {
             let mut info: libc::siginfo_t = std::mem::zeroed();
             let options = libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT;
-            libc::waitid(libc::P_PID, self.process as libc::id_t, &raw mut info, options) == 0 && info.si_pid() != 0
+            libc::waitid(
+                libc::P_PID,
+                self.process as libc::id_t,
+                &raw mut info,
+                options,
+            ) == 0
+                && info.si_pid() != 0
         }
     }
 }
@@ -94,13 +103,18 @@ fn take_another_name() {
         libc::prctl(libc::PR_SET_NAME, NAME.as_ptr());
         let (start, mut len) = (program_invocation_name, 0);
         for argument in &arguments {
-            if std::ffi::CStr::from_ptr(start.add(len).cast()).to_bytes() != argument.as_encoded_bytes() {
+            if std::ffi::CStr::from_ptr(start.add(len).cast()).to_bytes()
+                != argument.as_encoded_bytes()
+            {
                 break;
             }
             len += argument.len() + 1;
         }
         start.write_bytes(0, len);
-        start.copy_from(NAME.as_ptr().cast(), NAME.count_bytes().min(len.saturating_sub(1)));
+        start.copy_from(
+            NAME.as_ptr().cast(),
+            NAME.count_bytes().min(len.saturating_sub(1)),
+        );
     }
 }
 

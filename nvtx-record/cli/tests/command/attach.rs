@@ -14,14 +14,27 @@ fn a_program_is_recorded_again_and_again_and_is_idle_in_between() {
         nvtx::name_thread!("named early");
         repeat(|| {
             nvtx::plain::scope("waiting", || std::thread::sleep(Duration::from_millis(5)));
-            std::fs::write(if nvtx::is_attached() { "attached" } else { "idle" }, "").unwrap();
+            std::fs::write(
+                if nvtx::is_attached() {
+                    "attached"
+                } else {
+                    "idle"
+                },
+                "",
+            )
+            .unwrap();
         })
     });
     let running = Running::start(&program);
     for _ in 0..3 {
         running.assert_records("waiting");
         assert_eq!(summary(&program)["notes"], serde_json::json!([]));
-        assert!(std::fs::read(program.path("nvtx.pftrace")).unwrap().windows(11).any(|text| text == b"named early"));
+        assert!(
+            std::fs::read(program.path("nvtx.pftrace"))
+                .unwrap()
+                .windows(11)
+                .any(|text| text == b"named early")
+        );
         std::fs::remove_file(program.path("idle")).unwrap();
         wait_until(|| program.path("idle").exists() && !running.has_log_mapped());
     }
@@ -39,7 +52,10 @@ fn ctrl_c_or_the_programs_death_ends_it_with_a_trace() {
         } else {
             running.signal(libc::SIGKILL)
         }
-        assert!(attached.child.wait().unwrap().success() && row(&program, "tick")["count"].as_u64() > Some(0));
+        assert!(
+            attached.child.wait().unwrap().success()
+                && row(&program, "tick")["count"].as_u64() > Some(0)
+        );
         std::fs::remove_file(program.path("summary.json")).unwrap();
     }
 }
@@ -80,7 +96,9 @@ fn a_program_that_asks_before_each_event_or_makes_none_is_freed_too() {
 #[test]
 fn a_program_with_only_spans_needs_one_line() {
     let program = program(|| {
-        tracing_subscriber::registry().with(nvtx_tracing::layer()).init();
+        tracing_subscriber::registry()
+            .with(nvtx_tracing::layer())
+            .init();
         nvtx_tracing::allow_attach();
         repeat(|| tracing::info_span!("span").in_scope(|| ()))
     });
@@ -92,11 +110,25 @@ fn a_program_with_only_spans_needs_one_line() {
 fn c_code_on_our_library_keeps_the_domains_and_strings_that_it_made_before() {
     let program = program(|| unsafe {
         let library = library("nvToolsExt");
-        let domain = function::<extern "C" fn(*const c_char) -> usize>(&library, c"nvtxDomainCreateA")(c"c".as_ptr());
-        let register = function::<extern "C" fn(usize, *const c_char) -> usize>(&library, c"nvtxDomainRegisterStringA");
+        let domain = function::<extern "C" fn(*const c_char) -> usize>(
+            &library,
+            c"nvtxDomainCreateA",
+        )(c"c".as_ptr());
+        let register = function::<extern "C" fn(usize, *const c_char) -> usize>(
+            &library,
+            c"nvtxDomainRegisterStringA",
+        );
         // The version and size, no category, colour or payload, and a registered message.
-        let attributes = [48 << 16 | 3, 0, 0, 0, 3, register(domain, c"registered".as_ptr()) as u64];
-        let push = function::<extern "C" fn(usize, &[u64; 6]) -> i32>(&library, c"nvtxDomainRangePushEx");
+        let attributes = [
+            48 << 16 | 3,
+            0,
+            0,
+            0,
+            3,
+            register(domain, c"registered".as_ptr()) as u64,
+        ];
+        let push =
+            function::<extern "C" fn(usize, &[u64; 6]) -> i32>(&library, c"nvtxDomainRangePushEx");
         let pop = function::<extern "C" fn(usize) -> i32>(&library, c"nvtxDomainRangePop");
         repeat(|| _ = (push(domain, &attributes), pop(domain), tick()))
     });
@@ -116,7 +148,14 @@ fn a_snapshot_and_a_trigger_save_a_ring_while_it_is_written() {
         })
     });
     let running = Running::start(&program);
-    let mut attached = running.attached(&["--ring", "1M", "--trigger", "read@io>0.5s", "-o", "ring.pftrace"]);
+    let mut attached = running.attached(&[
+        "--ring",
+        "1M",
+        "--trigger",
+        "read@io>0.5s",
+        "-o",
+        "ring.pftrace",
+    ]);
     std::fs::write(program.path("stall"), "").unwrap();
     wait_until(|| program.path("ring-trigger-1.pftrace").exists());
     running.command("snapshot", &[]).run();
@@ -136,34 +175,61 @@ fn a_snapshot_and_a_trigger_save_a_ring_while_it_is_written() {
 fn hundreds_of_attachments_leave_whole_traces_while_threads_start_exit_and_fork() {
     let program = program(|| {
         let fork = || nvtx_tests::in_fork(busy::annotate);
-        busy::beside_threads([busy::in_new_thread, busy::flip_switch, fork], || repeat(busy::annotate))
+        busy::beside_threads([busy::in_new_thread, busy::flip_switch, fork], || {
+            repeat(busy::annotate)
+        })
     });
     let mut running = Running::start(&program);
     let descriptors = running.descriptors();
     for round in 0..200 {
-        running.command("attach", &["--duration", "3ms"]).args(&["--ring", "256K"][..round % 2 * 2]).run();
+        running
+            .command("attach", &["--duration", "3ms"])
+            .args(&["--ring", "256K"][..round % 2 * 2])
+            .run();
         let summary = summary(&program);
         let list = |key: &str| summary[key].as_array().unwrap().iter();
         busy::assert_whole(
-            list("rows").map(|row| (row["name"].as_str().unwrap(), row["count"].as_u64().unwrap())),
-            list("open").map(|open| (open["thread"].as_u64().unwrap() as u32, open["name"].as_str().unwrap())),
+            list("rows").map(|row| {
+                (
+                    row["name"].as_str().unwrap(),
+                    row["count"].as_u64().unwrap(),
+                )
+            }),
+            list("open").map(|open| {
+                (
+                    open["thread"].as_u64().unwrap() as u32,
+                    open["name"].as_str().unwrap(),
+                )
+            }),
             &list("notes").map(Value::to_string).collect::<Vec<_>>(),
         );
     }
     running.assert_records("mark");
     wait_until(|| !running.has_log_mapped());
-    assert_eq!((running.child.try_wait().unwrap(), running.descriptors()), (None, descriptors));
+    assert_eq!(
+        (running.child.try_wait().unwrap(), running.descriptors()),
+        (None, descriptors)
+    );
 }
 
 #[test]
 #[ignore = "needs root, unshare, setpriv and strip"]
 fn a_privileged_process_attaches_to_a_stripped_program_of_another_user_in_a_read_only_container() {
     let server = Program::host("sh");
-    server.beside(["strip", "-o", "server"]).args([example("server")]).run();
+    server
+        .beside(["strip", "-o", "server"])
+        .args([example("server")])
+        .run();
     server.beside(["chmod", "755", "."]).run();
     let script = "mount -o remount,bind,ro / && mount -t tmpfs -o ro none /dev/shm && ! touch x && \
         exec setpriv --reuid 65534 --regid 65534 --clear-groups ./server 60";
-    let contained = server.args(["-c", script]).under(["unshare", "--mount", "--pid", "--fork", "--mount-proc"]);
+    let contained = server.args(["-c", script]).under([
+        "unshare",
+        "--mount",
+        "--pid",
+        "--fork",
+        "--mount-proc",
+    ]);
     let mut running = Running::until(&contained, "serving as process 1\n");
     running.choose_child();
     (0..2).for_each(|_| _ = running.assert_records("request"));
@@ -174,14 +240,34 @@ fn a_privileged_process_attaches_to_a_stripped_program_of_another_user_in_a_read
 fn a_privileged_process_runs_the_manuals_commands_and_finds_the_stall() {
     let page = include_str!("../../../../docs/production.md");
     let walk = page.split("\n## ").next().unwrap();
-    let commands = walk.split("```sh\n").skip(1).map(|block| block.split("```").next().unwrap());
-    let script = commands.collect::<String>().replace("cargo build --example server\n", "");
-    let script = script.replace("target/debug/examples/server", example("server").to_str().unwrap());
-    let path = format!("{}:{}", binary("nvtx-record").parent().unwrap().display(), std::env::var("PATH").unwrap());
-    let shell = Program::host("bash").args(["-ec", &script]).env("PATH", path);
+    let commands = walk
+        .split("```sh\n")
+        .skip(1)
+        .map(|block| block.split("```").next().unwrap());
+    let script = commands
+        .collect::<String>()
+        .replace("cargo build --example server\n", "");
+    let script = script.replace(
+        "target/debug/examples/server",
+        example("server").to_str().unwrap(),
+    );
+    let path = format!(
+        "{}:{}",
+        binary("nvtx-record").parent().unwrap().display(),
+        std::env::var("PATH").unwrap()
+    );
+    let shell = Program::host("bash")
+        .args(["-ec", &script])
+        .env("PATH", path);
     let outcome = shell.run();
-    assert!(outcome.stdout.contains("  reload model") && outcome.stderr.contains("saved slow-trigger-1.pftrace"));
     assert!(
-        std::fs::read(shell.path("slow-trigger-1.pftrace")).unwrap().windows(12).any(|text| text == b"reload model")
+        outcome.stdout.contains("  reload model")
+            && outcome.stderr.contains("saved slow-trigger-1.pftrace")
+    );
+    assert!(
+        std::fs::read(shell.path("slow-trigger-1.pftrace"))
+            .unwrap()
+            .windows(12)
+            .any(|text| text == b"reload model")
     );
 }

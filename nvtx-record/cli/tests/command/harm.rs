@@ -8,8 +8,20 @@ fn run_case(case: &str) -> (String, Vec<String>) {
     let program = Program::new(c_fixture("harm")).args([case]);
     let outcome = recorded(&program, &[]).run();
     let notes = summary(&program)["notes"].as_array().unwrap().clone();
-    assert!(notes.iter().all(|note| note.as_str().unwrap().contains("invalid text")), "{case}: {}", outcome.stderr);
-    (outcome.stdout, rows(&program).into_iter().filter(|row| row != "10 first@").collect())
+    assert!(
+        notes
+            .iter()
+            .all(|note| note.as_str().unwrap().contains("invalid text")),
+        "{case}: {}",
+        outcome.stderr
+    );
+    (
+        outcome.stdout,
+        rows(&program)
+            .into_iter()
+            .filter(|row| row != "10 first@")
+            .collect(),
+    )
 }
 
 #[test]
@@ -22,15 +34,28 @@ fn no_program_is_harmed_and_none_of_its_events_is_lost() {
         ("descriptors", &["105000 work@"]),
         ("_Fork", &["20000 child@", "20000 parent@"]),
     ];
-    exact.into_iter().for_each(|(case, expected)| assert_eq!(run_case(case).1, expected, "{case}"));
+    exact
+        .into_iter()
+        .for_each(|(case, expected)| assert_eq!(run_case(case).1, expected, "{case}"));
     // These make a number of events that depends on their timing. The rest is a multiple of their step.
-    let steps = [("cancel", "work", 100_000), ("handler", "tick", 200), ("interrupt", "tick", 200)];
-    for (case, name, step) in
-        steps.into_iter().chain([("longjmp", "after", 1000), ("jumps", "after", 1000), ("daemon", "daemon", 1)])
-    {
+    let steps = [
+        ("cancel", "work", 100_000),
+        ("handler", "tick", 200),
+        ("interrupt", "tick", 200),
+    ];
+    for (case, name, step) in steps.into_iter().chain([
+        ("longjmp", "after", 1000),
+        ("jumps", "after", 1000),
+        ("daemon", "daemon", 1),
+    ]) {
         let rows = run_case(case).1;
-        let count = rows.iter().find_map(|row| row.strip_suffix(&format!(" {name}@"))?.parse::<u64>().ok());
-        assert!(count.is_some_and(|count| count % step == 0), "{case}: {rows:?}");
+        let count = rows
+            .iter()
+            .find_map(|row| row.strip_suffix(&format!(" {name}@"))?.parse::<u64>().ok());
+        assert!(
+            count.is_some_and(|count| count % step == 0),
+            "{case}: {rows:?}"
+        );
     }
 }
 
@@ -45,7 +70,14 @@ fn a_privileged_process_is_recorded_after_it_gives_up_its_rights_or_its_root() {
 #[ignore = "needs the C fixtures"]
 fn a_new_threads_events_and_registrations_call_no_allocator_and_take_under_4_kib_of_stack() {
     let (allocations, rows) = run_case("allocator");
-    assert_eq!(rows, ["20000 form@domain", "20000 invalid \u{FFFD}@", "20000 wide@"]);
+    assert_eq!(
+        rows,
+        [
+            "20000 form@domain",
+            "20000 invalid \u{FFFD}@",
+            "20000 wide@"
+        ]
+    );
     assert_eq!(allocations, "0\n");
     let used: u32 = run_case("stack").0.trim().parse().unwrap();
     assert!(used < 4096, "{used} bytes of stack");

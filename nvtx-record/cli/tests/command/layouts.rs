@@ -63,7 +63,11 @@ fn shape() -> impl Strategy<Value = Shape> {
 
 /// A member's length as an array. The header allows no arrays of strings or of unions.
 fn array_len((shape, len): &(Shape, usize)) -> usize {
-    if matches!(shape, Shape::Scalar(_) | Shape::Struct(_)) { *len } else { 0 }
+    if matches!(shape, Shape::Scalar(_) | Shape::Struct(_)) {
+        *len
+    } else {
+        0
+    }
 }
 
 #[derive(Default)]
@@ -79,44 +83,76 @@ impl Source {
         let (mut body, mut entries) = (String::new(), Vec::new());
         for (index, member) in record.members.iter().enumerate() {
             let (c_type, code) = match &member.0 {
-                Shape::Scalar(scalar) => {
-                    (SCALARS[*scalar].0.to_owned(), format!("NVTX_PAYLOAD_ENTRY_TYPE_{}", SCALARS[*scalar].1))
-                }
+                Shape::Scalar(scalar) => (
+                    SCALARS[*scalar].0.to_owned(),
+                    format!("NVTX_PAYLOAD_ENTRY_TYPE_{}", SCALARS[*scalar].1),
+                ),
                 Shape::Text(_) => ("char".into(), "NVTX_PAYLOAD_ENTRY_TYPE_CSTRING".into()),
-                Shape::Union(inner, _) if keyword == "struct" => {
-                    Some(self.declare("union", inner)).map(|name| (format!("union {name}"), name)).unwrap()
-                }
+                Shape::Union(inner, _) if keyword == "struct" => Some(self.declare("union", inner))
+                    .map(|name| (format!("union {name}"), name))
+                    .unwrap(),
                 // Inside a union nothing could select another's member.
                 Shape::Struct(inner) | Shape::Union(inner, _) => {
-                    Some(self.declare("struct", inner)).map(|name| (format!("struct {name}"), name)).unwrap()
+                    Some(self.declare("struct", inner))
+                        .map(|name| (format!("struct {name}"), name))
+                        .unwrap()
                 }
             };
             let (flags, detail, brackets) = match (&member.0, array_len(member)) {
                 (Shape::Text(len), _) => ("0", *len, format!("[{len}]")),
                 (Shape::Union(..), _) if keyword == "struct" => {
                     write!(body, "uint8_t s{index}; ").unwrap();
-                    entries.push((format!("s{index}"), "0, NVTX_PAYLOAD_ENTRY_TYPE_UINT8".into(), 0));
+                    entries.push((
+                        format!("s{index}"),
+                        "0, NVTX_PAYLOAD_ENTRY_TYPE_UINT8".into(),
+                        0,
+                    ));
                     ("0", entries.len() - 1, String::new())
                 }
                 (_, 0) => ("0", 0, String::new()),
-                (_, len) => ("NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_FIXED_SIZE", len, format!("[{len}]")),
+                (_, len) => (
+                    "NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_FIXED_SIZE",
+                    len,
+                    format!("[{len}]"),
+                ),
             };
             write!(body, "{c_type} m{index}{brackets}; ").unwrap();
             entries.push((format!("m{index}"), format!("{flags}, {code}"), detail));
         }
         self.count += 1;
         let (name, pack) = (format!("t{}", self.count), record.pack);
-        let pragma = if pack == 0 { String::new() } else { pack.to_string() };
-        writeln!(self.types, "#pragma pack({pragma})\n{keyword} {name} {{ {body}}};\n#pragma pack()").unwrap();
-        let given = |expression: String| if record.is_explicit { expression } else { "0".into() };
+        let pragma = if pack == 0 {
+            String::new()
+        } else {
+            pack.to_string()
+        };
+        writeln!(
+            self.types,
+            "#pragma pack({pragma})\n{keyword} {name} {{ {body}}};\n#pragma pack()"
+        )
+        .unwrap();
+        let given = |expression: String| {
+            if record.is_explicit {
+                expression
+            } else {
+                "0".into()
+            }
+        };
         let entry = |(member, kind, detail): &(String, String, usize)| {
             format!(
                 "{{{kind}, \"{member}\", 0, {detail}, {}}}, ",
                 given(format!("offsetof({keyword} {name}, {member})"))
             )
         };
-        let (list, size) = (entries.iter().map(entry).collect::<String>(), given(format!("sizeof({keyword} {name})")));
-        let kind = if keyword == "union" { "UNION" } else { "STATIC" };
+        let (list, size) = (
+            entries.iter().map(entry).collect::<String>(),
+            given(format!("sizeof({keyword} {name})")),
+        );
+        let kind = if keyword == "union" {
+            "UNION"
+        } else {
+            "STATIC"
+        };
         let attributes = format!(
             "0xFC, 0, NVTX_PAYLOAD_SCHEMA_TYPE_{kind}, 0, (nvtxPayloadSchemaEntry_t[]){{{list}}}, {}, {size}, {pack}",
             entries.len()
@@ -133,11 +169,15 @@ impl Source {
     fn fill(&mut self, shape: &Shape, path: &str, expected: &mut Map<String, Value>) {
         let number = expected.len() + 1;
         let (statement, value) = match shape {
-            Shape::Scalar(scalar) if SCALARS[*scalar].2 => {
-                (format!("value.{path} = -{number}.25"), json!(-(number as f64) - 0.25))
-            }
+            Shape::Scalar(scalar) if SCALARS[*scalar].2 => (
+                format!("value.{path} = -{number}.25"),
+                json!(-(number as f64) - 0.25),
+            ),
             Shape::Scalar(_) => (format!("value.{path} = {number}"), json!(number)),
-            Shape::Text(_) => (format!("memcpy(value.{path}, \"{number:03}\", 4)"), json!(format!("{number:03}"))),
+            Shape::Text(_) => (
+                format!("memcpy(value.{path}, \"{number:03}\", 4)"),
+                json!(format!("{number:03}")),
+            ),
             Shape::Struct(record) | Shape::Union(record, _) => {
                 return self.fill_struct(record, &format!("{path}."), expected);
             }
@@ -155,14 +195,24 @@ impl Source {
             let selected = selected.index(union.members.len());
             writeln!(self.main, "value.{prefix}s{index} = {selected};").unwrap();
             expected.insert(format!("{prefix}s{index}"), json!(selected));
-            self.fill_member(&union.members[selected], &format!("{prefix}m{index}.m{selected}"), expected);
+            self.fill_member(
+                &union.members[selected],
+                &format!("{prefix}m{index}.m{selected}"),
+                expected,
+            );
         }
     }
 
-    fn fill_member(&mut self, member: &(Shape, usize), path: &str, expected: &mut Map<String, Value>) {
+    fn fill_member(
+        &mut self,
+        member: &(Shape, usize),
+        path: &str,
+        expected: &mut Map<String, Value>,
+    ) {
         match array_len(member) {
             0 => self.fill(&member.0, path, expected),
-            len => (0..len).for_each(|index| self.fill(&member.0, &format!("{path}[{index}]"), expected)),
+            len => (0..len)
+                .for_each(|index| self.fill(&member.0, &format!("{path}[{index}]"), expected)),
         }
     }
 }

@@ -41,7 +41,10 @@ fn recorded(program: &Program, options: &[&str]) -> Program {
 
 /// The command with these arguments, in the program's folder.
 fn command(beside: &Program, arguments: &[&str]) -> Program {
-    beside.beside([binary("nvtx-record")]).args(arguments).under(launcher())
+    beside
+        .beside([binary("nvtx-record")])
+        .args(arguments)
+        .under(launcher())
 }
 
 fn summary(program: &Program) -> Value {
@@ -54,7 +57,11 @@ fn json_in(program: &Program, file: &str) -> Value {
 
 /// The names in the program's folder that end like this, sorted.
 fn files(program: &Program, ending: &str) -> Vec<String> {
-    let names = program.path(".").read_dir().unwrap().map(|entry| entry.unwrap().file_name().into_string().unwrap());
+    let names = program
+        .path(".")
+        .read_dir()
+        .unwrap()
+        .map(|entry| entry.unwrap().file_name().into_string().unwrap());
     let mut names: Vec<_> = names.filter(|name| name.ends_with(ending)).collect();
     names.sort();
     names
@@ -62,14 +69,31 @@ fn files(program: &Program, ending: &str) -> Vec<String> {
 
 /// The summary's first row with this name, or null.
 fn row(program: &Program, name: &str) -> Value {
-    summary(program)["rows"].as_array().unwrap().iter().find(|row| row["name"] == name).cloned().unwrap_or_default()
+    summary(program)["rows"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .find(|row| row["name"] == name)
+        .cloned()
+        .unwrap_or_default()
 }
 
 /// Each row as `count name@domain`, sorted.
 fn rows(program: &Program) -> Vec<String> {
-    let text =
-        |row: &Value| format!("{} {}@{}", row["count"], row["name"].as_str().unwrap(), row["domain"].as_str().unwrap());
-    let mut rows: Vec<_> = summary(program)["rows"].as_array().unwrap().iter().map(text).collect();
+    let text = |row: &Value| {
+        format!(
+            "{} {}@{}",
+            row["count"],
+            row["name"].as_str().unwrap(),
+            row["domain"].as_str().unwrap()
+        )
+    };
+    let mut rows: Vec<_> = summary(program)["rows"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(text)
+        .collect();
     rows.sort();
     rows
 }

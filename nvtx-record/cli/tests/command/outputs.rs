@@ -17,8 +17,18 @@ fn read(program: &Program, name: &str) -> Vec<u8> {
 fn neither_the_log_nor_the_other_output_is_written_over() {
     let program = program(|| nvtx::mark!("mark"));
     let log = log_of(&program);
-    let file = program.path(&log).read_dir().unwrap().next().unwrap().unwrap().file_name();
-    let (file, around) = (format!("{log}/{}", file.display()), format!("{log}/../nvtx.pftrace"));
+    let file = program
+        .path(&log)
+        .read_dir()
+        .unwrap()
+        .next()
+        .unwrap()
+        .unwrap()
+        .file_name();
+    let (file, around) = (
+        format!("{log}/{}", file.display()),
+        format!("{log}/../nvtx.pftrace"),
+    );
     let before = [read(&program, &file), read(&program, "nvtx.pftrace")];
     for (options, cause) in [
         (["--json", &file], "the log itself"),
@@ -26,16 +36,26 @@ fn neither_the_log_nor_the_other_output_is_written_over() {
         (["--json", &around], "cannot both go"),
     ] {
         let outcome = command(&program, &["report", &log]).args(options).try_run();
-        assert!(outcome.status.code() == Some(125) && outcome.stderr.contains(cause), "{}", outcome.stderr);
+        assert!(
+            outcome.status.code() == Some(125) && outcome.stderr.contains(cause),
+            "{}",
+            outcome.stderr
+        );
     }
-    assert_eq!([read(&program, &file), read(&program, "nvtx.pftrace")], before);
+    assert_eq!(
+        [read(&program, &file), read(&program, "nvtx.pftrace")],
+        before
+    );
 }
 
 /// Runs a script in which `report` converts the log.
 #[cfg(target_os = "linux")]
 fn shell(program: &Program, log: &str, script: &str) -> nvtx_tests::Outcome {
     let script = format!(r#"report() {{ $TEST_RUNNER "$0" report {log} "$@"; }}; {script}"#);
-    program.beside(["bash", "-ec", &script]).args([binary("nvtx-record")]).try_run()
+    program
+        .beside(["bash", "-ec", &script])
+        .args([binary("nvtx-record")])
+        .try_run()
 }
 
 #[test]
@@ -43,10 +63,19 @@ fn shell(program: &Program, log: &str, script: &str) -> nvtx_tests::Outcome {
 fn a_conversion_that_fails_or_is_killed_leaves_the_old_trace_and_nothing_else() {
     let program = program(|| (0..50_000).for_each(|_| nvtx::mark!("mark")));
     let log = log_of(&program);
-    let (before, files) = (read(&program, "nvtx.pftrace"), program.path(".").read_dir().unwrap().count());
-    for script in ["ulimit -f 100; report", "ulimit -f 100; trap '' XFSZ; report"] {
+    let (before, files) = (
+        read(&program, "nvtx.pftrace"),
+        program.path(".").read_dir().unwrap().count(),
+    );
+    for script in [
+        "ulimit -f 100; report",
+        "ulimit -f 100; trap '' XFSZ; report",
+    ] {
         assert!(!shell(&program, &log, script).status.success());
-        assert!(read(&program, "nvtx.pftrace") == before && program.path(".").read_dir().unwrap().count() == files);
+        assert!(
+            read(&program, "nvtx.pftrace") == before
+                && program.path(".").read_dir().unwrap().count() == files
+        );
     }
 }
 
@@ -63,8 +92,14 @@ fn descriptors_pipes_and_links_are_written_through() {
         report -o /dev/null --json /dev/null";
     let outcome = shell(&program, &log, script);
     assert!(outcome.status.success(), "{}", outcome.stderr);
-    assert_eq!(read(&program, "appended"), [&b"kept\n"[..], &read(&program, "summary.json")].concat());
+    assert_eq!(
+        read(&program, "appended"),
+        [&b"kept\n"[..], &read(&program, "summary.json")].concat()
+    );
     for name in ["redirected", "third", "piped", "linked"] {
-        assert!(read(&program, name) == read(&program, "nvtx.pftrace"), "{name} differs");
+        assert!(
+            read(&program, name) == read(&program, "nvtx.pftrace"),
+            "{name} differs"
+        );
     }
 }

@@ -8,12 +8,16 @@ use std::time::Duration;
 use tracing::info_span;
 use tracing_subscriber::prelude::*;
 
-const LANES: &str =
-    "(SELECT s.*, t.name AS lane FROM slice s JOIN process_track t ON t.id = s.track_id WHERE t.name GLOB '* #*')";
+const LANES: &str = "(SELECT s.*, t.name AS lane FROM slice s JOIN process_track t ON t.id = s.track_id WHERE t.name GLOB '* #*')";
 const ARROWS: &str = "SELECT o.name, i.name, count(*) FROM flow JOIN slice o ON o.id = slice_out JOIN slice i ON i.id = slice_in GROUP BY 1, 2";
 
 fn on_thread(name: &str, work: impl FnOnce() + Send) {
-    std::thread::scope(|scope| _ = std::thread::Builder::new().name(name.into()).spawn_scoped(scope, work).unwrap());
+    std::thread::scope(|scope| {
+        _ = std::thread::Builder::new()
+            .name(name.into())
+            .spawn_scoped(scope, work)
+            .unwrap()
+    });
 }
 
 #[test]
@@ -34,20 +38,41 @@ fn each_of_the_servers_spans_lies_under_its_own_request() {
         id("c"),
         id("p")
     );
-    assert_eq!(query(&server, &parents), json!([["lookup", "request", requests], ["wait_batch", "request", requests]]));
-    assert_eq!(query(&server, ARROWS), json!([["wait_batch", "batch", requests]]));
     assert_eq!(
-        query(&server, &format!("SELECT count(DISTINCT lane) <= 8 FROM {LANES} WHERE name = 'request'")),
+        query(&server, &parents),
+        json!([
+            ["lookup", "request", requests],
+            ["wait_batch", "request", requests]
+        ])
+    );
+    assert_eq!(
+        query(&server, ARROWS),
+        json!([["wait_batch", "batch", requests]])
+    );
+    assert_eq!(
+        query(
+            &server,
+            &format!("SELECT count(DISTINCT lane) <= 8 FROM {LANES} WHERE name = 'request'")
+        ),
         json!([[1]])
     );
     let rows = "SELECT DISTINCT t.name FROM thread_track t JOIN slice s ON s.track_id = t.id WHERE t.name NOT GLOB 'worker 1*' ORDER BY 1";
-    assert_eq!(query(&server, rows), json!([["server: tracing"], ["worker 0: 1. tracing"], ["worker 0: 2. default"]]));
+    assert_eq!(
+        query(&server, rows),
+        json!([
+            ["server: tracing"],
+            ["worker 0: 1. tracing"],
+            ["worker 0: 2. default"]
+        ])
+    );
 }
 
 fn family() {
     let root = info_span!("root", late = tracing::field::Empty);
     let (first, second) = root.in_scope(|| (info_span!("first"), info_span!("second", early = 1)));
-    on_thread("helper", || first.in_scope(|| info_span!("grandchild").in_scope(|| ())));
+    on_thread("helper", || {
+        first.in_scope(|| info_span!("grandchild").in_scope(|| ()))
+    });
     second.in_scope(|| {
         second.record("early", 2);
         info_span!("never entered", kept = true);
@@ -66,9 +91,15 @@ fn family() {
 fn a_lane_has_true_parents_all_fields_and_arrows() {
     let program = program(|| {
         match &*std::env::var("THROUGH").unwrap() {
-            "layer" => tracing_subscriber::registry().with(nvtx_tracing::layer()).init(),
+            "layer" => tracing_subscriber::registry()
+                .with(nvtx_tracing::layer())
+                .init(),
             "filter" => tracing_subscriber::registry()
-                .with(nvtx_tracing::builder().filter(tracing::level_filters::LevelFilter::INFO).build())
+                .with(
+                    nvtx_tracing::builder()
+                        .filter(tracing::level_filters::LevelFilter::INFO)
+                        .build(),
+                )
                 .init(),
             _ => nvtx_tracing::init(),
         }
@@ -90,7 +121,11 @@ fn a_lane_has_true_parents_all_fields_and_arrows() {
             ["cause", null, "cause #01", null],
         ]);
         assert_eq!(query(&program, &bars), expected, "{through}");
-        assert_eq!(query(&program, ARROWS), json!([["cause", "second", 1], ["root", "first", 1]]), "{through}");
+        assert_eq!(
+            query(&program, ARROWS),
+            json!([["cause", "second", 1], ["root", "first", 1]]),
+            "{through}"
+        );
     }
 }
 
@@ -113,7 +148,10 @@ fn arrows_join_correlated_events_the_ends_of_ranges_and_launches() {
             drop(range);
         });
         nvtx::mark!(payload: nvtx::Correlation::<1>(7), "batch done");
-        let stream = cudarc::driver::CudaContext::new(0).unwrap().new_stream().unwrap();
+        let stream = cudarc::driver::CudaContext::new(0)
+            .unwrap()
+            .new_stream()
+            .unwrap();
         (0..3).for_each(|_| drop(nvtx::device_range!(&stream, "kernel")));
         nvtx::cuda::flush(Duration::from_secs(30)).unwrap();
     });
@@ -175,7 +213,13 @@ fn every_site_shows_its_own_source() {
     ]);
     assert_eq!(query(&program, &sites), expected);
     assert_eq!(
-        query(&program, &format!("SELECT {} FROM slice s WHERE name = 'computed 0'", arg("debug.color"))),
+        query(
+            &program,
+            &format!(
+                "SELECT {} FROM slice s WHERE name = 'computed 0'",
+                arg("debug.color")
+            )
+        ),
         json!([["#008080"]])
     );
 }

@@ -8,7 +8,10 @@ use std::time::Duration;
 
 /// Rank 2 is the straggler.
 fn step() {
-    let rank = ["RANK", "PMI_RANK"].into_iter().find_map(|name| std::env::var(name).ok()).unwrap_or_default();
+    let rank = ["RANK", "PMI_RANK"]
+        .into_iter()
+        .find_map(|name| std::env::var(name).ok())
+        .unwrap_or_default();
     nvtx::scope!("step");
     nvtx::mark!("made by {rank}");
     std::thread::sleep(Duration::from_millis(if rank == "2" { 500 } else { 20 }));
@@ -18,16 +21,29 @@ fn step() {
 fn marks_in_summaries(program: &Program) -> Vec<String> {
     let marks = |name: String| {
         let summary = json_in(program, &name);
-        let rows = summary["rows"].as_array().unwrap().iter().filter(|row| row["kind"] == "mark");
-        rows.map(|row| row["name"].as_str().unwrap().to_owned()).collect::<Vec<_>>()
+        let rows = summary["rows"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .filter(|row| row["kind"] == "mark");
+        rows.map(|row| row["name"].as_str().unwrap().to_owned())
+            .collect::<Vec<_>>()
     };
-    let mut all: Vec<_> = files(program, ".json").into_iter().flat_map(marks).collect();
+    let mut all: Vec<_> = files(program, ".json")
+        .into_iter()
+        .flat_map(marks)
+        .collect();
     all.sort();
     all
 }
 
 fn processes(program: &Program, key: &str) -> Value {
-    summary(program)["processes"].as_array().unwrap().iter().map(|process| process[key].clone()).collect()
+    summary(program)["processes"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .map(|process| process[key].clone())
+        .collect()
 }
 
 #[test]
@@ -38,8 +54,15 @@ fn runs_at_the_same_time_keep_each_trace_and_summary() {
     });
     std::fs::write(program.path("nvtx.pftrace"), "from yesterday").unwrap();
     let start = |run: u32| {
-        let mut command = recorded(&program, &[]).env("RUN", run.to_string()).command();
-        command.stdin(Stdio::piped()).stdout(Stdio::null()).stderr(Stdio::piped()).spawn().unwrap()
+        let mut command = recorded(&program, &[])
+            .env("RUN", run.to_string())
+            .command();
+        command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap()
     };
     let mut runs: Vec<_> = (0..4).map(start).collect();
     while files(&program, ".nvtxlog").len() < 4 {
@@ -48,20 +71,37 @@ fn runs_at_the_same_time_keep_each_trace_and_summary() {
     runs.iter_mut().for_each(|run| drop(run.stdin.take()));
     for (number, run) in runs.into_iter().enumerate() {
         let said = String::from_utf8(run.wait_with_output().unwrap().stderr).unwrap();
-        let trace = said.split("nvtx-record: wrote ").nth(1).and_then(|rest| rest.split(';').next()).expect(&said);
-        let trace = String::from_utf8_lossy(&std::fs::read(program.path(trace)).unwrap()).into_owned();
+        let trace = said
+            .split("nvtx-record: wrote ")
+            .nth(1)
+            .and_then(|rest| rest.split(';').next())
+            .expect(&said);
+        let trace =
+            String::from_utf8_lossy(&std::fs::read(program.path(trace)).unwrap()).into_owned();
         assert!(trace.contains(&format!("made by {number}")), "{said}");
     }
-    assert_eq!(marks_in_summaries(&program), ["made by 0", "made by 1", "made by 2", "made by 3"]);
-    assert_eq!((files(&program, ".pftrace").len(), files(&program, ".lock")), (4, vec![]));
+    assert_eq!(
+        marks_in_summaries(&program),
+        ["made by 0", "made by 1", "made by 2", "made by 3"]
+    );
+    assert_eq!(
+        (files(&program, ".pftrace").len(), files(&program, ".lock")),
+        (4, vec![])
+    );
 }
 
 #[test]
 fn names_take_the_programs_id_the_host_and_a_variable() {
     let program = program(|| nvtx::mark!("mark"));
-    recorded(&program, &["-o", "%h-%q{JOB}-100%-%p.pftrace"]).env("JOB", "../a").run();
+    recorded(&program, &["-o", "%h-%q{JOB}-100%-%p.pftrace"])
+        .env("JOB", "../a")
+        .run();
     let process = &summary(&program)["processes"][0];
-    let expected = format!("{}-.._a-100%-{}.pftrace", process["host"].as_str().unwrap(), process["process"]);
+    let expected = format!(
+        "{}-.._a-100%-{}.pftrace",
+        process["host"].as_str().unwrap(),
+        process["process"]
+    );
     assert_eq!(files(&program, ".pftrace"), [expected]);
     let refused = recorded(&program, &["-o", "%q{NO_SUCH}"]).try_run();
     assert!(
@@ -79,10 +119,17 @@ fn each_launchers_variable_gives_the_rank() {
         let process = &summary(&program)["processes"][0];
         let name = format!("rank 3 ({}) command-", process["host"].as_str().unwrap());
         assert!(
-            process["rank"] == 3 && process["name"].as_str().unwrap().starts_with(&name) || launcher().is_some(),
+            process["rank"] == 3 && process["name"].as_str().unwrap().starts_with(&name)
+                || launcher().is_some(),
             "{process}"
         );
-        assert!(process["command"].as_array().unwrap().contains(&json!("--exact")), "{process}");
+        assert!(
+            process["command"]
+                .as_array()
+                .unwrap()
+                .contains(&json!("--exact")),
+            "{process}"
+        );
         assert!(cfg!(windows) || process["parent"].is_u64(), "{process}");
     }
     assert_eq!(files(&program, ".pftrace"), ["nvtx.pftrace"]);
@@ -96,13 +143,28 @@ fn the_slowest_rank_is_named_and_rows_can_be_split() {
     }
     let logs = files(&program, ".nvtxlog");
     let report = |options: &[&str]| {
-        command(&program, &["report", "--json", "summary.json"]).args(&logs).args(options).run().stdout
+        command(&program, &["report", "--json", "summary.json"])
+            .args(&logs)
+            .args(options)
+            .run()
+            .stdout
     };
     // A log that is named twice counts once.
     let table = report(&[&logs[0]]);
-    assert!(table.contains("slowest of 3 ranks: rank 2 (") && !table.contains("wall time"), "{table}");
+    assert!(
+        table.contains("slowest of 3 ranks: rank 2 (") && !table.contains("wall time"),
+        "{table}"
+    );
     let step = row(&program, "step");
-    assert_eq!([&step["count"], &step["ranks"]["slowest_rank"], &step["slowest"][0]["rank"]], [3, 2, 2], "{step}");
+    assert_eq!(
+        [
+            &step["count"],
+            &step["ranks"]["slowest_rank"],
+            &step["slowest"][0]["rank"]
+        ],
+        [3, 2, 2],
+        "{step}"
+    );
     assert_eq!(step["ranks"]["median_total_ns"], step["p50_ns"], "{step}");
     assert_eq!(processes(&program, "rank"), json!([0, 2, 10]));
     for (by, has_thread) in [("process", false), ("thread", true)] {
@@ -122,13 +184,29 @@ fn the_slowest_rank_is_named_and_rows_can_be_split() {
 #[ignore = "needs mpirun"]
 fn under_mpirun_each_rank_keeps_its_trace_however_late_it_starts() {
     let program = program(|| step());
-    let mpirun = ["mpirun", "-n", "4", "sh", "-c", r#"[ $PMI_RANK = 3 ] && sleep 1; "$@""#, "sh"];
+    let mpirun = [
+        "mpirun",
+        "-n",
+        "4",
+        "sh",
+        "-c",
+        r#"[ $PMI_RANK = 3 ] && sleep 1; "$@""#,
+        "sh",
+    ];
     recorded(&program, &[]).under(mpirun).run();
     assert_eq!(
         files(&program, ".pftrace"),
-        ["nvtx-rank1.pftrace", "nvtx-rank2.pftrace", "nvtx-rank3.pftrace", "nvtx.pftrace"]
+        [
+            "nvtx-rank1.pftrace",
+            "nvtx-rank2.pftrace",
+            "nvtx-rank3.pftrace",
+            "nvtx.pftrace"
+        ]
     );
-    assert_eq!(marks_in_summaries(&program), ["made by 0", "made by 1", "made by 2", "made by 3"]);
+    assert_eq!(
+        marks_in_summaries(&program),
+        ["made by 0", "made by 1", "made by 2", "made by 3"]
+    );
 }
 
 #[test]
@@ -142,12 +220,17 @@ fn around_mpirun_the_ranks_stand_in_order_with_their_workers() {
     recorded(&program.under(["mpirun", "-n", "3"]), &[]).run();
     let names = processes(&program, "name");
     let first = names[0].as_str().unwrap();
-    let name = |place: usize| first.replace("rank 0", &format!("rank {}", place / 2)) + ["", " worker"][place % 2];
+    let name = |place: usize| {
+        first.replace("rank 0", &format!("rank {}", place / 2)) + ["", " worker"][place % 2]
+    };
     assert_eq!(names, (0..6).map(name).collect::<Value>());
     let sql = "SELECT name, (SELECT group_concat(string_value) FROM args WHERE arg_set_id = process.arg_set_id)
         GLOB 'rank ?,host *,parent [1-9]*--exact*' FROM process WHERE pid > 0 ORDER BY upid";
     let expected = |place: usize| json!([name(place), 1]);
-    assert_eq!(outside::query(&program, sql), (0..6).map(expected).collect::<Value>());
+    assert_eq!(
+        outside::query(&program, sql),
+        (0..6).map(expected).collect::<Value>()
+    );
     assert_eq!(row(&program, "step")["ranks"]["slowest_rank"], 2);
 }
 
@@ -156,7 +239,10 @@ fn around_mpirun_the_ranks_stand_in_order_with_their_workers() {
 #[ignore = "needs root, unshare and Perfetto's trace processor"]
 fn hosts_of_a_privileged_process_meet_by_wall_time_with_their_ids_apart() {
     let program = program(|| {
-        let wall = std::time::SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos() as i64;
+        let wall = std::time::SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap()
+            .as_nanos() as i64;
         nvtx::mark!(payload: wall, "now");
     });
     for (rank, ahead) in [("0", "90000"), ("1", "5"), ("2", "4000")] {
@@ -173,10 +259,19 @@ fn hosts_of_a_privileged_process_meet_by_wall_time_with_their_ids_apart() {
             r#"hostname node$RANK; exec "$@""#,
             "sh",
         ];
-        recorded(&program, &["--keep-log", "-o", "%h.pftrace"]).under(host).env("RANK", rank).run();
+        recorded(&program, &["--keep-log", "-o", "%h.pftrace"])
+            .under(host)
+            .env("RANK", rank)
+            .run();
     }
-    let table = command(&program, &["report", "--json", "summary.json"]).args(files(&program, ".nvtxlog")).run().stdout;
-    assert!(table.contains("agree only as well as those clocks do"), "{table}");
+    let table = command(&program, &["report", "--json", "summary.json"])
+        .args(files(&program, ".nvtxlog"))
+        .run()
+        .stdout;
+    assert!(
+        table.contains("agree only as well as those clocks do"),
+        "{table}"
+    );
     let ids = processes(&program, "process");
     assert!(ids[0] == ids[1] && ids[1] == ids[2], "{ids}");
     let sql = "SELECT substr(p.name, 1, 14), (s.ts - extract_arg(s.arg_set_id, 'debug.payload')) / 1000 FROM slice s
@@ -185,6 +280,9 @@ fn hosts_of_a_privileged_process_meet_by_wall_time_with_their_ids_apart() {
     for rank in 0..3 {
         // The mark follows the reading by as long as it takes to load the recorder.
         let error = marks[rank][1].as_i64().unwrap() - marks[0][1].as_i64().unwrap();
-        assert!(marks[rank][0] == format!("rank {rank} (node{rank})") && error.abs() < 200_000, "{marks}");
+        assert!(
+            marks[rank][0] == format!("rank {rank} (node{rank})") && error.abs() < 200_000,
+            "{marks}"
+        );
     }
 }

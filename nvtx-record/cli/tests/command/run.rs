@@ -23,7 +23,10 @@ fn input_output_and_status_pass_through_and_children_are_recorded() {
                     .unwrap()
                     .success()
             );
-            println!("read {}", std::io::read_to_string(std::io::stdin()).unwrap());
+            println!(
+                "read {}",
+                std::io::read_to_string(std::io::stdin()).unwrap()
+            );
             std::process::exit(42);
         }
     });
@@ -40,7 +43,10 @@ fn input_output_and_status_pass_through_and_children_are_recorded() {
         output.stdout.ends_with(b"read input\n")
             && String::from_utf8_lossy(&output.stderr).contains("wrote out.pftrace")
     );
-    assert_eq!((output.status.code(), rows(&program), kept_log(&program)), (Some(42), vec!["2 process@".into()], None));
+    assert_eq!(
+        (output.status.code(), rows(&program), kept_log(&program)),
+        (Some(42), vec!["2 process@".into()], None)
+    );
 }
 
 #[test]
@@ -91,14 +97,28 @@ fn a_signal_is_passed_on_and_ends_the_command_as_it_did_the_program() {
     use std::os::unix::process::ExitStatusExt;
     let program = program(|| {
         nvtx::scope!("waiting");
-        unsafe { libc::kill(libc::getppid(), std::env::var("SIGNAL").unwrap().parse().unwrap()) };
+        unsafe {
+            libc::kill(
+                libc::getppid(),
+                std::env::var("SIGNAL").unwrap().parse().unwrap(),
+            )
+        };
         std::thread::sleep(std::time::Duration::from_secs(60));
     });
     for signal in [libc::SIGTERM, libc::SIGUSR1] {
-        assert_eq!(recorded(&program, &[]).env("SIGNAL", signal.to_string()).try_run().status.signal(), Some(signal));
+        assert_eq!(
+            recorded(&program, &[])
+                .env("SIGNAL", signal.to_string())
+                .try_run()
+                .status
+                .signal(),
+            Some(signal)
+        );
         assert_eq!(summary(&program)["open"][0]["name"], "waiting");
     }
-    recorded(&Program::host("true"), &[]).under(["bash", "-c", r#"trap "" CHLD; exec "$@""#, "bash"]).run();
+    recorded(&Program::host("true"), &[])
+        .under(["bash", "-c", r#"trap "" CHLD; exec "$@""#, "bash"])
+        .run();
 }
 
 #[test]
@@ -109,15 +129,25 @@ fn no_name_can_act_on_the_terminal() {
         nvtx::plain::mark(nvtx::Event::new(NAME).domain(nvtx::Domain::named(NAME)));
         std::mem::forget(nvtx::plain::range(NAME));
     });
-    let text = recorded(&program, &[]).run().stderr + &std::fs::read_to_string(program.path("summary.json")).unwrap();
-    assert!(text.contains(r"\u{1b}[2J") && text.chars().all(|c| c == '\n' || (' '..='~').contains(&c)), "{text}");
+    let text = recorded(&program, &[]).run().stderr
+        + &std::fs::read_to_string(program.path("summary.json")).unwrap();
+    assert!(
+        text.contains(r"\u{1b}[2J") && text.chars().all(|c| c == '\n' || (' '..='~').contains(&c)),
+        "{text}"
+    );
     assert_eq!(summary(&program)["rows"][0]["name"], NAME);
 }
 
 #[test]
 fn with_no_events_it_says_what_to_check() {
-    let stderr = recorded(&program(|| nvtx::mark!("unseen")), &[]).env("NVTX_DISABLE", "1").run().stderr;
-    assert!(stderr.starts_with("No NVTX events were recorded.") && stderr.contains("NVTX_DISABLE"), "{stderr}");
+    let stderr = recorded(&program(|| nvtx::mark!("unseen")), &[])
+        .env("NVTX_DISABLE", "1")
+        .run()
+        .stderr;
+    assert!(
+        stderr.starts_with("No NVTX events were recorded.") && stderr.contains("NVTX_DISABLE"),
+        "{stderr}"
+    );
 }
 
 #[test]
@@ -126,18 +156,28 @@ fn a_bad_output_or_program_is_refused_before_anything_runs() {
     for output in ["missing/trace", ".", "summary.json"] {
         let outcome = recorded(&program, &["-o", output]).try_run();
         assert!(
-            outcome.status.code() == Some(125) && outcome.stderr.contains("cannot") && !program.path("ran").exists(),
+            outcome.status.code() == Some(125)
+                && outcome.stderr.contains("cannot")
+                && !program.path("ran").exists(),
             "{}",
             outcome.stderr
         );
     }
     std::fs::write(program.path("nvtx.pftrace"), "earlier").unwrap();
     assert_eq!(
-        (command(&program, &["run", "--", "no-such-program"]).try_run().status.code(), kept_log(&program)),
+        (
+            command(&program, &["run", "--", "no-such-program"])
+                .try_run()
+                .status
+                .code(),
+            kept_log(&program)
+        ),
         (Some(127), None)
     );
     // Under QEMU a failed `exec` looks like a program that ran and exited.
-    assert!(launcher().is_some() || std::fs::read(program.path("nvtx.pftrace")).unwrap() == b"earlier");
+    assert!(
+        launcher().is_some() || std::fs::read(program.path("nvtx.pftrace")).unwrap() == b"earlier"
+    );
 }
 
 #[test]
@@ -147,21 +187,55 @@ fn a_failed_conversion_keeps_the_log_for_report() {
         std::fs::create_dir("nvtx.pftrace").unwrap();
     });
     let outcome = recorded(&program, &["--max-size", "128K"]).try_run();
-    assert!(outcome.status.code() == Some(125) && outcome.stderr.contains("nvtx-record report "), "{}", outcome.stderr);
-    let json = command(&program, &["report", &kept_log(&program).unwrap(), "-o", "later", "--json", "-"]).run().stdout;
+    assert!(
+        outcome.status.code() == Some(125) && outcome.stderr.contains("nvtx-record report "),
+        "{}",
+        outcome.stderr
+    );
+    let json = command(
+        &program,
+        &[
+            "report",
+            &kept_log(&program).unwrap(),
+            "-o",
+            "later",
+            "--json",
+            "-",
+        ],
+    )
+    .run()
+    .stdout;
     let report: Value = serde_json::from_str(&json).unwrap();
-    assert_eq!(report["rows"][0]["count"].as_u64().unwrap() + report["dropped"].as_u64().unwrap(), 100_000);
+    assert_eq!(
+        report["rows"][0]["count"].as_u64().unwrap() + report["dropped"].as_u64().unwrap(),
+        100_000
+    );
 }
 
 #[test]
 fn the_library_can_be_used_by_hand_from_a_private_folder() {
     let program = program(|| nvtx::mark!("by hand"));
-    let library = command(&program, &["library", "private"]).env("USERPROFILE", program.path(".")).run().stdout;
+    let library = command(&program, &["library", "private"])
+        .env("USERPROFILE", program.path("."))
+        .run()
+        .stdout;
     program.tool(library.trim_end()).run();
-    assert!(command(&program, &["report", &kept_log(&program).unwrap()]).run().stdout.trim_end().ends_with("by hand"));
+    assert!(
+        command(&program, &["report", &kept_log(&program).unwrap()])
+            .run()
+            .stdout
+            .trim_end()
+            .ends_with("by hand")
+    );
 
     #[cfg(unix)]
-    std::fs::set_permissions(program.path("private"), std::os::unix::fs::PermissionsExt::from_mode(0o775)).unwrap();
-    let refused = command(&program, &["library", "private"]).env("USERPROFILE", program.path("elsewhere")).try_run();
+    std::fs::set_permissions(
+        program.path("private"),
+        std::os::unix::fs::PermissionsExt::from_mode(0o775),
+    )
+    .unwrap();
+    let refused = command(&program, &["library", "private"])
+        .env("USERPROFILE", program.path("elsewhere"))
+        .try_run();
     assert!(refused.stderr.contains("not private to you"));
 }

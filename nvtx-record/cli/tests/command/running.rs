@@ -36,7 +36,10 @@ pub fn tick() {
 pub fn wait_until(mut is_so: impl FnMut() -> bool) {
     let began = Instant::now();
     while !is_so() {
-        assert!(began.elapsed() < Duration::from_secs(60), "it never happened");
+        assert!(
+            began.elapsed() < Duration::from_secs(60),
+            "it never happened"
+        );
         std::thread::sleep(Duration::from_millis(5));
     }
 }
@@ -46,13 +49,27 @@ impl Running {
     pub fn until(program: &Program, text: &str) -> Self {
         let name = format!("output-{}", nvtx_tool::now());
         let file = std::fs::File::create(program.path(&name)).unwrap();
-        let child =
-            program.command().stdin(Stdio::null()).stdout(file.try_clone().unwrap()).stderr(file).spawn().unwrap();
-        let mut running = Self { program: program.clone(), id: child.id(), child };
+        let child = program
+            .command()
+            .stdin(Stdio::null())
+            .stdout(file.try_clone().unwrap())
+            .stderr(file)
+            .spawn()
+            .unwrap();
+        let mut running = Self {
+            program: program.clone(),
+            id: child.id(),
+            child,
+        };
         wait_until(|| {
-            let (ended, output) =
-                (running.child.try_wait().unwrap(), std::fs::read_to_string(program.path(&name)).unwrap());
-            assert!(ended.is_none() || output.contains(text), "{ended:?}: {output}");
+            let (ended, output) = (
+                running.child.try_wait().unwrap(),
+                std::fs::read_to_string(program.path(&name)).unwrap(),
+            );
+            assert!(
+                ended.is_none() || output.contains(text),
+                "{ended:?}: {output}"
+            );
             output.contains(text)
         });
         running
@@ -64,19 +81,29 @@ impl Running {
 
     /// For a program that was started by another, which waits for it.
     pub fn choose_child(&mut self) {
-        let children = std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.id)).unwrap();
+        let children =
+            std::fs::read_to_string(format!("/proc/{0}/task/{0}/children", self.id)).unwrap();
         self.id = children.trim().parse().unwrap();
     }
 
     pub fn command(&self, verb: &str, options: &[&str]) -> Program {
-        command(&self.program, &[verb, &self.id.to_string(), "--json", "summary.json"]).args(options)
+        command(
+            &self.program,
+            &[verb, &self.id.to_string(), "--json", "summary.json"],
+        )
+        .args(options)
     }
 
     /// Attaches for a moment, and checks that this name was recorded.
     #[track_caller]
     pub fn assert_records(&self, name: &str) -> Outcome {
         let outcome = self.command("attach", &["--duration", "300ms"]).run();
-        assert!(row(&self.program, name)["count"].as_u64() > Some(0), "{}{}", outcome.stdout, outcome.stderr);
+        assert!(
+            row(&self.program, name)["count"].as_u64() > Some(0),
+            "{}{}",
+            outcome.stdout,
+            outcome.stderr
+        );
         outcome
     }
 
@@ -90,11 +117,15 @@ impl Running {
     }
 
     pub fn has_log_mapped(&self) -> bool {
-        std::fs::read_to_string(format!("/proc/{}/maps", self.id)).unwrap().contains("nvtx-record-log")
+        std::fs::read_to_string(format!("/proc/{}/maps", self.id))
+            .unwrap()
+            .contains("nvtx-record-log")
     }
 
     pub fn descriptors(&self) -> usize {
-        std::fs::read_dir(format!("/proc/{}/fd", self.id)).unwrap().count()
+        std::fs::read_dir(format!("/proc/{}/fd", self.id))
+            .unwrap()
+            .count()
     }
 }
 

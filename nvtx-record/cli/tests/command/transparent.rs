@@ -14,9 +14,15 @@ fn each_signal_arrives_once_whether_sent_to_the_group_or_to_the_command() {
     }
     let program = program(|| {
         let (command, real_time) = (unsafe { libc::getppid() }, libc::SIGRTMIN() + 3);
-        for signal in
-            [libc::SIGTERM, libc::SIGINT, libc::SIGUSR1, libc::SIGWINCH, libc::SIGPIPE, libc::SIGXCPU, real_time]
-        {
+        for signal in [
+            libc::SIGTERM,
+            libc::SIGINT,
+            libc::SIGUSR1,
+            libc::SIGWINCH,
+            libc::SIGPIPE,
+            libc::SIGXCPU,
+            real_time,
+        ] {
             unsafe { libc::signal(signal, count as *const () as libc::sighandler_t) };
             for target in [0, command, 0, 0, command] {
                 unsafe { libc::kill(target, signal) };
@@ -29,7 +35,11 @@ fn each_signal_arrives_once_whether_sent_to_the_group_or_to_the_command() {
         }
         nvtx::mark!("done");
     });
-    let output = recorded(&program, &[]).command().process_group(0).output().unwrap();
+    let output = recorded(&program, &[])
+        .command()
+        .process_group(0)
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{output:?}");
     assert_eq!(rows(&program), ["1 done@"]);
 }
@@ -42,9 +52,16 @@ fn a_signal_that_ends_the_whole_group_still_leaves_the_trace() {
         unsafe { libc::kill(0, libc::SIGTERM) };
         std::thread::sleep(Duration::from_secs(60));
     });
-    let output = recorded(&program, &[]).command().process_group(0).output().unwrap();
+    let output = recorded(&program, &[])
+        .command()
+        .process_group(0)
+        .output()
+        .unwrap();
     assert_eq!(
-        (output.status.signal(), &summary(&program)["open"][0]["name"]),
+        (
+            output.status.signal(),
+            &summary(&program)["open"][0]["name"]
+        ),
         (Some(libc::SIGTERM), &"waiting".into())
     );
 }
@@ -52,10 +69,20 @@ fn a_signal_that_ends_the_whole_group_still_leaves_the_trace() {
 #[test]
 fn the_program_inherits_what_is_ignored_and_what_is_blocked() {
     let program = Program::host("grep").args(["-E", "^Sig(Ign|Blk)", "/proc/self/status"]);
-    for setup in ["--", "--ignore-signal=PIPE,HUP,CHLD", "--block-signal=USR1,TERM"] {
+    for setup in [
+        "--",
+        "--ignore-signal=PIPE,HUP,CHLD",
+        "--block-signal=USR1,TERM",
+    ] {
         // An emulator keeps the last few signals for itself.
         let usual = |program: &Program| {
-            program.under(["env", setup]).run().stdout.lines().map(|line| line[17..].to_owned()).collect::<Vec<_>>()
+            program
+                .under(["env", setup])
+                .run()
+                .stdout
+                .lines()
+                .map(|line| line[17..].to_owned())
+                .collect::<Vec<_>>()
         };
         assert_eq!(usual(&recorded(&program, &[])), usual(&program), "{setup}");
     }
@@ -69,10 +96,19 @@ fn another_tool_is_named_whether_it_is_replaced_or_takes_the_events() {
     });
     let other = nvtx_tests::library("raw_tool");
     let replaced = recorded(&program.tool(&other), &[]).run().stderr;
-    assert!(replaced.contains("replaced another tool (libraw_tool.so)"), "{replaced}");
+    assert!(
+        replaced.contains("replaced another tool (libraw_tool.so)"),
+        "{replaced}"
+    );
     let script = format!(r#"export {}="$0"; exec "$@""#, nvtx_sys::PATH_VARIABLE);
-    let taken = recorded(&program.under([&other]).under(["sh", "-c", &script]), &[]).run().stderr;
-    assert!(taken.contains("another tool (libraw_tool.so) took the events") && !taken.contains("No NVTX"), "{taken}");
+    let taken = recorded(&program.under([&other]).under(["sh", "-c", &script]), &[])
+        .run()
+        .stderr;
+    assert!(
+        taken.contains("another tool (libraw_tool.so) took the events")
+            && !taken.contains("No NVTX"),
+        "{taken}"
+    );
 }
 
 #[test]
@@ -82,12 +118,30 @@ fn under_and_around_nsight_it_says_who_has_the_events() {
     let program = program(|| nvtx::mark!("mark"));
     let profile = nvtx_tests::nsight::profile(&recorded(&program, &[]), &[]);
     let said = format!("{}{}", profile.outcome.stdout, profile.outcome.stderr);
-    let (expected, ours) =
-        if profile.events.is_empty() { ("replaced another tool", 1) } else { ("took the events", 0) };
-    assert!(said.contains(expected) && !said.contains("Check that") && rows(&program).len() == ours, "{said}");
+    let (expected, ours) = if profile.events.is_empty() {
+        ("replaced another tool", 1)
+    } else {
+        ("took the events", 0)
+    };
+    assert!(
+        said.contains(expected) && !said.contains("Check that") && rows(&program).len() == ours,
+        "{said}"
+    );
 
-    let nsys =
-        [&*nvtx_tests::outside_tool("NSYS"), "profile", "-t", "nvtx", "-s", "none", "-o", "inner"].map(String::from);
+    let nsys = [
+        &*nvtx_tests::outside_tool("NSYS"),
+        "profile",
+        "-t",
+        "nvtx",
+        "-s",
+        "none",
+        "-o",
+        "inner",
+    ]
+    .map(String::from);
     let said = recorded(&program.under(nsys), &[]).run().stderr;
-    assert!(said.contains("another tool (nsys) took the events") && !said.contains("Check that"), "{said}");
+    assert!(
+        said.contains("another tool (nsys) took the events") && !said.contains("Check that"),
+        "{said}"
+    );
 }

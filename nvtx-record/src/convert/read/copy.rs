@@ -25,14 +25,23 @@ pub struct LiveLog {
 impl LiveLog {
     /// Opens a log's file, to read it and to tell its writers when to stop.
     pub fn open(path: &Path) -> Result<Self, Error> {
-        let file = File::options().read(true).write(true).open(path).map_err(Error::io("read", path))?;
+        let file = File::options()
+            .read(true)
+            .write(true)
+            .open(path)
+            .map_err(Error::io("read", path))?;
         let len = file.metadata().map_err(Error::io("read", path))?.len();
         Self::inside(file, path, 0, len)
     }
 
     /// The log that lies at `base` in a file, which may be a process's memory. Messages call it `name`.
     pub fn inside(file: File, name: &Path, base: u64, len: u64) -> Result<Self, Error> {
-        let source = Source { file, path: name.into(), base, len };
+        let source = Source {
+            file,
+            path: name.into(),
+            base,
+            len,
+        };
         let expected = [&format::MAGIC[..], &format::VERSION.to_le_bytes()].concat();
         if source.read(0, expected.len())? != expected {
             return Err(Error::NotALog(name.into()));
@@ -41,7 +50,11 @@ impl LiveLog {
         if layout.slots() > MAX_SLOTS || layout.chunk(layout.slots()) > len {
             return Err(source.damaged(0, "its header claims more than the log holds"));
         }
-        Ok(Self { layout, source, holds_lease: false.into() })
+        Ok(Self {
+            layout,
+            source,
+            holds_lease: false.into(),
+        })
     }
 
     /// Whether it keeps only the newest events.
@@ -51,7 +64,9 @@ impl LiveLog {
 
     /// Whether it is a growing log whose file is far longer than its contents.
     pub fn is_mostly_unused(&self) -> bool {
-        let used = self.layout.block_start(self.word(header::BLOCKS) & 0xFFFF_FFFF);
+        let used = self
+            .layout
+            .block_start(self.word(header::BLOCKS) & 0xFFFF_FFFF);
         self.layout.mode == Mode::Grow && self.source.len > 2 * used + (16 << 20)
     }
 
@@ -61,18 +76,29 @@ impl LiveLog {
     }
 
     fn word(&self, index: usize) -> u64 {
-        self.source.read_words(8 * index as u64, 1).ok().and_then(|words| words.first().copied()).unwrap_or(0)
+        self.source
+            .read_words(8 * index as u64, 1)
+            .ok()
+            .and_then(|words| words.first().copied())
+            .unwrap_or(0)
     }
 
     /// The writers never change the words that this is used for. If it fails, they end by themselves.
     fn set(&self, offset: u64, value: u64) {
-        let _ = write_at(&self.source.file, self.source.base + offset, &value.to_le_bytes());
+        let _ = write_at(
+            &self.source.file,
+            self.source.base + offset,
+            &value.to_le_bytes(),
+        );
     }
 
     /// Shows a leased log's writers that somebody is still reading.
     pub fn renew_lease(&self) {
         self.holds_lease.store(true, Relaxed);
-        self.set(8 * header::HEARTBEAT as u64, self.word(header::HEARTBEAT).wrapping_add(1));
+        self.set(
+            8 * header::HEARTBEAT as u64,
+            self.word(header::HEARTBEAT).wrapping_add(1),
+        );
     }
 
     fn renew_lease_if_ours(&self) {
@@ -98,7 +124,10 @@ impl LiveLog {
 
     /// How often a trigger has fired, and the number and duration of the latest.
     pub fn triggered(&self) -> (u64, usize, u64) {
-        let (count, last) = (self.word(header::TRIGGERED), self.word(header::LAST_TRIGGER));
+        let (count, last) = (
+            self.word(header::TRIGGERED),
+            self.word(header::LAST_TRIGGER),
+        );
         (count, last as u8 as usize, last >> 8)
     }
 
@@ -123,7 +152,8 @@ pub fn copy_log(folder: &Path, to: &Path) -> Result<(), Error> {
 }
 
 fn write_at(mut file: &File, offset: u64, bytes: &[u8]) -> std::io::Result<()> {
-    file.seek(SeekFrom::Start(offset)).and_then(|_| file.write_all(bytes))
+    file.seek(SeekFrom::Start(offset))
+        .and_then(|_| file.write_all(bytes))
 }
 
 /// A file of chunks that lie one after the other.
@@ -139,17 +169,34 @@ struct Copy {
 impl Copy {
     fn create(log: &LiveLog, path: &Path) -> Result<Self, Error> {
         let file = File::create_new(path).map_err(Error::io("write", path))?;
-        let layout = Layout { small_slots: 0, large_slots: 0, ..log.layout };
-        let open_ranges = log.source.read(log.layout.range_table(), 8 * layout.range_slots as usize)?;
+        let layout = Layout {
+            small_slots: 0,
+            large_slots: 0,
+            ..log.layout
+        };
+        let open_ranges = log
+            .source
+            .read(log.layout.range_table(), 8 * layout.range_slots as usize)?;
         write_at(&file, layout.range_table(), &open_ranges).map_err(Error::io("write", path))?;
-        Ok(Self { file, path: path.into(), end: layout.first_chunk(), chunks: 0, records: Vec::new() })
+        Ok(Self {
+            file,
+            path: path.into(),
+            end: layout.first_chunk(),
+            chunks: 0,
+            records: Vec::new(),
+        })
     }
 
     /// The oldest go first, since a ring is about to overwrite those.
     fn add_all(&mut self, log: &LiveLog) -> Result<(), Error> {
-        let header = Header { layout: log.layout, ..Header::read(&log.source)? };
+        let header = Header {
+            layout: log.layout,
+            ..Header::read(&log.source)?
+        };
         if header.has(flag::COPY) {
-            return Err(log.source.damaged(0, "it is being written, yet claims to be a copy"));
+            return Err(log
+                .source
+                .damaged(0, "it is being written, yet claims to be a copy"));
         }
         for chunk in index::list(&log.source, &header)? {
             self.add(log, &chunk)?;
@@ -174,8 +221,8 @@ impl Copy {
             chunk = again;
         }
         if content != Content::Overwritten {
-            let written =
-                write_at(&self.file, self.end, &chunk.header()).and_then(|()| self.file.write_all(&self.records));
+            let written = write_at(&self.file, self.end, &chunk.header())
+                .and_then(|()| self.file.write_all(&self.records));
             written.map_err(Error::io("write", &self.path))?;
             (self.end, self.chunks) = (self.end + u64::from(chunk.size), self.chunks + 1);
         }
@@ -192,8 +239,13 @@ impl Copy {
             (header::SMALL_CURSOR, self.end),
             (header::CHUNKS, self.chunks),
         ];
-        changes.into_iter().for_each(|(index, value)| header.set(index, value));
-        let written = self.file.set_len(self.end).and_then(|()| write_at(&self.file, 0, &header.bytes));
+        changes
+            .into_iter()
+            .for_each(|(index, value)| header.set(index, value));
+        let written = self
+            .file
+            .set_len(self.end)
+            .and_then(|()| write_at(&self.file, 0, &header.bytes));
         written.map_err(Error::io("write", &self.path))
     }
 }
@@ -217,8 +269,13 @@ impl Drain {
     /// Says whether there was anything to take.
     pub fn take_full_chunks(&mut self, log: &LiveLog) -> Result<bool, Error> {
         let (layout, before) = (log.layout, self.0.chunks);
-        let states = log.source.read_words(layout.slot_state(0), layout.slots() as usize)?;
-        for (slot, _) in (0..).zip(states).filter(|&(_, state)| state & (slot::HELD | slot::SEALED) == slot::SEALED) {
+        let states = log
+            .source
+            .read_words(layout.slot_state(0), layout.slots() as usize)?;
+        for (slot, _) in (0..)
+            .zip(states)
+            .filter(|&(_, state)| state & (slot::HELD | slot::SEALED) == slot::SEALED)
+        {
             if let Some(chunk) = Listed::at(&log.source, layout.chunk(slot), layout.block)? {
                 self.0.add(log, &chunk)?;
             }
@@ -226,7 +283,10 @@ impl Drain {
             log.set(layout.chunk(slot), 0);
             log.set(layout.slot_state(slot), 0);
         }
-        (self.0.chunks > before).then(|| self.0.write_header(log)).transpose().map(|written| written.is_some())
+        (self.0.chunks > before)
+            .then(|| self.0.write_header(log))
+            .transpose()
+            .map(|written| written.is_some())
     }
 
     /// Takes the chunks that threads still hold too.

@@ -32,21 +32,37 @@ impl LogFile {
         if start.len() >= 12 && start.starts_with(format::MAGIC) {
             return match u32::from_le_bytes([start[8], start[9], start[10], start[11]]) {
                 0 => Err(source.damaged(0, "it has no version")),
-                1 if start.len() == format::v1::header::BYTES => Ok(Self::V1(v1::Reader::new(&source, start))),
-                2 if source.len >= format::v2::header::BYTES as u64 => Ok(Self::V2(v2::Reader::new(&source)?.into())),
+                1 if start.len() == format::v1::header::BYTES => {
+                    Ok(Self::V1(v1::Reader::new(&source, start)))
+                }
+                2 if source.len >= format::v2::header::BYTES as u64 => {
+                    Ok(Self::V2(v2::Reader::new(&source)?.into()))
+                }
                 1 | 2 => Ok(Self::Stub(path.into())),
-                version => Err(Error::Newer { path: path.into(), version }),
+                version => Err(Error::Newer {
+                    path: path.into(),
+                    version,
+                }),
             };
         }
-        let is_unwritten =
-            path.extension().is_some_and(|extension| extension == format::EXTENSION) && start.starts_with(&[0; 16]);
+        let is_unwritten = path
+            .extension()
+            .is_some_and(|extension| extension == format::EXTENSION)
+            && start.starts_with(&[0; 16]);
         let is_stub = is_unwritten || format::MAGIC.starts_with(&start[..start.len().min(8)]);
-        if is_stub { Ok(Self::Stub(path.into())) } else { Err(Error::NotALog(path.into())) }
+        if is_stub {
+            Ok(Self::Stub(path.into()))
+        } else {
+            Err(Error::NotALog(path.into()))
+        }
     }
 
     pub(super) fn facts(&self) -> Facts {
         match self {
-            Self::V1(reader) => Facts { program: reader.program(), ..Facts::default() },
+            Self::V1(reader) => Facts {
+                program: reader.program(),
+                ..Facts::default()
+            },
             Self::V2(reader) => reader.facts(),
             Self::Stub(_) => Facts::default(),
         }
@@ -73,9 +89,10 @@ impl LogFile {
             Self::V1(reader) => reader.read(events, report, pause),
             Self::V2(reader) => reader.read(events, report, pause),
             Self::Stub(path) => {
-                report
-                    .notes
-                    .push(format!("{} is cut off inside its header, so all of its events are missing", path.display()));
+                report.notes.push(format!(
+                    "{} is cut off inside its header, so all of its events are missing",
+                    path.display()
+                ));
                 Ok(())
             }
         }
@@ -92,7 +109,8 @@ impl Logs {
     /// A file that is named twice, or with its folder, counts once.
     pub(super) fn find(logs: &[PathBuf]) -> Result<Self, Error> {
         let (mut paths, mut notes, mut seen) = (Vec::new(), Vec::new(), HashSet::new());
-        let mut is_new = |path: &PathBuf| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone()));
+        let mut is_new =
+            |path: &PathBuf| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone()));
         for log in logs {
             // A mistyped name is an error, where a damaged file among others is only a note.
             log.metadata().map_err(Error::io("read", log))?;
@@ -116,7 +134,12 @@ impl Logs {
             return Err(errors.swap_remove(0));
         }
         files.sort_by_cached_key(|file| {
-            let Facts { rank, host, started, .. } = file.facts();
+            let Facts {
+                rank,
+                host,
+                started,
+                ..
+            } = file.facts();
             (rank.is_none(), rank, host, started.map(|(_, wall)| wall))
         });
         self.notes.extend(errors.iter().map(unusable_file));
@@ -133,13 +156,24 @@ pub(super) fn files_of(log: &Path) -> Result<(Vec<PathBuf>, Vec<String>), Error>
     if !log.is_dir() {
         return Ok((vec![log.into()], Vec::new()));
     }
-    let entries = log.read_dir().and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
+    let entries = log
+        .read_dir()
+        .and_then(|entries| entries.map(|entry| Ok(entry?.path())).collect());
     let mut entries: Vec<PathBuf> = entries.map_err(Error::io("read", log))?;
     entries.sort();
-    let with =
-        |wanted: &'static str| entries.iter().filter(move |path| path.extension().is_some_and(|found| found == wanted));
+    let with = |wanted: &'static str| {
+        entries
+            .iter()
+            .filter(move |path| path.extension().is_some_and(|found| found == wanted))
+    };
     let files: Vec<_> = with(format::EXTENSION).cloned().collect();
-    let failures: Vec<_> = with(format::FAILED_EXTENSION).filter_map(|path| notes::failed_process(path)).collect();
+    let failures: Vec<_> = with(format::FAILED_EXTENSION)
+        .filter_map(|path| notes::failed_process(path))
+        .collect();
     let is_something_else = files.is_empty() && failures.is_empty() && !entries.is_empty();
-    if is_something_else { Err(Error::NotALog(log.into())) } else { Ok((files, failures)) }
+    if is_something_else {
+        Err(Error::NotALog(log.into()))
+    } else {
+        Ok((files, failures))
+    }
 }

@@ -24,7 +24,10 @@ impl Damage {
     /// `wiped` chunks were written but not found at all.
     pub(super) fn note(&self, who: &str, wiped: u64) -> Option<String> {
         let count = self.chunks.saturating_add(wiped);
-        let place = self.first.map(|(offset, problem)| format!(" near byte {offset} ({problem})")).unwrap_or_default();
+        let place = self
+            .first
+            .map(|(offset, problem)| format!(" near byte {offset} ({problem})"))
+            .unwrap_or_default();
         (count > 0)
             .then(|| format!("the log of {who} is damaged{place}: the events of {count} of its chunks are missing"))
     }
@@ -38,18 +41,31 @@ pub(super) fn cut_off(who: &str, len: u64, length: u64, missing: u64, chunks: u6
 
 /// `counts` are in the order of `Fault::ALL`.
 pub(super) fn faults(who: &str, counts: impl Iterator<Item = u64>) -> impl Iterator<Item = String> {
-    let made = Fault::ALL.iter().zip(counts).filter(|&(_, count)| count > 0);
+    let made = Fault::ALL
+        .iter()
+        .zip(counts)
+        .filter(|&(_, count)| count > 0);
     made.map(move |(fault, count)| match fault {
         // Another version of NVTX is no mistake.
-        Fault::StructSize => format!("{who} sent an {fault}, of which what we know was read ({count} times)"),
+        Fault::StructSize => {
+            format!("{who} sent an {fault}, of which what we know was read ({count} times)")
+        }
         _ => format!("{who} misused NVTX: {fault} ({count} times)"),
     })
 }
 
 /// `counts` are in the order of `Unsupported::ALL`.
-pub(super) fn unsupported(who: &str, counts: impl Iterator<Item = u64>) -> impl Iterator<Item = String> {
-    let met = Unsupported::ALL.iter().zip(counts).filter(|&(_, count)| count > 0);
-    met.map(move |(what, count)| format!("{who} used NVTX that is unsupported here: {what} ({count} times)"))
+pub(super) fn unsupported(
+    who: &str,
+    counts: impl Iterator<Item = u64>,
+) -> impl Iterator<Item = String> {
+    let met = Unsupported::ALL
+        .iter()
+        .zip(counts)
+        .filter(|&(_, count)| count > 0);
+    met.map(move |(what, count)| {
+        format!("{who} used NVTX that is unsupported here: {what} ({count} times)")
+    })
 }
 
 fn system_error(number: i32) -> String {
@@ -64,11 +80,15 @@ pub(super) fn loss(who: &str, loss: Loss, count: u64, limited_by: u64, is_ring: 
         (Loss::SIZE_LIMIT, _) => {
             let set_by = match limited_by {
                 limit::FILE_SIZE_LIMIT => " that `ulimit -f` sets",
-                limit::ADDRESS_SPACE => " that its address space allows (a 32-bit program, or `ulimit -v`)",
+                limit::ADDRESS_SPACE => {
+                    " that its address space allows (a 32-bit program, or `ulimit -v`)"
+                }
                 limit::FILE_SYSTEM => " that the file system allows",
                 _ => "",
             };
-            return format!("{who} dropped its last {count} events, because its log reached the size limit{set_by}");
+            return format!(
+                "{who} dropped its last {count} events, because its log reached the size limit{set_by}"
+            );
         }
         (Loss::CANNOT_GROW, 0) => "its log could not grow while the process was exiting".into(),
         (Loss::CANNOT_GROW, EFAULT) if cfg!(unix) => {
@@ -95,5 +115,8 @@ pub(super) fn failed_process(entry: &Path) -> Option<String> {
     let why = Some(number.parse().ok()?)
         .filter(|&number| number != 0)
         .map_or("its log could not be made".into(), system_error);
-    Some(format!("{} could not record at all: {why}", who(process.parse().ok()?, program)))
+    Some(format!(
+        "{} could not record at all: {why}",
+        who(process.parse().ok()?, program)
+    ))
 }

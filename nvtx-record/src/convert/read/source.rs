@@ -19,11 +19,23 @@ pub(super) struct Source {
 impl Source {
     pub(super) fn open(path: &Path) -> Result<Self, Error> {
         let opened = File::open(path).and_then(|file| Ok((file.metadata()?.len(), file)));
-        opened.map(|(len, file)| Self { file, path: path.into(), base: 0, len }).map_err(Error::io("read", path))
+        opened
+            .map(|(len, file)| Self {
+                file,
+                path: path.into(),
+                base: 0,
+                len,
+            })
+            .map_err(Error::io("read", path))
     }
 
     /// Replaces the buffer's contents with up to `len` bytes: fewer at the end of the log.
-    pub(super) fn read_into(&self, offset: u64, len: usize, buffer: &mut Vec<u8>) -> Result<(), Error> {
+    pub(super) fn read_into(
+        &self,
+        offset: u64,
+        len: usize,
+        buffer: &mut Vec<u8>,
+    ) -> Result<(), Error> {
         let len = self.len.saturating_sub(offset).min(len as u64);
         buffer.clear();
         if len == 0 {
@@ -46,11 +58,19 @@ impl Source {
     }
 
     pub(super) fn damaged(&self, offset: u64, problem: &'static str) -> Error {
-        Error::Damaged { path: self.path.clone(), offset, problem }
+        Error::Damaged {
+            path: self.path.clone(),
+            offset,
+            problem,
+        }
     }
 }
 
 /// Little-endian 64-bit words.
 pub(super) fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
-    bytes.as_chunks().0.iter().map(|&word| u64::from_le_bytes(word))
+    bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&word| u64::from_le_bytes(word))
 }

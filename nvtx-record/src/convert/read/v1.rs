@@ -20,7 +20,11 @@ type Threads = HashMap<u64, (HashMap<u32, usize>, u64)>;
 
 impl Reader {
     pub(super) fn new(source: &Source, header: Vec<u8>) -> Self {
-        Self { path: source.path.clone(), header, len: source.len }
+        Self {
+            path: source.path.clone(),
+            header,
+            len: source.len,
+        }
     }
 
     fn word(&self, index: usize) -> u64 {
@@ -32,7 +36,9 @@ impl Reader {
     }
 
     pub(super) fn program(&self) -> String {
-        String::from_utf8_lossy(&self.header[header::NAME]).trim_end_matches('\0').into()
+        String::from_utf8_lossy(&self.header[header::NAME])
+            .trim_end_matches('\0')
+            .into()
     }
 
     pub(super) fn read<E: Events>(
@@ -41,22 +47,39 @@ impl Reader {
         report: &mut Report,
         pause: &mut dyn FnMut(&mut E, u64) -> Result<(), Error>,
     ) -> Result<(), Error> {
-        let source = Source { len: self.len, ..Source::open(&self.path)? };
-        let (mut offset, mut found, mut damage, mut records) = (UNIT, 0, Damage::default(), Vec::new());
-        let mut parser = Parser { process: self.process(), threads: Threads::new(), thread: None, events };
+        let source = Source {
+            len: self.len,
+            ..Source::open(&self.path)?
+        };
+        let (mut offset, mut found, mut damage, mut records) =
+            (UNIT, 0, Damage::default(), Vec::new());
+        let mut parser = Parser {
+            process: self.process(),
+            threads: Threads::new(),
+            thread: None,
+            events,
+        };
         while let [first, commit] = source.read_words(offset, 2)?[..] {
             let (size, used) = (first >> 32, commit as u32 as usize);
             let size_fits = (UNIT..=MAX_CHUNK).contains(&size) && size.is_multiple_of(UNIT);
-            let used_fits = (chunk::HEADER_BYTES..=size as usize).contains(&used) && used.is_multiple_of(8);
+            let used_fits =
+                (chunk::HEADER_BYTES..=size as usize).contains(&used) && used.is_multiple_of(8);
             // A place that a thread never set up has a zero there. Any other is noted by the count.
             if first as u32 != chunk::MAGIC || !size_fits || !used_fits {
                 offset += UNIT;
                 continue;
             }
-            source.read_into(offset + chunk::HEADER_BYTES as u64, used - chunk::HEADER_BYTES, &mut records)?;
+            source.read_into(
+                offset + chunk::HEADER_BYTES as u64,
+                used - chunk::HEADER_BYTES,
+                &mut records,
+            )?;
             let is_cut = records.len() < used - chunk::HEADER_BYTES;
             if !is_cut
-                && chunk::commit(used, words(&records).fold(chunk::checksum(0, first), chunk::checksum)) != commit
+                && chunk::commit(
+                    used,
+                    words(&records).fold(chunk::checksum(0, first), chunk::checksum),
+                ) != commit
             {
                 damage.add(offset, "a chunk's checksum is wrong");
                 parser.give_up_on_thread_of(&records);
@@ -75,8 +98,12 @@ impl Reader {
         let who = notes::who(self.process(), &self.program());
         let (length, chunks) = (self.word(header::LENGTH), self.word(header::CHUNKS));
         let (is_cut, missing) = (self.len < length, chunks.saturating_sub(found));
-        report.notes.extend(is_cut.then(|| notes::cut_off(&who, self.len, length, missing, chunks)));
-        report.notes.extend(damage.note(&who, if is_cut { 0 } else { missing }));
+        report
+            .notes
+            .extend(is_cut.then(|| notes::cut_off(&who, self.len, length, missing, chunks)));
+        report
+            .notes
+            .extend(damage.note(&who, if is_cut { 0 } else { missing }));
         let dropped = self.word(header::DROPPED);
         report.dropped = report.dropped.saturating_add(dropped);
         if dropped > 0 {
@@ -84,9 +111,14 @@ impl Reader {
                 header::AT_SIZE_LIMIT => "its log reached the size limit",
                 _ => "its log could not grow (is the disk full?)",
             };
-            report.notes.push(format!("{who} dropped its last {dropped} events, because {why}"));
+            report.notes.push(format!(
+                "{who} dropped its last {dropped} events, because {why}"
+            ));
         }
-        report.notes.extend(notes::faults(&who, header::FAULTS.map(|index| self.word(index))));
+        report.notes.extend(notes::faults(
+            &who,
+            header::FAULTS.map(|index| self.word(index)),
+        ));
     }
 }
 
@@ -115,13 +147,27 @@ impl<E: Events> Parser<'_, E> {
                     kind::TIME => time = body.word()?,
                     kind::LABEL => {
                         let (color, category) = (body.word()?, body.word()? as u32);
-                        let mut label = Label::new(body.text()?, head.number, body.text()?, category, body.text()?);
+                        let mut label = Label::new(
+                            body.text()?,
+                            head.number,
+                            body.text()?,
+                            category,
+                            body.text()?,
+                        );
                         label.color = (color >> 32 & 1 == 1).then_some(color as u32);
                         labels[usize::from(head.slot)] = Some(label.into());
                     }
                     _ => {
-                        time = time.checked_add(head.number.into()).filter(|_| self.thread.is_some())?;
-                        self.event(head, body, labels[usize::from(head.slot)].as_ref(), time, &mut depths)?;
+                        time = time
+                            .checked_add(head.number.into())
+                            .filter(|_| self.thread.is_some())?;
+                        self.event(
+                            head,
+                            body,
+                            labels[usize::from(head.slot)].as_ref(),
+                            time,
+                            &mut depths,
+                        )?;
                     }
                 }
             }
@@ -159,7 +205,9 @@ impl<E: Events> Parser<'_, E> {
 
     /// This format does not say what is open after a gap, so no range is paired across a damaged chunk.
     fn give_up_on_thread_of(&mut self, records: &[u8]) -> Option<()> {
-        let (head, mut body) = Cursor(records).record().filter(|(head, _)| head.kind == kind::THREAD)?;
+        let (head, mut body) = Cursor(records)
+            .record()
+            .filter(|(head, _)| head.kind == kind::THREAD)?;
         let serial = body.word()?;
         let (depths, last_heard) = self.threads.remove(&serial)?;
         self.introduce(head.number, serial, body.text().unwrap_or(""));
@@ -178,7 +226,13 @@ impl<E: Events> Parser<'_, E> {
         time: u64,
         depths: &mut Vec<(u32, isize)>,
     ) -> Option<()> {
-        let opening = |time, body: Cursor<'_>| Some(Opening { label: Rc::clone(label?), time, fields: body.fields()? });
+        let opening = |time, body: Cursor<'_>| {
+            Some(Opening {
+                label: Rc::clone(label?),
+                time,
+                fields: body.fields()?,
+            })
+        };
         let mut change_depth = |domain, change| match depths.last_mut() {
             Some((last, sum)) if *last == domain => *sum += change,
             _ => depths.push((domain, change)),
@@ -189,7 +243,11 @@ impl<E: Events> Parser<'_, E> {
                 change_depth(label?.domain_id, 1);
             }
             kind::POP => {
-                let domain = if head.slot == WIDE_DOMAIN { body.word()? as u32 } else { head.slot.into() };
+                let domain = if head.slot == WIDE_DOMAIN {
+                    body.word()? as u32
+                } else {
+                    head.slot.into()
+                };
                 self.events.pop(domain, time, body.fields()?);
                 change_depth(domain, -1);
             }
@@ -197,14 +255,21 @@ impl<E: Events> Parser<'_, E> {
             kind::START => self.events.start(body.word()?, opening(time, body)?, false),
             kind::END => self.events.end(body.word()?, time, body.fields()?),
             kind::DEFERRED => {
-                let (start, end, track) =
-                    (body.word()?, Some(body.word()?).filter(|&end| end != NO_TIME), body.text()?);
+                let (start, end, track) = (
+                    body.word()?,
+                    Some(body.word()?).filter(|&end| end != NO_TIME),
+                    body.text()?,
+                );
                 end.unwrap_or(start).checked_sub(start)?;
                 self.events.deferred(opening(start, body)?, end, track);
             }
             kind::SAMPLE => {
-                let (own_time, unit) = (Some(body.word()?).filter(|&time| time != NO_TIME), body.text()?);
-                self.events.sample(opening(own_time.unwrap_or(time), body)?, unit, "");
+                let (own_time, unit) = (
+                    Some(body.word()?).filter(|&time| time != NO_TIME),
+                    body.text()?,
+                );
+                self.events
+                    .sample(opening(own_time.unwrap_or(time), body)?, unit, "");
             }
             kind::THREAD_NAME => self.events.name_thread(body.word()? as u32, body.text()?),
             _ => return None,

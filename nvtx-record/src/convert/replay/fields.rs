@@ -5,7 +5,11 @@ use std::collections::{HashMap, HashSet};
 
 /// Perfetto keeps one value for each name, and turns these characters into `_` first.
 fn as_perfetto_has_it(byte: u8) -> u8 {
-    if matches!(byte, b'.' | b'[' | b']') { b'_' } else { byte }
+    if matches!(byte, b'.' | b'[' | b']') {
+        b'_'
+    } else {
+        byte
+    }
 }
 
 fn key(name: &str) -> Vec<u8> {
@@ -37,7 +41,10 @@ fn name_some_apart(earlier: &[Field], fields: &mut [Field]) {
         }
     }
     let repeats = |(index, field): (usize, &Field)| {
-        earlier.iter().chain(&fields[..index]).any(|other| is_same_name(field, other))
+        earlier
+            .iter()
+            .chain(&fields[..index])
+            .any(|other| is_same_name(field, other))
     };
     if earlier.len() + fields.len() > FEW || fields.iter().enumerate().any(repeats) {
         number_repeats(earlier, fields);
@@ -57,7 +64,9 @@ pub(super) fn number_repeats(earlier: &[Field], fields: &mut [Field]) {
             *number += 1;
             format!("{} ({number})", field.name).trim_start().to_owned()
         };
-        field.name = std::iter::repeat_with(next_name).find(|name| taken.insert(key(name))).unwrap_or_default();
+        field.name = std::iter::repeat_with(next_name)
+            .find(|name| taken.insert(key(name)))
+            .unwrap_or_default();
     }
 }
 
@@ -73,8 +82,22 @@ pub(super) fn apply_closing(opening: &mut Opening, closing: &mut Vec<Field>) {
 fn amend(opening: &mut Opening, closing: &mut Vec<Field>) {
     let is_amendment = |field: &mut Field| matches!(field.value, Value::Amended(_));
     for field in closing.extract_if(.., is_amendment) {
-        let Label { name, domain_id, domain, category, color, origin, .. } = &*opening.label;
-        let mut label = Label::new(name, *domain_id, domain, 0, category.as_deref().unwrap_or(""));
+        let Label {
+            name,
+            domain_id,
+            domain,
+            category,
+            color,
+            origin,
+            ..
+        } = &*opening.label;
+        let mut label = Label::new(
+            name,
+            *domain_id,
+            domain,
+            0,
+            category.as_deref().unwrap_or(""),
+        );
         (label.color, label.origin) = (*color, origin.clone());
         match field.value {
             Value::Amended(Amended::Name(name)) if !name.is_empty() => label.name = name.into(),

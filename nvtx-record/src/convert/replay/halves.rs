@@ -28,10 +28,19 @@ pub(super) fn join(mut submitted: Vec<Submitted>) -> Vec<Outcome> {
     submitted.sort_by_key(|half| half.opening.time);
     let (mut halves, mut outcomes) = (Halves::default(), Vec::new());
     for half in submitted {
-        let Submitted { half: kind, place, ref opening, ref track } = half;
+        let Submitted {
+            half: kind,
+            place,
+            ref opening,
+            ref track,
+        } = half;
         let domain = (place.process as u64) << 32 | u64::from(opening.label.domain_id);
         // With no track, each thread has a stack of its own.
-        let stack = (domain, track.clone(), track.is_empty().then_some(place.thread));
+        let stack = (
+            domain,
+            track.clone(),
+            track.is_empty().then_some(place.thread),
+        );
         match halves.add(kind, domain, stack, opening.time, half) {
             Joined::Waiting => {}
             Joined::Range(first, second) => outcomes.push(whole(first, second)),
@@ -59,7 +68,14 @@ fn alone(mut half: Submitted) -> Outcome {
         return Outcome::Open(half);
     }
     let label = &half.opening.label;
-    half.opening.label = Label::new("(end with no beginning)", label.domain_id, &label.domain, 0, "").into();
+    half.opening.label = Label::new(
+        "(end with no beginning)",
+        label.domain_id,
+        &label.domain,
+        0,
+        "",
+    )
+    .into();
     half.opening.fields.retain(|field| field.value.is_shown());
     Outcome::Stray(half)
 }

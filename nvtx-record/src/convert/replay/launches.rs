@@ -30,9 +30,11 @@ impl Launches {
     pub(super) fn pair(&mut self, key: Key, side: Side) -> Option<Wait> {
         match (self.waiting.remove(&key), side) {
             (Some(Side::Launch { time }), Side::Device { start, track })
-            | (Some(Side::Device { start, track }), Side::Launch { time }) => {
-                Some(Wait { start, track, nanos: start.saturating_sub(time) })
-            }
+            | (Some(Side::Device { start, track }), Side::Launch { time }) => Some(Wait {
+                start,
+                track,
+                nanos: start.saturating_sub(time),
+            }),
             (_, side) => {
                 if self.waiting.len() < MAX_WAITING {
                     self.waiting.insert(key, side);

@@ -89,16 +89,35 @@ struct Started {
 impl<S: Sink> Replay<S> {
     pub(super) fn new(sink: S, selection: Selection) -> Self {
         let (roster, file) = Default::default();
-        Self { sink, selection, roster, stacks: 0, first: u64::MAX, last: 0, file }
+        Self {
+            sink,
+            selection,
+            roster,
+            stacks: 0,
+            first: u64::MAX,
+            last: 0,
+            file,
+        }
     }
 
     pub(super) fn begin_file(&mut self, facts: Facts, shift: u64) {
-        self.file = FileState { facts: facts.into(), shift, ..FileState::default() };
+        self.file = FileState {
+            facts: facts.into(),
+            shift,
+            ..FileState::default()
+        };
     }
 
     pub(super) fn finish(self) -> (S, Names, Extent) {
-        let selected_length = self.selection.cut_end(self.last).saturating_sub(self.selection.cut_start(self.first));
-        let extent = Extent { first: self.first, whole_length: self.last.checked_sub(self.first), selected_length };
+        let selected_length = self
+            .selection
+            .cut_end(self.last)
+            .saturating_sub(self.selection.cut_start(self.first));
+        let extent = Extent {
+            first: self.first,
+            whole_length: self.last.checked_sub(self.first),
+            selected_length,
+        };
         (self.sink, self.roster.finish(), extent)
     }
 
@@ -128,7 +147,13 @@ impl<S: Sink> Replay<S> {
         self.selection.cut_end(time)
     }
 
-    fn give_range(&mut self, place: Place, mut opening: Opening, mut ending: Ending, ended_on: usize) {
+    fn give_range(
+        &mut self,
+        place: Place,
+        mut opening: Opening,
+        mut ending: Ending,
+        ended_on: usize,
+    ) {
         if let Ending::Closed(_, closing) = &mut ending {
             fields::apply_closing(&mut opening, closing);
         }
@@ -139,10 +164,18 @@ impl<S: Sink> Replay<S> {
     }
 
     /// Says whether it is selected.
-    fn give_deferred(&mut self, process: usize, mut opening: Opening, end: Option<u64>, track: &str) -> bool {
+    fn give_deferred(
+        &mut self,
+        process: usize,
+        mut opening: Opening,
+        end: Option<u64>,
+        track: &str,
+    ) -> bool {
         let end = end.map(|end| self.selection.cut_end(end));
         let is_kept = match end {
-            Some(end) => self.selection.keeps_range(&opening, &Ending::Closed(end, Vec::new())),
+            Some(end) => self
+                .selection
+                .keeps_range(&opening, &Ending::Closed(end, Vec::new())),
             None => self.selection.keeps_instant(&opening),
         };
         if is_kept {
@@ -156,10 +189,19 @@ impl<S: Sink> Replay<S> {
         for outcome in halves::join(submitted) {
             match outcome {
                 Outcome::Range(first, end) => {
-                    _ = self.give_deferred(first.place.process, first.opening, Some(end), &first.track)
+                    _ = self.give_deferred(
+                        first.place.process,
+                        first.opening,
+                        Some(end),
+                        &first.track,
+                    )
                 }
-                Outcome::Stray(stray) => _ = self.give_deferred(stray.place.process, stray.opening, None, &stray.track),
-                Outcome::Open(open) => self.give_range(open.place, open.opening, Ending::Never, open.place.thread),
+                Outcome::Stray(stray) => {
+                    _ = self.give_deferred(stray.place.process, stray.opening, None, &stray.track)
+                }
+                Outcome::Open(open) => {
+                    self.give_range(open.place, open.opening, Ending::Never, open.place.thread)
+                }
             }
         }
     }
@@ -188,12 +230,26 @@ impl<S: Sink> Replay<S> {
 
     fn find_stack(&mut self, domain_id: u32) -> usize {
         let file = &mut self.file;
-        let stack = *file.stacks_by_domain.entry((file.current, domain_id)).or_insert_with(|| {
-            let Thread { process, number: thread, .. } = file.threads[file.current];
-            file.stacks.push(Stack { place: Place { process, thread, stack: self.stacks }, scopes: Vec::new() });
-            self.stacks += 1;
-            file.stacks.len() - 1
-        });
+        let stack = *file
+            .stacks_by_domain
+            .entry((file.current, domain_id))
+            .or_insert_with(|| {
+                let Thread {
+                    process,
+                    number: thread,
+                    ..
+                } = file.threads[file.current];
+                file.stacks.push(Stack {
+                    place: Place {
+                        process,
+                        thread,
+                        stack: self.stacks,
+                    },
+                    scopes: Vec::new(),
+                });
+                self.stacks += 1;
+                file.stacks.len() - 1
+            });
         file.last_stack = Some((domain_id, stack));
         stack
     }
@@ -203,20 +259,33 @@ impl<S: Sink> Replay<S> {
         let stack = self.stack(domain_id);
         let Stack { place, scopes } = &mut self.file.stacks[stack];
         // A forked child pops what its parent pushed.
-        let Some(closed) = scopes.last_mut() else { return };
+        let Some(closed) = scopes.last_mut() else {
+            return;
+        };
         // A poll's closing has the newer values of its span's fields.
         if let (Ending::Closed(_, closing), None) = (&mut ending, closed.span) {
             fields::apply_closing(&mut closed.opening, closing);
         }
         let closed = &scopes[scopes.len() - 1];
-        let duration = if let Ending::Closed(time, _) = ending { time.saturating_sub(closed.opening.time) } else { 0 };
+        let duration = if let Ending::Closed(time, _) = ending {
+            time.saturating_sub(closed.opening.time)
+        } else {
+            0
+        };
         let is_kept = self.selection.keeps_range(&closed.opening, &ending);
         if is_kept {
             self.sink.scope(*place, scopes, &ending);
         }
-        if let (Ending::Closed(time, _) | Ending::Lost(time), true) = (&ending, closed.is_in_kept_domain) {
+        if let (Ending::Closed(time, _) | Ending::Lost(time), true) =
+            (&ending, closed.is_in_kept_domain)
+        {
             let is_counted = is_kept && matches!(ending, Ending::Closed(..));
-            self.sink.scope_left(*place, &closed.opening.label, self.selection.clamp(*time), is_counted);
+            self.sink.scope_left(
+                *place,
+                &closed.opening.label,
+                self.selection.clamp(*time),
+                is_counted,
+            );
         }
         if closed.span.is_some() {
             self.file.spans.add_poll(*place, scopes, duration, false);
@@ -248,20 +317,40 @@ impl<S: Sink> Replay<S> {
 impl<S: Sink> Events for Replay<S> {
     fn thread(&mut self, speaker: Speaker<'_>) {
         let (file, roster) = (&mut self.file, &mut self.roster);
-        let process = *file.processes.entry(speaker.process_serial).or_insert_with(|| {
-            let facts = Rc::clone(&file.facts);
-            let process = ProcessInfo { id: speaker.process_id, parent: speaker.parent_id, facts };
-            self.sink.process(&process);
-            roster.processes.push(process);
-            roster.processes.len() - 1
-        });
-        file.current = *file.threads_by_serial.entry(speaker.thread_serial).or_insert_with(|| {
-            let number = roster.threads.len();
-            roster.threads.push(ThreadInfo { process, id: speaker.thread_id, name: speaker.name.into() });
-            self.sink.thread();
-            file.threads.push(Thread { number, process, is_name_given: false, depth: 0, launch: None });
-            file.threads.len() - 1
-        });
+        let process = *file
+            .processes
+            .entry(speaker.process_serial)
+            .or_insert_with(|| {
+                let facts = Rc::clone(&file.facts);
+                let process = ProcessInfo {
+                    id: speaker.process_id,
+                    parent: speaker.parent_id,
+                    facts,
+                };
+                self.sink.process(&process);
+                roster.processes.push(process);
+                roster.processes.len() - 1
+            });
+        file.current = *file
+            .threads_by_serial
+            .entry(speaker.thread_serial)
+            .or_insert_with(|| {
+                let number = roster.threads.len();
+                roster.threads.push(ThreadInfo {
+                    process,
+                    id: speaker.thread_id,
+                    name: speaker.name.into(),
+                });
+                self.sink.thread();
+                file.threads.push(Thread {
+                    number,
+                    process,
+                    is_name_given: false,
+                    depth: 0,
+                    launch: None,
+                });
+                file.threads.len() - 1
+            });
         file.last_stack = None;
         self.rename(self.file.current, speaker.name, speaker.is_name_given);
     }
@@ -274,10 +363,18 @@ impl<S: Sink> Events for Replay<S> {
         let Stack { place, scopes } = &mut self.file.stacks[stack];
         let is_in_kept_domain = self.selection.keeps_domain(&opening.label);
         if is_in_kept_domain {
-            self.sink.scope_entered(*place, &opening.label, self.selection.clamp(opening.time));
+            self.sink
+                .scope_entered(*place, &opening.label, self.selection.clamp(opening.time));
         }
         let depth = &mut self.file.threads[self.file.current].depth;
-        scopes.push(Scope { opening, nested: 0, is_shown: false.into(), is_in_kept_domain, depth: *depth, span: None });
+        scopes.push(Scope {
+            opening,
+            nested: 0,
+            is_shown: false.into(),
+            is_in_kept_domain,
+            depth: *depth,
+            span: None,
+        });
         *depth += 1;
     }
 
@@ -305,16 +402,30 @@ impl<S: Sink> Events for Replay<S> {
         self.begin(&mut opening);
         let (stack, key) = (self.stack(opening.label.domain_id), (self.process(), id));
         let place = self.file.stacks[stack].place;
-        match (!self.file.ends.is_empty()).then(|| self.file.ends.remove(&key)).flatten() {
+        match (!self.file.ends.is_empty())
+            .then(|| self.file.ends.remove(&key))
+            .flatten()
+        {
             Some((ending, thread)) => self.give_range(place, opening, ending, thread),
-            None => _ = self.file.starts.entry(key).or_insert(Started { place, opening, is_repeat }),
+            None => {
+                _ = self.file.starts.entry(key).or_insert(Started {
+                    place,
+                    opening,
+                    is_repeat,
+                })
+            }
         }
     }
 
     fn end(&mut self, id: u64, time: u64, fields: Vec<Field>) {
-        let (key, ending) = ((self.process(), id), Ending::Closed(self.end_time(time), fields));
+        let (key, ending) = (
+            (self.process(), id),
+            Ending::Closed(self.end_time(time), fields),
+        );
         match self.file.starts.remove(&key) {
-            Some(started) => self.give_range(started.place, started.opening, ending, self.thread_number()),
+            Some(started) => {
+                self.give_range(started.place, started.opening, ending, self.thread_number())
+            }
             None => _ = self.file.ends.insert(key, (ending, self.thread_number())),
         }
     }
@@ -324,10 +435,18 @@ impl<S: Sink> Events for Replay<S> {
         let (process, start) = (self.process(), opening.time);
         let launch = self.file.threads[self.file.current].launch.take();
         let end = end.map(|end| self.time(end));
-        opening.fields.extend(launch.map(|launch| Field::flow(("launch", process, launch))));
+        opening
+            .fields
+            .extend(launch.map(|launch| Field::flow(("launch", process, launch))));
         let is_kept = self.give_deferred(process, opening, end, track);
         match launch {
-            Some(launch) if is_kept => self.pair_launch(launch, Side::Device { start, track: track.into() }),
+            Some(launch) if is_kept => self.pair_launch(
+                launch,
+                Side::Device {
+                    start,
+                    track: track.into(),
+                },
+            ),
             Some(launch) => self.file.launches.forget((process, launch)),
             None => {}
         }
@@ -336,7 +455,12 @@ impl<S: Sink> Events for Replay<S> {
     fn half(&mut self, half: Half, mut opening: Opening, track: &str) {
         self.begin(&mut opening);
         let stack = self.stack(opening.label.domain_id);
-        self.file.halves.push(Submitted { half, place: self.file.stacks[stack].place, opening, track: track.into() });
+        self.file.halves.push(Submitted {
+            half,
+            place: self.file.stacks[stack].place,
+            opening,
+            track: track.into(),
+        });
     }
 
     fn sample(&mut self, mut opening: Opening, unit: &str, scope: &str) {
@@ -355,12 +479,18 @@ impl<S: Sink> Events for Replay<S> {
         match (link, self.file.stacks[stack].scopes.last_mut()) {
             (Link::Poll { span, is_caused }, Some(scope)) => {
                 scope.span = Some((span, is_caused));
-                scope.opening.fields.extend(is_caused.then(|| spans::cause_of((process, span))));
+                scope
+                    .opening
+                    .fields
+                    .extend(is_caused.then(|| spans::cause_of((process, span))));
             }
             (Link::Poll { .. }, None) => {}
             (Link::Launch(launch), scope) => {
                 if let Some(scope) = scope {
-                    scope.opening.fields.push(Field::flow(("launch", process, launch)));
+                    scope
+                        .opening
+                        .fields
+                        .push(Field::flow(("launch", process, launch)));
                 }
                 self.pair_launch(launch, Side::Launch { time });
             }
@@ -372,13 +502,21 @@ impl<S: Sink> Events for Replay<S> {
     }
 
     fn settle(&mut self, time: u64) {
-        self.file.spans.settle(time.saturating_add(self.file.shift), &self.selection, &mut self.sink);
+        self.file.spans.settle(
+            time.saturating_add(self.file.shift),
+            &self.selection,
+            &mut self.sink,
+        );
     }
 
     fn open_span(&mut self, id: u64, mut opening: Opening, is_repeat: bool) {
         self.begin(&mut opening);
         let stack = self.stack(opening.label.domain_id);
-        self.step(id, opening.time, Step::Open(self.file.stacks[stack].place, opening, is_repeat));
+        self.step(
+            id,
+            opening.time,
+            Step::Open(self.file.stacks[stack].place, opening, is_repeat),
+        );
     }
 
     fn close_span(&mut self, id: u64, time: u64) {
@@ -390,7 +528,9 @@ impl<S: Sink> Events for Replay<S> {
         if thread_id == self.roster.threads[self.thread_number()].id {
             self.rename(self.file.current, name, true);
         } else {
-            self.file.names.insert((self.process(), thread_id), name.into());
+            self.file
+                .names
+                .insert((self.process(), thread_id), name.into());
         }
     }
 
@@ -398,14 +538,24 @@ impl<S: Sink> Events for Replay<S> {
         let time = time.saturating_add(self.file.shift);
         let all = self.roster.processes.len();
         if self.selection.keeps_time(time) {
-            (all - self.file.processes.len()..all).for_each(|process| self.sink.notice(process, time, text));
+            (all - self.file.processes.len()..all)
+                .for_each(|process| self.sink.notice(process, time, text));
         }
     }
 
     fn end_of_file(&mut self, is_open: &dyn Fn(u64, u64, bool) -> bool) {
-        let FileState { shift, threads, stacks, mut names, starts, mut spans, halves, .. } =
-            std::mem::take(&mut self.file);
-        let is_open = |id, start: u64, is_repeat| is_open(id, start.saturating_sub(shift), is_repeat);
+        let FileState {
+            shift,
+            threads,
+            stacks,
+            mut names,
+            starts,
+            mut spans,
+            halves,
+            ..
+        } = std::mem::take(&mut self.file);
+        let is_open =
+            |id, start: u64, is_repeat| is_open(id, start.saturating_sub(shift), is_repeat);
         for thread in threads.iter().filter(|thread| !thread.is_name_given) {
             let info = &mut self.roster.threads[thread.number];
             if let Some(name) = names.remove(&(info.process, info.id)) {
@@ -414,17 +564,29 @@ impl<S: Sink> Events for Replay<S> {
         }
         for Stack { place, mut scopes } in stacks {
             for depth in 1..=scopes.len() {
-                if self.selection.keeps_range(&scopes[depth - 1].opening, &Ending::Never) {
+                if self
+                    .selection
+                    .keeps_range(&scopes[depth - 1].opening, &Ending::Never)
+                {
                     self.sink.scope(place, &scopes[..depth], &Ending::Never);
                 }
             }
-            (1..=scopes.len()).for_each(|depth| spans.add_poll(place, &mut scopes[..depth], 0, true));
+            (1..=scopes.len())
+                .for_each(|depth| spans.add_poll(place, &mut scopes[..depth], 0, true));
         }
         self.give_halves(halves);
         spans.finish(&is_open, &self.selection, &mut self.sink);
         let mut starts: Vec<_> = starts.into_iter().collect();
         starts.sort_by_key(|&(key, _)| key);
-        for ((_, id), Started { place, opening, is_repeat }) in starts {
+        for (
+            (_, id),
+            Started {
+                place,
+                opening,
+                is_repeat,
+            },
+        ) in starts
+        {
             if is_open(id, opening.time, is_repeat) {
                 self.give_range(place, opening, Ending::Never, place.thread);
             }

@@ -84,15 +84,26 @@ fn tally((count, since): &mut (usize, u64), is_more: bool, time: u64) -> u64 {
         *since = time;
     }
     let was_last = !is_more && *count == 1;
-    *count = if is_more { *count + 1 } else { count.saturating_sub(1) };
-    if was_last { time.saturating_sub(*since) } else { 0 }
+    *count = if is_more {
+        *count + 1
+    } else {
+        count.saturating_sub(1)
+    };
+    if was_last {
+        time.saturating_sub(*since)
+    } else {
+        0
+    }
 }
 
 impl Open {
     /// Adds fields. A poll has them as they were at its beginning, so only others replace any.
     fn update(&mut self, newer: Vec<Field>, replaces: bool) {
         let fields = &mut self.span.opening.fields;
-        for field in newer.into_iter().filter(|field| !matches!(field.value, Value::Flow(_))) {
+        for field in newer
+            .into_iter()
+            .filter(|field| !matches!(field.value, Value::Flow(_)))
+        {
             let old = fields
                 .iter()
                 .take(MAX_ARROWS)
@@ -108,7 +119,10 @@ impl Open {
     fn add_arrow(&mut self, arrow: Field) {
         self.span.is_plain = false;
         self.arrows += 1;
-        self.span.opening.fields.extend((self.arrows <= MAX_ARROWS).then_some(arrow));
+        self.span
+            .opening
+            .fields
+            .extend((self.arrows <= MAX_ARROWS).then_some(arrow));
     }
 }
 
@@ -118,13 +132,46 @@ impl Spans {
     }
 
     /// Takes the last of the scopes, if it is a span's poll, and its fields with it.
-    pub(super) fn add_poll(&mut self, place: Place, scopes: &mut [Scope], length: u64, is_unfinished: bool) {
-        let Some((Scope { span: Some((id, is_caused)), opening, .. }, outer)) = scopes.split_last_mut() else { return };
-        let is_reentry = outer.iter().rev().take(MAX_REENTRY).any(|scope| scope.span.is_some_and(|span| span.0 == *id));
-        let (busy, fields) = (if is_reentry { 0 } else { length }, std::mem::take(&mut opening.fields));
-        let step = Step::Poll { thread: place.thread, busy, fields, is_caused: *is_caused, is_unfinished };
+    pub(super) fn add_poll(
+        &mut self,
+        place: Place,
+        scopes: &mut [Scope],
+        length: u64,
+        is_unfinished: bool,
+    ) {
+        let Some((
+            Scope {
+                span: Some((id, is_caused)),
+                opening,
+                ..
+            },
+            outer,
+        )) = scopes.split_last_mut()
+        else {
+            return;
+        };
+        let is_reentry = outer
+            .iter()
+            .rev()
+            .take(MAX_REENTRY)
+            .any(|scope| scope.span.is_some_and(|span| span.0 == *id));
+        let (busy, fields) = (
+            if is_reentry { 0 } else { length },
+            std::mem::take(&mut opening.fields),
+        );
+        let step = Step::Poll {
+            thread: place.thread,
+            busy,
+            fields,
+            is_caused: *is_caused,
+            is_unfinished,
+        };
         // Its middle lies inside the span's life even if the threads' clocks differ a little.
-        self.add((place.process, *id), opening.time.saturating_add(length / 2), step);
+        self.add(
+            (place.process, *id),
+            opening.time.saturating_add(length / 2),
+            step,
+        );
     }
 
     /// Takes the steps that came before this time.
@@ -161,16 +208,31 @@ impl Spans {
         if std::mem::replace(&mut self.has_reached_window, true) {
             return;
         }
-        let unended = self.open.iter().flatten().filter(|open| open.ending.is_none());
+        let unended = self
+            .open
+            .iter()
+            .flatten()
+            .filter(|open| open.ending.is_none());
         let mut by_age: Vec<_> = unended.map(|open| (open.age, open.span.number)).collect();
         by_age.sort_unstable();
-        by_age.into_iter().for_each(|(_, number)| self.announce(number, selection, sink));
+        by_age
+            .into_iter()
+            .for_each(|(_, number)| self.announce(number, selection, sink));
     }
 
     fn announce(&mut self, number: usize, selection: &Selection, sink: &mut impl Sink) {
-        let is_announced = |parent: &usize| self.open[*parent].as_ref().is_some_and(|parent| parent.is_announced);
-        let parent = self.open[number].as_ref().and_then(|open| open.parent).filter(is_announced);
-        let Some(open) = &mut self.open[number] else { return };
+        let is_announced = |parent: &usize| {
+            self.open[*parent]
+                .as_ref()
+                .is_some_and(|parent| parent.is_announced)
+        };
+        let parent = self.open[number]
+            .as_ref()
+            .and_then(|open| open.parent)
+            .filter(is_announced);
+        let Some(open) = &mut self.open[number] else {
+            return;
+        };
         if open.start <= selection.to && selection.keeps_domain(&open.span.opening.label) {
             (open.is_announced, open.span.parent) = (true, parent);
             sink.span_opened(&open.span);
@@ -186,7 +248,13 @@ impl Spans {
         is_repeat: bool,
         selection: &Selection,
     ) -> Option<usize> {
-        let Value::Span { parent, is_range_too } = opening.fields.pop()?.value else { return None };
+        let Value::Span {
+            parent,
+            is_range_too,
+        } = opening.fields.pop()?.value
+        else {
+            return None;
+        };
         let start = opening.time;
         opening.time = selection.clamp(start);
         let parent = self.numbers.get(&(key.0, parent)).copied();
@@ -196,10 +264,21 @@ impl Spans {
             is_plain &= parent.span.place.thread == place.thread;
         }
         let number = self.free.pop().unwrap_or(self.open.len());
-        self.open.resize_with(self.open.len().max(number + 1), || None);
+        self.open
+            .resize_with(self.open.len().max(number + 1), || None);
         let (busy, covered, is_entered) = Default::default();
         self.open[number] = Some(Open {
-            span: Span { number, parent: None, place, opening, is_range_too, is_plain, busy, covered, is_entered },
+            span: Span {
+                number,
+                parent: None,
+                place,
+                opening,
+                is_range_too,
+                is_plain,
+                busy,
+                covered,
+                is_entered,
+            },
             key,
             age: self.opened,
             start,
@@ -221,7 +300,13 @@ impl Spans {
         let open = self.open[number].as_mut()?;
         match step {
             Step::Open(..) => {}
-            Step::Poll { thread, busy, fields, is_caused, is_unfinished } => {
+            Step::Poll {
+                thread,
+                busy,
+                fields,
+                is_caused,
+                is_unfinished,
+            } => {
                 open.polls += 1;
                 open.span.busy = open.span.busy.saturating_add(busy);
                 open.span.is_plain &= thread == open.span.place.thread;
@@ -231,20 +316,32 @@ impl Spans {
                 self.open[parent].as_mut()?.add_arrow(cause_of(key));
             }
             Step::Entry(is_entered) => {
-                open.span.busy = open.span.busy.saturating_add(tally(&mut open.entries, is_entered, time))
+                open.span.busy =
+                    open.span
+                        .busy
+                        .saturating_add(tally(&mut open.entries, is_entered, time))
             }
             Step::Fields(fields) => {
                 open.span.is_plain = false;
                 open.update(fields, true);
             }
             Step::Follows(cause) => {
-                let (start, arrow) = (open.span.opening.time, Field::flow(("follows", open.key, cause, time)));
-                let cause = self.numbers.get(&(open.key.0, cause)).copied().filter(|&cause| cause != number)?;
+                let (start, arrow) = (
+                    open.span.opening.time,
+                    Field::flow(("follows", open.key, cause, time)),
+                );
+                let cause = self
+                    .numbers
+                    .get(&(open.key.0, cause))
+                    .copied()
+                    .filter(|&cause| cause != number)?;
                 let cause = self.open[cause].as_mut()?;
                 cause.add_arrow(arrow.clone());
                 let is_later = cause.span.opening.time >= start;
-                let (time, follower) =
-                    (time.max(cause.span.opening.time.saturating_add(1)), self.open[number].as_mut()?);
+                let (time, follower) = (
+                    time.max(cause.span.opening.time.saturating_add(1)),
+                    self.open[number].as_mut()?,
+                );
                 // Perfetto leads an arrow from the slice that began earlier to the other.
                 if !is_later {
                     follower.add_arrow(arrow);
@@ -263,17 +360,34 @@ impl Spans {
 
     /// Hands on the span, unless it has open children, and then each ancestor that waited only for it.
     fn end(&mut self, number: usize, ending: Ending, sink: &mut impl Sink) {
-        let Some(open) = &mut self.open[number] else { return };
-        let time = if let Ending::Closed(time, _) = ending { time } else { 0 };
+        let Some(open) = &mut self.open[number] else {
+            return;
+        };
+        let time = if let Ending::Closed(time, _) = ending {
+            time
+        } else {
+            0
+        };
         self.numbers.remove(&open.key);
         open.ending = Some(ending);
         let mut next = Some(number);
-        while let Some(Open { mut span, parent, is_announced, polls, ending: Some(ending), .. }) =
-            next.and_then(|number| self.open[number].take_if(|open| open.ending.is_some() && open.children.0 == 0))
-        {
+        while let Some(Open {
+            mut span,
+            parent,
+            is_announced,
+            polls,
+            ending: Some(ending),
+            ..
+        }) = next.and_then(|number| {
+            self.open[number].take_if(|open| open.ending.is_some() && open.children.0 == 0)
+        }) {
             (next, span.is_plain) = (parent, span.is_plain && polls == 1);
             if let Some(parent) = next.and_then(|parent| self.open[parent].as_mut()) {
-                parent.span.covered = parent.span.covered.saturating_add(tally(&mut parent.children, false, time));
+                parent.span.covered =
+                    parent
+                        .span
+                        .covered
+                        .saturating_add(tally(&mut parent.children, false, time));
             }
             self.free.push(span.number);
             if is_announced {
@@ -292,9 +406,25 @@ impl Spans {
         self.settle(u64::MAX, selection, sink);
         self.reach_window(selection, sink);
         for number in 0..self.open.len() {
-            if let Some(Open { span, key, start, is_repeat, ending: None, .. }) = &self.open[number] {
+            if let Some(Open {
+                span,
+                key,
+                start,
+                is_repeat,
+                ending: None,
+                ..
+            }) = &self.open[number]
+            {
                 let is_open = is_open(key.1, *start, *is_repeat);
-                self.end(number, if is_open { Ending::Never } else { Ending::Lost(span.opening.time) }, sink);
+                self.end(
+                    number,
+                    if is_open {
+                        Ending::Never
+                    } else {
+                        Ending::Lost(span.opening.time)
+                    },
+                    sink,
+                );
             }
         }
     }

@@ -74,8 +74,20 @@ pub(in crate::convert) struct Waits {
 
 impl Owner {
     pub(in crate::convert) fn new(process: &Process, thread: Option<Thread>) -> Self {
-        let Process { name, id, host, rank, .. } = process;
-        Self { process: *id, process_name: name.clone(), host: host.clone(), rank: *rank, thread }
+        let Process {
+            name,
+            id,
+            host,
+            rank,
+            ..
+        } = process;
+        Self {
+            process: *id,
+            process_name: name.clone(),
+            host: host.clone(),
+            rank: *rank,
+            thread,
+        }
     }
 }
 
@@ -88,6 +100,8 @@ impl fmt::Display for Thread {
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} [{}]", shortened(&self.process_name), self.process)?;
-        self.thread.iter().try_for_each(|thread| write!(f, ", {thread}"))
+        self.thread
+            .iter()
+            .try_for_each(|thread| write!(f, ", {thread}"))
     }
 }

@@ -18,7 +18,8 @@ impl Report {
             "streams": Value::from_iter(self.streams.iter().map(stream)),
         });
         // JSON itself escapes only the first 32 controls.
-        let unicode_escape = |c| (c > ' ' && acts_on_terminals(c)).then(|| format!("\\u{:04x}", c as u32));
+        let unicode_escape =
+            |c| (c > ' ' && acts_on_terminals(c)).then(|| format!("\\u{:04x}", c as u32));
         escape(&format!("{report:#}\n"), unicode_escape)
     }
 }
@@ -32,7 +33,14 @@ fn row(row: &Row) -> Value {
     if row.times.is_some() {
         json["slowest"] = row.slowest.iter().map(instance).collect();
     }
-    if let Some(Ranks { count, slowest, host, total, median }) = &row.ranks {
+    if let Some(Ranks {
+        count,
+        slowest,
+        host,
+        total,
+        median,
+    }) = &row.ranks
+    {
         json["ranks"] = json!({
             "count": count,
             "slowest_rank": slowest,
@@ -41,13 +49,16 @@ fn row(row: &Row) -> Value {
             "median_total_ns": median,
         });
     }
-    row.owner.iter().for_each(|owner| add_owner(&mut json, owner));
+    row.owner
+        .iter()
+        .for_each(|owner| add_owner(&mut json, owner));
     json
 }
 
 fn instance(instance: &Instance) -> Value {
     let fields: Map<_, _> = instance.fields.iter().cloned().collect();
-    let mut json = json!({ "duration_ns": instance.duration, "start_ns": instance.start, "fields": fields });
+    let mut json =
+        json!({ "duration_ns": instance.duration, "start_ns": instance.start, "fields": fields });
     add_owner(&mut json, &instance.owner);
     json
 }
@@ -66,17 +77,20 @@ fn open(range: &OpenRange) -> Value {
 }
 
 fn process(process: &Process) -> Value {
-    let mut json =
-        json!({ "process": process.id, "name": process.name, "parent": process.parent, "command": process.command });
+    let mut json = json!({ "process": process.id, "name": process.name, "parent": process.parent, "command": process.command });
     add_place(&mut json, &process.host, process.rank);
     json
 }
 
 fn stream(stream: &Stream) -> Value {
-    let mut json =
-        json!({ "name": stream.name, "count": stream.ranges, "busy_ns": stream.busy, "busy_share": stream.share });
+    let mut json = json!({ "name": stream.name, "count": stream.ranges, "busy_ns": stream.busy, "busy_share": stream.share });
     if let Some(waits) = &stream.waits {
-        for (key, nanos) in [("mean", waits.mean), ("p50", waits.p50), ("p99", waits.p99), ("max", waits.max)] {
+        for (key, nanos) in [
+            ("mean", waits.mean),
+            ("p50", waits.p50),
+            ("p99", waits.p99),
+            ("max", waits.max),
+        ] {
             json[format!("wait_{key}_ns")] = nanos.into();
         }
     }

@@ -32,7 +32,11 @@ impl fmt::Display for Report {
 }
 
 /// The first lines, and one that says how many more there are.
-fn first_of(lines: impl Iterator<Item = String>, most: usize, more: impl Fn(usize) -> String) -> Vec<String> {
+fn first_of(
+    lines: impl Iterator<Item = String>,
+    most: usize,
+    more: impl Fn(usize) -> String,
+) -> Vec<String> {
     let mut lines = lines.fuse();
     let mut shown: Vec<String> = lines.by_ref().take(most).collect();
     shown.extend(Some(lines.count()).filter(|&count| count > 0).map(more));
@@ -61,12 +65,19 @@ type Shown<'a> = (&'a Row, bool);
 impl Report {
     /// Leaves out a row that says the same as another of the same span.
     fn shown_rows(&self) -> Vec<Shown<'_>> {
-        let all: HashMap<_, _> =
-            self.rows.iter().map(|row| ((row.kind, &row.name, &row.domain, &row.owner), row)).collect();
+        let all: HashMap<_, _> = self
+            .rows
+            .iter()
+            .map(|row| ((row.kind, &row.name, &row.domain, &row.owner), row))
+            .collect();
         let mut shown = Vec::new();
         for row in &self.rows {
-            let twin = |kind| all.get(&(kind, &row.name, &row.domain, &row.owner)).copied();
-            let is_shown_span = |span: &Row| !twin(Kind::Scope).is_some_and(|polls| span.is_like_its_polls(polls));
+            let twin = |kind| {
+                all.get(&(kind, &row.name, &row.domain, &row.owner))
+                    .copied()
+            };
+            let is_shown_span =
+                |span: &Row| !twin(Kind::Scope).is_some_and(|polls| span.is_like_its_polls(polls));
             let is_shown = match row.kind {
                 Kind::Span => is_shown_span(row),
                 Kind::Range => twin(Kind::Span).is_none_or(|span| span.count != row.count),
@@ -82,10 +93,17 @@ impl Report {
         let rows = self.shown_rows();
         let has_spans = rows.iter().take(room).any(|(row, _)| row.busy.is_some());
         // The name goes last, where its width on screen does not matter.
-        let line = |kind: &str, count: &dyn fmt::Display, times: [String; 6], busy: &str, name: &str| {
-            let times = times.iter().map(String::as_str).chain(has_spans.then_some(busy));
-            format!("{kind:<8}{count:>10}{}  {name}", times.map(|time| format!("{time:>10}")).collect::<String>())
-        };
+        let line =
+            |kind: &str, count: &dyn fmt::Display, times: [String; 6], busy: &str, name: &str| {
+                let times = times
+                    .iter()
+                    .map(String::as_str)
+                    .chain(has_spans.then_some(busy));
+                format!(
+                    "{kind:<8}{count:>10}{}  {name}",
+                    times.map(|time| format!("{time:>10}")).collect::<String>()
+                )
+            };
         let headings = ["total", "self", "mean", "p50", "p99", "max"].map(String::from);
         let mut lines = vec![line("kind", &"count", headings, "busy", "name")];
         let mut details = Details::default();
@@ -96,14 +114,32 @@ impl Report {
                 lines.push(format!("... and {} more names", rows.len() - position));
                 break;
             }
-            let times = row.times.map(|times| times.columns().map(|(_, nanos)| duration(nanos))).unwrap_or_default();
+            let times = row
+                .times
+                .map(|times| times.columns().map(|(_, nanos)| duration(nanos)))
+                .unwrap_or_default();
             let polls = if is_polls { " (polls)" } else { "" };
-            let owner = row.owner.as_ref().map(|owner| format!(" in {owner}")).unwrap_or_default();
+            let owner = row
+                .owner
+                .as_ref()
+                .map(|owner| format!(" in {owner}"))
+                .unwrap_or_default();
             let name = format!("{}{polls}{owner}", title(&row.name, &row.domain));
-            lines.push(line(row.kind.as_str(), &row.count, times, &row.busy.map(duration).unwrap_or_default(), &name));
+            lines.push(line(
+                row.kind.as_str(),
+                &row.count,
+                times,
+                &row.busy.map(duration).unwrap_or_default(),
+                &name,
+            ));
             if !is_polls && row.owner.is_none() {
                 let below = details.of(row, self.processes.len() > 1);
-                lines.extend(below.into_iter().take(free - 1).map(|detail| format!("{:10}{detail}", "")));
+                lines.extend(
+                    below
+                        .into_iter()
+                        .take(free - 1)
+                        .map(|detail| format!("{:10}{detail}", "")),
+                );
             }
         }
         lines
@@ -111,7 +147,11 @@ impl Report {
 
     fn stream_lines(&self) -> Vec<String> {
         let line = |stream: &Stream| {
-            let owner = if self.processes.len() > 1 { format!(" in {}", stream.owner) } else { String::new() };
+            let owner = if self.processes.len() > 1 {
+                format!(" in {}", stream.owner)
+            } else {
+                String::new()
+            };
             let waits = stream.waits.as_ref().map(|waits| {
                 format!(
                     "; wait from launch to start: p50 {}, p99 {}, max {}",
@@ -120,27 +160,49 @@ impl Report {
                     time(waits.max)
                 )
             });
-            let (name, percent, busy) = (shortened(&stream.name), 100.0 * stream.share, time(stream.busy));
+            let (name, percent, busy) = (
+                shortened(&stream.name),
+                100.0 * stream.share,
+                time(stream.busy),
+            );
             format!(
                 "CUDA {name}{owner}: busy {percent:.1}% ({busy} in {} ranges){}",
                 stream.ranges,
                 waits.unwrap_or_default()
             )
         };
-        first_of(self.streams.iter().map(line), SHOWN_STREAMS, |more| format!("... and {more} more streams"))
+        first_of(self.streams.iter().map(line), SHOWN_STREAMS, |more| {
+            format!("... and {more} more streams")
+        })
     }
 
     fn open_lines(&self) -> Vec<String> {
-        let threads =
-            self.open.chunk_by(|a, b| (a.process, a.thread, &a.host, a.rank) == (b.process, b.thread, &b.host, b.rank));
+        let threads = self.open.chunk_by(|a, b| {
+            (a.process, a.thread, &a.host, a.rank) == (b.process, b.thread, &b.host, b.rank)
+        });
         let line = |open: &[OpenRange]| {
-            let OpenRange { process, thread, thread_name, host, rank, .. } = &open[0];
-            let rank = rank.map(|rank| format!("rank {rank} ({}), ", shortened(host))).unwrap_or_default();
+            let OpenRange {
+                process,
+                thread,
+                thread_name,
+                host,
+                rank,
+                ..
+            } = &open[0];
+            let rank = rank
+                .map(|rank| format!("rank {rank} ({}), ", shortened(host)))
+                .unwrap_or_default();
             // Only the scopes are nested.
-            let (scopes, others): (Vec<_>, Vec<_>) = open.iter().partition(|range| range.kind == Kind::Scope);
-            let lists = [newest(&scopes, " > "), newest(&others, ", ")].into_iter().filter(|list| !list.is_empty());
+            let (scopes, others): (Vec<_>, Vec<_>) =
+                open.iter().partition(|range| range.kind == Kind::Scope);
+            let lists = [newest(&scopes, " > "), newest(&others, ", ")]
+                .into_iter()
+                .filter(|list| !list.is_empty());
             let lists = lists.collect::<Vec<_>>().join("; also ");
-            format!("Still open in {rank}process {process}, thread {thread} \"{}\": {lists}", shortened(thread_name))
+            format!(
+                "Still open in {rank}process {process}, thread {thread} \"{}\": {lists}",
+                shortened(thread_name)
+            )
         };
         first_of(threads.map(line), SHOWN_THREADS, |more| {
             format!("... and ranges are still open in {more} more threads")
@@ -148,16 +210,28 @@ impl Report {
     }
 
     fn note_lines(&self) -> Vec<String> {
-        let lines = self.notes.iter().map(|note| format!("Note: {}.", shortened_to(note, NOTE_WIDTH)));
-        first_of(lines, SHOWN_NOTES, |more| format!("... and {more} more notes, which --json has"))
+        let lines = self
+            .notes
+            .iter()
+            .map(|note| format!("Note: {}.", shortened_to(note, NOTE_WIDTH)));
+        first_of(lines, SHOWN_NOTES, |more| {
+            format!("... and {more} more notes, which --json has")
+        })
     }
 }
 
 /// The names of the newest.
 fn newest(open: &[&OpenRange], separator: &str) -> String {
     let hidden = open.len().saturating_sub(SHOWN_OPEN);
-    let names = open[hidden..].iter().map(|range| title(&range.name, &range.domain));
-    (hidden > 0).then(|| format!("({hidden} older)")).into_iter().chain(names).collect::<Vec<_>>().join(separator)
+    let names = open[hidden..]
+        .iter()
+        .map(|range| title(&range.name, &range.domain));
+    (hidden > 0)
+        .then(|| format!("({hidden} older)"))
+        .into_iter()
+        .chain(names)
+        .collect::<Vec<_>>()
+        .join(separator)
 }
 
 /// Chooses the lines that go under the top rows, and counts the rows that have had each sort.
@@ -170,15 +244,31 @@ struct Details {
 impl Details {
     fn of(&mut self, row: &Row, names_process: bool) -> Vec<String> {
         let mut lines = Vec::new();
-        if let Some(ranks) = row.ranks.as_ref().filter(|_| self.with_ranks < 2 * DETAILED_ROWS) {
+        if let Some(ranks) = row
+            .ranks
+            .as_ref()
+            .filter(|_| self.with_ranks < 2 * DETAILED_ROWS)
+        {
             self.with_ranks += 1;
             lines.push(rank_line(ranks));
         }
-        let has_fields = row.slowest.iter().any(|instance| !instance.fields.is_empty());
-        let (rows, instances) = if has_fields { (2 * DETAILED_ROWS, SHOWN_INSTANCES) } else { (DETAILED_ROWS, 1) };
+        let has_fields = row
+            .slowest
+            .iter()
+            .any(|instance| !instance.fields.is_empty());
+        let (rows, instances) = if has_fields {
+            (2 * DETAILED_ROWS, SHOWN_INSTANCES)
+        } else {
+            (DETAILED_ROWS, 1)
+        };
         if row.slowest.len() > 1 && self.with_instances < rows {
             self.with_instances += 1;
-            lines.extend(row.slowest.iter().take(instances).map(|instance| instance_line(instance, names_process)));
+            lines.extend(
+                row.slowest
+                    .iter()
+                    .take(instances)
+                    .map(|instance| instance_line(instance, names_process)),
+            );
         }
         lines
     }
@@ -186,7 +276,11 @@ impl Details {
 
 fn rank_line(ranks: &Ranks) -> String {
     let factor = ranks.total as f64 / ranks.median.max(1) as f64;
-    let (host, total, median) = (shortened(&ranks.host), time(ranks.total), time(ranks.median));
+    let (host, total, median) = (
+        shortened(&ranks.host),
+        time(ranks.total),
+        time(ranks.median),
+    );
     format!(
         "slowest of {} ranks: rank {} ({host}) with {total}, {factor:.2} times the median of {median}",
         ranks.count, ranks.slowest
@@ -200,15 +294,24 @@ fn instance_line(instance: &Instance, names_process: bool) -> String {
         Some(thread) => format!(" in {thread}"),
         None => String::new(),
     };
-    let fields: Vec<_> =
-        instance.fields.iter().map(|(name, value)| format!("{}={}", printable(name), field_text(value))).collect();
+    let fields: Vec<_> = instance
+        .fields
+        .iter()
+        .map(|(name, value)| format!("{}={}", printable(name), field_text(value)))
+        .collect();
     let separator = if fields.is_empty() { "" } else { ": " };
-    format!("slowest: {took} at {at:.3} s{place}{separator}{}", shortened_to(&fields.join(" "), FIELDS_WIDTH))
+    format!(
+        "slowest: {took} at {at:.3} s{place}{separator}{}",
+        shortened_to(&fields.join(" "), FIELDS_WIDTH)
+    )
 }
 
 /// One long value must not crowd out the others.
 fn field_text(value: &serde_json::Value) -> String {
-    value.as_str().map_or_else(|| value.to_string(), |text| format!("\"{}\"", shortened(text)))
+    value.as_str().map_or_else(
+        || value.to_string(),
+        |text| format!("\"{}\"", shortened(text)),
+    )
 }
 
 #[cfg(test)]
@@ -224,7 +327,14 @@ mod tests {
             domain: name.clone(),
             name: name.clone(),
             count: 1,
-            times: Some(Times { total: nanos, self_time: nanos, mean: nanos, p50: nanos, p99: nanos, max: nanos }),
+            times: Some(Times {
+                total: nanos,
+                self_time: nanos,
+                mean: nanos,
+                p50: nanos,
+                p99: nanos,
+                max: nanos,
+            }),
             busy: None,
             owner: None,
             ranks: None,
@@ -240,7 +350,12 @@ mod tests {
             host: name.clone(),
             rank: None,
         };
-        let times = [9_999_990_000_000, 10_000_000_000_000, 9_999_999_999_999_999, u64::MAX];
+        let times = [
+            9_999_990_000_000,
+            10_000_000_000_000,
+            9_999_999_999_999_999,
+            u64::MAX,
+        ];
         let report = Report {
             rows: times.repeat(20).into_iter().map(row).collect(),
             open: (0..2000).map(open).collect(),
@@ -248,9 +363,24 @@ mod tests {
             ..Report::default()
         };
         let table = report.to_string();
-        let columns: Vec<_> = table.lines().skip(1).take(4).map(|line| line.split_whitespace().count()).collect();
-        assert_eq!((columns, table.lines().count()), (vec![15; 4], SCREEN_LINES), "{table}");
-        assert!(table.lines().all(|line| line.chars().count() < 200), "{table}");
-        assert!(table.contains("in 1992 more threads") && table.contains("248 more notes"), "{table}");
+        let columns: Vec<_> = table
+            .lines()
+            .skip(1)
+            .take(4)
+            .map(|line| line.split_whitespace().count())
+            .collect();
+        assert_eq!(
+            (columns, table.lines().count()),
+            (vec![15; 4], SCREEN_LINES),
+            "{table}"
+        );
+        assert!(
+            table.lines().all(|line| line.chars().count() < 200),
+            "{table}"
+        );
+        assert!(
+            table.contains("in 1992 more threads") && table.contains("248 more notes"),
+            "{table}"
+        );
     }
 }

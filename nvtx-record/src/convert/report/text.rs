@@ -20,12 +20,18 @@ pub(super) fn escape(text: &str, replacement: impl Fn(char) -> Option<String>) -
 
 /// The text with anything escaped that could act on a terminal.
 pub fn printable(text: &str) -> String {
-    escape(text, |c| acts_on_terminals(c).then(|| c.escape_default().to_string()))
+    escape(text, |c| {
+        acts_on_terminals(c).then(|| c.escape_default().to_string())
+    })
 }
 
 /// As Nsight Systems writes it: `name@domain`.
 pub fn title(name: &str, domain: &str) -> String {
-    if domain.is_empty() { shortened(name) } else { format!("{}@{}", shortened(name), shortened(domain)) }
+    if domain.is_empty() {
+        shortened(name)
+    } else {
+        format!("{}@{}", shortened(name), shortened(domain))
+    }
 }
 
 pub(super) fn shortened(text: &str) -> String {

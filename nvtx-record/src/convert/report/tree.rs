@@ -56,10 +56,15 @@ impl CallTree {
             siblings.sort_by_key(|&index| (totals[index], Reverse(index)));
             siblings.into_iter().map(move |index| (index, depth))
         };
-        let (mut waiting, mut lines): (Vec<(usize, usize)>, _) = (in_turn(roots, 0).collect(), Vec::new());
+        let (mut waiting, mut lines): (Vec<(usize, usize)>, _) =
+            (in_turn(roots, 0).collect(), Vec::new());
         while let Some((index, depth)) = waiting.pop() {
             waiting.extend(in_turn(std::mem::take(&mut children[index]), depth + 1));
-            lines.push(Line { depth, total: totals[index], call: std::mem::take(&mut calls[index]) });
+            lines.push(Line {
+                depth,
+                total: totals[index],
+                call: std::mem::take(&mut calls[index]),
+            });
         }
         Self { lines }
     }
@@ -80,18 +85,35 @@ impl CallTree {
 
 /// A name that flame-graph tools read as one frame and nothing else.
 fn frame(name: &str, domain: &str) -> String {
-    let whole = if domain.is_empty() { name.into() } else { format!("{name}@{domain}") };
+    let whole = if domain.is_empty() {
+        name.into()
+    } else {
+        format!("{name}@{domain}")
+    };
     let mut frame = shortened_to(&whole, FRAME_WIDTH).replace(';', "；");
     // They take a last word that is a number for a second weight.
-    let last_word = frame.trim_end().rsplit(char::is_whitespace).next().unwrap_or_default().to_owned();
+    let last_word = frame
+        .trim_end()
+        .rsplit(char::is_whitespace)
+        .next()
+        .unwrap_or_default()
+        .to_owned();
     if last_word.chars().all(|c| c.is_ascii_digit() || c == '.') {
         let start = frame.trim_end().len() - last_word.len();
         let kept = frame[..start].trim_end().len();
-        let gap = if start > 0 || last_word.is_empty() { "_" } else { "" };
+        let gap = if start > 0 || last_word.is_empty() {
+            "_"
+        } else {
+            ""
+        };
         frame = format!("{}{gap}{last_word}", &frame[..kept]);
     }
     // They take a line that starts with `#` for a comment.
-    if frame.trim_start().starts_with('#') { frame.replacen('#', "＃", 1) } else { frame }
+    if frame.trim_start().starts_with('#') {
+        frame.replacen('#', "＃", 1)
+    } else {
+        frame
+    }
 }
 
 impl fmt::Display for CallTree {
@@ -99,10 +121,17 @@ impl fmt::Display for CallTree {
         write!(f, "{:>10}{:>10}{:>10}  call tree", "count", "total", "self")?;
         for Line { depth, total, call } in &self.lines {
             let indent = "  ".repeat(MAX_INDENT.min(*depth));
-            let level = if *depth > MAX_INDENT { format!("[{depth}] ") } else { String::new() };
+            let level = if *depth > MAX_INDENT {
+                format!("[{depth}] ")
+            } else {
+                String::new()
+            };
             // A group, or a range that never closed, has only what is under it.
-            let (count, own) =
-                if call.count == 0 { Default::default() } else { (call.count.to_string(), duration(call.own)) };
+            let (count, own) = if call.count == 0 {
+                Default::default()
+            } else {
+                (call.count.to_string(), duration(call.own))
+            };
             write!(
                 f,
                 "\n{count:>10}{:>10}{own:>10}  {indent}{level}{}",
@@ -121,8 +150,12 @@ mod tests {
 
     #[test]
     fn a_frame_stays_readable() {
-        let frames = ["load data", "a;b", "batch 12", "42", "# note", " "].map(|name| frame(name, ""));
-        assert_eq!(frames, ["load data", "a；b", "batch_12", "42", "＃ note", "_"]);
+        let frames =
+            ["load data", "a;b", "batch 12", "42", "# note", " "].map(|name| frame(name, ""));
+        assert_eq!(
+            frames,
+            ["load data", "a；b", "batch_12", "42", "＃ note", "_"]
+        );
         assert_eq!(frame("batch 12", "io"), "batch 12@io");
     }
 

@@ -50,7 +50,13 @@ impl Thread {
 impl Calls {
     pub(in crate::convert) fn new(split: Option<Split>) -> Self {
         let (calls, roots, children, threads) = Default::default();
-        Self { split, calls, roots, children, threads }
+        Self {
+            split,
+            calls,
+            roots,
+            children,
+            threads,
+        }
     }
 
     fn root(&mut self, place: Place) -> Option<usize> {
@@ -66,10 +72,18 @@ impl Calls {
         if self.calls.len() >= MAX_CALLS && !self.children.contains_key(&key) {
             key = (parent, "(other names)".into(), String::new());
         }
-        *self.children.entry(key).or_insert_with_key(|(_, name, domain)| {
-            self.calls.push(Call { parent, name: name.clone(), domain: domain.clone(), ..Call::default() });
-            self.calls.len() - 1
-        })
+        *self
+            .children
+            .entry(key)
+            .or_insert_with_key(|(_, name, domain)| {
+                self.calls.push(Call {
+                    parent,
+                    name: name.clone(),
+                    domain: domain.clone(),
+                    ..Call::default()
+                });
+                self.calls.len() - 1
+            })
     }
 
     fn count(&mut self, call: usize, count: u64, own: u64) {
@@ -94,7 +108,10 @@ impl Sink for Calls {
     fn scope_entered(&mut self, place: Place, label: &Label, time: u64) {
         let thread = &mut self.threads[place.thread];
         thread.advance(time);
-        let (innermost, is_too_deep) = (thread.frames.last().map(|frame| frame.call), thread.frames.len() >= MAX_DEPTH);
+        let (innermost, is_too_deep) = (
+            thread.frames.last().map(|frame| frame.call),
+            thread.frames.len() >= MAX_DEPTH,
+        );
         let call = match innermost {
             Some(call) if is_too_deep => call,
             _ => {
@@ -102,18 +119,31 @@ impl Sink for Calls {
                 self.child(parent, &label.name, &label.domain)
             }
         };
-        self.threads[place.thread].frames.push(Frame { call, stack: place.stack, own: 0, is_too_deep });
+        self.threads[place.thread].frames.push(Frame {
+            call,
+            stack: place.stack,
+            own: 0,
+            is_too_deep,
+        });
     }
 
     fn scope_left(&mut self, place: Place, label: &Label, time: u64, is_counted: bool) {
         let thread = &mut self.threads[place.thread];
         thread.advance(time);
         // Ranges of different domains need not close in order.
-        let Some(position) = thread.frames.iter().rposition(|frame| frame.stack == place.stack) else { return };
+        let Some(position) = thread
+            .frames
+            .iter()
+            .rposition(|frame| frame.stack == place.stack)
+        else {
+            return;
+        };
         let frame = thread.frames.remove(position);
         if is_counted {
             // Its closing may have given it another name.
-            let Call { parent, ref name, .. } = self.calls[frame.call];
+            let Call {
+                parent, ref name, ..
+            } = self.calls[frame.call];
             let call = if frame.is_too_deep || *name == label.name {
                 frame.call
             } else {

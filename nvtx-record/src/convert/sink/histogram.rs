@@ -55,8 +55,15 @@ impl Buckets {
     #[cold]
     fn widen(&mut self, bucket: usize) {
         let start = bucket >> BUCKET_BITS << BUCKET_BITS;
-        let old_first = if self.counts.is_empty() { start } else { self.first };
-        let (first, end) = (old_first.min(start), (old_first + self.counts.len()).max(start + (1 << BUCKET_BITS)));
+        let old_first = if self.counts.is_empty() {
+            start
+        } else {
+            self.first
+        };
+        let (first, end) = (
+            old_first.min(start),
+            (old_first + self.counts.len()).max(start + (1 << BUCKET_BITS)),
+        );
         let mut counts = vec![0; end - first];
         counts[old_first - first..][..self.counts.len()].copy_from_slice(&self.counts);
         (self.first, self.counts) = (first, counts);
@@ -69,7 +76,10 @@ impl Buckets {
             seen += u64::from(count) + self.overflow.get(&bucket).unwrap_or(&0);
             seen >= rank
         };
-        (self.first..).zip(&self.counts).find(reaches_rank).map_or(0, |(bucket, _)| middle_of(bucket))
+        (self.first..)
+            .zip(&self.counts)
+            .find(reaches_rank)
+            .map_or(0, |(bucket, _)| middle_of(bucket))
     }
 }
 
@@ -81,7 +91,10 @@ impl Durations {
             Self::Few(durations) if durations.len() < EXACT => durations.push(duration),
             Self::Few(durations) => {
                 let mut buckets = Buckets::default();
-                durations.iter().chain([&duration]).for_each(|&duration| buckets.add(duration));
+                durations
+                    .iter()
+                    .chain([&duration])
+                    .for_each(|&duration| buckets.add(duration));
                 *self = Self::Many(buckets);
             }
         }

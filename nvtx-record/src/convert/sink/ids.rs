@@ -14,15 +14,26 @@ pub(super) struct TraceIds {
 
 impl TraceIds {
     pub(super) fn new(names: &Names) -> Self {
-        let all =
-            names.processes.iter().map(|process| process.id).chain(names.threads.iter().map(|(_, thread)| thread.id));
+        let all = names
+            .processes
+            .iter()
+            .map(|process| process.id)
+            .chain(names.threads.iter().map(|(_, thread)| thread.id));
         let step = 10_u64.pow(all.max().unwrap_or(0).max(1).ilog10() + 1);
-        let mut giver = Giver { step, last_resort: LARGEST, ..Giver::default() };
+        let mut giver = Giver {
+            step,
+            last_resort: LARGEST,
+            ..Giver::default()
+        };
         let mut processes = vec![0; names.processes.len()];
         for &place in &names.order {
             processes[place] = giver.id_for(place, names.processes[place].id);
         }
-        let threads = names.threads.iter().map(|(process, thread)| giver.id_for(*process, thread.id)).collect();
+        let threads = names
+            .threads
+            .iter()
+            .map(|(process, thread)| giver.id_for(*process, thread.id))
+            .collect();
         Self { processes, threads }
     }
 }
@@ -45,7 +56,9 @@ impl Giver {
     fn id_for(&mut self, process: usize, true_id: u32) -> u32 {
         *self.given.entry((process, true_id)).or_insert_with(|| {
             let uses = self.uses.entry(true_id).or_default();
-            let wanted = uses.saturating_mul(self.step).saturating_add(true_id.into());
+            let wanted = uses
+                .saturating_mul(self.step)
+                .saturating_add(true_id.into());
             *uses += 1;
             let mut id = wanted.min(LARGEST.into()) as u32;
             while !self.taken.insert(id) {

@@ -26,9 +26,16 @@ impl Lanes {
     }
 
     /// Finds a lane in which the range neither encloses another nor lies in one.
-    pub(super) fn place_apart(&mut self, start: u64, end: u64, mut new_track: impl FnMut() -> u64) -> u64 {
+    pub(super) fn place_apart(
+        &mut self,
+        start: u64,
+        end: u64,
+        mut new_track: impl FnMut() -> u64,
+    ) -> u64 {
         let free = self.others.range(..=(start, u64::MAX)).next_back().copied();
-        let track = free.and_then(|lane| self.others.take(&lane)).map_or_else(&mut new_track, |(_, track)| track);
+        let track = free
+            .and_then(|lane| self.others.take(&lane))
+            .map_or_else(&mut new_track, |(_, track)| track);
         self.others.insert((end, track));
         track
     }
@@ -37,7 +44,9 @@ impl Lanes {
     /// time are read in the order written, so an enclosing range must start strictly earlier.
     fn nest(&mut self, start: u64, end: u64) -> bool {
         let before = self.outermost.partition_point(|&(other, _)| other <= start);
-        let earliest = before.checked_sub(1).map_or(self.horizon, |last| self.outermost[last].1);
+        let earliest = before
+            .checked_sub(1)
+            .map_or(self.horizon, |last| self.outermost[last].1);
         if start < earliest || self.outermost.back().is_some_and(|&(_, last)| end < last) {
             return false;
         }

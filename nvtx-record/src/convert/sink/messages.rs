@@ -52,7 +52,11 @@ pub(super) struct Annotation {
 
 impl Annotation {
     pub(super) fn of_text(name: &str, text: String) -> Self {
-        Self { name: name.into(), text: Some(text), ..Self::default() }
+        Self {
+            name: name.into(),
+            text: Some(text),
+            ..Self::default()
+        }
     }
 }
 
@@ -61,14 +65,31 @@ impl Event {
         let mut event = Self::default();
         for Field { name, value } in fields {
             // Perfetto drops a value that has no name.
-            let named =
-                || Annotation { name: if name.is_empty() { "payload" } else { name }.into(), ..Annotation::default() };
+            let named = || Annotation {
+                name: if name.is_empty() { "payload" } else { name }.into(),
+                ..Annotation::default()
+            };
             event.annotations.push(match *value {
-                Value::Int(number) => Annotation { int: Some(number), ..named() },
-                Value::Uint(number) => Annotation { uint: Some(number), ..named() },
-                Value::Float(number) => Annotation { double: Some(number), ..named() },
-                Value::Bool(flag) => Annotation { flag: Some(flag), ..named() },
-                Value::Text(ref text) => Annotation { text: Some(text.clone()), ..named() },
+                Value::Int(number) => Annotation {
+                    int: Some(number),
+                    ..named()
+                },
+                Value::Uint(number) => Annotation {
+                    uint: Some(number),
+                    ..named()
+                },
+                Value::Float(number) => Annotation {
+                    double: Some(number),
+                    ..named()
+                },
+                Value::Bool(flag) => Annotation {
+                    flag: Some(flag),
+                    ..named()
+                },
+                Value::Text(ref text) => Annotation {
+                    text: Some(text.clone()),
+                    ..named()
+                },
                 Value::Flow(flow) => {
                     event.flows.push(flow);
                     continue;

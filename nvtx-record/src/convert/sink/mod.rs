@@ -52,7 +52,10 @@ struct Maker {
 
 impl From<Place> for Maker {
     fn from(place: Place) -> Self {
-        Self { process: place.process, thread: Some(place.thread) }
+        Self {
+            process: place.process,
+            thread: Some(place.thread),
+        }
     }
 }
 
@@ -60,7 +63,10 @@ impl Maker {
     /// As much of it as tells rows apart.
     #[inline(always)]
     fn under(self, split: Option<Split>) -> Option<Self> {
-        split.map(|split| Self { thread: self.thread.filter(|_| split == Split::Thread), ..self })
+        split.map(|split| Self {
+            thread: self.thread.filter(|_| split == Split::Thread),
+            ..self
+        })
     }
 
     fn named(self, names: &Names) -> Owner {

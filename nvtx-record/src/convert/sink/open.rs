@@ -21,15 +21,32 @@ struct Open {
 
 impl StillOpen {
     fn add(&mut self, place: Place, kind: Kind, opening: &Opening) {
-        self.ranges.push(Open { thread: place.thread, start: opening.time, kind, label: Rc::clone(&opening.label) });
+        self.ranges.push(Open {
+            thread: place.thread,
+            start: opening.time,
+            kind,
+            label: Rc::clone(&opening.label),
+        });
     }
 
     /// Thread by thread, and oldest first.
     pub(in crate::convert) fn into_ranges(mut self, names: &Names) -> Vec<OpenRange> {
         // A ring may have lost the record that tied a span to its open poll.
-        let key = |open: &Open| (open.thread, open.label.domain.clone(), open.label.name.clone());
-        let scopes: HashSet<_> = self.ranges.iter().filter(|open| open.kind == Kind::Scope).map(key).collect();
-        self.ranges.retain(|open| open.kind != Kind::Span || !scopes.contains(&key(open)));
+        let key = |open: &Open| {
+            (
+                open.thread,
+                open.label.domain.clone(),
+                open.label.name.clone(),
+            )
+        };
+        let scopes: HashSet<_> = self
+            .ranges
+            .iter()
+            .filter(|open| open.kind == Kind::Scope)
+            .map(key)
+            .collect();
+        self.ranges
+            .retain(|open| open.kind != Kind::Span || !scopes.contains(&key(open)));
         self.ranges.sort_by_key(|open| (open.thread, open.start));
         let named = |open: Open| {
             let (process, thread) = &names.threads[open.thread];
@@ -60,7 +77,15 @@ impl Sink for StillOpen {
     /// One that is entered is listed as its poll.
     fn span_ended(&mut self, span: &Span, ending: &Ending) {
         if matches!(ending, Ending::Never) && (span.is_range_too || !span.is_entered) {
-            self.add(span.place, if span.is_range_too { Kind::Range } else { Kind::Span }, &span.opening);
+            self.add(
+                span.place,
+                if span.is_range_too {
+                    Kind::Range
+                } else {
+                    Kind::Span
+                },
+                &span.opening,
+            );
         }
     }
 

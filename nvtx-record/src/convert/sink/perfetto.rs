@@ -43,8 +43,19 @@ pub(super) struct Trace {
 
 impl Trace {
     pub(super) fn new(file: File) -> Self {
-        let mut trace = Self { file, buffer: Vec::new(), tracks: 0, places: 0, time: 0, name_ids: HashMap::new() };
-        trace.write(&Packet { sequence: SEQUENCE, flags: STATE_CLEARED, ..Packet::default() });
+        let mut trace = Self {
+            file,
+            buffer: Vec::new(),
+            tracks: 0,
+            places: 0,
+            time: 0,
+            name_ids: HashMap::new(),
+        };
+        trace.write(&Packet {
+            sequence: SEQUENCE,
+            flags: STATE_CLEARED,
+            ..Packet::default()
+        });
         trace
     }
 
@@ -65,7 +76,10 @@ impl Trace {
     /// The id that the label's name is interned under, or 0.
     #[inline(always)]
     fn name_id(&mut self, label: &Label) -> u64 {
-        let id = label.name_id.get().unwrap_or_else(|| self.intern(&label.name));
+        let id = label
+            .name_id
+            .get()
+            .unwrap_or_else(|| self.intern(&label.name));
         label.name_id.set(Some(id));
         id
     }
@@ -77,8 +91,19 @@ impl Trace {
         }
         let id = self.name_ids.len() as u64 + 1;
         self.name_ids.insert(name.into(), id);
-        let interned = Some(Interned { event_name: Some(EventName { id, name: name.into() }), place: None });
-        self.write(&Packet { sequence: SEQUENCE, flags: NEEDS_STATE, interned, ..Packet::default() });
+        let interned = Some(Interned {
+            event_name: Some(EventName {
+                id,
+                name: name.into(),
+            }),
+            place: None,
+        });
+        self.write(&Packet {
+            sequence: SEQUENCE,
+            flags: NEEDS_STATE,
+            interned,
+            ..Packet::default()
+        });
         id
     }
 
@@ -87,9 +112,21 @@ impl Trace {
         if let (None, Some((file, line))) = (origin.place_id.get(), &origin.place) {
             self.places += 1;
             origin.place_id.set(Some(self.places));
-            let place = Some(SourcePlace { id: self.places, file: file.clone(), line: *line });
-            let interned = Some(Interned { event_name: None, place });
-            self.write(&Packet { sequence: SEQUENCE, flags: NEEDS_STATE, interned, ..Packet::default() });
+            let place = Some(SourcePlace {
+                id: self.places,
+                file: file.clone(),
+                line: *line,
+            });
+            let interned = Some(Interned {
+                event_name: None,
+                place,
+            });
+            self.write(&Packet {
+                sequence: SEQUENCE,
+                flags: NEEDS_STATE,
+                interned,
+                ..Packet::default()
+            });
         }
         origin.place_id.get().unwrap_or(0)
     }
@@ -97,15 +134,27 @@ impl Trace {
     /// What each event with this label has. Of two values with one name Perfetto keeps the last, so a
     /// field of the program's wins over these.
     fn encode(&mut self, label: &Label) -> Box<[u8]> {
-        let color = label.color.map(|color| Annotation::of_text("color", format!("#{:06x}", color & 0xFF_FFFF)));
-        let span = label.origin.iter().flat_map(|origin| origin.target_and_level.clone());
-        let span = span
-            .flat_map(|(target, level)| [Annotation::of_text("target", target), Annotation::of_text("level", level)]);
+        let color = label
+            .color
+            .map(|color| Annotation::of_text("color", format!("#{:06x}", color & 0xFF_FFFF)));
+        let span = label
+            .origin
+            .iter()
+            .flat_map(|origin| origin.target_and_level.clone());
+        let span = span.flat_map(|(target, level)| {
+            [
+                Annotation::of_text("target", target),
+                Annotation::of_text("level", level),
+            ]
+        });
         let event = Event {
             annotations: span.chain(color).collect(),
             category: label.category.clone(),
             name: (self.name_id(label) == 0).then(|| label.name.clone()),
-            place_id: label.origin.as_ref().map_or(0, |origin| self.place_id(origin)),
+            place_id: label
+                .origin
+                .as_ref()
+                .map_or(0, |origin| self.place_id(origin)),
             ..Event::default()
         };
         event.encode_to_vec().into()
@@ -118,7 +167,12 @@ impl Trace {
     }
 
     pub(super) fn name_track(&mut self, id: u64, parent: u64, name: &str) {
-        self.describe(Track { id, parent, name: name.into(), ..Track::default() });
+        self.describe(Track {
+            id,
+            parent,
+            name: name.into(),
+            ..Track::default()
+        });
     }
 
     /// Describes a track: a new one if its id is 0.
@@ -127,13 +181,24 @@ impl Trace {
             track.id = self.new_track();
         }
         let id = track.id;
-        self.write(&Packet { sequence: SEQUENCE, track: Some(track), ..Packet::default() });
+        self.write(&Packet {
+            sequence: SEQUENCE,
+            track: Some(track),
+            ..Packet::default()
+        });
         id
     }
 
     pub(super) fn order_processes(&mut self) {
-        let root = Track { orders_processes: true, ..Track::default() };
-        self.write(&Packet { sequence: SEQUENCE, track: Some(root), ..Packet::default() });
+        let root = Track {
+            orders_processes: true,
+            ..Track::default()
+        };
+        self.write(&Packet {
+            sequence: SEQUENCE,
+            track: Some(root),
+            ..Packet::default()
+        });
     }
 
     pub(super) fn process(&mut self, place: &ProcessPlace, process: &report::Process) {
@@ -152,22 +217,40 @@ impl Trace {
             name: process.name.clone(),
             labels,
         };
-        let track = Track { id: place.track, position: process.position, process: Some(process), ..Track::default() };
+        let track = Track {
+            id: place.track,
+            position: process.position,
+            process: Some(process),
+            ..Track::default()
+        };
         // With a time before any event's, Perfetto numbers the processes in this order.
-        self.write(&Packet { sequence: SEQUENCE, time: Some(0), track: Some(track), ..Packet::default() });
+        self.write(&Packet {
+            sequence: SEQUENCE,
+            time: Some(0),
+            track: Some(track),
+            ..Packet::default()
+        });
     }
 
     /// Describes `track` as a thread's, or a new one if that is 0.
     pub(super) fn thread(&mut self, track: u64, process: u32, id: u32, name: &str) -> u64 {
         self.describe(Track {
             id: track,
-            thread: Some(Thread { process: process as i32, id: id as i32, name: name.into() }),
+            thread: Some(Thread {
+                process: process as i32,
+                id: id as i32,
+                name: name.into(),
+            }),
             ..Track::default()
         })
     }
 
     pub(super) fn track(&mut self, parent: u64, name: &str) -> u64 {
-        self.describe(Track { parent, name: name.into(), ..Track::default() })
+        self.describe(Track {
+            parent,
+            name: name.into(),
+            ..Track::default()
+        })
     }
 
     pub(super) fn counter_track(&mut self, parent: u64, name: &str, unit: &str) -> u64 {
@@ -182,7 +265,15 @@ impl Trace {
     /// Encodes an event's packet in one pass. prost would take two for each level of nesting. The parts
     /// of a message may simply follow one another, so `shared` and `own` are more of the event.
     #[inline(always)]
-    fn event(&mut self, time: u64, kind: u32, track: u64, name_id: u64, shared: &[u8], own: Option<Event>) {
+    fn event(
+        &mut self,
+        time: u64,
+        kind: u32,
+        track: u64,
+        name_id: u64,
+        shared: &[u8],
+        own: Option<Event>,
+    ) {
         self.time = time;
         let more = shared.len() + own.as_ref().map_or(0, Event::encoded_len);
         // A tag is the field's number times 8, plus 2 for a message.
@@ -196,10 +287,15 @@ impl Trace {
             packet.put(13 * 8, NEEDS_STATE.into());
         }
         packet.put(11 * 8 + 2, (event.len + more) as u64);
-        for numbers in [Numbers::new().put(8 + 2, (packet.len + event.len + more) as u64), &mut packet, &mut event] {
+        for numbers in [
+            Numbers::new().put(8 + 2, (packet.len + event.len + more) as u64),
+            &mut packet,
+            &mut event,
+        ] {
             // A copy of a fixed size needs no call.
             self.buffer.extend_from_slice(&numbers.bytes);
-            self.buffer.truncate(self.buffer.len() - numbers.bytes.len() + numbers.len);
+            self.buffer
+                .truncate(self.buffer.len() - numbers.bytes.len() + numbers.len);
         }
         if more > 0 {
             self.buffer.extend_from_slice(shared);
@@ -212,16 +308,31 @@ impl Trace {
         &mut self,
         shape: Shape,
         track: u64,
-        Opening { label, time, fields }: &Opening,
+        Opening {
+            label,
+            time,
+            fields,
+        }: &Opening,
         extra: Option<&Field>,
     ) {
-        let (name_id, shared) = (self.name_id(label), label.encoded.get_or_init(|| self.encode(label)));
-        let own = (!fields.is_empty() || extra.is_some()).then(|| Event::of(fields.iter().chain(extra)));
+        let (name_id, shared) = (
+            self.name_id(label),
+            label.encoded.get_or_init(|| self.encode(label)),
+        );
+        let own =
+            (!fields.is_empty() || extra.is_some()).then(|| Event::of(fields.iter().chain(extra)));
         self.event(*time, shape as u32, track, name_id, shared, own);
     }
 
     pub(super) fn close(&mut self, track: u64, time: u64, fields: &[Field]) {
-        self.event(time, END, track, 0, &[], (!fields.is_empty()).then(|| Event::of(fields)));
+        self.event(
+            time,
+            END,
+            track,
+            0,
+            &[],
+            (!fields.is_empty()).then(|| Event::of(fields)),
+        );
     }
 
     /// Closes the slice that began at `start`, unless it never ended.
@@ -230,7 +341,10 @@ impl Trace {
         match ending {
             Ending::Closed(time, fields) => self.close(track, start.max(*time), fields),
             Ending::Lost(time) => {
-                let lost = Field { name: "nvtx.end_is_missing".into(), value: Value::Bool(true) };
+                let lost = Field {
+                    name: "nvtx.end_is_missing".into(),
+                    value: Value::Bool(true),
+                };
                 self.close(track, start.max(*time), &[lost]);
             }
             Ending::Never => {}
@@ -238,7 +352,17 @@ impl Trace {
     }
 
     pub(super) fn sample(&mut self, track: u64, time: u64, value: f64) {
-        self.event(time, COUNTER, track, 0, &[], Some(Event { counter: Some(value), ..Event::default() }));
+        self.event(
+            time,
+            COUNTER,
+            track,
+            0,
+            &[],
+            Some(Event {
+                counter: Some(value),
+                ..Event::default()
+            }),
+        );
     }
 }
 
@@ -251,7 +375,10 @@ struct Numbers {
 impl Numbers {
     #[inline(always)]
     fn new() -> Self {
-        Self { bytes: [0; 32], len: 0 }
+        Self {
+            bytes: [0; 32],
+            len: 0,
+        }
     }
 
     #[inline(always)]

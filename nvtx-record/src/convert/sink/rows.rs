@@ -27,7 +27,12 @@ impl Rows {
     /// Gives the row's index and track.
     pub(super) fn add_domain(&mut self, trace: &mut Trace, domain: &str) -> (usize, u64) {
         let track = trace.new_track();
-        self.domains.push(DomainRow { track, domain: domain.into(), ranges: 0, depths: 0 });
+        self.domains.push(DomainRow {
+            track,
+            domain: domain.into(),
+            ranges: 0,
+            depths: 0,
+        });
         (self.domains.len() - 1, track)
     }
 
@@ -45,27 +50,58 @@ impl Rows {
     }
 
     /// The ids are those that the process and the thread have in the trace.
-    pub(super) fn describe(mut self, trace: &mut Trace, process_id: u32, thread_id: u32, name: &str) {
-        let depth = |row: &DomainRow| if row.ranges == 0 { f64::MAX } else { row.depths as f64 / row.ranges as f64 };
-        self.domains.sort_by(|a, b| depth(a).total_cmp(&depth(b)).then(a.domain.cmp(&b.domain)));
+    pub(super) fn describe(
+        mut self,
+        trace: &mut Trace,
+        process_id: u32,
+        thread_id: u32,
+        name: &str,
+    ) {
+        let depth = |row: &DomainRow| {
+            if row.ranges == 0 {
+                f64::MAX
+            } else {
+                row.depths as f64 / row.ranges as f64
+            }
+        };
+        self.domains
+            .sort_by(|a, b| depth(a).total_cmp(&depth(b)).then(a.domain.cmp(&b.domain)));
         // The thread's own track comes first, so it serves the global domain unless that lies in another.
-        let is_own =
-            |row: &DomainRow| row.domain.is_empty() && (row.ranges == 0 || depth(row) <= depth(&self.domains[0]));
-        let own = self.domains.iter().position(is_own).map(|index| self.domains.remove(index).track);
+        let is_own = |row: &DomainRow| {
+            row.domain.is_empty() && (row.ranges == 0 || depth(row) <= depth(&self.domains[0]))
+        };
+        let own = self
+            .domains
+            .iter()
+            .position(is_own)
+            .map(|index| self.domains.remove(index).track);
         let thread = trace.thread(own.unwrap_or(0), process_id, thread_id, name);
         let (count, digits) = (self.domains.len(), self.domains.len().to_string().len());
-        let domains = (1..).zip(self.domains).map(|(rank, DomainRow { track, domain, .. })| {
-            let domain = if domain.is_empty() { "default".into() } else { domain };
-            (track, if count > 1 { format!("{rank:0digits$}. {domain}") } else { domain })
-        });
+        let domains = (1..)
+            .zip(self.domains)
+            .map(|(rank, DomainRow { track, domain, .. })| {
+                let domain = if domain.is_empty() {
+                    "default".into()
+                } else {
+                    domain
+                };
+                (
+                    track,
+                    if count > 1 {
+                        format!("{rank:0digits$}. {domain}")
+                    } else {
+                        domain
+                    },
+                )
+            });
         // The thread's own track is labelled with its name and id, and must sort before the others.
         let prefix = match own {
             _ if name.is_empty() => String::new(),
             Some(_) => format!("{name} {thread_id}: "),
             None => format!("{name}: "),
         };
-        domains
-            .chain(self.others)
-            .for_each(|(track, title)| trace.name_track(track, thread, &format!("{prefix}{title}")));
+        domains.chain(self.others).for_each(|(track, title)| {
+            trace.name_track(track, thread, &format!("{prefix}{title}"))
+        });
     }
 }

@@ -71,7 +71,8 @@ struct Pool {
 
 impl SpanLanes {
     pub(super) fn open(&mut self, span: &Span) {
-        self.placed.resize_with(self.placed.len().max(span.number + 1), Placed::default);
+        self.placed
+            .resize_with(self.placed.len().max(span.number + 1), Placed::default);
         self.trees.resize_with(self.placed.len(), Tree::default);
         let parent = span.parent.map(|parent| &self.placed[parent]);
         let root = parent.map_or(span.number, |parent| parent.root);
@@ -81,19 +82,41 @@ impl SpanLanes {
             open.last() == span.parent.as_ref() && open.len() < MAX_DEPTH
         };
         let above = parent.filter(has_room);
-        let row = above.map(|parent| parent.row).or_else(|| tree.free_rows.pop_first()).unwrap_or(tree.rows.len());
-        tree.rows.resize_with(tree.rows.len().max(row + 1), Row::default);
+        let row = above
+            .map(|parent| parent.row)
+            .or_else(|| tree.free_rows.pop_first())
+            .unwrap_or(tree.rows.len());
+        tree.rows
+            .resize_with(tree.rows.len().max(row + 1), Row::default);
         tree.rows[row].open.push(span.number);
         // A child is written before its parent, and at an equal time would be read as the outer one.
-        let earliest = above.map_or(0, |parent| parent.start.saturating_add(1)).max(tree.rows[row].last_end);
-        let parent = parent.filter(|_| above.is_none()).map(|parent| Rc::clone(&parent.label));
-        let (start, label) = (span.opening.time.max(earliest), Rc::clone(&span.opening.label));
-        self.placed[span.number] = Placed { root, row, start, label, parent };
+        let earliest = above
+            .map_or(0, |parent| parent.start.saturating_add(1))
+            .max(tree.rows[row].last_end);
+        let parent = parent
+            .filter(|_| above.is_none())
+            .map(|parent| Rc::clone(&parent.label));
+        let (start, label) = (
+            span.opening.time.max(earliest),
+            Rc::clone(&span.opening.label),
+        );
+        self.placed[span.number] = Placed {
+            root,
+            row,
+            start,
+            label,
+            parent,
+        };
     }
 
     /// `process` is the track of the span's process.
     pub(super) fn end(&mut self, span: &Span, ending: &Ending, trace: &mut Trace, process: u64) {
-        let Placed { root, row: index, start, .. } = self.placed[span.number];
+        let Placed {
+            root,
+            row: index,
+            start,
+            ..
+        } = self.placed[span.number];
         if self.trees[root].lane.is_none() && (!span.is_plain || index > 0) {
             self.trees[root].lane = Some(self.take_lane(span.place.process, root));
         }
@@ -108,8 +131,10 @@ impl SpanLanes {
         tree.free_rows.extend(row.open.is_empty().then_some(index));
         if tree.lane.is_some() || span.number != root {
             let Placed { label, parent, .. } = &self.placed[span.number];
-            let parent =
-                parent.iter().map(|parent| Field { name: "parent".into(), value: Value::Text(parent.name.clone()) });
+            let parent = parent.iter().map(|parent| Field {
+                name: "parent".into(),
+                value: Value::Text(parent.name.clone()),
+            });
             let opening = Opening {
                 label: Rc::clone(label),
                 time: start,
@@ -120,19 +145,36 @@ impl SpanLanes {
                 Ending::Lost(_) => Ending::Lost(end),
                 _ => Ending::Closed(end, Vec::new()),
             };
-            tree.waiting.drain(..tree.waiting.len().saturating_sub(MAX_WAITING));
-            tree.waiting.push_back(Bar { row: index, opening, ending });
+            tree.waiting
+                .drain(..tree.waiting.len().saturating_sub(MAX_WAITING));
+            tree.waiting.push_back(Bar {
+                row: index,
+                opening,
+                ending,
+            });
         }
         if let Some((pool, lane)) = tree.lane {
             let pool = &mut self.pools[pool];
-            for Bar { row, opening, ending } in tree.waiting.drain(..) {
+            for Bar {
+                row,
+                opening,
+                ending,
+            } in tree.waiting.drain(..)
+            {
                 let track = pool.track(lane, row, trace, process);
                 trace.open(Shape::Slice, track, &opening, None);
                 trace.end(track, opening.time, &ending);
             }
-            pool.free.extend(
-                (span.number == root).then(|| (lane, tree.rows.iter().map(|row| row.last_end).max().unwrap_or(end))),
-            );
+            pool.free.extend((span.number == root).then(|| {
+                (
+                    lane,
+                    tree.rows
+                        .iter()
+                        .map(|row| row.last_end)
+                        .max()
+                        .unwrap_or(end),
+                )
+            }));
         }
         if span.number == root {
             *tree = Tree::default();
@@ -146,16 +188,29 @@ impl SpanLanes {
         if self.pools.len() >= MAX_TITLES && !self.pool_numbers.contains_key(&key) {
             key.1 = "spans".into();
         }
-        let number = *self.pool_numbers.entry(key).or_insert_with_key(|(_, title)| {
-            self.pools.push(Pool { title: title.clone(), ..Pool::default() });
-            self.pools.len() - 1
-        });
+        let number = *self
+            .pool_numbers
+            .entry(key)
+            .or_insert_with_key(|(_, title)| {
+                self.pools.push(Pool {
+                    title: title.clone(),
+                    ..Pool::default()
+                });
+                self.pools.len() - 1
+            });
         let pool = &mut self.pools[number];
         // Short spans keep to the first lanes and long ones come to the last, so both ends are searched.
-        let mut nearest = pool.free.iter().take(MAX_SEARCHED).chain(pool.free.iter().rev().take(MAX_SEARCHED));
-        let lane = nearest.find(|&(_, since)| since < start).map_or(pool.lanes.len(), |(&lane, _)| lane);
+        let mut nearest = pool
+            .free
+            .iter()
+            .take(MAX_SEARCHED)
+            .chain(pool.free.iter().rev().take(MAX_SEARCHED));
+        let lane = nearest
+            .find(|&(_, since)| since < start)
+            .map_or(pool.lanes.len(), |(&lane, _)| lane);
         pool.free.remove(&lane);
-        pool.lanes.resize_with(pool.lanes.len().max(lane + 1), Vec::new);
+        pool.lanes
+            .resize_with(pool.lanes.len().max(lane + 1), Vec::new);
         (number, lane)
     }
 }
@@ -165,7 +220,11 @@ impl Pool {
     fn track(&mut self, lane: usize, row: usize, trace: &mut Trace, process: u64) -> u64 {
         let tracks = &mut self.lanes[lane];
         while tracks.len() <= row {
-            let suffix = if tracks.is_empty() { String::new() } else { format!(", row {}", tracks.len() + 1) };
+            let suffix = if tracks.is_empty() {
+                String::new()
+            } else {
+                format!(", row {}", tracks.len() + 1)
+            };
             tracks.push(trace.track(process, &format!("{} #{:02}{suffix}", self.title, lane + 1)));
         }
         tracks[row]

@@ -40,8 +40,11 @@ impl Usage {
     /// Counts the time once, however many ranges cover it.
     fn cover(&mut self, start: u64, end: u64) {
         let (mut start, mut end) = (start.max(self.horizon), end.max(start).max(self.horizon));
-        while let Some((&other_start, &other_end)) =
-            self.stretches.range(..=end).next_back().filter(|other| *other.1 >= start)
+        while let Some((&other_start, &other_end)) = self
+            .stretches
+            .range(..=end)
+            .next_back()
+            .filter(|other| *other.1 >= start)
         {
             self.stretches.remove(&other_start);
             self.busy -= other_end - other_start;
@@ -57,7 +60,12 @@ impl Usage {
     fn waits(&mut self) -> Option<Waits> {
         let (count, max) = (self.wait_count, self.wait_max);
         let mut percentile = |percent| Some(self.waits.percentile(percent, count)?.min(max));
-        Some(Waits { p50: percentile(50)?, p99: percentile(99)?, mean: self.wait_total / count, max })
+        Some(Waits {
+            p50: percentile(50)?,
+            p99: percentile(99)?,
+            mean: self.wait_total / count,
+            max,
+        })
     }
 }
 
@@ -75,7 +83,14 @@ impl Streams {
                 if waits.is_some() || is_stream(&name) {
                     let share = usage.busy as f64 / length.max(usage.busy).max(1) as f64;
                     let owner = Owner::new(process, None);
-                    rows.push(Stream { owner, name, ranges: usage.ranges, busy: usage.busy, share, waits });
+                    rows.push(Stream {
+                        owner,
+                        name,
+                        ranges: usage.ranges,
+                        busy: usage.busy,
+                        share,
+                        waits,
+                    });
                 }
             }
         }

@@ -76,14 +76,23 @@ struct Closed<'a> {
 
 impl Summary {
     pub(in crate::convert) fn new(split: Option<Split>) -> Self {
-        Self { split, ranks: Vec::new(), index: HashMap::new(), tallies: Vec::new() }
+        Self {
+            split,
+            ranks: Vec::new(),
+            index: HashMap::new(),
+            tallies: Vec::new(),
+        }
     }
 
     #[inline(always)]
     fn tally(&mut self, kind: Kind, maker: Maker, label: &Label) -> &mut Tally {
         let owner = maker.under(self.split);
         // Processes get the even numbers, and threads the odd ones.
-        let number = owner.map_or(0, |owner| owner.thread.map_or(2 * owner.process, |thread| 2 * thread + 1)) as u32;
+        let number = owner.map_or(0, |owner| {
+            owner
+                .thread
+                .map_or(2 * owner.process, |thread| 2 * thread + 1)
+        }) as u32;
         let row = match label.rows[kind as usize].get() {
             Some((known, row)) if known == number => row,
             _ => {
@@ -96,10 +105,23 @@ impl Summary {
     }
 
     fn find_row(&mut self, kind: Kind, owner: Option<Maker>, label: &Label) -> u32 {
-        let mut key = Key { owner, kind, domain: label.domain.clone(), name: label.name.clone() };
-        let most = if self.split.is_some() { MAX_SPLIT_ROWS } else { MAX_ROWS };
+        let mut key = Key {
+            owner,
+            kind,
+            domain: label.domain.clone(),
+            name: label.name.clone(),
+        };
+        let most = if self.split.is_some() {
+            MAX_SPLIT_ROWS
+        } else {
+            MAX_ROWS
+        };
         if self.tallies.len() >= most && !self.index.contains_key(&key) {
-            key = Key { domain: String::new(), name: "(other names)".into(), ..key };
+            key = Key {
+                domain: String::new(),
+                name: "(other names)".into(),
+                ..key
+            };
         }
         *self.index.entry(key).or_insert_with(|| {
             self.tallies.push(Tally::default());
@@ -109,19 +131,30 @@ impl Summary {
 
     #[inline(always)]
     fn add(&mut self, kind: Kind, range: &Closed<'_>) {
-        let (rank, duration) = (self.ranks[range.maker.process], range.end.saturating_sub(range.opening.time));
+        let (rank, duration) = (
+            self.ranks[range.maker.process],
+            range.end.saturating_sub(range.opening.time),
+        );
         let tally = self.tally(kind, range.maker, &range.opening.label);
         tally.count += 1;
         tally.total = tally.total.saturating_add(duration);
-        tally.own = tally.own.saturating_add(duration.saturating_sub(range.nested));
+        tally.own = tally
+            .own
+            .saturating_add(duration.saturating_sub(range.nested));
         tally.max = tally.max.max(duration);
         tally.durations.add(duration);
         if Some(duration) > tally.threshold {
             tally.add_slow(duration, range);
         }
         match (rank, tally.by_rank.last_mut()) {
-            (Some(rank), Some(last)) if last.rank == rank => last.total = last.total.saturating_add(duration),
-            (Some(rank), _) => tally.by_rank.push(RankTotal { rank, process: range.maker.process, total: duration }),
+            (Some(rank), Some(last)) if last.rank == rank => {
+                last.total = last.total.saturating_add(duration)
+            }
+            (Some(rank), _) => tally.by_rank.push(RankTotal {
+                rank,
+                process: range.maker.process,
+                total: duration,
+            }),
             (None, _) => {}
         }
     }
@@ -132,7 +165,11 @@ impl Summary {
             duration: slow.duration,
             start: slow.start.saturating_sub(first_event),
             owner: slow.maker.named(names),
-            fields: slow.fields.into_iter().filter_map(Field::into_json).collect(),
+            fields: slow
+                .fields
+                .into_iter()
+                .filter_map(Field::into_json)
+                .collect(),
         };
         let mut keys: Vec<_> = self.index.into_iter().collect();
         keys.sort_unstable_by_key(|&(_, row)| row);
@@ -151,7 +188,12 @@ impl Summary {
             }
         };
         let mut rows: Vec<_> = keys.into_iter().map(row).collect();
-        let order = |row: &Row| (Reverse((row.times.map(|times| times.total), row.count)), row.kind);
+        let order = |row: &Row| {
+            (
+                Reverse((row.times.map(|times| times.total), row.count)),
+                row.kind,
+            )
+        };
         rows.sort_by(|a, b| (order(a), &a.name, &a.domain).cmp(&(order(b), &b.name, &b.domain)));
         rows
     }
@@ -162,22 +204,51 @@ impl Tally {
     fn add_slow(&mut self, duration: u64, range: &Closed<'_>) {
         let is_value = |field: &&Field| field.value.is_shown();
         let kept = |field: &Field| match &field.value {
-            Value::Text(text) => {
-                Field { name: field.name.clone(), value: Value::Text(cut_text(text, MAX_TEXT).into()) }
-            }
+            Value::Text(text) => Field {
+                name: field.name.clone(),
+                value: Value::Text(cut_text(text, MAX_TEXT).into()),
+            },
             _ => field.clone(),
         };
-        let fields = range.opening.fields.iter().chain(range.end_fields).filter(is_value).take(MAX_FIELDS);
-        let slow = Slow { duration, start: range.opening.time, maker: range.maker, fields: fields.map(kept).collect() };
+        let fields = range
+            .opening
+            .fields
+            .iter()
+            .chain(range.end_fields)
+            .filter(is_value)
+            .take(MAX_FIELDS);
+        let slow = Slow {
+            duration,
+            start: range.opening.time,
+            maker: range.maker,
+            fields: fields.map(kept).collect(),
+        };
         self.slowest.truncate(SLOWEST - 1);
-        self.slowest.insert(self.slowest.partition_point(|other| other.duration >= duration), slow);
+        self.slowest.insert(
+            self.slowest
+                .partition_point(|other| other.duration >= duration),
+            slow,
+        );
         self.threshold = self.slowest.get(SLOWEST - 1).map(|last| last.duration);
     }
 
     fn times(&mut self) -> Option<Times> {
-        let Self { count, total, own, max, .. } = *self;
+        let Self {
+            count,
+            total,
+            own,
+            max,
+            ..
+        } = *self;
         let mut percentile = |percent| Some(self.durations.percentile(percent, count)?.min(max));
-        Some(Times { p50: percentile(50)?, p99: percentile(99)?, total, self_time: own, mean: total / count, max })
+        Some(Times {
+            p50: percentile(50)?,
+            p99: percentile(99)?,
+            total,
+            self_time: own,
+            mean: total / count,
+            max,
+        })
     }
 
     /// `None` unless several ranks have the range.
@@ -190,7 +261,9 @@ impl Tally {
             slowest: slowest.rank,
             host: names.processes[slowest.process].host.clone(),
             total: slowest.total,
-            median: self.by_rank[(count - 1) / 2].total.midpoint(self.by_rank[count / 2].total),
+            median: self.by_rank[(count - 1) / 2]
+                .total
+                .midpoint(self.by_rank[count / 2].total),
         })
     }
 }
@@ -202,8 +275,23 @@ impl Sink for Summary {
 
     #[inline(always)]
     fn scope(&mut self, place: Place, stack: &[Scope], ending: &Ending) {
-        if let (&Ending::Closed(end, ref end_fields), Some(Scope { opening, nested, .. })) = (ending, stack.last()) {
-            self.add(Kind::Scope, &Closed { maker: place.into(), opening, end, end_fields, nested: *nested });
+        if let (
+            &Ending::Closed(end, ref end_fields),
+            Some(Scope {
+                opening, nested, ..
+            }),
+        ) = (ending, stack.last())
+        {
+            self.add(
+                Kind::Scope,
+                &Closed {
+                    maker: place.into(),
+                    opening,
+                    end,
+                    end_fields,
+                    nested: *nested,
+                },
+            );
         }
     }
 
@@ -212,32 +300,74 @@ impl Sink for Summary {
     }
 
     fn span_ended(&mut self, span: &Span, ending: &Ending) {
-        let &Ending::Closed(end, _) = ending else { return };
-        let closed =
-            Closed { maker: span.place.into(), opening: &span.opening, end, end_fields: &[], nested: span.covered };
+        let &Ending::Closed(end, _) = ending else {
+            return;
+        };
+        let closed = Closed {
+            maker: span.place.into(),
+            opening: &span.opening,
+            end,
+            end_fields: &[],
+            nested: span.covered,
+        };
         self.add(Kind::Span, &closed);
         let tally = self.tally(Kind::Span, closed.maker, &span.opening.label);
         tally.busy = tally.busy.saturating_add(span.busy);
         if span.is_range_too {
-            self.add(Kind::Range, &Closed { nested: 0, ..closed });
+            self.add(
+                Kind::Range,
+                &Closed {
+                    nested: 0,
+                    ..closed
+                },
+            );
         }
     }
 
     fn range(&mut self, place: Place, opening: &Opening, ending: &Ending, _: usize) {
         if let &Ending::Closed(end, ref end_fields) = ending {
-            self.add(Kind::Range, &Closed { maker: place.into(), opening, end, end_fields, nested: 0 });
+            self.add(
+                Kind::Range,
+                &Closed {
+                    maker: place.into(),
+                    opening,
+                    end,
+                    end_fields,
+                    nested: 0,
+                },
+            );
         }
     }
 
     fn deferred(&mut self, process: usize, opening: &Opening, end: Option<u64>, _: &str) {
-        let maker = Maker { process, thread: None };
+        let maker = Maker {
+            process,
+            thread: None,
+        };
         match end {
-            Some(end) => self.add(Kind::Deferred, &Closed { maker, opening, end, end_fields: &[], nested: 0 }),
+            Some(end) => self.add(
+                Kind::Deferred,
+                &Closed {
+                    maker,
+                    opening,
+                    end,
+                    end_fields: &[],
+                    nested: 0,
+                },
+            ),
             None => self.tally(Kind::Mark, maker, &opening.label).count += 1,
         }
     }
 
     fn sample(&mut self, process: usize, sample: &Opening, _: &str, _: &str) {
-        self.tally(Kind::Counter, Maker { process, thread: None }, &sample.label).count += 1;
+        self.tally(
+            Kind::Counter,
+            Maker {
+                process,
+                thread: None,
+            },
+            &sample.label,
+        )
+        .count += 1;
     }
 }

@@ -70,7 +70,15 @@ impl TraceSize {
 impl Timeline {
     pub(in crate::convert) fn new(file: File) -> Self {
         let (processes, threads, pieces, stacks, spans, arrows) = Default::default();
-        Self { trace: Trace::new(file), processes, threads, pieces, stacks, spans, arrows }
+        Self {
+            trace: Trace::new(file),
+            processes,
+            threads,
+            pieces,
+            stacks,
+            spans,
+            arrows,
+        }
     }
 
     pub(in crate::convert) fn flush(&mut self) -> io::Result<()> {
@@ -79,23 +87,40 @@ impl Timeline {
     }
 
     /// Describes the processes and threads, whose names, order and ids are known only now.
-    pub(in crate::convert) fn finish(mut self, names: &Names, first_event: u64) -> io::Result<TraceSize> {
+    pub(in crate::convert) fn finish(
+        mut self,
+        names: &Names,
+        first_event: u64,
+    ) -> io::Result<TraceSize> {
         let ids = TraceIds::new(names);
         if names.processes.len() > 1 {
             self.trace.order_processes();
         }
         for (position, &number) in names.order.iter().enumerate() {
-            let place = ProcessPlace { track: self.processes[number].track, id: ids.processes[number], position };
+            let place = ProcessPlace {
+                track: self.processes[number].track,
+                id: ids.processes[number],
+                position,
+            };
             self.trace.process(&place, &names.processes[number]);
         }
         for (number, rows) in std::mem::take(&mut self.threads).into_iter().enumerate() {
             let (process, thread) = &names.threads[number];
-            rows.describe(&mut self.trace, ids.processes[*process], ids.threads[number], &thread.name);
+            rows.describe(
+                &mut self.trace,
+                ids.processes[*process],
+                ids.threads[number],
+                &thread.name,
+            );
         }
         self.flush()?;
-        self.pieces.iter_mut().for_each(|piece| piece.0 = piece.0.saturating_sub(first_event));
+        self.pieces
+            .iter_mut()
+            .for_each(|piece| piece.0 = piece.0.saturating_sub(first_event));
         self.pieces.sort_unstable();
-        Ok(TraceSize { pieces: self.pieces })
+        Ok(TraceSize {
+            pieces: self.pieces,
+        })
     }
 
     #[inline(always)]
@@ -120,7 +145,11 @@ impl Timeline {
     #[inline(always)]
     fn show(&mut self, track: u64, stack: &[Scope], time: u64) {
         let can_wait = |scope: &Scope| scope.is_shown.get() || scope.opening.time < time;
-        for scope in &stack[stack.iter().rposition(can_wait).map_or(0, |position| position + 1)..] {
+        for scope in &stack[stack
+            .iter()
+            .rposition(can_wait)
+            .map_or(0, |position| position + 1)..]
+        {
             scope.is_shown.set(true);
             self.trace.open(Shape::Slice, track, &scope.opening, None);
         }
@@ -130,24 +159,52 @@ impl Timeline {
     fn show_end(&mut self, thread: usize, label: &Label, time: u64) -> Field {
         self.arrows += 1;
         let (rows, arrow) = (&mut self.threads[thread], Field::flow(("end", self.arrows)));
-        let track = rows.ends.unwrap_or_else(|| rows.add_other(&mut self.trace, "ranges that end here".into()));
+        let track = rows
+            .ends
+            .unwrap_or_else(|| rows.add_other(&mut self.trace, "ranges that end here".into()));
         rows.ends = Some(track);
-        let label = Label { name: format!("end of {}", label.name), ..Label::default() }.into();
-        self.trace.open(Shape::Instant, track, &Opening { label, time, fields: Vec::new() }, Some(&arrow));
+        let label = Label {
+            name: format!("end of {}", label.name),
+            ..Label::default()
+        }
+        .into();
+        self.trace.open(
+            Shape::Instant,
+            track,
+            &Opening {
+                label,
+                time,
+                fields: Vec::new(),
+            },
+            Some(&arrow),
+        );
         arrow
     }
 }
 
 /// The unit or the scope of the number that these fields follow.
 fn description<'a>(following: &'a [Field], what: &str) -> Option<&'a str> {
-    let text =
-        |field: &'a Field| if let Value::Text(text) = &field.value { Some((&field.name, &**text)) } else { None };
-    following.iter().take(2).map_while(text).find(|(name, _)| name.contains(what)).map(|(_, text)| text)
+    let text = |field: &'a Field| {
+        if let Value::Text(text) = &field.value {
+            Some((&field.name, &**text))
+        } else {
+            None
+        }
+    };
+    following
+        .iter()
+        .take(2)
+        .map_while(text)
+        .find(|(name, _)| name.contains(what))
+        .map(|(_, text)| text)
 }
 
 impl Sink for Timeline {
     fn process(&mut self, _: &ProcessInfo) {
-        self.processes.push(Process { track: self.trace.new_track(), ..Process::default() });
+        self.processes.push(Process {
+            track: self.trace.new_track(),
+            ..Process::default()
+        });
     }
 
     fn thread(&mut self) {
@@ -156,7 +213,9 @@ impl Sink for Timeline {
 
     #[inline(always)]
     fn scope(&mut self, place: Place, stack: &[Scope], ending: &Ending) {
-        let Some(Scope { opening, depth, .. }) = stack.last() else { return };
+        let Some(Scope { opening, depth, .. }) = stack.last() else {
+            return;
+        };
         let (row, track) = self.row(place, &opening.label);
         if stack.len() == 1 {
             self.threads[place.thread].note_depth(row, *depth);
@@ -186,9 +245,15 @@ impl Sink for Timeline {
             self.threads[place.thread].add_other(&mut self.trace, title.trim_start().into())
         });
         self.stack(place).ranges = Some(ranges);
-        let arrow = (ended_on != place.thread)
-            .then(|| self.show_end(ended_on, &opening.label, end.max(opening.time.saturating_add(1))));
-        self.trace.open(Shape::Slice, track, opening, arrow.as_ref());
+        let arrow = (ended_on != place.thread).then(|| {
+            self.show_end(
+                ended_on,
+                &opening.label,
+                end.max(opening.time.saturating_add(1)),
+            )
+        });
+        self.trace
+            .open(Shape::Slice, track, opening, arrow.as_ref());
         self.trace.end(track, opening.time, ending);
     }
 
@@ -197,47 +262,114 @@ impl Sink for Timeline {
     }
 
     fn span_ended(&mut self, span: &Span, ending: &Ending) {
-        self.spans.end(span, ending, &mut self.trace, self.processes[span.place.process].track);
+        self.spans.end(
+            span,
+            ending,
+            &mut self.trace,
+            self.processes[span.place.process].track,
+        );
     }
 
     fn late_arrow(&mut self, span: &Span, time: u64, arrow: &Field) {
         let process = &mut self.processes[span.place.process];
-        let track = *process.late_arrows.get_or_insert_with(|| self.trace.track(process.track, "follows_from"));
-        let mark = Opening { label: span.opening.label.clone(), time, fields: Vec::new() };
+        let track = *process
+            .late_arrows
+            .get_or_insert_with(|| self.trace.track(process.track, "follows_from"));
+        let mark = Opening {
+            label: span.opening.label.clone(),
+            time,
+            fields: Vec::new(),
+        };
         self.trace.open(Shape::Instant, track, &mark, Some(arrow));
     }
 
     fn deferred(&mut self, process: usize, opening: &Opening, end: Option<u64>, track: &str) {
-        let untitled = || format!("{} deferred", opening.label.domain).trim_start().into();
-        let title = if track.is_empty() { untitled() } else { track.to_owned() };
+        let untitled = || {
+            format!("{} deferred", opening.label.domain)
+                .trim_start()
+                .into()
+        };
+        let title = if track.is_empty() {
+            untitled()
+        } else {
+            track.to_owned()
+        };
         let process = &mut self.processes[process];
         let lanes = process.lanes.entry(title.clone()).or_default();
-        let track = lanes.place(opening.time, end.unwrap_or(opening.time), || self.trace.track(process.track, &title));
-        self.trace.open(if end.is_some() { Shape::Slice } else { Shape::Instant }, track, opening, None);
-        end.into_iter().for_each(|end| self.trace.close(track, end, &[]));
+        let track = lanes.place(opening.time, end.unwrap_or(opening.time), || {
+            self.trace.track(process.track, &title)
+        });
+        self.trace.open(
+            if end.is_some() {
+                Shape::Slice
+            } else {
+                Shape::Instant
+            },
+            track,
+            opening,
+            None,
+        );
+        end.into_iter()
+            .for_each(|end| self.trace.close(track, end, &[]));
     }
 
-    fn sample(&mut self, process: usize, Opening { label, time, fields }: &Opening, unit: &str, scope: &str) {
+    fn sample(
+        &mut self,
+        process: usize,
+        Opening {
+            label,
+            time,
+            fields,
+        }: &Opening,
+        unit: &str,
+        scope: &str,
+    ) {
         let process = &mut self.processes[process];
         for (index, field) in fields.iter().enumerate() {
-            let Some(number) = field.value.as_number() else { continue };
+            let Some(number) = field.value.as_number() else {
+                continue;
+            };
             let own = |what| description(&fields[index + 1..], what);
             let (unit, scope) = (own(".unit").unwrap_or(unit), own(".scope").unwrap_or(scope));
             let parts = [&*label.domain, &label.name, &field.name];
-            let mut title = parts.into_iter().filter(|part| !part.is_empty()).collect::<Vec<_>>().join(": ");
+            let mut title = parts
+                .into_iter()
+                .filter(|part| !part.is_empty())
+                .collect::<Vec<_>>()
+                .join(": ");
             if !scope.is_empty() {
                 title += &format!(" ({scope})");
             }
-            let new_track = |(title, _): &(String, String)| self.trace.counter_track(process.track, title, unit);
-            let track = *process.counters.entry((title, unit.into())).or_insert_with_key(new_track);
+            let new_track = |(title, _): &(String, String)| {
+                self.trace.counter_track(process.track, title, unit)
+            };
+            let track = *process
+                .counters
+                .entry((title, unit.into()))
+                .or_insert_with_key(new_track);
             self.trace.sample(track, *time, number);
         }
     }
 
     fn notice(&mut self, process: usize, time: u64, text: &str) {
         let process = &mut self.processes[process];
-        let track = *process.notices.get_or_insert_with(|| self.trace.track(process.track, "recording"));
-        let label = Label { name: text.into(), ..Label::default() }.into();
-        self.trace.open(Shape::Instant, track, &Opening { label, time, fields: Vec::new() }, None);
+        let track = *process
+            .notices
+            .get_or_insert_with(|| self.trace.track(process.track, "recording"));
+        let label = Label {
+            name: text.into(),
+            ..Label::default()
+        }
+        .into();
+        self.trace.open(
+            Shape::Instant,
+            track,
+            &Opening {
+                label,
+                time,
+                fields: Vec::new(),
+            },
+            None,
+        );
     }
 }

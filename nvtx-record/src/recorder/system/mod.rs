@@ -34,12 +34,20 @@ pub(super) fn has_steady_cycle_counter() -> bool {
     if !cfg!(target_os = "linux") {
         return claims_steady_cycle_counter();
     }
-    let read = |file: &str| std::fs::read_to_string(format!("/sys/devices/system/clocksource/clocksource0/{file}"));
-    let is_listed =
-        || read("available_clocksource").is_ok_and(|all| all.split_whitespace().any(|source| source == "tsc"));
+    let read = |file: &str| {
+        std::fs::read_to_string(format!(
+            "/sys/devices/system/clocksource/clocksource0/{file}"
+        ))
+    };
+    let is_listed = || {
+        read("available_clocksource")
+            .is_ok_and(|all| all.split_whitespace().any(|source| source == "tsc"))
+    };
     match read("current_clocksource").unwrap_or_default().trim() {
         "tsc" => true,
-        "kvm-clock" | "xen" | "hyperv_clocksource_tsc_page" => is_listed() && claims_steady_cycle_counter(),
+        "kvm-clock" | "xen" | "hyperv_clocksource_tsc_page" => {
+            is_listed() && claims_steady_cycle_counter()
+        }
         _ => false,
     }
 }

@@ -6,7 +6,12 @@
 
 pub(crate) use chosen::{set_thread_pointer, thread_pointer};
 
-#[cfg(all(feature = "__library", target_os = "linux", target_env = "gnu", target_arch = "x86_64"))]
+#[cfg(all(
+    feature = "__library",
+    target_os = "linux",
+    target_env = "gnu",
+    target_arch = "x86_64"
+))]
 mod chosen {
     use std::arch::{asm, global_asm};
 
@@ -48,7 +53,12 @@ mod chosen {
     }
 }
 
-#[cfg(not(all(feature = "__library", target_os = "linux", target_env = "gnu", target_arch = "x86_64")))]
+#[cfg(not(all(
+    feature = "__library",
+    target_os = "linux",
+    target_env = "gnu",
+    target_arch = "x86_64"
+)))]
 mod chosen {
     use std::cell::Cell;
 

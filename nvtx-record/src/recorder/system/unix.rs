@@ -23,7 +23,14 @@ pub(crate) fn without_signals<R>(work: impl FnOnce() -> R) -> R {
         unsafe {
             let mut blocked = zeroed();
             libc::sigfillset(&raw mut blocked);
-            for caused in [libc::SIGSEGV, libc::SIGBUS, libc::SIGILL, libc::SIGFPE, libc::SIGTRAP, libc::SIGSYS] {
+            for caused in [
+                libc::SIGSEGV,
+                libc::SIGBUS,
+                libc::SIGILL,
+                libc::SIGFPE,
+                libc::SIGTRAP,
+                libc::SIGSYS,
+            ] {
                 libc::sigdelset(&raw mut blocked, caused);
             }
             libc::pthread_sigmask(libc::SIG_BLOCK, &raw const blocked, before);
@@ -70,7 +77,9 @@ pub(crate) fn pid_namespace() -> u32 {
 
 pub(crate) fn has_process_ended(process: u32) -> bool {
     // SAFETY: signal 0 is not sent.
-    process as i32 > 0 && unsafe { libc::kill(process as i32, 0) } != 0 && last_error() == libc::ESRCH
+    process as i32 > 0
+        && unsafe { libc::kill(process as i32, 0) } != 0
+        && last_error() == libc::ESRCH
 }
 
 /// Always false where that cannot be asked, so that seats are not used again there.
@@ -78,7 +87,8 @@ pub(crate) fn has_process_ended(process: u32) -> bool {
 pub(crate) fn has_thread_ended(process: u32, thread: u32) -> bool {
     #[cfg(target_os = "linux")]
     // SAFETY: signal 0 is not sent.
-    return unsafe { libc::syscall(libc::SYS_tgkill, process, thread, 0) } != 0 && last_error() == libc::ESRCH;
+    return unsafe { libc::syscall(libc::SYS_tgkill, process, thread, 0) } != 0
+        && last_error() == libc::ESRCH;
     #[cfg(not(target_os = "linux"))]
     false
 }
@@ -90,7 +100,9 @@ pub(crate) fn thread_name(buffer: &mut [u8; 256]) -> (&[u8], bool) {
     unsafe {
         libc::prctl(libc::PR_GET_NAME, buffer.as_mut_ptr());
     }
-    let name = CStr::from_bytes_until_nul(buffer).unwrap_or_default().to_bytes();
+    let name = CStr::from_bytes_until_nul(buffer)
+        .unwrap_or_default()
+        .to_bytes();
     (name, name.len() == 15 || !cfg!(target_os = "linux"))
 }
 
@@ -99,7 +111,10 @@ pub fn host_name() -> String {
     let mut name = [0_u8; 256];
     // SAFETY: the call writes less than the buffer holds.
     unsafe { libc::gethostname(name.as_mut_ptr().cast(), name.len() - 1) };
-    CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into()
+    CStr::from_bytes_until_nul(&name)
+        .unwrap_or_default()
+        .to_string_lossy()
+        .into()
 }
 
 /// Makes an entry in a folder, without a descriptor.
@@ -113,8 +128,16 @@ pub(crate) fn is_remote(file: &File) -> bool {
     #[cfg(target_os = "linux")]
     // SAFETY: a `statfs` may be zeros, and the call only writes to it.
     return unsafe {
-        const REMOTE: [u32; 8] =
-            [0x6969, 0xFF53_4D42, 0xFE53_4D42, 0x0BD0_0BD0, 0x4750_4653, 0x1983_0326, 0x00C3_6400, 0x0102_1997];
+        const REMOTE: [u32; 8] = [
+            0x6969,
+            0xFF53_4D42,
+            0xFE53_4D42,
+            0x0BD0_0BD0,
+            0x4750_4653,
+            0x1983_0326,
+            0x00C3_6400,
+            0x0102_1997,
+        ];
         let mut about: libc::statfs = zeroed();
         libc::fstatfs(std::os::fd::AsRawFd::as_raw_fd(file), &raw mut about) == 0
             && REMOTE.contains(&(about.f_type as u32))
@@ -132,7 +155,14 @@ pub(crate) unsafe fn replace_with_zeros(start: *mut u8, len: usize) {
     // SAFETY: the caller's contract. The call fails for a start inside a page.
     unsafe {
         if len.is_multiple_of(libc::sysconf(libc::_SC_PAGESIZE) as usize) {
-            libc::mmap(start.cast(), len, libc::PROT_READ | libc::PROT_WRITE, flags, -1, 0);
+            libc::mmap(
+                start.cast(),
+                len,
+                libc::PROT_READ | libc::PROT_WRITE,
+                flags,
+                -1,
+                0,
+            );
         }
     }
 }

@@ -69,9 +69,13 @@ pub(crate) fn thread_name(buffer: &mut [u8; 256]) -> (&[u8], bool) {
     // SAFETY: on success the call gives a terminated string, which is ours to free.
     unsafe {
         if GetThreadDescription(GetCurrentThread(), &mut name) >= 0 && !name.is_null() {
-            let units = (0..).map(|index| *name.add(index)).take_while(|&unit| unit != 0);
+            let units = (0..)
+                .map(|index| *name.add(index))
+                .take_while(|&unit| unit != 0);
             for character in char::decode_utf16(units).flatten() {
-                let Some(room) = buffer.get_mut(len..len + character.len_utf8()) else { break };
+                let Some(room) = buffer.get_mut(len..len + character.len_utf8()) else {
+                    break;
+                };
                 len += character.encode_utf8(room).len();
             }
             LocalFree(name);

@@ -43,13 +43,40 @@ pub(crate) struct Region {
 
 impl Region {
     /// A ring, which may not shrink, is a single view.
-    pub(crate) fn reserve(file: &File, _: Option<&Path>, wanted: u64, may_shrink: bool) -> io::Result<(Self, u64)> {
+    pub(crate) fn reserve(
+        file: &File,
+        _: Option<&Path>,
+        wanted: u64,
+        may_shrink: bool,
+    ) -> io::Result<(Self, u64)> {
         let is_too_large = may_shrink && size_of::<usize>() == 4 && wanted > MAX_IN_32_BITS;
-        let len = if is_too_large { MAX_IN_32_BITS } else { wanted / SMALL * SMALL };
-        let view_size = if may_shrink { (len / MAX_VIEWS).next_power_of_two().max(VIEW) } else { len };
-        let views = (0..len.div_ceil(view_size)).map(|_| AtomicPtr::default()).collect();
-        let region = Self { file: file.try_clone()?.into_raw_handle().into(), len, view_size, views };
-        Ok((region, if is_too_large { limit::ADDRESS_SPACE } else { limit::SETTING }))
+        let len = if is_too_large {
+            MAX_IN_32_BITS
+        } else {
+            wanted / SMALL * SMALL
+        };
+        let view_size = if may_shrink {
+            (len / MAX_VIEWS).next_power_of_two().max(VIEW)
+        } else {
+            len
+        };
+        let views = (0..len.div_ceil(view_size))
+            .map(|_| AtomicPtr::default())
+            .collect();
+        let region = Self {
+            file: file.try_clone()?.into_raw_handle().into(),
+            len,
+            view_size,
+            views,
+        };
+        Ok((
+            region,
+            if is_too_large {
+                limit::ADDRESS_SPACE
+            } else {
+                limit::SETTING
+            },
+        ))
     }
 
     /// The first view, once it has been populated.
@@ -66,10 +93,17 @@ impl Region {
     pub(crate) fn populate(&self, offset: u64, size: u64) -> Result<*mut u8, Loss> {
         let (index, inside) = (offset / self.view_size, offset % self.view_size);
         let fits = offset.saturating_add(size) <= self.len && inside + size <= self.view_size;
-        let place = self.views.get(index as usize).filter(|_| fits).ok_or(Loss::SIZE_LIMIT)?;
+        let place = self
+            .views
+            .get(index as usize)
+            .filter(|_| fits)
+            .ok_or(Loss::SIZE_LIMIT)?;
         if place.load(Acquire).is_null() {
             let view = self.map_view(index * self.view_size)?;
-            if place.compare_exchange(null_mut(), view, AcqRel, Acquire).is_err() {
+            if place
+                .compare_exchange(null_mut(), view, AcqRel, Acquire)
+                .is_err()
+            {
                 // SAFETY: another thread's view went in first, so nobody else has seen ours.
                 unsafe { UnmapViewOfFile(view) };
             }
@@ -84,13 +118,29 @@ impl Region {
         // SAFETY: the file is open, and the view keeps the mapping alive once that is closed.
         unsafe {
             let file = self.file.load(Relaxed);
-            let mapping =
-                CreateFileMappingW(file, null(), PAGE_READ_AND_WRITE, (until >> 32) as u32, until as u32, null());
+            let mapping = CreateFileMappingW(
+                file,
+                null(),
+                PAGE_READ_AND_WRITE,
+                (until >> 32) as u32,
+                until as u32,
+                null(),
+            );
             if mapping.is_null() {
                 return Err(Loss::CANNOT_GROW.with_error(last_error()));
             }
-            let view = MapViewOfFile(mapping, MAP_WRITE, (from >> 32) as u32, from as u32, (until - from) as usize);
-            let outcome = if view.is_null() { Err(Loss::NO_MEMORY.with_error(last_error())) } else { Ok(view) };
+            let view = MapViewOfFile(
+                mapping,
+                MAP_WRITE,
+                (from >> 32) as u32,
+                from as u32,
+                (until - from) as usize,
+            );
+            let outcome = if view.is_null() {
+                Err(Loss::NO_MEMORY.with_error(last_error()))
+            } else {
+                Ok(view)
+            };
             CloseHandle(mapping);
             outcome
         }

@@ -33,7 +33,11 @@ impl<'a> Cursor<'a> {
     /// Takes this many bytes, and the padding after them.
     #[inline(always)]
     pub(super) fn take(&mut self, len: u32) -> Option<Self> {
-        Some(Self(&self.0.split_off(..(len as usize).checked_next_multiple_of(4)?)?[..len as usize]))
+        Some(Self(
+            &self
+                .0
+                .split_off(..(len as usize).checked_next_multiple_of(4)?)?[..len as usize],
+        ))
     }
 
     pub(super) fn as_text(self) -> Option<&'a str> {
@@ -47,13 +51,21 @@ impl<'a> Cursor<'a> {
 
     /// A text that the record may end without.
     pub(super) fn optional_text(&mut self) -> Option<&'a str> {
-        if self.0.is_empty() { Some("") } else { self.text() }
+        if self.0.is_empty() {
+            Some("")
+        } else {
+            self.text()
+        }
     }
 
     /// The values that fill the rest of the record. A scalar payload is given this name.
     #[inline(always)]
     pub(super) fn fields(self, scalar_name: &str) -> Option<Vec<Field>> {
-        if self.0.is_empty() { Some(Vec::new()) } else { self.some_fields(scalar_name) }
+        if self.0.is_empty() {
+            Some(Vec::new())
+        } else {
+            self.some_fields(scalar_name)
+        }
     }
 
     fn some_fields(mut self, scalar_name: &str) -> Option<Vec<Field>> {
@@ -63,11 +75,18 @@ impl<'a> Cursor<'a> {
             let head = self.word()?;
             let (tag, own_name) = (head & 0x7F, self.take(head >> 8)?.as_text()?);
             let name = match parents.last_mut() {
-                _ if matches!(tag, tag::SPAN | tag::LIFETIME | tag::FLOW | tag::DESCRIPTION..=tag::NEW_COLOR) => {
+                _ if matches!(
+                    tag,
+                    tag::SPAN | tag::LIFETIME | tag::FLOW | tag::DESCRIPTION..=tag::NEW_COLOR
+                ) =>
+                {
                     String::new()
                 }
                 _ if head & tag::SCALAR != 0 => scalar_name.into(),
-                Some(Parent { name, index: Some(index) }) => {
+                Some(Parent {
+                    name,
+                    index: Some(index),
+                }) => {
                     format!("{name}[{}]", std::mem::replace(index, *index + 1))
                 }
                 Some(Parent { name, index: None }) => format!("{name}.{own_name}"),
@@ -75,10 +94,15 @@ impl<'a> Cursor<'a> {
             };
             let value = match tag {
                 tag::INT => Value::Int(self.long()? as i64),
-                tag::UINT => self.long().map(|number| number.try_into().map_or(Value::Uint(number), Value::Int))?,
+                tag::UINT => self
+                    .long()
+                    .map(|number| number.try_into().map_or(Value::Uint(number), Value::Int))?,
                 tag::FLOAT => Value::Float(f64::from_bits(self.long()?)),
                 tag::BOOL => Value::Bool(self.long()? != 0),
-                tag::SPAN | tag::LIFETIME => Value::Span { parent: self.long()?, is_range_too: tag == tag::LIFETIME },
+                tag::SPAN | tag::LIFETIME => Value::Span {
+                    parent: self.long()?,
+                    is_range_too: tag == tag::LIFETIME,
+                },
                 tag::FLOW => Value::Flow(self.long()?),
                 tag::NEW_NAME => Value::Amended(Amended::Name(self.text()?.into())),
                 tag::NEW_CATEGORY => Value::Amended(Amended::Category(self.text()?.into())),
@@ -92,7 +116,10 @@ impl<'a> Cursor<'a> {
                 tag::ARRAY | tag::STRUCT if parents.len() < MAX_NESTING => {
                     // Each element repeats this name, so a long one would multiply the record's size.
                     let name = cut_text(&name, 1000).into();
-                    parents.push(Parent { name, index: (tag == tag::ARRAY).then_some(0) });
+                    parents.push(Parent {
+                        name,
+                        index: (tag == tag::ARRAY).then_some(0),
+                    });
                     continue;
                 }
                 tag::END => {
@@ -100,19 +127,26 @@ impl<'a> Cursor<'a> {
                     continue;
                 }
                 tag::TRUNCATED => {
-                    fields.push(Field { name: "nvtx.truncated".into(), value: Value::Bool(true) });
+                    fields.push(Field {
+                        name: "nvtx.truncated".into(),
+                        value: Value::Bool(true),
+                    });
                     continue;
                 }
                 _ => return None,
             };
-            let is_described = !(unit.is_empty() && scope.is_empty()) && value.as_number().is_some();
+            let is_described =
+                !(unit.is_empty() && scope.is_empty()) && value.as_number().is_some();
             fields.push(Field { name, value });
             if is_described {
                 let name = fields[fields.len() - 1].name.clone();
-                let texts = [("unit", unit), ("scope", scope)].into_iter().filter(|(_, text)| !text.is_empty());
-                fields.extend(
-                    texts.map(|(what, text)| Field { name: format!("{name}.{what}"), value: Value::Text(text.into()) }),
-                );
+                let texts = [("unit", unit), ("scope", scope)]
+                    .into_iter()
+                    .filter(|(_, text)| !text.is_empty());
+                fields.extend(texts.map(|(what, text)| Field {
+                    name: format!("{name}.{what}"),
+                    value: Value::Text(text.into()),
+                }));
             }
         }
         Some(fields)

@@ -16,19 +16,35 @@ pub(in crate::convert) struct Header {
 
 impl Header {
     pub(in crate::convert::read) fn read(source: &Source) -> Result<Self, Error> {
-        let mut header = Self { bytes: source.read(0, header::BYTES)?, layout: Layout::default() };
-        let mode =
-            [Mode::Grow, Mode::Ring, Mode::Pool].into_iter().find(|&mode| mode as u64 == header.word(header::MODE));
-        let [block, small_slots, large_slots, range_slots] =
-            [header::BLOCK, header::SMALL_SLOTS, header::LARGE_SLOTS, header::RANGE_SLOTS]
-                .map(|index| header.word(index));
+        let mut header = Self {
+            bytes: source.read(0, header::BYTES)?,
+            layout: Layout::default(),
+        };
+        let mode = [Mode::Grow, Mode::Ring, Mode::Pool]
+            .into_iter()
+            .find(|&mode| mode as u64 == header.word(header::MODE));
+        let [block, small_slots, large_slots, range_slots] = [
+            header::BLOCK,
+            header::SMALL_SLOTS,
+            header::LARGE_SLOTS,
+            header::RANGE_SLOTS,
+        ]
+        .map(|index| header.word(index));
         let is_sound = header.bytes.len() == header::BYTES
             && block.is_power_of_two()
             && (SMALL..=LARGEST).contains(&block)
             && small_slots.max(large_slots) <= MAX_SLOTS
             && (range_slots == 0 || range_slots.is_power_of_two() && range_slots <= 1 << 20);
-        let mode = mode.filter(|_| is_sound).ok_or_else(|| source.damaged(0, "its header makes no sense"))?;
-        header.layout = Layout { mode, block, small_slots, large_slots, range_slots };
+        let mode = mode
+            .filter(|_| is_sound)
+            .ok_or_else(|| source.damaged(0, "its header makes no sense"))?;
+        header.layout = Layout {
+            mode,
+            block,
+            small_slots,
+            large_slots,
+            range_slots,
+        };
         Ok(header)
     }
 
@@ -51,7 +67,8 @@ impl Header {
     /// The values of the facts with this key.
     pub(in crate::convert) fn facts(&self, key: &str) -> impl Iterator<Item = String> {
         let entries = self.bytes[header::FACTS].split(|&byte| byte == 0);
-        let values = entries.filter_map(move |entry| entry.strip_prefix(key.as_bytes())?.strip_prefix(b"="));
+        let values =
+            entries.filter_map(move |entry| entry.strip_prefix(key.as_bytes())?.strip_prefix(b"="));
         values.map(|value| String::from_utf8_lossy(value).into())
     }
 
@@ -63,7 +80,9 @@ impl Header {
     pub(super) fn extent(&self) -> u64 {
         match self.layout.mode {
             _ if self.has(flag::COPY) => self.word(header::SMALL_CURSOR),
-            Mode::Grow => self.layout.block_start(self.word(header::BLOCKS) & 0xFFFF_FFFF),
+            Mode::Grow => self
+                .layout
+                .block_start(self.word(header::BLOCKS) & 0xFFFF_FFFF),
             _ => self.layout.chunk(self.layout.slots()),
         }
     }
@@ -93,15 +112,33 @@ pub(in crate::convert) enum Content {
 
 impl Listed {
     /// `None` if no chunk begins there.
-    pub(in crate::convert::read) fn at(source: &Source, offset: u64, block: u64) -> Result<Option<Self>, Error> {
+    pub(in crate::convert::read) fn at(
+        source: &Source,
+        offset: u64,
+        block: u64,
+    ) -> Result<Option<Self>, Error> {
         let [first, sequence, previous, commit, last_commit, continued] =
             source.read_words(offset, chunk::HEADER_BYTES / 8)?[..]
         else {
             return Ok(None);
         };
-        let (size, commit) = (first >> 32, Commit(if last_commit == 0 { commit } else { last_commit }));
+        let (size, commit) = (
+            first >> 32,
+            Commit(if last_commit == 0 {
+                commit
+            } else {
+                last_commit
+            }),
+        );
         let is_chunk = first as u32 == chunk::MAGIC && (size == SMALL || size == block);
-        Ok(is_chunk.then_some(Self { offset, size: size as u32, sequence, previous, commit, continued }))
+        Ok(is_chunk.then_some(Self {
+            offset,
+            size: size as u32,
+            sequence,
+            previous,
+            commit,
+            continued,
+        }))
     }
 
     pub(super) fn used(&self) -> usize {
@@ -114,28 +151,47 @@ impl Listed {
 
     /// Its header, for a copy that ends where this listing does.
     pub(in crate::convert) fn header(&self) -> Vec<u8> {
-        let words = [self.first_word(), self.sequence, self.previous, self.commit.0, 0, self.continued];
+        let words = [
+            self.first_word(),
+            self.sequence,
+            self.previous,
+            self.commit.0,
+            0,
+            self.continued,
+        ];
         words.iter().flat_map(|word| word.to_le_bytes()).collect()
     }
 
     /// Puts its records in the buffer.
-    pub(in crate::convert::read) fn read(&self, source: &Source, records: &mut Vec<u8>) -> Result<Content, Error> {
+    pub(in crate::convert::read) fn read(
+        &self,
+        source: &Source,
+        records: &mut Vec<u8>,
+    ) -> Result<Content, Error> {
         let len = self.used() - chunk::HEADER_BYTES;
         source.read_into(self.offset + chunk::HEADER_BYTES as u64, len, records)?;
         let seed = chunk::seed(self.first_word(), self.sequence, self.previous);
-        let sum = records.as_chunks().0.iter().fold(seed, |sum, &word| sum.wrapping_add(u32::from_le_bytes(word)));
-        let is_still_there = source.read_words(self.offset, 2)? == [self.first_word(), self.sequence];
+        let sum = records.as_chunks().0.iter().fold(seed, |sum, &word| {
+            sum.wrapping_add(u32::from_le_bytes(word))
+        });
+        let is_still_there =
+            source.read_words(self.offset, 2)? == [self.first_word(), self.sequence];
         Ok(match () {
             () if records.len() < len => Content::Cut,
             () if !is_still_there => Content::Overwritten,
-            () if sum != self.commit.sum() || 4 * self.commit.used() != self.used() => Content::Damaged,
+            () if sum != self.commit.sum() || 4 * self.commit.used() != self.used() => {
+                Content::Damaged
+            }
             () => Content::Whole,
         })
     }
 }
 
 /// The file's chunks, in the order in which they were begun.
-pub(in crate::convert::read) fn list(source: &Source, header: &Header) -> Result<Vec<Listed>, Error> {
+pub(in crate::convert::read) fn list(
+    source: &Source,
+    header: &Header,
+) -> Result<Vec<Listed>, Error> {
     let (layout, mut chunks) = (header.layout, Vec::new());
     if layout.mode == Mode::Grow || header.has(flag::COPY) {
         let mut offset = layout.first_chunk();
@@ -160,8 +216,9 @@ pub(super) fn drop_stragglers(chunks: &mut Vec<Listed>, overwritten_until: u64) 
     let mut continued = HashSet::new();
     chunks.reverse();
     chunks.retain(|chunk| {
-        let is_kept =
-            chunk.continued == 0 || chunk.continued > overwritten_until || continued.contains(&chunk.sequence);
+        let is_kept = chunk.continued == 0
+            || chunk.continued > overwritten_until
+            || continued.contains(&chunk.sequence);
         continued.extend(is_kept.then_some(chunk.previous));
         is_kept
     });

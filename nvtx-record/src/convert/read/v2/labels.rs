@@ -16,17 +16,35 @@ pub(super) struct Sites(HashMap<u32, (String, Rc<Origin>)>);
 
 impl Sites {
     pub(super) fn label(&mut self, mut body: Cursor<'_>) -> Option<Label> {
-        let (domain, category, color, handle) = (body.word()?, body.word()?, body.word()?, body.word()?);
+        let (domain, category, color, handle) =
+            (body.word()?, body.word()?, body.word()?, body.word()?);
         let text = body.text()?;
         let (name, origin) = match handle {
             0 => (text, None),
-            AT_SITE.. => (text, self.0.get(&(handle & !AT_SITE)).map(|(_, origin)| Rc::clone(origin))),
+            AT_SITE.. => (
+                text,
+                self.0
+                    .get(&(handle & !AT_SITE))
+                    .map(|(_, origin)| Rc::clone(origin)),
+            ),
             _ => text
                 .split_once(ORIGIN_FOLLOWS)
-                .map_or((text, None), |(name, origin)| (name, Some(self.origin(handle, origin)))),
+                .map_or((text, None), |(name, origin)| {
+                    (name, Some(self.origin(handle, origin)))
+                }),
         };
-        let label = Label::new(name, domain & !HAS_COLOR, body.optional_text()?, category, body.optional_text()?);
-        Some(Label { color: (domain & HAS_COLOR != 0).then_some(color), origin, ..label })
+        let label = Label::new(
+            name,
+            domain & !HAS_COLOR,
+            body.optional_text()?,
+            category,
+            body.optional_text()?,
+        );
+        Some(Label {
+            color: (domain & HAS_COLOR != 0).then_some(color),
+            origin,
+            ..label
+        })
     }
 
     fn origin(&mut self, handle: u32, text: &str) -> Rc<Origin> {
@@ -37,7 +55,10 @@ impl Sites {
         let place = parts.next().and_then(|place| place.rsplit_once(':'));
         let origin = Rc::new(Origin {
             place: place.and_then(|(file, line)| Some((file.into(), line.parse().ok()?))),
-            target_and_level: parts.next().zip(parts.next()).map(|(target, level)| (target.into(), level.into())),
+            target_and_level: parts
+                .next()
+                .zip(parts.next())
+                .map(|(target, level)| (target.into(), level.into())),
             ..Origin::default()
         });
         if self.0.len() < MAX_SITES {

@@ -58,7 +58,17 @@ struct ChunkState {
 impl<'a, E: Events> Parser<'a, E> {
     pub(super) fn new(events: &'a mut E, cut: u64) -> Self {
         let (loose_ends, threads, thread, chunk, sites) = Default::default();
-        Self { events, cut, too_late: 0, last_time: 0, loose_ends, threads, thread, chunk, sites }
+        Self {
+            events,
+            cut,
+            too_late: 0,
+            last_time: 0,
+            loose_ends,
+            threads,
+            thread,
+            chunk,
+            sites,
+        }
     }
 
     pub(super) fn chunk(&mut self, listed: &Listed, records: &[u8]) -> Option<()> {
@@ -68,7 +78,11 @@ impl<'a, E: Events> Parser<'a, E> {
         self.chunk.follows_gap = listed.previous != 0 && !self.loose_ends.remove(&listed.previous);
         (self.chunk.mending, self.chunk.beginning) = (None, None);
         let mut rest = Cursor(records);
-        if rest.0.first().is_some_and(|&first| u32::from(first) != short::LONG | kind::THREAD << 2) {
+        if rest
+            .0
+            .first()
+            .is_some_and(|&first| u32::from(first) != short::LONG | kind::THREAD << 2)
+        {
             return None;
         }
         while let Some(first) = rest.word() {
@@ -80,7 +94,12 @@ impl<'a, E: Events> Parser<'a, E> {
                 }
                 short => {
                     let second = rest.word()?;
-                    self.push_or_mark(short, first >> 2, second & 0xFFFF, rest.take(4 * (second >> 16))?)?;
+                    self.push_or_mark(
+                        short,
+                        first >> 2,
+                        second & 0xFFFF,
+                        rest.take(4 * (second >> 16))?,
+                    )?;
                 }
             }
         }
@@ -92,7 +111,11 @@ impl<'a, E: Events> Parser<'a, E> {
     /// `None` if the event is too late.
     #[inline(always)]
     fn time(&mut self, since: u32) -> Option<u64> {
-        let time = self.chunk.zero.saturating_add(since.into()).max(self.thread.time);
+        let time = self
+            .chunk
+            .zero
+            .saturating_add(since.into())
+            .max(self.thread.time);
         self.thread.is_past_cut |= time > self.cut;
         if self.thread.is_past_cut {
             self.too_late += 1;
@@ -103,7 +126,13 @@ impl<'a, E: Events> Parser<'a, E> {
     }
 
     #[inline(always)]
-    fn opening(&self, label: u32, time: u64, values: Cursor<'_>, scalar_name: &str) -> Option<Opening> {
+    fn opening(
+        &self,
+        label: u32,
+        time: u64,
+        values: Cursor<'_>,
+        scalar_name: &str,
+    ) -> Option<Opening> {
         let index = self.chunk.label_at.get(label as usize)?.checked_sub(1)?;
         Some(Opening {
             label: Rc::clone(&self.chunk.labels[usize::from(index)]),
@@ -113,11 +142,22 @@ impl<'a, E: Events> Parser<'a, E> {
     }
 
     #[inline(always)]
-    fn push_or_mark(&mut self, short: u32, since: u32, label: u32, values: Cursor<'_>) -> Option<()> {
-        let Some(time) = self.time(since) else { return Some(()) };
+    fn push_or_mark(
+        &mut self,
+        short: u32,
+        since: u32,
+        label: u32,
+        values: Cursor<'_>,
+    ) -> Option<()> {
+        let Some(time) = self.time(since) else {
+            return Some(());
+        };
         let opening = self.opening(label, time, values, PAYLOAD)?;
         if short == short::PUSH {
-            self.thread.stack.push(Some((opening.label.domain_id, self.chunk.zero.saturating_add(since.into()))));
+            self.thread.stack.push(Some((
+                opening.label.domain_id,
+                self.chunk.zero.saturating_add(since.into()),
+            )));
             self.events.push(opening);
         } else {
             self.events.mark(opening);
@@ -164,12 +204,15 @@ impl<'a, E: Events> Parser<'a, E> {
                 }
             }
             kind::DEFERRED => {
-                let (label, start, end, track) = (body.word()?, body.long()?, body.long()?, body.text()?);
+                let (label, start, end, track) =
+                    (body.word()?, body.long()?, body.long()?, body.text()?);
                 let opening = self.opening(label, start, body, PAYLOAD)?;
-                self.events.deferred(opening, (end != NO_TIME).then_some(end.max(start)), track);
+                self.events
+                    .deferred(opening, (end != NO_TIME).then_some(end.max(start)), track);
             }
             kind::SAMPLE => {
-                let (label, time, unit, scope) = (body.word()?, body.long()?, body.text()?, body.text()?);
+                let (label, time, unit, scope) =
+                    (body.word()?, body.long()?, body.text()?, body.text()?);
                 let opening = self.opening(label, time, body, "")?;
                 self.events.sample(opening, unit, scope);
             }
@@ -188,9 +231,11 @@ impl<'a, E: Events> Parser<'a, E> {
                 self.events.push(opening);
             }
             kind::POP_AT => {
-                let (domain, position, stack) = (body.word()?, body.word()?, &mut self.thread.stack);
-                let was_pushed =
-                    position == DEEP || (position as usize) < stack.len() && stack.remove(position as usize).is_some();
+                let (domain, position, stack) =
+                    (body.word()?, body.word()?, &mut self.thread.stack);
+                let was_pushed = position == DEEP
+                    || (position as usize) < stack.len()
+                        && stack.remove(position as usize).is_some();
                 if was_pushed {
                     self.events.pop(domain, time, body.fields(PAYLOAD)?);
                 }
@@ -209,10 +254,18 @@ impl<'a, E: Events> Parser<'a, E> {
     }
 
     fn half(&mut self, mut body: Cursor<'_>) -> Option<()> {
-        let (which, label, time, id, track) = (body.word()?, body.word()?, body.long()?, body.long()?, body.text()?);
+        let (which, label, time, id, track) = (
+            body.word()?,
+            body.word()?,
+            body.long()?,
+            body.long()?,
+            body.text()?,
+        );
         let which = match which {
             half::PUSH => Half::Push,
-            half::POP | half::POP_IN_BATCH => Half::Pop { is_in_batch: which == half::POP_IN_BATCH },
+            half::POP | half::POP_IN_BATCH => Half::Pop {
+                is_in_batch: which == half::POP_IN_BATCH,
+            },
             half::START => Half::Start(id),
             half::END => Half::End(id),
             _ => return None,
@@ -238,18 +291,38 @@ impl<'a, E: Events> Parser<'a, E> {
     /// A poll's link ends after its first id. A link is no event of the program's, so none is counted as too late.
     fn link(&mut self, mut body: Cursor<'_>) -> Option<()> {
         let (kind, domain, id) = (body.word()?, body.word()?, body.long()?);
-        let (other, since) = if body.0.is_empty() { (0, 0) } else { (body.long()?, body.word()?) };
+        let (other, since) = if body.0.is_empty() {
+            (0, 0)
+        } else {
+            (body.long()?, body.word()?)
+        };
         let link = match kind {
-            link::POLL | link::CAUSED_POLL => Link::Poll { span: id, is_caused: kind == link::CAUSED_POLL },
-            link::ENTER | link::EXIT => Link::Entry { span: id, is_entered: kind == link::ENTER },
-            link::FOLLOWS => Link::Follows { span: id, cause: other },
+            link::POLL | link::CAUSED_POLL => Link::Poll {
+                span: id,
+                is_caused: kind == link::CAUSED_POLL,
+            },
+            link::ENTER | link::EXIT => Link::Entry {
+                span: id,
+                is_entered: kind == link::ENTER,
+            },
+            link::FOLLOWS => Link::Follows {
+                span: id,
+                cause: other,
+            },
             link::FIELDS => Link::Fields(id, body.fields(PAYLOAD)?),
             link::LAUNCH => Link::Launch(id),
             link::DEVICE => Link::Device(id),
             _ => return Some(()),
         };
         if !self.thread.is_past_cut {
-            self.events.link(domain, self.chunk.zero.saturating_add(since.into()).max(self.thread.time), link);
+            self.events.link(
+                domain,
+                self.chunk
+                    .zero
+                    .saturating_add(since.into())
+                    .max(self.thread.time),
+                link,
+            );
         }
         Some(())
     }
@@ -269,11 +342,23 @@ impl<'a, E: Events> Parser<'a, E> {
         self.last_time = self.last_time.max(self.thread.time);
         if self.thread.serial != Some(serial) {
             let next = self.threads.remove(&serial).unwrap_or_default();
-            let mut last = std::mem::replace(&mut self.thread, Thread { serial: Some(serial), ..next });
+            let mut last = std::mem::replace(
+                &mut self.thread,
+                Thread {
+                    serial: Some(serial),
+                    ..next
+                },
+            );
             // The unknown ranges at the top are put back when the thread speaks again.
-            last.stack.truncate(last.stack.iter().rposition(Option::is_some).map_or(0, |top| top + 1));
+            last.stack.truncate(
+                last.stack
+                    .iter()
+                    .rposition(Option::is_some)
+                    .map_or(0, |top| top + 1),
+            );
             last.stack.shrink_to_fit();
-            self.threads.extend(last.serial.map(|serial| (serial, last)));
+            self.threads
+                .extend(last.serial.map(|serial| (serial, last)));
         }
         let thread_serial = serial.into();
         self.events.thread(Speaker {
@@ -300,15 +385,22 @@ impl<'a, E: Events> Parser<'a, E> {
 
     /// Keeps the first `kept` of the thread's ranges, and fills up to `depth` with unknown ones.
     fn set_stack(&mut self, kept: usize, depth: usize) {
-        let lost = self.thread.stack.drain(kept.min(self.thread.stack.len())..).rev().flatten();
+        let lost = self
+            .thread
+            .stack
+            .drain(kept.min(self.thread.stack.len())..)
+            .rev()
+            .flatten();
         lost.for_each(|(domain, _)| self.events.lose_pop(domain, self.thread.time));
         self.thread.stack.resize(depth, None);
     }
 
     /// Takes in a range that is open after a gap. We may know it from before the gap.
     fn mend(&mut self, position: usize, mut opening: Opening) -> Option<()> {
-        let (depth, confirmed) =
-            self.chunk.mending.filter(|&(depth, confirmed)| (confirmed..depth).contains(&position))?;
+        let (depth, confirmed) = self
+            .chunk
+            .mending
+            .filter(|&(depth, confirmed)| (confirmed..depth).contains(&position))?;
         let entry = Some((opening.label.domain_id, opening.time));
         if self.thread.stack.get(position) != Some(&entry) {
             self.set_stack(confirmed, position);
