@@ -65,7 +65,8 @@ impl Lane {
 
 fn run(context: &Arc<CudaContext>) -> Result<(), Box<dyn Error>> {
     context.set_nvtx_name("example");
-    // SAFETY: each vector is used on one stream only. cudarc's events cannot be waited for in a capture.
+    // SAFETY: each vector is used on one stream only. cudarc's events cannot be waited for in a
+    // capture.
     unsafe { context.disable_event_tracking() };
     let kernel = context
         .load_module(include_str!("kernels.ptx").into())?

@@ -1,5 +1,6 @@
-//! A small service that is sometimes slow: requests go through a batching queue to a pool of workers,
-//! and once in a while a worker reloads the model while it holds the lock that all the others need.
+//! A small service that is sometimes slow: requests go through a batching queue to a pool of
+//! workers, and once in a while a worker reloads the model while it holds the lock that all the
+//! others need.
 //!
 //! It makes its own load. Give it a number of seconds to run for, or stop it with Ctrl-C.
 //! `docs/production.md` finds the stall.

@@ -1,11 +1,13 @@
-//! What the C library keeps while it has no tool, so that `nvtx-record attach` can still show names.
+//! What the C library keeps while it has no tool, so that `nvtx-record attach` can still show
+//! names.
 
 use core::ffi::{CStr, c_char, c_void};
 use core::ptr::without_provenance_mut;
 use nvtx_sys::__private::{early, may_attach_later, offer, os};
 use nvtx_sys::wchar_t;
 
-/// No string lies this low. With no tool, a client may have passed a number there and come to no harm.
+/// No string lies this low. With no tool, a client may have passed a number there and come to no
+/// harm.
 const LOWEST_ADDRESS: usize = 1 << 16;
 
 pub(crate) trait Unit: Sized {

@@ -11,7 +11,8 @@ use syn::{
 /// The keys, each with its comma, and the format string with its arguments.
 struct Arguments {
     keys: TokenStream,
-    /// Those keys that can be evaluated without running any code, as the nested pairs of `nvtx::site::Keys`.
+    /// Those keys that can be evaluated without running any code, as the nested pairs of
+    /// `nvtx::site::Keys`.
     inert_keys: TokenStream,
     name: TokenStream,
 }

@@ -12,7 +12,8 @@
 //!
 //! Threads write to a log of file-backed memory, so every completed call is there after a crash.
 //! With [`Options`] it can be a ring that keeps only the newest events. The `nvtx-record` command
-//! (package `nvtx-record-cli`) records any NVTX program this way, and converts a log that was left behind.
+//! (package `nvtx-record-cli`) records any NVTX program this way, and converts a log that was left
+//! behind.
 
 #[cfg(feature = "convert")]
 mod convert;

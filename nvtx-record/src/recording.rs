@@ -16,10 +16,12 @@ use std::path::{Path, PathBuf};
 ///
 /// It sees the Rust code that shares this copy of `nvtx-sys`, in forked children too. For C
 /// libraries and for programs that this one starts, use `nvtx-record run`. A process can have any
-/// number of recordings, one after the other. In between, its annotations cost what they do with no tool.
+/// number of recordings, one after the other. In between, its annotations cost what they do with no
+/// tool.
 ///
-/// The log lies beside the trace, as `NAME-PID.nvtxlog`, until it has been converted. If another run
-/// writes `trace` meanwhile, this one gets a name with its rank or process id, which the report gives.
+/// The log lies beside the trace, as `NAME-PID.nvtxlog`, until it has been converted. If another
+/// run writes `trace` meanwhile, this one gets a name with its rank or process id, which the report
+/// gives.
 ///
 /// # Errors
 /// [`Error::Unavailable`] if another tool or recording has the events, as under Nsight. No file is
@@ -73,7 +75,8 @@ fn begin_in(log: &Path, settings: &Settings) -> Result<&'static offer::Recorder,
     }
 }
 
-/// Checks that the trace can be written, without changing it, and makes an empty folder for its log.
+/// Checks that the trace can be written, without changing it, and makes an empty folder for its
+/// log.
 pub fn prepare(trace: &Path) -> Result<PathBuf, Error> {
     let is_device = !matches!(Destination::checked(trace)?, Destination::File(_));
     let mut number = std::process::id();
@@ -148,7 +151,8 @@ impl Recording {
     }
 
     /// Stops, writes the trace and removes the log. It first waits up to five seconds for device
-    /// ranges that have closed. In a forked child it gives an empty report and leaves all that to the parent.
+    /// ranges that have closed. In a forked child it gives an empty report and leaves all that to
+    /// the parent.
     ///
     /// # Errors
     /// If the trace cannot be written. The log is then kept, for `nvtx-record report`.
@@ -185,11 +189,12 @@ impl Recording {
 }
 
 impl Snapshots {
-    /// Writes what has been recorded so far, or what the ring holds, to a trace. The recording goes on.
+    /// Writes what has been recorded so far, or what the ring holds, to a trace. The recording goes
+    /// on.
     ///
-    /// It pauses no other thread and takes no lock, so any number may run at once, and one may run in a
-    /// panic hook. It does block its own thread while it converts, for about a second with a full ring
-    /// of 64 MB. So async code should call it through `spawn_blocking` or the like.
+    /// It pauses no other thread and takes no lock, so any number may run at once, and one may run
+    /// in a panic hook. It does block its own thread while it converts, for about a second with a
+    /// full ring of 64 MB. So async code should call it through `spawn_blocking` or the like.
     ///
     /// # Errors
     /// If the trace cannot be written, or the recording has ended.

@@ -7,8 +7,8 @@ pub const MAX_BYTES_VARIABLE: &str = "NVTX_RECORD_MAX_BYTES";
 /// The environment variable in which the command passes the other [`Settings`].
 pub const SETTINGS_VARIABLE: &str = "NVTX_RECORD_SETTINGS";
 
-/// The variables in which Open MPI, PMIx, MPICH, torchrun and Slurm give a process its rank. An inner
-/// launcher comes before an outer one.
+/// The variables in which Open MPI, PMIx, MPICH, torchrun and Slurm give a process its rank. An
+/// inner launcher comes before an outer one.
 const RANK_VARIABLES: [&str; 5] = [
     "RANK",
     "OMPI_COMM_WORLD_RANK",
@@ -34,8 +34,8 @@ pub struct Settings {
     pub max_bytes: u64,
     /// The size of the ring, if only the newest events are kept.
     pub ring: Option<u64>,
-    /// Whether another process reads the log meanwhile. Without a ring it takes each full chunk away,
-    /// and if it stops answering the recording ends.
+    /// Whether another process reads the log meanwhile. Without a ring it takes each full chunk
+    /// away, and if it stops answering the recording ends.
     pub is_leased: bool,
     /// Whether the program has been running unrecorded.
     pub is_late: bool,

@@ -11,17 +11,18 @@
 //!
 //! # Who may change what
 //!
-//! The command finds the block by its magic, and may write to it only because the kernel lets it debug the
-//! process. It writes `process` and `request`, and then sets both gates to "ask". The program writes all the rest.
-//! The next thread to reach a call site carries the request out (`request`), stores the results, and stores
-//! `answered` last.
+//! The command finds the block by its magic, and may write to it only because the kernel lets it
+//! debug the process. It writes `process` and `request`, and then sets both gates to "ask". The
+//! program writes all the rest. The next thread to reach a call site carries the request out
+//! (`request`), stores the results, and stores `answered` last.
 //!
 //! # Why that is safe
 //!
-//! The command cannot compare-and-swap from outside, so no word that it writes needs that. "Ask" is a value that
-//! anyone may store in a gate, and if the program overwrites it the command stores it again. Each request carries a
-//! number of the command's choosing, so two commands never take each other's answers. One thread serves at a time,
-//! and no other waits for it. A forked child inherits a request, and passes it over because `process` is not its id.
+//! The command cannot compare-and-swap from outside, so no word that it writes needs that. "Ask" is
+//! a value that anyone may store in a gate, and if the program overwrites it the command stores it
+//! again. Each request carries a number of the command's choosing, so two commands never take each
+//! other's answers. One thread serves at a time, and no other waits for it. A forked child inherits
+//! a request, and passes it over because `process` is not its id.
 //!
 //! Later commands meet this layout in programs that were built long before. Members may only be
 //! added at the end, with a higher `version`.
@@ -107,8 +108,8 @@ pub struct Control {
     pub message: [AtomicU8; 180],
 }
 
-/// The block, and after it the slots that marks and ranges use. In one static, a call site reaches the gate
-/// and a slot through one address.
+/// The block, and after it the slots that marks and ranges use. In one static, a call site reaches
+/// the gate and a slot through one address.
 #[repr(C)]
 pub(crate) struct Shared {
     pub(crate) control: Control,

@@ -115,8 +115,9 @@ macro_rules! define {
                 $(#[$doc])*
                 ///
                 /// # Safety
-                /// The arguments reach the tool unchecked, so they must be what the C function of this
-                /// name requires: valid pointers, terminated strings and handles that the tool gave.
+                /// The arguments reach the tool unchecked, so they must be what the C function of
+                /// this name requires: valid pointers, terminated strings and handles that the tool
+                /// gave.
                 #[inline]
                 pub unsafe fn $name($($arg: $type),*) $(-> $result)? {
                     call!($module $slot true $name($($arg),*) $($default)?)
@@ -124,8 +125,8 @@ macro_rules! define {
             )*)*
         }
 
-        /// The same functions for the C library. It has no switch, and a recording is one stretch of
-        /// time, so its pops need no pairing and no thread-local.
+        /// The same functions for the C library. It has no switch, and a recording is one stretch
+        /// of time, so its pops need no pairing and no thread-local.
         #[allow(missing_docs, clippy::missing_safety_doc)]
         pub mod unpaired {
             use super::*;
@@ -151,7 +152,8 @@ macro_rules! define {
                 #[inline(always)]
                 pub fn $name(self) -> Option<signatures::$name> {
                     let function = Module::$module.function($slot)?;
-                    // SAFETY: the protocol fixes this slot's signature, and the pointer is not null.
+                    // SAFETY: the protocol fixes this slot's signature, and the pointer is not
+                    // null.
                     Some(unsafe { core::mem::transmute::<*mut c_void, signatures::$name>(function) })
                 }
             )*)*

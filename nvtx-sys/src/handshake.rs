@@ -193,7 +193,8 @@ const fn info<T>() -> nvtxPayloadEntryTypeInfo_t {
     }
 }
 
-/// The size and alignment of each C type by `NVTX_PAYLOAD_ENTRY_TYPE_*`. Entry 0 describes the array.
+/// The size and alignment of each C type by `NVTX_PAYLOAD_ENTRY_TYPE_*`. Entry 0 describes the
+/// array.
 #[rustfmt::skip]
 pub static C_TYPES: [nvtxPayloadEntryTypeInfo_t; NVTX_PAYLOAD_ENTRY_TYPE_INFO_ARRAY_SIZE as usize] = [
     nvtxPayloadEntryTypeInfo_t {

@@ -8,8 +8,9 @@
 //! | this process's id | One of its threads is | waits, but not for long, and not if it is that thread |
 //! | another id | A thread of the parent was, when it forked | takes it, and is told of that |
 //!
-//! Only the holder changes `gate`, from `UNDECIDED` to `CLOSED` or `OPEN`, or from `CLOSED` to `OPEN`. It stores
-//! that with release ordering, so whoever loads `OPEN` with acquire ordering sees the whole tool.
+//! Only the holder changes `gate`, from `UNDECIDED` to `CLOSED` or `OPEN`, or from `CLOSED` to
+//! `OPEN`. It stores that with release ordering, so whoever loads `OPEN` with acquire ordering sees
+//! the whole tool.
 //!
 //! An ordinary lock would hang a forked child whose holder was left behind in the parent, and a
 //! holder that re-enters through the tool or the allocator. The file takes all that it needs from

@@ -59,7 +59,8 @@ pub use status::{ToolSource, ToolStatus};
 // The model checks give the latch another module of this name.
 use support::sync;
 
-/// For our other crates, which are released in step with this one. It is no part of the API, and any of it may change.
+/// For our other crates, which are released in step with this one. It is no part of the API, and
+/// any of it may change.
 #[doc(hidden)]
 pub mod __private {
     // What a call site reads, and who may change that.

@@ -14,8 +14,9 @@ pub const OFFER_ID: u32 = u32::from_le_bytes(*b"RSNV");
 /// What [`Recorder::begin`] answers while there is a recording.
 pub const BUSY: i32 = -1;
 
-/// In a string that is registered with the recorder, this ends the name. Its origin follows: `file:line`,
-/// and for a span a tab, its target, a tab and its level. It is a code point that is no character.
+/// In a string that is registered with the recorder, this ends the name. Its origin follows:
+/// `file:line`, and for a span a tab, its target, a tab and its level. It is a code point that is
+/// no character.
 pub const ORIGIN_FOLLOWS: &str = "\u{FFFE}";
 /// A message for the recorder that points to a [`TextAtSite`].
 pub const MESSAGE_TYPE_AT_SITE: i32 = 0x5253_0001;
@@ -95,12 +96,13 @@ impl Text {
 pub struct Offer {
     /// The size of this struct.
     pub size: usize,
-    /// Each writes a name of the calling thread's to a buffer of the given size, and returns its length:
-    /// the one that std has, and the one that it was given while there was no tool.
+    /// Each writes a name of the calling thread's to a buffer of the given size, and returns its
+    /// length: the one that std has, and the one that it was given while there was no tool.
     pub rust_thread_name: unsafe extern "C" fn(*mut u8, usize) -> usize,
     /// Writes the name that the calling thread was given with no tool, and gives its length.
     pub early_thread_name: unsafe extern "C" fn(*mut u8, usize) -> usize,
-    /// The name that a category, by its domain's name and its id, was given while there was no tool.
+    /// The name that a category, by its domain's name and its id, was given while there was no
+    /// tool.
     pub early_category_name: unsafe extern "C" fn(Text, u32) -> Text,
     /// The text behind a handle that the client gave out while there was no tool.
     pub early_text: extern "C" fn(usize) -> Text,
@@ -117,8 +119,9 @@ pub struct Recorder {
     pub size: usize,
     /// Whether a recording is under way.
     pub is_recording: extern "C" fn() -> bool,
-    /// Begins a recording in an open file, given its descriptor or handle, its path and the settings.
-    /// With no settings, they are in the file. Returns 0, [`BUSY`] or the system's error number.
+    /// Begins a recording in an open file, given its descriptor or handle, its path and the
+    /// settings. With no settings, they are in the file. Returns 0, [`BUSY`] or the system's error
+    /// number.
     pub begin: unsafe extern "C" fn(usize, Text, Text) -> i32,
     /// Ends the recording, once the pending device ranges have come.
     pub finish: extern "C" fn(),

@@ -1,9 +1,9 @@
 //! Keeps pushes and pops that have no guard paired, whenever the gate opens or closes.
 //!
-//! Each thread remembers which of its open pushes reached the tool. Skipped pushes need counting only
-//! while one that was sent lies below them, since a pop with nothing on record is not sent either.
-//! So these calls have a gate of their own, which closes only once the main gate is closed and no
-//! thread has a sent push open. While it is 0 they do nothing.
+//! Each thread remembers which of its open pushes reached the tool. Skipped pushes need counting
+//! only while one that was sent lies below them, since a pop with nothing on record is not sent
+//! either. So these calls have a gate of their own, which closes only once the main gate is closed
+//! and no thread has a sent push open. While it is 0 they do nothing.
 
 use crate::control::CONTROL;
 use crate::gate::{self, Attached};
@@ -70,7 +70,8 @@ fn is_idle() -> bool {
 }
 
 impl Attached {
-    /// The tool to send a push to, if any. The push must then be sent. `domain` is its handle's address.
+    /// The tool to send a push to, if any. The push must then be sent. `domain` is its handle's
+    /// address.
     #[inline(always)]
     pub fn for_push(domain: usize) -> Option<Self> {
         if is_idle() { None } else { note_push(domain) }
@@ -109,7 +110,8 @@ fn note_push(domain: usize) -> Option<Attached> {
             }
         }
         if len == 0 || (len % 2 == 1) != tool.is_some() && len < MAX_RUNS {
-            // A signal handler that pushes and pops before the length is stored leaves the run at 0.
+            // A signal handler that pushes and pops before the length is stored leaves the run at
+            // 0.
             pushes.runs[len].set(1);
             compiler_fence(SeqCst);
             pushes.len.set(len + 1);

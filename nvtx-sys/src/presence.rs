@@ -86,7 +86,8 @@ fn initialize((injection, source): Found) -> ToolStatus {
     ToolStatus::Attached(source)
 }
 
-/// With no tool this allocates nothing, so a plugin that is loaded and closed leaves nothing behind.
+/// With no tool this allocates nothing, so a plugin that is loaded and closed leaves nothing
+/// behind.
 fn remember(outcome: ToolStatus) {
     let obstacle = match &outcome {
         ToolStatus::NotFound | ToolStatus::Ignored(_) => control::NO_OBSTACLE,

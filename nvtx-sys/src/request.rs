@@ -1,8 +1,9 @@
 //! Carries out what `nvtx-record attach` asks for, on whichever thread next reaches a call site.
 //!
-//! `PREPARE` makes two empty memory files. The command fills one with the recorder's library and sizes
-//! the other for the log, through `/proc/PID/fd`. `BEGIN` then loads the library, starts the recording
-//! and closes both. No path is shared, so it works from other namespaces and with a read-only root.
+//! `PREPARE` makes two empty memory files. The command fills one with the recorder's library and
+//! sizes the other for the log, through `/proc/PID/fd`. `BEGIN` then loads the library, starts the
+//! recording and closes both. No path is shared, so it works from other namespaces and with a
+//! read-only root.
 #![allow(unsafe_code)]
 
 use crate::control::{self, CONTROL};

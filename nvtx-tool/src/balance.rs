@@ -1,4 +1,5 @@
-//! Knows which ranges are open, so that a stray pop or end never reaches the tool. No lock is shared.
+//! Knows which ranges are open, so that a stray pop or end never reaches the tool. No lock is
+//! shared.
 
 use crate::registry::DomainId;
 use std::cell::{Cell, RefCell};

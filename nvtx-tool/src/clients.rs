@@ -29,7 +29,8 @@ pub fn offers() -> impl Iterator<Item = &'static Offer> {
         .map_while(|place| unsafe { place.load(Acquire).as_ref() })
 }
 
-/// Writes the first name for this thread that a client has, and gives its length: 0 if none has one.
+/// Writes the first name for this thread that a client has, and gives its length: 0 if none has
+/// one.
 fn thread_name(
     buffer: &mut [u8],
     question: fn(&Offer) -> unsafe extern "C" fn(*mut u8, usize) -> usize,

@@ -67,7 +67,8 @@ pub struct Deferred<'a> {
 pub struct Amendment<'a> {
     /// The range's domain.
     pub domain: Domain,
-    /// The id of a start/end range. `None` means this thread's innermost push/pop range in the domain.
+    /// The id of a start/end range. `None` means this thread's innermost push/pop range in the
+    /// domain.
     pub id: Option<u64>,
     /// Its new name, if any.
     pub name: Option<&'a str>,
@@ -85,7 +86,8 @@ pub struct Sample<'a> {
     pub domain: Domain,
     /// The name of the counter or group.
     pub name: &'static str,
-    /// The name of its scope, such as one GPU. Counters of one name in different scopes are different counters.
+    /// The name of its scope, such as one GPU. Counters of one name in different scopes are
+    /// different counters.
     pub scope: Option<&'static str>,
     /// The unit that it was registered with. Values and limits have been scaled to it.
     pub unit: Option<&'static str>,

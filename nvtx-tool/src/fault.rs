@@ -9,18 +9,20 @@ counted! {
         NullPointer = "null pointer",
         /// An attribute struct's size was not the one we know. What both sides know of it is read.
         StructSize = "attribute struct of another size",
-        /// A domain, string, schema or counter was not registered, or not in that domain. An event in
-        /// an unknown domain goes to the global one.
+        /// A domain, string, schema or counter was not registered, or not in that domain. An event
+        /// in an unknown domain goes to the global one.
         UnknownHandle = "unknown handle",
         /// Text was not valid UTF-8, UTF-16 or UTF-32.
         InvalidText = "invalid text",
         /// A pop had no push.
         UnbalancedPop = "pop with no push",
-        /// An end named no open range. This is not noticed for ranges started while about 65,000 were open.
+        /// An end named no open range. This is not noticed for ranges started while about 65,000
+        /// were open.
         UnknownEnd = "end of a range that is not open",
         /// A schema or payload could not be read, or not to its end.
         BadPayload = "unreadable payload",
-        /// A time was missing, or on a clock that was never registered. The event becomes a mark at the time of the call.
+        /// A time was missing, or on a clock that was never registered. The event becomes a mark at
+        /// the time of the call.
         UnknownClock = "time on an unknown clock",
         /// A method of the tool panicked.
         ToolPanic = "panic in the tool",

@@ -1,4 +1,5 @@
-//! Joins the halves of deferred ranges: a push and a pop, or a start and an end, that are submitted apart.
+//! Joins the halves of deferred ranges: a push and a pop, or a start and an end, that are submitted
+//! apart.
 //!
 //! It allocates, so the recorder only writes the halves down, and its converter uses this.
 

@@ -35,8 +35,8 @@
 //! # Ok::<(), nvtx_tool::ToolStatus>(())
 //! ```
 //!
-//! A client's mistakes are survived and counted as [`Fault`]s. What is valid but not decoded is counted
-//! as [`Unsupported`]. The sync and memory functions do not reach a tool.
+//! A client's mistakes are survived and counted as [`Fault`]s. What is valid but not decoded is
+//! counted as [`Unsupported`]. The sync and memory functions do not reach a tool.
 
 mod adapter;
 mod balance;

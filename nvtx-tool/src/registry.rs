@@ -1,7 +1,8 @@
-//! What clients have registered. Every table only grows, takes no lock and never calls the program's
-//! allocator. So it is whole after a fork, and out of memory a registration merely fails.
+//! What clients have registered. Every table only grows, takes no lock and never calls the
+//! program's allocator. So it is whole after a fork, and out of memory a registration merely fails.
 //!
-//! A domain's or string's handle is a small number above a base, and is looked up before it is trusted.
+//! A domain's or string's handle is a small number above a base, and is looked up before it is
+//! trusted.
 
 use crate::fault::{Fault, OrFault};
 use crate::{Category, Domain, clients};

@@ -1,4 +1,5 @@
-//! NVTX's scopes, which say where an event or a counter belongs. Here a scope is the name of a track.
+//! NVTX's scopes, which say where an event or a counter belongs. Here a scope is the name of a
+//! track.
 
 use crate::Unsupported;
 use crate::registry::{self, DomainId, Table};

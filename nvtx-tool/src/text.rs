@@ -1,4 +1,5 @@
-//! Narrow and wide strings. A pointer that is not null must lead to a terminated string, as NVTX requires.
+//! Narrow and wide strings. A pointer that is not null must lead to a terminated string, as NVTX
+//! requires.
 #![allow(unsafe_code)]
 
 use crate::Fault;

@@ -25,11 +25,12 @@ pub trait Tool: Send + Sync + 'static {
     /// A range ended, on any thread, perhaps with more fields.
     fn end(&self, id: u64, fields: &[Field]) {}
 
-    /// The range that closes next on this thread has a later name, category or colour, which wins over its first.
+    /// The range that closes next on this thread has a later name, category or colour, which wins
+    /// over its first.
     fn amend(&self, amendment: &Amendment<'_>) {}
 
-    /// The program submitted a range or mark with times of its own. A range that is submitted in two halves
-    /// comes here once, with the second of them.
+    /// The program submitted a range or mark with times of its own. A range that is submitted in
+    /// two halves comes here once, with the second of them.
     fn deferred(&self, deferred: &Deferred<'_>) {}
 
     /// A counter or group of counters was sampled.

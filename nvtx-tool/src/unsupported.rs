@@ -3,10 +3,11 @@
 use crate::counted::counted;
 
 counted! {
-    /// Something that NVTX allows and this crate does not decode, or not in full. All else of the event arrives.
+    /// Something that NVTX allows and this crate does not decode, or not in full. All else of the
+    /// event arrives.
     Unsupported {
-        /// An entry's type was never registered, or is of a later NVTX. So are missing that entry, and those
-        /// after it that have no offset of their own.
+        /// An entry's type was never registered, or is of a later NVTX. So are missing that entry,
+        /// and those after it that have no offset of their own.
         EntryType = "an entry of a type that is not registered",
         /// An entry has a flag of a later NVTX, which is passed over.
         EntryFlag = "an unknown NVTX_PAYLOAD_ENTRY_FLAG",
@@ -14,23 +15,29 @@ counted! {
         SchemaType = "an unknown NVTX_PAYLOAD_SCHEMA_TYPE",
         /// A schema has more than 65,536 entries or is nested more than 16 deep, and is refused.
         SchemaSize = "a schema that is too large or too deep",
-        /// A payload has far more values than bytes, as through overlapping entries. The rest are missing.
+        /// A payload has far more values than bytes, as through overlapping entries. The rest are
+        /// missing.
         ValueCount = "a payload with too many values",
         /// An enum's size is not 1, 2, 4 or 8 bytes, and it is refused.
         EnumSize = "an enum of an unusual size",
-        /// The header does not say how wide such a union's selector is, so the union arrives as bytes.
+        /// The header does not say how wide such a union's selector is, so the union arrives as
+        /// bytes.
         InternalSelector = "NVTX_PAYLOAD_SCHEMA_TYPE_UNION_WITH_INTERNAL_SELECTOR",
-        /// A union is a whole payload or an array's element, so nothing selects its member. It arrives as bytes.
+        /// A union is a whole payload or an array's element, so nothing selects its member. It
+        /// arrives as bytes.
         UnionWithoutSelector = "NVTX_PAYLOAD_SCHEMA_TYPE_UNION with no selector",
-        /// A pointer leads outside the event's payloads, and asks for no copy or gives no size. It arrives as an address.
+        /// A pointer leads outside the event's payloads, and asks for no copy or gives no size. It
+        /// arrives as an address.
         Pointer = "NVTX_PAYLOAD_ENTRY_FLAG_POINTER to memory outside the event",
-        /// A payload leaves its size to the tool, and is neither a string nor of a fixed size. It is missing.
+        /// A payload leaves its size to the tool, and is neither a string nor of a fixed size. It
+        /// is missing.
         PayloadSize = "a payload whose size is SIZE_MAX",
         /// A semantics struct has an id or a version that is not known, and is passed over.
         Semantics = "an unknown NVTX_SEMANTIC_ID or version",
         /// A correlation has a role, which is passed over.
         CorrelationRole = "an NVTX_CORRELATION_ROLE",
-        /// A client's payload or counters extension has other struct layouts, so none of its calls arrive.
+        /// A client's payload or counters extension has other struct layouts, so none of its calls
+        /// arrive.
         ExtensionVersion = "another NVTX_EXT_PAYLOAD_COMPATID or NVTX_EXT_COUNTERS_COMPATID",
         /// The event is on no track.
         SocketScope = "NVTX_SCOPE_CURRENT_HW_SOCKET",
@@ -48,8 +55,8 @@ counted! {
         LinearInterpolation = "NVTX_COUNTER_FLAG_INTERPOLATION_LINEAR",
         /// No sample arrives, so the last one seems to hold.
         UnavailableSample = "NVTX_COUNTER_SAMPLE_UNAVAILABLE",
-        /// A time is no integer. With this and each of the following, a deferred event arrives as a mark at
-        /// the time of the call, with its own times as fields.
+        /// A time is no integer. With this and each of the following, a deferred event arrives as a
+        /// mark at the time of the call, with its own times as fields.
         TimestampType = "a timestamp that is no integer",
         /// A time has neither time semantics nor a scope with a time domain.
         UnstatedClock = "a timestamp with no time domain",
@@ -71,7 +78,8 @@ counted! {
         FileClock = "NVTX_TIMESTAMP_TYPE_CPP_FILE_CLOCK",
         /// It has no sync points.
         GpuTimer = "NVTX_TIMESTAMP_TYPE_GPU_GLOBALTIMER",
-        /// The clock is one of another operating system, or of a later NVTX, and has no sync points.
+        /// The clock is one of another operating system, or of a later NVTX, and has no sync
+        /// points.
         ForeignClock = "an NVTX_TIMESTAMP_TYPE that this system lacks",
     }
 }

@@ -56,8 +56,9 @@ impl<F> Builder<F> {
         self
     }
 
-    /// Gives each span two more fields: `span_id`, which is unique in the process, and its parent's as
-    /// `parent_id`. With them the rows of Nsight Systems' export can be joined. It is off by default.
+    /// Gives each span two more fields: `span_id`, which is unique in the process, and its parent's
+    /// as `parent_id`. With them the rows of Nsight Systems' export can be joined. It is off by
+    /// default.
     pub fn ids(mut self, has_ids: bool) -> Self {
         self.options.has_ids = has_ids;
         self
@@ -72,8 +73,8 @@ impl<F> Builder<F> {
         }
     }
 
-    /// Makes the layer. This looks for a tool if nothing has yet. The layer wakes whenever a tool wants
-    /// events, and stands idle whenever none does.
+    /// Makes the layer. This looks for a tool if nothing has yet. The layer wakes whenever a tool
+    /// wants events, and stands idle whenever none does.
     pub fn build<S>(self) -> Box<dyn Layer<S> + Send + Sync>
     where
         S: Subscriber + for<'a> LookupSpan<'a>,

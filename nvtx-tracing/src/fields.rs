@@ -1,6 +1,7 @@
 //! Turns the fields of a span or event into NVTX attributes.
 //!
-//! This runs the user's `Debug`, so it is never called with a lock or borrow held that such code could want.
+//! This runs the user's `Debug`, so it is never called with a lock or borrow held that such code
+//! could want.
 
 use crate::callsite::{Role, Site, Type, domain_of};
 use crate::options::Fields;
@@ -30,7 +31,8 @@ pub(crate) struct Values {
 }
 
 impl Values {
-    /// Lends empty values. Each thread keeps its used ones with their buffers, so that this allocates nothing.
+    /// Lends empty values. Each thread keeps its used ones with their buffers, so that this
+    /// allocates nothing.
     #[inline(always)]
     pub(crate) fn with_scratch(work: impl FnOnce(&mut Self)) {
         thread_local!(static USED: RefCell<Vec<Values>> = const { RefCell::new(Vec::new()) });

@@ -20,8 +20,9 @@ pub(crate) fn follow_the_tool() {
 }
 
 fn ask_call_sites_again() {
-    // While there has been only one subscriber, `tracing` asks this thread's, and if it has none switches
-    // all call sites off for every layer. Once it has seen a second, it asks all that are alive.
+    // While there has been only one subscriber, `tracing` asks this thread's, and if it has none
+    // switches all call sites off for every layer. Once it has seen a second, it asks all that are
+    // alive.
     if tracing_core::dispatcher::get_default(Dispatch::is::<NoSubscriber>) {
         drop(Dispatch::new(NoSubscriber::new()));
     }
@@ -81,8 +82,8 @@ impl<S, F: Filter<S>> Filter<S> for WhenAttached<F> {
 
 /// The layer behind a filter that lets everything through whenever there is a tool.
 ///
-/// A per-layer filter looks each span up in the registry at every entry, exit and close, which takes
-/// hundreds of instructions. This one has nothing to learn there, so those calls go round it.
+/// A per-layer filter looks each span up in the registry at every entry, exit and close, which
+/// takes hundreds of instructions. This one has nothing to learn there, so those calls go round it.
 pub(crate) struct Unfiltered<F, S> {
     pub(crate) layer: Filtered<NvtxLayer, WhenAttached<F>, S>,
     /// `reload` puts a layer in without telling it. A filter panics then, so all calls go round it.

@@ -17,8 +17,8 @@ const PLACES: usize = 1 << 12;
 
 pub(crate) struct NvtxLayer {
     spanner: Spanner,
-    /// Pairs of a span's id and its slot's key, at the id's hash. A span's extensions would serve, but
-    /// cost hundreds of instructions, so only a span whose place is taken uses those.
+    /// Pairs of a span's id and its slot's key, at the id's hash. A span's extensions would serve,
+    /// but cost hundreds of instructions, so only a span whose place is taken uses those.
     places: OnceBox<Box<[[AtomicU64; 2]]>>,
     has_overflowed: AtomicBool,
 }
@@ -47,7 +47,8 @@ impl NvtxLayer {
 
     #[inline(always)]
     fn place(&self, id: &span::Id) -> Option<&[AtomicU64; 2]> {
-        // The registry counts an id's uses in its top bits. Without them, a thread keeps to the same places.
+        // The registry counts an id's uses in its top bits. Without them, a thread keeps to the
+        // same places.
         let hash = (id.into_u64() << 13).wrapping_mul(0x9E37_79B9_7F4A_7C15);
         self.places
             .get()?

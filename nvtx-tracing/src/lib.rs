@@ -9,9 +9,10 @@
 //! tracing::warn!(loss = 9.5, "diverging"); // a mark
 //! ```
 //!
-//! Each entry of a span is a push/pop range with the span's name, in a domain called `tracing`. Each
-//! event is a mark with its message. Fields travel as typed payloads, and threads get their Rust
-//! names. [`builder`] changes the defaults. A program that wants only profiling can call [`init`] instead.
+//! Each entry of a span is a push/pop range with the span's name, in a domain called `tracing`.
+//! Each event is a mark with its message. Fields travel as typed payloads, and threads get their
+//! Rust names. [`builder`] changes the defaults. A program that wants only profiling can call
+//! [`init`] instead.
 //!
 //! With no tool attached, the layer switches on no call site and hides none from other layers. To
 //! keep it so, give a filter to [`Builder::filter`], not to `with_filter`.
@@ -25,8 +26,8 @@
 //! | `nvtx.category` | A number |
 //! | `nvtx.payload` | A number. Beside other fields it is sent as one of them. |
 //!
-//! A value that does not fit stays an ordinary field. Without `nvtx.color`, errors are red, warnings
-//! are orange, and each other call site has a cool colour that is the same in every run.
+//! A value that does not fit stays an ordinary field. Without `nvtx.color`, errors are red,
+//! warnings are orange, and each other call site has a cool colour that is the same in every run.
 
 mod attach;
 mod builder;
@@ -59,9 +60,9 @@ pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> Box<dyn Layer<S> + Sen
 
 /// Makes our own subscriber the program's, for one that wants only profiling.
 ///
-/// It shows the same as the [`layer()`], at a fraction of the cost, and with no tool a span costs no
-/// more than one that its level disables. If the program has a subscriber already, this does nothing
-/// but say so under `NVTX_LOG`.
+/// It shows the same as the [`layer()`], at a fraction of the cost, and with no tool a span costs
+/// no more than one that its level disables. If the program has a subscriber already, this does
+/// nothing but say so under `NVTX_LOG`.
 ///
 /// ```standalone_crate
 /// nvtx_tracing::init();

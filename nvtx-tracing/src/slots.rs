@@ -119,7 +119,8 @@ impl Slot {
         (slot, site.unwrap_or_else(|| slot.set_site(metadata)))
     }
 
-    /// The same with no call, if this thread's last span was from the same site and that `is_suitable`.
+    /// The same with no call, if this thread's last span was from the same site and that
+    /// `is_suitable`.
     #[inline(always)]
     pub(crate) fn take_if_same(
         metadata: &'static Metadata<'static>,

@@ -183,7 +183,8 @@ impl Spanner {
         }
     }
 
-    /// The short way in, for a span of which the site is all there is to know. Says whether that worked.
+    /// The short way in, for a span of which the site is all there is to know. Says whether that
+    /// worked.
     #[inline(always)]
     pub(crate) fn enter_bare(
         &self,

@@ -22,8 +22,8 @@ thread_local! {
     static NEWEST: Cell<Option<(Who, &'static Site)>> = const { Cell::new(None) };
 }
 
-/// The innermost entry, if it is an ordinary one. Most have none inside them, and never reach the stack.
-/// It has no destructor, which each use would have to check for.
+/// The innermost entry, if it is an ordinary one. Most have none inside them, and never reach the
+/// stack. It has no destructor, which each use would have to check for.
 struct Top {
     who: Cell<Who>,
     look: Cell<Option<Look>>,
@@ -237,7 +237,8 @@ pub(crate) fn enter_bare(
     if !TOP.with(Top::is_empty) {
         return false;
     }
-    // The entry is stored before the tool is called, so that nothing has to be kept across that call.
+    // The entry is stored before the tool is called, so that nothing has to be kept across that
+    // call.
     site.push.push_then(domain, |range| {
         store_top(
             who,
@@ -252,8 +253,8 @@ pub(crate) fn enter_bare(
     })
 }
 
-/// Closes the span's latest entry, even if that was another layer's: `reload` may have replaced that one.
-/// An entry that began before any layer came has none.
+/// Closes the span's latest entry, even if that was another layer's: `reload` may have replaced
+/// that one. An entry that began before any layer came has none.
 #[inline(always)]
 pub(crate) fn exit(span: u64) {
     if TOP.with(|top| top.who.get().span) == span {
@@ -305,8 +306,8 @@ pub(crate) fn for_entries(span: u64, visit: impl FnMut(&mut Entry)) {
     });
 }
 
-/// Remembers the last span that this thread made of which the site is all there is to know. Most spans
-/// are entered right after they are made, and this spares those a lookup in the registry.
+/// Remembers the last span that this thread made of which the site is all there is to know. Most
+/// spans are entered right after they are made, and this spares those a lookup in the registry.
 ///
 /// The registry's ids tell the uses of a place apart, but come round again after thousands.
 #[inline(always)]

@@ -27,8 +27,8 @@ pub trait StreamSpan: sealed::Sealed {
     /// let _span = tracing::info_span!("upload", bytes = 4096).on_stream(&stream).entered();
     /// ```
     ///
-    /// Under `#[instrument]`, call it on `Span::current()`. The span keeps the stream alive until it
-    /// closes. With no tool, or if the span is filtered out, no CUDA call is made.
+    /// Under `#[instrument]`, call it on `Span::current()`. The span keeps the stream alive until
+    /// it closes. With no tool, or if the span is filtered out, no CUDA call is made.
     fn on_stream(self, stream: &Arc<CudaStream>) -> Self;
 }
 

@@ -18,7 +18,8 @@ use tracing_core::{Dispatch, Event, Interest, LevelFilter, Metadata, Subscriber,
 #[derive(Debug)]
 pub struct NvtxSubscriber {
     spanner: Spanner,
-    /// Behind a filter, the whole that this is part of. The filter has to hear of each span's close.
+    /// Behind a filter, the whole that this is part of. The filter has to hear of each span's
+    /// close.
     whole: Option<OnceLock<WeakDispatch>>,
 }
 

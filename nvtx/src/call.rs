@@ -23,8 +23,8 @@ pub trait Action: Copy {
     /// Does it, whatever that takes.
     fn perform<P: IntoPayload>(self, tool: Attached, event: Event<'_, P>) -> Self::Output;
 
-    /// Does it only if the tool already knows the event's name, domain and category. The name must be that of a
-    /// site which performs only this action.
+    /// Does it only if the tool already knows the event's name, domain and category. The name must
+    /// be that of a site which performs only this action.
     #[inline(always)]
     fn perform_if_registered<P: IntoPayload>(
         self,
@@ -55,17 +55,19 @@ pub trait Call: Copy {
     /// The guard of a range that the tool has opened.
     fn guard(domain: &'static Domain, answer: Self::Answer) -> Self::Guard;
 
-    /// The short form of `deliver`, for an event that needs no registration and no fallback. It goes to its own domain.
+    /// The short form of `deliver`, for an event that needs no registration and no fallback. It
+    /// goes to its own domain.
     ///
-    /// The name must be that of a site which makes only this call. That it was registered in the domain then shows
-    /// that the tool can close the range there.
+    /// The name must be that of a site which makes only this call. That it was registered in the
+    /// domain then shows that the tool can close the range there.
     #[inline(always)]
     fn deliver_if_registered<P: IntoPayload>(
         tool: Attached,
         event: Event<'_, P>,
     ) -> Option<Self::Answer> {
         let domain = event.domain;
-        // A name is registered in a domain only after the domain itself, so that has its handle too.
+        // A name is registered in a domain only after the domain itself, so that has its handle
+        // too.
         let handle = event.name.known_handle(tool, domain)?;
         let function = if domain.is_global() {
             Function::Global(Self::global(tool)?)
@@ -229,7 +231,8 @@ impl<C: Call> Action for C {
     }
 }
 
-/// Gives a call its three functions. One that opens a range in a domain counts only if the tool can close it there.
+/// Gives a call its three functions. One that opens a range in a domain counts only if the tool can
+/// close it there.
 macro_rules! functions {
     ($global:ident, $in_domain:ident $(closed by $close:ident)?, $by_name:ident) => {
         #[inline(always)]

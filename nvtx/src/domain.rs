@@ -61,7 +61,8 @@ impl Domain {
         Attached::get().is_some_and(|tool| ask(self, tool))
     }
 
-    /// Names a category of this domain at run time. A static [`Category`](crate::Category) names itself.
+    /// Names a category of this domain at run time. A static [`Category`](crate::Category) names
+    /// itself.
     ///
     /// With no tool, the name is kept for a recording that begins later.
     #[inline]
@@ -125,7 +126,8 @@ impl Domain {
     }
 }
 
-/// A domain as the tool knows it. Null is an ordinary handle: Nsight gives it to domains it filters out.
+/// A domain as the tool knows it. Null is an ordinary handle: Nsight gives it to domains it filters
+/// out.
 #[derive(Clone, Copy, Debug)]
 pub struct Target {
     pub(crate) tool: Attached,

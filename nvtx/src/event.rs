@@ -145,7 +145,8 @@ impl<'a, N: Into<Name<'a>>> From<N> for Event<'a> {
     }
 }
 
-/// An event that is built only if a tool is attached. Every function that takes an event takes this.
+/// An event that is built only if a tool is attached. Every function that takes an event takes
+/// this.
 ///
 /// ```
 /// use nvtx::{Event, Lazy, deferred};
@@ -226,7 +227,8 @@ impl<'a, P> Event<'a, P> {
         }
     }
 
-    /// Attaches a number, or a reference to a struct that derives [`Payload`](trait@crate::Payload).
+    /// Attaches a number, or a reference to a struct that derives
+    /// [`Payload`](trait@crate::Payload).
     #[inline(always)]
     pub fn payload<Q: IntoPayload>(self, payload: Q) -> Event<'a, Q> {
         Event {

@@ -43,7 +43,8 @@ macro_rules! range {
 ///
 /// Do not hold one across an `.await`. The compiler stops that only where the future must be
 /// `Send`; elsewhere other tasks would run inside the range and close it out of turn. Async code
-/// wants [`range!`] or `#[annotate]`. A stray [`range_pop!`](crate::range_pop) also closes it early.
+/// wants [`range!`] or `#[annotate]`. A stray [`range_pop!`](crate::range_pop) also closes it
+/// early.
 #[macro_export]
 macro_rules! scope {
     ($($event:tt)*) => {

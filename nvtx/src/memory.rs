@@ -53,7 +53,8 @@ fn pointer(address: u64) -> *const c_void {
 }
 
 impl Heap {
-    /// Registers `size` bytes from `address`. A checker then treats all outside its regions as freed.
+    /// Registers `size` bytes from `address`. A checker then treats all outside its regions as
+    /// freed.
     #[inline(always)]
     pub fn new<'a>(
         domain: &'static Domain,

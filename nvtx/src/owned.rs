@@ -1,4 +1,5 @@
-//! An event that owns its name and payload, so that it can be sent later, often or from another thread.
+//! An event that owns its name and payload, so that it can be sent later, often or from another
+//! thread.
 
 use crate::call::{Action, Push};
 use crate::category::CategoryRef;

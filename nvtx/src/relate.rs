@@ -1,4 +1,5 @@
-//! What only our recorder is told: the lives of spans, and how events are related. See `nvtx_sys::offer`.
+//! What only our recorder is told: the lives of spans, and how events are related. See
+//! `nvtx_sys::offer`.
 #![allow(unsafe_code)]
 
 use crate::call::{Call, Start, attributes};
@@ -39,7 +40,8 @@ pub fn add_fields<P: IntoPayload>(tool: Attached, span: u64, event: Event<'_, P>
         });
 }
 
-/// Begins a span's life, without the event's payload, and gives its id or 0. The tool must be the recorder.
+/// Begins a span's life, without the event's payload, and gives its id or 0. The tool must be the
+/// recorder.
 #[inline(always)]
 pub fn begin_span<P>(tool: Attached, event: Event<'_, P>, parent: u64, is_range_too: bool) -> u64 {
     let kind = if is_range_too {

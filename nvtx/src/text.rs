@@ -17,7 +17,8 @@ pub const MAX_NAME_LEN: usize = 4000;
 /// The most bytes of a payload's string field that reach a tool.
 pub const MAX_FIELD_LEN: usize = 1000;
 
-/// A `Display` is told to stop only after this much has been cut, since some unwrap what `write!` returns.
+/// A `Display` is told to stop only after this much has been cut, since some unwrap what `write!`
+/// returns.
 const MAX_CUT: usize = 1 << 20;
 
 /// Stands in for a NUL, and for bytes that are not UTF-8.
@@ -73,7 +74,8 @@ pub(crate) struct Text<const LIMIT: usize> {
 }
 
 impl Source<'_> {
-    /// `with_c_string` for an event's name. The buffer is in the caller's frame, which must be out of line.
+    /// `with_c_string` for an event's name. The buffer is in the caller's frame, which must be out
+    /// of line.
     #[inline(always)]
     pub(crate) fn with_c_string_inline<R>(self, then: impl FnOnce(*const c_char) -> R) -> R {
         match self {
@@ -84,8 +86,8 @@ impl Source<'_> {
         }
     }
 
-    /// Passes on the text as a C string that any tool can take. The buffer lives in this function's frame, so
-    /// that callers need not reserve it.
+    /// Passes on the text as a C string that any tool can take. The buffer lives in this function's
+    /// frame, so that callers need not reserve it.
     #[inline(never)]
     pub(crate) fn with_c_string<R>(self, then: impl FnOnce(*const c_char) -> R) -> R {
         let mut text = Text::<MAX_NAME_LEN>::new();
@@ -124,7 +126,8 @@ fn with_formatted<R>(arguments: Arguments<'_>, then: impl FnOnce(*const c_char) 
     then(text.terminated().as_ptr().cast())
 }
 
-/// Copies bytes to a place of their length, a word at a time. Says whether it did, which it does unless one is NUL.
+/// Copies bytes to a place of their length, a word at a time. Says whether it did, which it does
+/// unless one is NUL.
 #[inline(always)]
 fn copy_unless_nul(from: &[u8], to: &mut [MaybeUninit<u8>]) -> bool {
     // Only a byte of 0 gains its top bit by having 1 taken from it.

@@ -49,7 +49,8 @@ pub fn beside_threads<R>(jobs: impl IntoIterator<Item = fn()>, main: impl FnOnce
     })
 }
 
-/// A torn record would show as damage or a strange name, and a lost end as a range that is open twice.
+/// A torn record would show as damage or a strange name, and a lost end as a range that is open
+/// twice.
 #[track_caller]
 pub fn assert_whole<'a>(
     rows: impl Iterator<Item = (&'a str, u64)>,

@@ -1,5 +1,5 @@
-//! Calls all 105 functions with made-up arguments, from Rust and as C source, so that the two can be
-//! compared. The pointers point nowhere: use no tool, or the raw tool with `addresses`.
+//! Calls all 105 functions with made-up arguments, from Rust and as C source, so that the two can
+//! be compared. The pointers point nowhere: use no tool, or the raw tool with `addresses`.
 
 use nvtx_sys::__private::FUNCTIONS;
 use nvtx_sys::*;

@@ -26,7 +26,8 @@ fn setting(name: &str) -> i64 {
     value.map_or(0, |value| value.parse().unwrap())
 }
 
-/// Runs steps of kernels, each in a range, and checks all that must always hold. Gives the errors of the starts.
+/// Runs steps of kernels, each in a range, and checks all that must always hold. Gives the errors
+/// of the starts.
 fn run_steps(
     steps: u64,
     kernels: u64,
@@ -107,7 +108,8 @@ fn assert_nearly_all_within_100_microseconds(errors: &[u64]) {
 /// Runs the program once with each of the settings, side by side, since it mostly sleeps.
 fn under_each(settings: &[&str], program: impl Fn() -> Program) {
     let run = |settings: &str, program: Program| {
-        // A machine that holds the collector up costs accuracy, and `stats()` says so. Only that is tried again.
+        // A machine that holds the collector up costs accuracy, and `stats()` says so. Only that is
+        // tried again.
         let attempt = || program.env("CUDA_DOUBLE", settings).try_run();
         let outcome = (0..3)
             .map(|_| attempt())

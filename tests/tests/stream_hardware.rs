@@ -1,4 +1,5 @@
-//! Stream ranges on whichever driver the machine has. `scripts/gpu-bundle` packs this for a real GPU.
+//! Stream ranges on whichever driver the machine has. `scripts/gpu-bundle` packs this for a real
+//! GPU.
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
 #[path = "stream/assumptions.rs"]

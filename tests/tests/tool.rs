@@ -1,4 +1,5 @@
-//! `nvtx-tool` against clients that use the raw functions, carelessly or in ways that ours never does.
+//! `nvtx-tool` against clients that use the raw functions, carelessly or in ways that ours never
+//! does.
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
 use nvtx::sys::*;

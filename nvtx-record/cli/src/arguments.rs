@@ -99,15 +99,16 @@ pub(crate) struct Diff {
     /// The newer summary
     #[arg(value_name = "NEW.json")]
     pub(crate) new: PathBuf,
-    /// Exit with 1 if a range's median has grown by more than this, such as 20%, and by more than noise
+    /// Exit with 1 if a range's median has grown by more than this, such as 20%, and by more than
+    /// noise
     #[arg(long, value_name = "PERCENT", value_parser = units::percentage)]
     pub(crate) fail_above: Option<f64>,
 }
 
 #[derive(Args)]
 pub(crate) struct Outputs {
-    /// The Perfetto trace to write. In any output's name, %p is the program's process id, %h the host and
-    /// %q{VAR} a variable [default: nvtx.pftrace]
+    /// The Perfetto trace to write. In any output's name, %p is the program's process id, %h the
+    /// host and %q{VAR} a variable [default: nvtx.pftrace]
     #[arg(short, long, value_name = "FILE")]
     pub(crate) output: Option<PathBuf>,
     /// Also write the summary as JSON; - is standard output
@@ -145,7 +146,8 @@ pub(crate) struct Recording {
     /// Wait this long before recording, such as 1.5s or 2m
     #[arg(long, value_name = "TIME", value_parser = units::duration)]
     pub(crate) delay: Option<Duration>,
-    /// Record for this long, then write the trace; the program goes on [default: until it ends, or Ctrl-C]
+    /// Record for this long, then write the trace; the program goes on [default: until it ends, or
+    /// Ctrl-C]
     #[arg(long, value_name = "TIME", value_parser = units::nonzero_duration)]
     pub(crate) duration: Option<Duration>,
     #[command(flatten)]

@@ -126,7 +126,8 @@ fn why_empty(converted: &Converted, occasion: &Occasion) -> String {
     }
 }
 
-/// Gives the command for the first part of the trace that has two fifths of the size which is too large.
+/// Gives the command for the first part of the trace that has two fifths of the size which is too
+/// large.
 fn size_warning(conversion: &Conversion, converted: &Converted, too_large: u64) -> Option<String> {
     let bytes = Some(converted.size.bytes()).filter(|&bytes| bytes > too_large)?;
     let from = conversion.from.unwrap_or(0) / 1_000_000;
@@ -151,8 +152,8 @@ fn size_warning(conversion: &Conversion, converted: &Converted, too_large: u64) 
     ))
 }
 
-/// Converts a log that this command made, and removes it unless it is to be kept or is still needed.
-/// Says whether the conversion worked.
+/// Converts a log that this command made, and removes it unless it is to be kept or is still
+/// needed. Says whether the conversion worked.
 pub(crate) fn convert_own(
     log: &Path,
     targets: &Targets<'_>,

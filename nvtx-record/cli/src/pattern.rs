@@ -4,7 +4,8 @@ use crate::Result;
 use std::ffi::{OsStr, OsString};
 use std::path::{Path, PathBuf, is_separator};
 
-/// Puts in the process's id, the host's name and the values of variables. Any other `%` stays as it is.
+/// Puts in the process's id, the host's name and the values of variables. Any other `%` stays as it
+/// is.
 pub(crate) fn expand(path: &Path, process: u32) -> Result<PathBuf> {
     expand_with(
         path,

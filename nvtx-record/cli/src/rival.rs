@@ -1,4 +1,5 @@
-//! Another NVTX tool, such as Nsight Systems, around this command or inside it. A process has only one.
+//! Another NVTX tool, such as Nsight Systems, around this command or inside it. A process has only
+//! one.
 
 use crate::procfs::Stat;
 use nvtx_sys::PATH_VARIABLE;
@@ -57,7 +58,8 @@ impl Rival {
             .or_else(|| around.map(|path| Self::Around(file_name(&path))))
     }
 
-    /// One that a script has started, among the processes that run now. `own` is the recorder's library.
+    /// One that a script has started, among the processes that run now. `own` is the recorder's
+    /// library.
     pub(crate) fn among_descendants(own: &Path) -> Option<Self> {
         let is_descendant = |stat: &Stat| {
             stat.ancestors()

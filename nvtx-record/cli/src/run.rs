@@ -114,8 +114,8 @@ struct Session<'a> {
 }
 
 impl Session<'_> {
-    /// Looks after the triggers until the program or the window ends. In the latter case it converts the
-    /// log at once, and says whether that worked.
+    /// Looks after the triggers until the program or the window ends. In the latter case it
+    /// converts the log at once, and says whether that worked.
     fn watch(&mut self, settings: &Settings, program: &Receiver<()>) -> Option<bool> {
         let (folder, trace) = (self.folder, self.targets.trace.path().to_owned());
         let mut triggers = Triggers::new(&self.run.recording, &trace);
@@ -159,7 +159,8 @@ impl Session<'_> {
         })
     }
 
-    /// While no process has loaded the recorder, another tool may be why. Says whether to search again.
+    /// While no process has loaded the recorder, another tool may be why. Says whether to search
+    /// again.
     fn search_for_rival(&mut self) -> bool {
         if self.rival.is_some() || logs_in(self.folder).next().is_some() {
             return false;
@@ -185,7 +186,8 @@ impl Session<'_> {
     }
 }
 
-/// A program that crashed or forked leaves a file that is mostly a hole, which not every tool copies well.
+/// A program that crashed or forked leaves a file that is mostly a hole, which not every tool
+/// copies well.
 fn compact(path: &Path, log: &LiveLog) -> Result<()> {
     if log.is_mostly_unused() {
         let copy = path.with_extension("part");

@@ -15,7 +15,8 @@ pub(crate) fn say(message: impl Display) {
     ));
 }
 
-/// Text that is fit for a terminal already. It takes one write, so that ranks do not mix their lines.
+/// Text that is fit for a terminal already. It takes one write, so that ranks do not mix their
+/// lines.
 pub(crate) fn tell(text: impl Display) {
     let _ = stderr().write_all(format!("{text}\n").as_bytes());
 }

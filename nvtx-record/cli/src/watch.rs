@@ -1,4 +1,5 @@
-//! What the command does for logs that are being written: saves them when a trigger fires, and ends them.
+//! What the command does for logs that are being written: saves them when a trigger fires, and ends
+//! them.
 
 use crate::Result;
 use crate::arguments::Recording;
@@ -13,8 +14,8 @@ use std::time::{Duration, Instant};
 /// Every thread looks at the log's header within this time, if it makes an event at all.
 const NOTICE_TIME: Duration = Duration::from_millis(25);
 
-/// Stops the taking of new events, and waits for the device ranges that have closed. `keep_alive` is
-/// called meanwhile, and says whether the program is still there to send them.
+/// Stops the taking of new events, and waits for the device ranges that have closed. `keep_alive`
+/// is called meanwhile, and says whether the program is still there to send them.
 pub(crate) fn finish(logs: &[&LiveLog], mut keep_alive: impl FnMut() -> bool) {
     logs.iter().for_each(|log| log.begin_finishing());
     let began = Instant::now();
@@ -72,7 +73,8 @@ impl<'a> Triggers<'a> {
         ))
     }
 
-    /// Has `copy` put the logs in a folder now, before a ring moves on, and converts that meanwhile.
+    /// Has `copy` put the logs in a folder now, before a ring moves on, and converts that
+    /// meanwhile.
     pub(crate) fn save(&mut self, what: String, copy: impl FnOnce(&Path) -> Result<()>) {
         let trace = Claim::new(&self.next_name(), None);
         self.saved += 1;

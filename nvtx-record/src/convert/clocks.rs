@@ -1,12 +1,13 @@
 //! Puts the files of many hosts on one timeline.
 //!
-//! Each file has times on its host's monotonic clock, and one reading of the wall clock beside it. Files
-//! that share a monotonic clock stay exactly as they are to one another. Between clocks, wall time decides.
+//! Each file has times on its host's monotonic clock, and one reading of the wall clock beside it.
+//! Files that share a monotonic clock stay exactly as they are to one another. Between clocks, wall
+//! time decides.
 
 use super::roster::Facts;
 
-/// Two files of one host share a clock if it began at the same wall time, within this many nanoseconds.
-/// A restart or a time namespace moves that by more.
+/// Two files of one host share a clock if it began at the same wall time, within this many
+/// nanoseconds. A restart or a time namespace moves that by more.
 const SAME_CLOCK: u128 = 500_000_000;
 
 pub(super) struct Alignment {

@@ -1,4 +1,5 @@
-//! Fuzzes the reader of format 1. The tests of the recorder do that for format 2. Set `PROPTEST_CASES` for a longer run.
+//! Fuzzes the reader of format 1. The tests of the recorder do that for format 2. Set
+//! `PROPTEST_CASES` for a longer run.
 
 use crate::format;
 use crate::format::v1::{UNIT, chunk, kind, tag};

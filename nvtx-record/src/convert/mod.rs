@@ -27,12 +27,12 @@ use selection::{FirstEvent, Selection};
 use sink::{Calls, StillOpen, Streams, Summary, Timeline};
 use std::path::{Path, PathBuf};
 
-/// Converts a log, which is a folder or one of its files, to a Perfetto trace. The log is left as it is,
-/// and an older trace is replaced only by a whole one.
+/// Converts a log, which is a folder or one of its files, to a Perfetto trace. The log is left as
+/// it is, and an older trace is replaced only by a whole one.
 ///
-/// `progress` is told how many of how many bytes have been read. A log that is still growing is read
-/// as it stood at the start. One that was cut off or damaged gives what is whole, and the report says
-/// what is missing.
+/// `progress` is told how many of how many bytes have been read. A log that is still growing is
+/// read as it stood at the start. One that was cut off or damaged gives what is whole, and the
+/// report says what is missing.
 ///
 /// # Errors
 /// If none of the log's files can be used, or the trace cannot be written.

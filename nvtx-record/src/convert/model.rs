@@ -17,7 +17,8 @@ pub(super) struct Label {
     pub(super) color: Option<u32>,
     pub(super) origin: Option<Rc<Origin>>,
     /// Where the sinks keep what they worked out for the label, so that each event need not look
-    /// its name up: the summary's owner and row for each kind, the trace's id for the name, and the rest as the trace has it.
+    /// its name up: the summary's owner and row for each kind, the trace's id for the name, and the
+    /// rest as the trace has it.
     pub(super) rows: [Cell<Option<(u32, u32)>>; Kind::COUNT],
     pub(super) name_id: Cell<Option<u64>>,
     pub(super) encoded: OnceCell<Box<[u8]>>,
@@ -149,7 +150,8 @@ pub(super) enum Ending {
     Never,
 }
 
-/// What a client said of how events are related. The numbers are the ids of spans' lives, or of launches.
+/// What a client said of how events are related. The numbers are the ids of spans' lives, or of
+/// launches.
 #[derive(Debug)]
 pub(super) enum Link {
     /// The domain's innermost push is an entry of the span, perhaps one that another thread caused.
@@ -187,8 +189,8 @@ pub(super) struct Speaker<'a> {
     pub(super) is_name_given: bool,
 }
 
-/// What a reader yields. Each thread's events are in order, but threads are interleaved only chunk by
-/// chunk. So the end of a start/end range may come before its start.
+/// What a reader yields. Each thread's events are in order, but threads are interleaved only chunk
+/// by chunk. So the end of a start/end range may come before its start.
 pub(super) trait Events {
     /// It comes before any other.
     fn thread(&mut self, speaker: Speaker<'_>);
@@ -197,13 +199,15 @@ pub(super) trait Events {
     /// The pop of the domain's innermost range is missing, but came after this time.
     fn lose_pop(&mut self, domain_id: u32, time: u64);
     fn mark(&mut self, opening: Opening);
-    /// With `is_repeat` the start itself may be missing from the log, or may have been read already.
+    /// With `is_repeat` the start itself may be missing from the log, or may have been read
+    /// already.
     fn start(&mut self, id: u64, opening: Opening, is_repeat: bool);
     fn end(&mut self, id: u64, time: u64, fields: Vec<Field>);
     fn deferred(&mut self, opening: Opening, end: Option<u64>, track: &str);
     /// Half of a deferred range. A closing's label says nothing: its fields have any amendments.
     fn half(&mut self, half: Half, opening: Opening, track: &str);
-    /// A value of a group that has a unit or a scope of its own is followed by texts called `NAME.unit` and `NAME.scope`.
+    /// A value of a group that has a unit or a scope of its own is followed by texts called
+    /// `NAME.unit` and `NAME.scope`.
     fn sample(&mut self, opening: Opening, unit: &str, scope: &str);
     fn link(&mut self, domain_id: u32, time: u64, link: Link);
     /// The event at this time, and each earlier one of any thread, has been given.
@@ -214,7 +218,7 @@ pub(super) trait Events {
     fn name_thread(&mut self, thread_id: u32, name: &str);
     /// Something about the recording itself, to show at a time.
     fn notice(&mut self, time: u64, text: &str);
-    /// The file has ended. `is_open` says of a start that had no end whether its range is truly open,
-    /// given its id, its time and whether it was only repeated.
+    /// The file has ended. `is_open` says of a start that had no end whether its range is truly
+    /// open, given its id, its time and whether it was only repeated.
     fn end_of_file(&mut self, is_open: &dyn Fn(u64, u64, bool) -> bool);
 }

@@ -1,5 +1,5 @@
-//! Which of a log's events are wanted. The replay asks this before any sink hears of an event, so the
-//! trace and the summary always agree.
+//! Which of a log's events are wanted. The replay asks this before any sink hears of an event, so
+//! the trace and the summary always agree.
 
 use super::model::{Ending, Events, Field, Label, Link, Opening, Speaker};
 use crate::settings::Domains;
@@ -7,8 +7,8 @@ use nvtx_tool::__private::Half;
 
 /// A window of time and some domains. A range that crosses an edge of the window is cut there.
 ///
-/// A start is only ever moved later and an end only earlier. So a range that lies outside the window
-/// comes to end before it starts, and has no length in any sum.
+/// A start is only ever moved later and an end only earlier. So a range that lies outside the
+/// window comes to end before it starts, and has no length in any sum.
 #[derive(Clone, Debug)]
 pub(super) struct Selection {
     pub(super) from: u64,

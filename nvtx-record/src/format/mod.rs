@@ -11,5 +11,6 @@ pub(crate) const MAGIC: &[u8; 8] = b"NVTXLOG\0";
 /// The version that is written.
 pub(crate) const VERSION: u32 = 2;
 pub(crate) const EXTENSION: &str = "log";
-/// A process that cannot make its log leaves an empty entry `PID-ERRNO-PROGRAM` with this extension.
+/// A process that cannot make its log leaves an empty entry `PID-ERRNO-PROGRAM` with this
+/// extension.
 pub(crate) const FAILED_EXTENSION: &str = "failed";

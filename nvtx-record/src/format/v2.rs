@@ -30,7 +30,8 @@ pub(crate) mod header {
     pub(crate) const LIMITED_BY: usize = 11;
 
     // The writers change these.
-    /// In a growing log: the blocks given out, and in the upper half how many the file has room for.
+    /// In a growing log: the blocks given out, and in the upper half how many the file has room
+    /// for.
     pub(crate) const BLOCKS: usize = 16;
     pub(crate) const SMALL_CURSOR: usize = 17;
     pub(crate) const LARGE_CURSOR: usize = 18;
@@ -209,8 +210,8 @@ pub(crate) mod chunk {
     }
 }
 
-/// How far a chunk is written: the 32-bit words in use (bits 0 to 15), the depth of the thread's stack
-/// of ranges (16 to 31), and the sum of the words (32 to 63).
+/// How far a chunk is written: the 32-bit words in use (bits 0 to 15), the depth of the thread's
+/// stack of ranges (16 to 31), and the sum of the words (32 to 63).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Commit(pub(crate) u64);
 

@@ -1,8 +1,8 @@
 //! Keeps runs that happen at the same time from replacing each other's outputs.
 //!
-//! A run notes what is at its output's name when it begins, and in the end replaces only that. If another
-//! run has written there meanwhile, it takes a name of its own. Looking and renaming happen under a lock,
-//! which is a file made exclusively, since that works on network file systems too.
+//! A run notes what is at its output's name when it begins, and in the end replaces only that. If
+//! another run has written there meanwhile, it takes a name of its own. Looking and renaming happen
+//! under a lock, which is a file made exclusively, since that works on network file systems too.
 
 use nvtx_sys::__private::hash_of;
 use std::fs::File;
@@ -62,8 +62,9 @@ impl Claim {
         }
     }
 
-    /// For an output that replaces only the file that is there now, and not even that if it was written after
-    /// `job_began`. The ranks of a job count as running at one time, however late one of them starts.
+    /// For an output that replaces only the file that is there now, and not even that if it was
+    /// written after `job_began`. The ranks of a job count as running at one time, however late one
+    /// of them starts.
     pub fn new(path: &Path, job_began: Option<SystemTime>) -> Self {
         let older =
             Stamp::of(path).filter(|stamp| job_began.is_none_or(|began| stamp.modified < began));
@@ -83,8 +84,8 @@ impl Claim {
         &self.path
     }
 
-    /// Has `put` move the output to `file`, which is where the path leads, or else to a free name beside the
-    /// path. Gives the name that it got.
+    /// Has `put` move the output to `file`, which is where the path leads, or else to a free name
+    /// beside the path. Gives the name that it got.
     pub(super) fn settle(
         &self,
         file: &Path,

@@ -1,7 +1,7 @@
 //! Writes a trace or a summary so that nothing is destroyed on the way.
 //!
-//! A file is written apart, and takes the old one's place only once it is whole. A pipe, a device or
-//! one of our own descriptors is written to as it is: never emptied, and opened only once.
+//! A file is written apart, and takes the old one's place only once it is whole. A pipe, a device
+//! or one of our own descriptors is written to as it is: never emptied, and opened only once.
 #![allow(unsafe_code)]
 
 mod claim;
@@ -117,8 +117,8 @@ pub struct Output {
 #[derive(Debug)]
 struct Draft {
     destination: PathBuf,
-    /// Its name beside the destination, which on Linux it gets only when it is whole. So however the
-    /// process ends, no half of it is left.
+    /// Its name beside the destination, which on Linux it gets only when it is whole. So however
+    /// the process ends, no half of it is left.
     path: PathBuf,
     has_name: bool,
 }
@@ -184,8 +184,8 @@ impl Output {
         drop(self.file);
         claim.settle(&draft.destination, |place| {
             match std::fs::rename(&draft.path, place) {
-                // A file that is mounted into a container can only be written over, and a name beside a link may
-                // be on another file system.
+                // A file that is mounted into a container can only be written over, and a name
+                // beside a link may be on another file system.
                 Err(error)
                     if matches!(
                         error.kind(),

@@ -1,4 +1,5 @@
-//! The monotonic clock, read through the cycle counter where that is steady: at under half the cost.
+//! The monotonic clock, read through the cycle counter where that is steady: at under half the
+//! cost.
 //!
 //! Each desk scales the counter from a recent reading of both. It never reaches further from that
 //! reading than the span that the scale was measured over, so the error stays that of one reading.
@@ -7,7 +8,8 @@ use crate::format::v2::TIME_SPAN;
 use nvtx_tool::__private::cycles;
 use std::cell::Cell;
 
-/// A few milliseconds, in cycles or in nanoseconds. A thread takes the slow path at least this often.
+/// A few milliseconds, in cycles or in nanoseconds. A thread takes the slow path at least this
+/// often.
 const MAX_REACH: u64 = 1 << 23;
 /// A reading of both that took longer than this many cycles was interrupted.
 const MAX_DOUBT: u64 = 2000;

@@ -63,8 +63,8 @@ unsafe extern "C" fn begin(file: usize, path: Text, settings: Text) -> i32 {
     if is_recording() {
         return offer::BUSY;
     }
-    // SAFETY: the client passes an open file that stays its own, and texts that live through the call.
-    // It made the path's bytes from a path on this system.
+    // SAFETY: the client passes an open file that stays its own, and texts that live through the
+    // call. It made the path's bytes from a path on this system.
     let (file, path, settings) = unsafe {
         (
             ManuallyDrop::new(borrow(file)),

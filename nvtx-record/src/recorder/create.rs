@@ -1,4 +1,5 @@
-//! Begins a recording: makes the file, lays it out and maps it. This alone uses descriptors and the allocator.
+//! Begins a recording: makes the file, lays it out and maps it. This alone uses descriptors and the
+//! allocator.
 
 use super::clock::Reading;
 use super::current;
@@ -99,7 +100,8 @@ pub(super) fn start_in(file: &File, path: Option<&Path>, settings: Settings) -> 
     } else {
         settings.max_bytes
     });
-    // Blocks are counted in 32 bits. A limit below the header's size leaves room only to count events.
+    // Blocks are counted in 32 bits. A limit below the header's size leaves room only to count
+    // events.
     let (region, limited_by) =
         Region::reserve(file, path, wanted.clamp(SMALL, 1 << 48), mode == Mode::Grow)?;
     let layout = lay_out(mode, region.len());
@@ -109,7 +111,8 @@ pub(super) fn start_in(file: &File, path: Option<&Path>, settings: Settings) -> 
     let tables = made.and_then(|_| os::map_pages(TABLES_SIZE).ok_or(ErrorKind::OutOfMemory.into()));
     // SAFETY: nobody else knows of the region.
     let tables = tables.inspect_err(|_| _ = unsafe { region.unmap() })?;
-    // SAFETY: these are zeroed words that are only used as atomics, and `Log::unmap` ends their life.
+    // SAFETY: these are zeroed words that are only used as atomics, and `Log::unmap` ends their
+    // life.
     let words = |start: *mut u8, len: u64| unsafe {
         std::slice::from_raw_parts(start.cast::<AtomicU64>(), len as usize)
     };
@@ -260,8 +263,8 @@ fn write_header(log: &Log, limited_by: u64, is_remote: bool) {
     log.word(0).set(u64::from_le_bytes(*format::MAGIC));
 }
 
-/// One moment on the monotonic clock and on the wall clock. The thread may be held up between the readings,
-/// so the quickest of a few tries counts.
+/// One moment on the monotonic clock and on the wall clock. The thread may be held up between the
+/// readings, so the quickest of a few tries counts.
 fn now_on_both_clocks() -> (u64, u64) {
     let read = |_| {
         let before = nvtx_tool::now();

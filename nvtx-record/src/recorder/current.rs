@@ -1,12 +1,14 @@
 //! Which log is being written, and when one that has ended can be unmapped.
 //!
-//! A thread says which log it is about to use in its desk, which it has marked busy, and then checks
-//! that this is still the current one. Ending a recording goes the other way round: it changes the
-//! current log and the stamp, and then looks at the desks. So one of the two sees the other.
+//! A thread says which log it is about to use in its desk, which it has marked busy, and then
+//! checks that this is still the current one. Ending a recording goes the other way round: it
+//! changes the current log and the stamp, and then looks at the desks. So one of the two sees the
+//! other.
 //!
-//! The short way has no fence between marking the desk and reading the stamp, because that would cost
-//! as much as the rest of the event. In its place, the desks are not trusted until `SETTLING` after the
-//! change: a processor makes a store visible within a thousandth of that, or when it switches threads.
+//! The short way has no fence between marking the desk and reading the stamp, because that would
+//! cost as much as the rest of the event. In its place, the desks are not trusted until `SETTLING`
+//! after the change: a processor makes a store visible within a thousandth of that, or when it
+//! switches threads.
 
 use super::log::Log;
 use super::process::{self, Process};
@@ -64,7 +66,8 @@ pub(super) fn with_log<R>(work: impl FnOnce(&Log) -> R) -> Option<R> {
     // A handler that jumped out of this would leave a visitor for ever.
     super::system::without_signals(|| {
         visitors.fetch_add(1, SeqCst);
-        // SAFETY: no log is unmapped while there is a visitor, and this one was current after we came.
+        // SAFETY: no log is unmapped while there is a visitor, and this one was current after we
+        // came.
         let result = unsafe { CURRENT.load(SeqCst).as_ref() }.map(work);
         visitors.fetch_sub(1, SeqCst);
         result

@@ -113,7 +113,8 @@ impl Desk {
     /// Whether nothing has happened that the slow path has to deal with.
     #[inline(always)]
     pub(super) fn is_current(&self) -> bool {
-        // SAFETY: `make_ready` pointed it at the identity, which lasts, before the desk was handed out.
+        // SAFETY: `make_ready` pointed it at the identity, which lasts, before the desk was handed
+        // out.
         self.stamp.get() == unsafe { (*self.process_stamp.get()).load(Relaxed) }
     }
 
@@ -190,7 +191,8 @@ impl Desk {
     #[inline(always)]
     pub(super) fn written(&self) -> &[u32] {
         if self.can_write() {
-            // SAFETY: a desk that can write has a chunk, and these words of it are no longer changed.
+            // SAFETY: a desk that can write has a chunk, and these words of it are no longer
+            // changed.
             unsafe { std::slice::from_raw_parts(self.words.get(), self.state.get().used()) }
         } else {
             &[]
@@ -244,7 +246,8 @@ impl Desk {
             .get()
             .checked_sub(state.used())
             .filter(|&room| room > 0)?;
-        // SAFETY: the chunk is this thread's, and nothing else refers to its words after the last commit.
+        // SAFETY: the chunk is this thread's, and nothing else refers to its words after the last
+        // commit.
         let mut draft = Draft::new(unsafe {
             std::slice::from_raw_parts_mut(self.words.get().add(state.used()), room)
         });
@@ -259,7 +262,8 @@ impl Desk {
         compiler_fence(SeqCst);
         self.state.set(state);
         compiler_fence(SeqCst);
-        // SAFETY: a chunk is aligned, and begins with its header, whose words are only used as atomics.
+        // SAFETY: a chunk is aligned, and begins with its header, whose words are only used as
+        // atomics.
         unsafe { AtomicU64::from_ptr(self.words.get().cast::<u64>().add(chunk::COMMIT)) }
             .store(state.0.to_le(), Release);
     }

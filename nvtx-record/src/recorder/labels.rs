@@ -1,4 +1,5 @@
-//! Labels: what many events have in common. A chunk defines one once, and events then give its place.
+//! Labels: what many events have in common. A chunk defines one once, and events then give its
+//! place.
 //!
 //! A hash table remembers where the definitions are. It is only a hint: each hit is compared with
 //! the definition itself. So the recorder's memory does not grow with the number of names.
@@ -201,7 +202,8 @@ fn ends(text: &[u8]) -> (u64, u64) {
     }
 }
 
-/// The place of the call's label, which is defined now if need be. `None` if there is no room for that.
+/// The place of the call's label, which is defined now if need be. `None` if there is no room for
+/// that.
 #[inline(always)]
 pub(super) fn find(desk: &Desk, call: &Call<'_>) -> Option<Found> {
     let key = Key::of(call);
@@ -222,8 +224,9 @@ pub(super) fn find(desk: &Desk, call: &Call<'_>) -> Option<Found> {
     }
 }
 
-/// A computed name is new each time, so the commonest kind is written without a loop or a copy. It is
-/// in the global domain, with no category or colour, and `site` is 0 or one whose origin the chunk has.
+/// A computed name is new each time, so the commonest kind is written without a loop or a copy. It
+/// is in the global domain, with no category or colour, and `site` is 0 or one whose origin the
+/// chunk has.
 #[inline(never)]
 fn define_short(desk: &Desk, text: &[u8], site: u32, hash: u64, index: usize) -> Option<Found> {
     let (len, (first, last)) = (text.len(), ends(text));

@@ -11,25 +11,27 @@
 //!
 //! # Why that is safe
 //!
-//! The log is one file, mapped once when the recording begins. Its descriptor is closed at once, and
-//! forked children share the mapping. So an event only ever stores into memory.
+//! The log is one file, mapped once when the recording begins. Its descriptor is closed at once,
+//! and forked children share the mapping. So an event only ever stores into memory.
 //!
 //! **Chunks.** A thread claims a chunk with an atomic operation on the file's header, and has the
-//! kernel back it with disk first, so that a full disk is an error and not a signal (`space`). Nobody
-//! else writes to that chunk. A record becomes part of the log with one store of the chunk's commit
-//! word, so a crash at any moment leaves whole records. A chunk begins by saying whose it is and
-//! which ranges are open, and defines each name that it uses, so it can be read alone (`prologue`).
+//! kernel back it with disk first, so that a full disk is an error and not a signal (`space`).
+//! Nobody else writes to that chunk. A record becomes part of the log with one store of the chunk's
+//! commit word, so a crash at any moment leaves whole records. A chunk begins by saying whose it is
+//! and which ranges are open, and defines each name that it uses, so it can be read alone
+//! (`prologue`).
 //!
 //! **Desks.** A thread keeps its place in a desk. It marks the desk busy, compares the desk's stamp
-//! with the process's, writes, and marks it idle (`record`). Whatever makes desks out of date changes
-//! the process's stamp: a recording that begins or ends, the size limit, and a fork, after which the
-//! kernel has zeroed it (`protocol`). A thread whose stamp differs takes the slow path (`slow`).
+//! with the process's, writes, and marks it idle (`record`). Whatever makes desks out of date
+//! changes the process's stamp: a recording that begins or ends, the size limit, and a fork, after
+//! which the kernel has zeroed it (`protocol`). A thread whose stamp differs takes the slow path
+//! (`slow`).
 //!
-//! **Interruptions.** A call that finds its desk busy is in a signal handler, or follows a jump out of
-//! one. It cannot tell which, and never waits. It fixes the old chunk's length at the last commit, and
-//! goes on at another desk in a new chunk. If the interrupted call resumes, it finds its desk taken,
-//! and writes its event again unless that had been committed (`seat`). Changing chunks takes many
-//! steps, so signals are blocked for that.
+//! **Interruptions.** A call that finds its desk busy is in a signal handler, or follows a jump out
+//! of one. It cannot tell which, and never waits. It fixes the old chunk's length at the last
+//! commit, and goes on at another desk in a new chunk. If the interrupted call resumes, it finds
+//! its desk taken, and writes its event again unless that had been committed (`seat`). Changing
+//! chunks takes many steps, so signals are blocked for that.
 //!
 //! **Threads that end** leave their desks, and a new thread takes those over once the system says
 //! that the owner is gone. There is no destructor, because registering one allocates.

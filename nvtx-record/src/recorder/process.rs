@@ -13,7 +13,8 @@ pub(super) struct Process {
     /// Tells PID namespaces apart, or is 0 if that cannot be done.
     pub(super) namespace: u32,
     pub(super) seats: Seats,
-    /// The number of the recording that this process last joined, and below it its serial number there.
+    /// The number of the recording that this process last joined, and below it its serial number
+    /// there.
     pub(super) membership: AtomicU64,
     /// How many threads hold a large chunk.
     pub(super) large_chunks: AtomicU32,

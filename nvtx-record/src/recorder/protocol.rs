@@ -58,8 +58,8 @@ impl Owner {
     }
 }
 
-/// Makes a ring's or pool's slot the caller's, if `is_free` says that of its state. All that the last
-/// holder wrote then comes before all that the caller will.
+/// Makes a ring's or pool's slot the caller's, if `is_free` says that of its state. All that the
+/// last holder wrote then comes before all that the caller will.
 pub(super) fn take_slot(state: &AtomicU64, holder: u64, is_free: impl FnOnce(u64) -> bool) -> bool {
     let before = state.load(Relaxed);
     is_free(before)

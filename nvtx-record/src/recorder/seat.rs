@@ -109,8 +109,8 @@ fn own_seated_desk() -> Option<&'static SeatedDesk> {
     unsafe { system::thread_pointer().cast::<SeatedDesk>().as_ref() }
 }
 
-/// Runs in a forked child. If a signal handler forked, the child may go on to finish the event that was
-/// interrupted. That must neither reach the parent's chunk nor find the log unmapped.
+/// Runs in a forked child. If a signal handler forked, the child may go on to finish the event that
+/// was interrupted. That must neither reach the parent's chunk nor find the log unmapped.
 pub(super) extern "C" fn disown_interrupted_events() {
     // Another thread may have been ending the recording, and not yet have closed the gates.
     if !super::current::is_recording() {
@@ -120,7 +120,8 @@ pub(super) extern "C" fn disown_interrupted_events() {
     let Some(seat) = own_seated_desk().map(|seated| unsafe { &*seated.seat.get() }) else {
         return;
     };
-    // In a ring, the child may come to claim the same chunk later, so there the parent's is left exposed.
+    // In a ring, the child may come to claim the same chunk later, so there the parent's is left
+    // exposed.
     let is_private_for_good = |log: &super::log::Log, stream: Stream| {
         log.number == stream.recording && log.layout.mode == Mode::Grow
     };
@@ -164,8 +165,8 @@ impl Seat {
     #[inline(never)]
     fn claim(process: &'static Process) -> Option<&'static Self> {
         let thread = nvtx_tool::thread_id();
-        // A child of `vfork` has an id of its own, but its parent thread's thread-local. That seat must
-        // never seem free.
+        // A child of `vfork` has an id of its own, but its parent thread's thread-local. That seat
+        // must never seem free.
         let seat = match os::process_id() == process.id {
             true => process
                 .seats

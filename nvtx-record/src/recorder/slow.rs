@@ -266,8 +266,9 @@ impl Visit<'_> {
         self.let_go_of(stream);
     }
 
-    /// Gives up the chunk, so that a ring or pool in which every chunk is held can move again. Whatever
-    /// is written next then begins a chunk, which tells the reader what was missed. Signals are blocked.
+    /// Gives up the chunk, so that a ring or pool in which every chunk is held can move again.
+    /// Whatever is written next then begins a chunk, which tells the reader what was missed.
+    /// Signals are blocked.
     fn stop_writing(&self) {
         let stream = self.desk.stream.get();
         let chunk = Chunk {

@@ -1,4 +1,5 @@
-//! Gives out chunks, without a lock: from the end of a growing log, or from the slots of a ring or pool.
+//! Gives out chunks, without a lock: from the end of a growing log, or from the slots of a ring or
+//! pool.
 
 use super::log::{Log, Word};
 use super::process::Process;
@@ -39,7 +40,8 @@ impl Chunk {
 
     /// A word of its header. There must be a chunk.
     pub(super) fn word(&self, index: usize) -> Word<'_> {
-        // SAFETY: a chunk is aligned, and begins with its header, whose words are only used as atomics.
+        // SAFETY: a chunk is aligned, and begins with its header, whose words are only used as
+        // atomics.
         Word(unsafe { AtomicU64::from_ptr(self.start.cast::<u64>().add(index)) })
     }
 
@@ -185,7 +187,8 @@ impl Log {
             let cursor = self.word(slots.cursor).add(1) - 1;
             let slot = slots.first + cursor % slots.count;
             let state = self.word_at(self.layout.slot_state(slot));
-            // A chunk that was let go of lately has a quiet thread's newest events, and gets another lap.
+            // A chunk that was let go of lately has a quiet thread's newest events, and gets
+            // another lap.
             let is_old = |state: u64| {
                 state & slot::SEALED != 0
                     && cursor.saturating_sub(state & !slot::SEALED) >= slots.count / 2
@@ -264,9 +267,11 @@ impl Log {
         );
     }
 
-    /// Cuts a growing log's file down to its contents and a little more, for whoever copies it later.
+    /// Cuts a growing log's file down to its contents and a little more, for whoever copies it
+    /// later.
     pub(super) fn trim_file(&self) {
-        // Another process may have wiped the header, and a file that is cut too short would kill this one.
+        // Another process may have wiped the header, and a file that is cut too short would kill
+        // this one.
         let is_intact = self.word(header::BLOCKS).get() >> 32 == self.max_blocks;
         if self.layout.mode == Mode::Grow
             && is_intact

@@ -15,7 +15,8 @@ use core::sync::atomic::{AtomicU32, Ordering, Ordering::*};
 pub struct Attached(NonZeroU32);
 
 impl Attached {
-    /// The tool, if it wants events. If not, this is one load and a branch. The first call runs the search.
+    /// The tool, if it wants events. If not, this is one load and a branch. The first call runs the
+    /// search.
     #[inline(always)]
     pub fn get() -> Option<Self> {
         // On x86 a load with acquire ordering costs nothing more, so one load serves.
@@ -48,8 +49,8 @@ impl Attached {
     /// For a guard that knows it opened a range, and so needs no look at the gate to close it.
     ///
     /// # Safety
-    /// `get` must have given a tool before this call. Use the result only to read slots, and never to register
-    /// anything or to look a handle up: it carries a made-up epoch.
+    /// `get` must have given a tool before this call. Use the result only to read slots, and never
+    /// to register anything or to look a handle up: it carries a made-up epoch.
     #[allow(unsafe_code)]
     #[inline(always)]
     pub const unsafe fn assume() -> Self {

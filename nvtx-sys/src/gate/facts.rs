@@ -6,7 +6,8 @@ use crate::latch::{CLOSED, OPEN};
 use crate::{pairing, presence};
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::*};
 
-/// They are one static with a value that is not zero, so that the first call touches no new page for them.
+/// They are one static with a value that is not zero, so that the first call touches no new page
+/// for them.
 pub(super) struct Facts {
     /// It rises only in a forked child.
     pub(super) epoch: AtomicU32,
@@ -43,7 +44,8 @@ pub(super) fn true_value() -> u32 {
     }
 }
 
-/// Whether events are wanted, for code that a change of the gate calls. It never calls that code back.
+/// Whether events are wanted, for code that a change of the gate calls. It never calls that code
+/// back.
 pub fn wants_events() -> bool {
     Attached::present().is_some() && true_value() > ASK
 }

@@ -10,23 +10,25 @@
 //!
 //! # Who may change it
 //!
-//! The gate holds no fact of its own. Its true value is worked out from the `facts`: whether a tool is present,
-//! whether events are wanted, and the epoch.
+//! The gate holds no fact of its own. Its true value is worked out from the `facts`: whether a tool
+//! is present, whether events are wanted, and the epoch.
 //!
 //! - Whoever changes a fact calls `refresh` afterwards.
-//! - Anyone may store `ASK` at any time. It is the first value, it is how the recorder speaks from inside a signal
-//!   handler, and it is all that `nvtx-record attach` does to the gate from outside the process.
+//! - Anyone may store `ASK` at any time. It is the first value, it is how the recorder speaks from
+//!   inside a signal handler, and it is all that `nvtx-record attach` does to the gate from outside
+//!   the process.
 //! - A forked child replaces an epoch with the next.
 //!
 //! # Why that is safe
 //!
-//! `refresh` stores the true value and then works it out again, until the two agree. So of two changes that race,
-//! the thread that stores last has seen both. `ASK` is never wrong, since it only makes the next call site
-//! refresh. An epoch is stored only after the tool's initialisation has returned, and is loaded with acquire
-//! ordering before any slot is used. A site that reads a stale value sends one event too many or too few, and its
-//! guard closes just what it opened.
+//! `refresh` stores the true value and then works it out again, until the two agree. So of two
+//! changes that race, the thread that stores last has seen both. `ASK` is never wrong, since it
+//! only makes the next call site refresh. An epoch is stored only after the tool's initialisation
+//! has returned, and is loaded with acquire ordering before any slot is used. A site that reads a
+//! stale value sends one event too many or too few, and its guard closes just what it opened.
 //!
-//! Call sites are in `attached`, the facts and their setters in `facts`, and the `tracing` layer's notice in `notice`.
+//! Call sites are in `attached`, the facts and their setters in `facts`, and the `tracing` layer's
+//! notice in `notice`.
 
 mod attached;
 mod facts;

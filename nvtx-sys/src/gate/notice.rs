@@ -17,8 +17,8 @@ pub fn on_change(listener: &'static fn()) {
     let _ = LISTENER.set(listener);
 }
 
-/// Another thread may change the gate meanwhile, and finish telling before we do. So we tell again until nothing
-/// has changed during a telling. Says whether it came to that.
+/// Another thread may change the gate meanwhile, and finish telling before we do. So we tell again
+/// until nothing has changed during a telling. Says whether it came to that.
 pub(super) fn tell_until_settled() -> bool {
     let mut has_told = false;
     for _ in 0..MAX_TELLINGS {

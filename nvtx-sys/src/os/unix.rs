@@ -215,8 +215,8 @@ pub unsafe fn unmap_pages(start: NonNull<u8>, size: usize) {
     unsafe { libc::munmap(start.as_ptr().cast(), size) };
 }
 
-/// Whether `std::thread::current` is harmless here. On a thread that std did not start it allocates,
-/// and on one that std is still setting up it makes that set-up abort.
+/// Whether `std::thread::current` is harmless here. On a thread that std did not start it
+/// allocates, and on one that std is still setting up it makes that set-up abort.
 ///
 /// A Rust program handles stack overflows, and gives each of its threads a signal stack for that
 /// as the last step before the thread's own code. With no such handler there is no telling, but

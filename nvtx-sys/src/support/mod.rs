@@ -1,5 +1,5 @@
-//! Small tools that all of our crates need on the event path, and that know nothing of NVTX. They are here because
-//! this is the one crate that all the others depend on.
+//! Small tools that all of our crates need on the event path, and that know nothing of NVTX. They
+//! are here because this is the one crate that all the others depend on.
 
 pub(crate) mod append_map;
 pub(crate) mod lasting;

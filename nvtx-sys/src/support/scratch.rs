@@ -1,6 +1,7 @@
 //! Room for the length of one call, when the data is too large for the stack.
 //!
-//! Like [`lasting`](crate::support::lasting) memory, it takes no lock and never calls the program's allocator.
+//! Like [`lasting`](crate::support::lasting) memory, it takes no lock and never calls the program's
+//! allocator.
 #![allow(unsafe_code)]
 
 use crate::os;

@@ -56,7 +56,8 @@ pub(crate) fn unobserved<R>(work: impl FnOnce() -> R) -> R {
     result
 }
 
-/// Tells the tool of a problem, even in the middle of another of its methods, but not of one that this causes.
+/// Tells the tool of a problem, even in the middle of another of its methods, but not of one that
+/// this causes.
 fn tell(problem: impl FnOnce(&dyn Tool)) {
     thread_local!(static REPORTING: Cell<bool> = const { Cell::new(false) });
     if let Some(Some(tool)) = TOOL.get()

@@ -50,7 +50,8 @@ impl Submission {
         self.convert(roles.stamp(purpose)?, roles.scope(purpose, self.scope))
     }
 
-    /// Finds when and where the event happened. If that cannot be known it becomes a mark at this moment.
+    /// Finds when and where the event happened. If that cannot be known it becomes a mark at this
+    /// moment.
     #[inline(never)]
     fn place<'a>(
         &mut self,

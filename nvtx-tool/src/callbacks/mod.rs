@@ -1,6 +1,7 @@
 //! The functions that go in a client's slots.
 //!
-//! Each is `unsafe`, as a whole, for one reason: it trusts the client's pointers as far as `decode` does.
+//! Each is `unsafe`, as a whole, for one reason: it trusts the client's pointers as far as `decode`
+//! does.
 #![allow(unsafe_code, unsafe_op_in_unsafe_fn)]
 
 mod counters;

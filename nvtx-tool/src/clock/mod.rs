@@ -1,6 +1,7 @@
 //! The tool's clock, and times on other clocks converted to it.
 //!
-//! `system` has the clocks that we can read ourselves, and `synced` those that a client ties to others.
+//! `system` has the clocks that we can read ourselves, and `synced` those that a client ties to
+//! others.
 
 mod points;
 pub(crate) mod synced;
@@ -67,8 +68,8 @@ impl Line {
     }
 }
 
-/// Converts the times of one event or batch. It reads each of the system's clocks once, so that the distances
-/// between those times stay exact.
+/// Converts the times of one event or batch. It reads each of the system's clocks once, so that the
+/// distances between those times stay exact.
 pub(crate) struct Converter {
     domain: DomainId,
     /// The clock that was read last, and its line to ours.
@@ -80,8 +81,8 @@ impl Converter {
         Self { domain, last: None }
     }
 
-    /// A time on a predefined or registered clock, or on none that was named. If it cannot be converted,
-    /// the reason is counted.
+    /// A time on a predefined or registered clock, or on none that was named. If it cannot be
+    /// converted, the reason is counted.
     pub(crate) fn convert(&mut self, clock: Option<u64>, time: i64) -> Option<u64> {
         let converted = match clock {
             Some(os::CLOCK) => Ok(from_ticks(time)),

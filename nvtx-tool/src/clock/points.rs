@@ -1,8 +1,9 @@
 //! The latest sync points between two clocks, which any thread may add to or read with no lock.
 //!
-//! A slot's version is even while the slot is whole, and 0 until it is first used. A writer makes it odd with a
-//! compare-exchange, so it is the only one, stores the point, and makes it the next even number. A reader takes a
-//! point only if it saw one even version before and after. Nobody waits: a busy slot is passed over.
+//! A slot's version is even while the slot is whole, and 0 until it is first used. A writer makes
+//! it odd with a compare-exchange, so it is the only one, stores the point, and makes it the next
+//! even number. A reader takes a point only if it saw one even version before and after. Nobody
+//! waits: a busy slot is passed over.
 
 use super::Line;
 use nvtx_sys::__private::lasting;
@@ -108,8 +109,8 @@ impl Points {
     }
 }
 
-/// The line that holds at a time: between the points around it, or beyond the last two. `nominal` is the slope
-/// by the clocks' stated rates, which serves where the points give none.
+/// The line that holds at a time: between the points around it, or beyond the last two. `nominal`
+/// is the slope by the clocks' stated rates, which serves where the points give none.
 pub(super) fn line_at(
     points: impl Iterator<Item = Point>,
     time: i64,

@@ -1,7 +1,7 @@
 //! The clocks that a client registers, and the ties between clocks that it gives.
 //!
-//! A time is converted by following ties until they reach a clock that we can read. Only what the client has said
-//! by the time of the call can be used.
+//! A time is converted by following ties until they reach a clock that we can read. Only what the
+//! client has said by the time of the call can be used.
 #![allow(unsafe_code)]
 
 use super::points::{self, Point, Points};
@@ -17,7 +17,8 @@ const OURS: u64 = NVTX_TIMESTAMP_TYPE_TOOL_PROVIDED;
 /// How many ties a time may be led through, and how many are followed from one clock.
 const MAX_HOPS: usize = 4;
 const MAX_NEIGHBOURS: usize = 8;
-/// The least nanoseconds between two readings of a timer source. Nearer ones would give a poor rate.
+/// The least nanoseconds between two readings of a timer source. Nearer ones would give a poor
+/// rate.
 const SOURCE_INTERVAL: u64 = 2_000_000;
 
 static CLOCKS: Table<nvtxTimeDomainAttr_t> = Table::new();
@@ -62,7 +63,8 @@ pub(super) fn is_known(domain: DomainId, clock: u64) -> bool {
         || NEIGHBOURS.get(domain, clock).is_some()
 }
 
-/// Adds moments at which the two clocks read these times. Of a very long table, evenly spread ones are kept.
+/// Adds moments at which the two clocks read these times. Of a very long table, evenly spread ones
+/// are kept.
 pub(crate) fn add_points(domain: DomainId, clocks: [u64; 2], table: &[nvtxSyncPoint_t]) {
     let spread = table
         .iter()
@@ -107,7 +109,8 @@ fn add(domain: DomainId, [from, to]: [u64; 2], point: Point) -> Option<()> {
     introduce(domain, from, to).and(introduce(domain, to, from))
 }
 
-/// If the list is full, a predefined clock takes the last place, since that is the likeliest to lead to ours.
+/// If the list is full, a predefined clock takes the last place, since that is the likeliest to
+/// lead to ours.
 fn introduce(domain: DomainId, clock: u64, neighbour: u64) -> Option<()> {
     let (places, entry) = (
         NEIGHBOURS.get_or_insert(domain, clock, Default::default())?,
@@ -156,7 +159,8 @@ impl Source {
                 .compare_exchange(last, time, Relaxed, Relaxed)
                 .is_ok()
         {
-            // SAFETY: the contract of `add_source`. We are called only as the client names this clock.
+            // SAFETY: the contract of `add_source`. We are called only as the client names this
+            // clock.
             let line = system::beside_ours(|| unsafe {
                 match self.provider {
                     Provider::Plain(read) => read(),
@@ -230,7 +234,8 @@ impl Search<'_> {
                     .ok_or(why)
             });
         };
-        // A registered clock may be another machine's, so its own ties count for more than its type.
+        // A registered clock may be another machine's, so its own ties count for more than its
+        // type.
         if let Some(converted) = self.by_ties(clock, time) {
             return Ok(converted);
         }
@@ -255,8 +260,8 @@ impl Search<'_> {
             .ok_or(Unsupported::DistantTime)
     }
 
-    /// A stated rate may mean that the client counts in another unit than its type does, or only that the
-    /// clock is coarse. The right reading is the one nearer to now.
+    /// A stated rate may mean that the client counts in another unit than its type does, or only
+    /// that the clock is coarse. The right reading is the one nearer to now.
     fn by_reading(
         &mut self,
         kind: u64,

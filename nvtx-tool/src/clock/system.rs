@@ -9,14 +9,15 @@ use std::sync::OnceLock;
 use std::time::SystemTime;
 
 const SECOND: i64 = 1_000_000_000;
-/// The seconds from each clock's epoch to 1970, with the 27 leap seconds since then if it counts them.
+/// The seconds from each clock's epoch to 1970, with the 27 leap seconds since then if it counts
+/// them.
 const UTC_LEAD: i64 = 27;
 const TAI_LEAD: i64 = UTC_LEAD + 378_691_210;
 const GPS_LEAD: i64 = UTC_LEAD - 315_964_809;
 const FILETIME_LEAD: i64 = 11_644_473_600;
 
-/// How a clock of this `NVTX_TIMESTAMP_TYPE_*` maps to ours. `sample` is one of its times, which settles
-/// what C++ libraries disagree on.
+/// How a clock of this `NVTX_TIMESTAMP_TYPE_*` maps to ours. `sample` is one of its times, which
+/// settles what C++ libraries disagree on.
 pub(super) fn line(kind: u64, sample: i64) -> Result<Line, Unsupported> {
     const OURS: Line = Line {
         from: 0,
@@ -93,7 +94,8 @@ fn nearest(time: i64, [first, second]: [Line; 2]) -> Line {
     }
 }
 
-/// Wall time that was `lead` seconds in 1970. The line begins at a whole second, which any rate can count.
+/// Wall time that was `lead` seconds in 1970. The line begins at a whole second, which any rate can
+/// count.
 fn wall(lead: i64, ticks_per_second: i64) -> Line {
     let read = || {
         SystemTime::UNIX_EPOCH
@@ -112,7 +114,8 @@ fn wall(lead: i64, ticks_per_second: i64) -> Line {
     }
 }
 
-/// Reads another clock between two readings of ours, and again if the thread was held up in between.
+/// Reads another clock between two readings of ours, and again if the thread was held up in
+/// between.
 pub(super) fn beside_ours(mut read: impl FnMut() -> i64) -> Line {
     const QUICK: u64 = 2_000;
     let mut attempt = || {

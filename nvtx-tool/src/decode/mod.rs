@@ -1,7 +1,7 @@
 //! Reads what a client's pointers point to.
 //!
-//! Null pointers, sizes, handles and text are all checked. What cannot be is that a pointer which is
-//! not null is valid for the length claimed: that is the contract of every `unsafe fn` here.
+//! Null pointers, sizes, handles and text are all checked. What cannot be is that a pointer which
+//! is not null is valid for the length claimed: that is the contract of every `unsafe fn` here.
 #![allow(unsafe_code)]
 
 pub(crate) mod counter;

@@ -91,7 +91,8 @@ impl<'a> Payloads<'a> {
         })
     }
 
-    /// Visits the payloads that `wanted` picks by their schema's id and type, which is `None` if it is unknown.
+    /// Visits the payloads that `wanted` picks by their schema's id and type, which is `None` if it
+    /// is unknown.
     #[inline(always)]
     fn for_each(
         &self,
@@ -243,7 +244,8 @@ unsafe fn bytes_of<'a>(data: &nvtxPayloadData_t, kind: Option<Type>) -> Option<&
     }
 }
 
-/// Whether the bytes are exactly the value of a schema's one entry: a number of this size, or else a string.
+/// Whether the bytes are exactly the value of a schema's one entry: a number of this size, or else
+/// a string.
 #[inline(always)]
 fn is_whole(size: Option<usize>, bytes: &[u8]) -> bool {
     size.map_or_else(|| bytes.last() == Some(&0), |size| bytes.len() == size)

@@ -1,6 +1,7 @@
 //! Walks one payload by its schema. Every read is checked against the payload's size.
 //!
-//! An entry that cannot be read is passed over, and the reader goes on with each later one whose place it knows.
+//! An entry that cannot be read is passed over, and the reader goes on with each later one whose
+//! place it knows.
 
 use super::array;
 use super::memory::{Memory, from_address};
@@ -14,7 +15,8 @@ use nvtx_sys::__private::scratch::with_values;
 use nvtx_sys::*;
 use std::cell::Cell;
 
-/// How many values a payload may yield beyond what its bytes could hold. Overlapping entries would multiply without it.
+/// How many values a payload may yield beyond what its bytes could hold. Overlapping entries would
+/// multiply without it.
 const SPARE_VALUES: usize = 1 << 16;
 
 /// Made only by `Payloads`, whose contract covers the pointers that this follows.
@@ -81,7 +83,8 @@ impl<'a> Reader<'a> {
         self.or_gap(size, "", visitor)
     }
 
-    /// Counts what could not be read, once for the payload. A gap that we have no name for is the client's mistake.
+    /// Counts what could not be read, once for the payload. A gap that we have no name for is the
+    /// client's mistake.
     pub(super) fn report(&self) {
         let met = self.unsupported.get();
         Unsupported::ALL
@@ -117,8 +120,8 @@ impl<'a> Reader<'a> {
             .or_else(|| (self.meet(Unsupported::ValueCount), None).1)
     }
 
-    /// A type may have been registered after the schema that names it. Only a complete one counts then, so no
-    /// schema can come to hold itself.
+    /// A type may have been registered after the schema that names it. Only a complete one counts
+    /// then, so no schema can come to hold itself.
     fn kind_of(&self, entry: &Entry) -> Option<Type> {
         let fits =
             |schema: &Schema| schema.is_complete && self.depth.get() + schema.nesting < MAX_NESTING;
@@ -172,7 +175,8 @@ impl<'a> Reader<'a> {
         schema.size.or_else(|| padded(end?))
     }
 
-    /// Reads an entry for the visitor if that wants it, and otherwise only as far as its size needs.
+    /// Reads an entry for the visitor if that wants it, and otherwise only as far as its size
+    /// needs.
     fn offer(
         &self,
         entry: &'static Entry,
@@ -263,7 +267,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// How many elements or units an entry has. The inner `None` is for one value, or as many as precede a zero.
+    /// How many elements or units an entry has. The inner `None` is for one value, or as many as
+    /// precede a zero.
     fn len_of(
         &self,
         Member { entry, source, .. }: Member<'a>,
@@ -306,8 +311,8 @@ impl<'a> Reader<'a> {
         }
     }
 
-    /// Follows an offset, or an address. The latter must lead into the event's own memory, unless the client
-    /// asked for a copy and so vouches for it. Any other stays an address.
+    /// Follows an offset, or an address. The latter must lead into the event's own memory, unless
+    /// the client asked for a copy and so vouches for it. Any other stays an address.
     #[inline(never)]
     fn elsewhere(&self, member: Member<'a>, visitor: &mut dyn Visitor<'a>) -> Option<()> {
         let (word, after) = member.bytes.split_first_chunk()?;

@@ -1,11 +1,13 @@
-//! The entries of a payload that say something of its event, such as its name, its times or its scope.
+//! The entries of a payload that say something of its event, such as its name, its times or its
+//! scope.
 
 use super::types::{Entry, Type};
 use super::visitor::{Item, Visitor};
 use crate::scope::Scope;
 use nvtx_sys::*;
 
-/// The bits of an entry's flags that make it a message or a timestamp, and those that give its purpose.
+/// The bits of an entry's flags that make it a message or a timestamp, and those that give its
+/// purpose.
 const CONTENT: u64 = 3 << 10;
 const PURPOSE: u64 = 7 << 12;
 
@@ -93,7 +95,8 @@ struct Scopes {
     by_semantics: Option<Scope>,
 }
 
-/// An event's name, colour and category, as far as its payloads give them. A later entry overrides an earlier one.
+/// An event's name, colour and category, as far as its payloads give them. A later entry overrides
+/// an earlier one.
 #[derive(Clone, Copy, Default)]
 pub struct Attributes<'a> {
     /// Text or a registered string.

@@ -218,7 +218,8 @@ fn lay_out(
     })
 }
 
-/// Gives each entry its offset as far as that is the same in all payloads, and then where the last one ends.
+/// Gives each entry its offset as far as that is the same in all payloads, and then where the last
+/// one ends.
 fn fix_offsets(entries: &mut [Entry], pack: usize) -> Option<usize> {
     let (mut cursor, mut end) = (Some(0), Some(0));
     for entry in entries {
@@ -232,7 +233,8 @@ fn fix_offsets(entries: &mut [Entry], pack: usize) -> Option<usize> {
     end
 }
 
-/// Gives a slot to each entry with no fixed offset that a later one depends on, and says how many those are.
+/// Gives a slot to each entry with no fixed offset that a later one depends on, and says how many
+/// those are.
 fn number_sources(entries: &mut [Entry]) -> usize {
     let mut count = 0;
     for index in 0..entries.len() {

@@ -31,7 +31,8 @@ pub(crate) struct Measure {
 }
 
 impl Measure {
-    /// The number in its unit, or `None` if it is that already. `largest` is that of an integer's type.
+    /// The number in its unit, or `None` if it is that already. `largest` is that of an integer's
+    /// type.
     pub(crate) fn scaled(&self, number: f64, largest: Option<f64>) -> Option<f64> {
         let normalized = largest
             .filter(|_| self.is_normalized)

@@ -44,7 +44,8 @@ pub(crate) enum Layout {
 
 pub(crate) struct Schema {
     pub(super) layout: Layout,
-    /// What sort of event it describes: one of `NVTX_PAYLOAD_SCHEMA_FLAG_*` from `COUNTER_GROUP` on, or 0.
+    /// What sort of event it describes: one of `NVTX_PAYLOAD_SCHEMA_FLAG_*` from `COUNTER_GROUP`
+    /// on, or 0.
     pub(crate) event_kind: u64,
     /// For a counter group, what it is as a counter.
     pub(crate) counter: Option<Counter>,
@@ -55,7 +56,8 @@ pub(crate) struct Schema {
     pub(super) has_roles: bool,
     /// Whether the type of each entry, however deep, was known when it was registered.
     pub(super) is_complete: bool,
-    /// Its one entry, if that is an ordinary number or string at its start. Rust sends each field of a span so.
+    /// Its one entry, if that is an ordinary number or string at its start. Rust sends each field
+    /// of a span so.
     pub(super) only: Option<&'static Entry>,
     /// `None` if it varies, or is not known.
     pub(super) size: Option<usize>,
@@ -82,7 +84,8 @@ pub struct Entry {
     pub(super) source_slot: Option<usize>,
 }
 
-/// Where an entry's value is. In each case but the first, the entry itself has the size of a pointer.
+/// Where an entry's value is. In each case but the first, the entry itself has the size of a
+/// pointer.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Storage {
     Embedded,

@@ -1,8 +1,9 @@
 //! Ties a GPU's clock to the CPU's, from every event that was seen to complete.
 //!
-//! The GPU stamped an event after its record and its last "not ready", and before its first "ready".
-//! Over some seconds, CPU time is a straight line in GPU time, and that line must pass through the
-//! window of each event. One window may be milliseconds wide, but together they leave little room.
+//! The GPU stamped an event after its record and its last "not ready", and before its first
+//! "ready". Over some seconds, CPU time is a straight line in GPU time, and that line must pass
+//! through the window of each event. One window may be milliseconds wide, but together they leave
+//! little room.
 //!
 //! A line is an offset and a drift, so the lines that fit are a convex polygon in that plane, and
 //! each side of a window cuts a piece off it. All times here are nanoseconds.
@@ -286,7 +287,8 @@ impl Evidence {
 mod tests {
     use super::{Clock, Window};
 
-    /// Shows the clock events at uneven gaps, as a poll every 3 ms sees them. Gives the last GPU time.
+    /// Shows the clock events at uneven gaps, as a poll every 3 ms sees them. Gives the last GPU
+    /// time.
     fn watch(clock: &mut Clock, mut gpu: f64, events: u32, cpu_time: impl Fn(f64) -> f64) -> f64 {
         for event in 0..events {
             gpu += 10e6 + f64::from(event.wrapping_mul(2_654_435_761) % 20_000_000);

@@ -1,7 +1,7 @@
 //! The thread that waits for the GPU, so that no other has to.
 //!
-//! It polls the events of the open and closed ranges, and never touches the program's streams, which
-//! may be gone by then. With nothing pending it lets go of all that it holds, and sleeps.
+//! It polls the events of the open and closed ranges, and never touches the program's streams,
+//! which may be gone by then. With nothing pending it lets go of all that it holds, and sleeps.
 
 use super::driver::{self, Context, Driver};
 use super::pace::{self, Expectation, Pace, now};

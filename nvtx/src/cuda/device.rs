@@ -62,7 +62,8 @@ impl<'s> Action for Device<'s> {
     }
 }
 
-/// The GPU's half of a range, from its recorded start until it is dropped. The stream must outlive it.
+/// The GPU's half of a range, from its recorded start until it is dropped. The stream must outlive
+/// it.
 pub(super) struct Timing {
     shared: &'static Shared,
     stream: RawStream,

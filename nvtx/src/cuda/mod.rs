@@ -63,8 +63,9 @@ pub const MAX_ROWS: usize = 1024;
 
 /// Opens a [launch range](crate::cuda) until the returned guard is dropped.
 ///
-/// It takes a stream, then what [`range!`](crate::range!) takes. With no tool, none of that is evaluated.
-/// It is a push/pop range, so drop such guards in reverse order and hold none across an `.await`.
+/// It takes a stream, then what [`range!`](crate::range!) takes. With no tool, none of that is
+/// evaluated. It is a push/pop range, so drop such guards in reverse order and hold none across an
+/// `.await`.
 #[macro_export]
 macro_rules! launch_range {
     ($stream:expr, $($event:tt)*) => {
@@ -77,8 +78,9 @@ macro_rules! launch_range {
 
 /// Opens a [device range](crate::cuda) until the returned guard is dropped.
 ///
-/// It takes a stream, then what [`range!`](crate::range!) takes. With no tool, none of that is evaluated.
-/// It is a push/pop range, so drop such guards in reverse order and hold none across an `.await`.
+/// It takes a stream, then what [`range!`](crate::range!) takes. With no tool, none of that is
+/// evaluated. It is a push/pop range, so drop such guards in reverse order and hold none across an
+/// `.await`.
 #[macro_export]
 macro_rules! device_range {
     ($stream:expr, $($event:tt)*) => {

@@ -102,7 +102,8 @@ impl Pace {
 
     fn until_next_look(&self, expectation: Expectation) -> Option<f64> {
         let (window, step, reserve) = match expectation {
-            // On a queue that is never idle this always fails, so it must leave credit for predictions.
+            // On a queue that is never idle this always fails, so it must leave credit for
+            // predictions.
             Expectation::JustRecorded(from) => (
                 Window {
                     from,

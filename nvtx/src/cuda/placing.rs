@@ -187,7 +187,8 @@ fn least_gap() -> f64 {
     2e9 / os::ticks_per_second() as f64
 }
 
-/// The stamp with what other events say about its time. Its own window counts for more than they do.
+/// The stamp with what other events say about its time. Its own window counts for more than they
+/// do.
 fn refined(stamp: Stamp, clock: &Clock) -> Stamp {
     let narrower = clock
         .window(stamp.gpu)
@@ -198,7 +199,8 @@ fn refined(stamp: Stamp, clock: &Clock) -> Stamp {
     }
 }
 
-/// Moves a range until both ends are in their windows. Its length changes only if no move does that.
+/// Moves a range until both ends are in their windows. Its length changes only if no move does
+/// that.
 fn fit(event: OwnedEvent, [first, last]: [Stamp; 2], [start, end]: [f64; 2]) -> Placed {
     let length = end - start;
     let keeping_length = last.window.shifted(-length);

@@ -38,7 +38,8 @@ pub(super) struct State {
     pub(super) sequence: u64,
     /// The collector is done with all that is numbered below this.
     pub(super) settled: u64,
-    /// For each flush in progress, by its number, when it wants ranges placed however doubtful they are.
+    /// For each flush in progress, by its number, when it wants ranges placed however doubtful they
+    /// are.
     flushes: HashMap<u64, f64>,
     /// Whether the collector is to take a turn at once.
     pub(super) is_called: bool,
@@ -90,7 +91,8 @@ pub(super) enum Role {
 }
 
 impl Shared {
-    /// `None` without a driver, at exit, and in a forked child, where neither CUDA nor our lock is usable.
+    /// `None` without a driver, at exit, and in a forked child, where neither CUDA nor our lock is
+    /// usable.
     pub(super) fn get(tool: Attached) -> Option<&'static Self> {
         let make = || {
             let (state, work, progress) = Default::default();
@@ -168,7 +170,8 @@ impl State {
         self.sequence - 1
     }
 
-    /// Our recorder does not end a recording while any are left. Says whether one is waiting for them.
+    /// Our recorder does not end a recording while any are left. Says whether one is waiting for
+    /// them.
     pub(super) fn change_closed(&mut self, change: i64) -> bool {
         self.closed = self.closed.saturating_add_signed(change);
         offer::recorder().is_some_and(|recorder| (recorder.set_pending)(self.closed))

@@ -41,18 +41,19 @@ pub(super) struct RawStream {
 }
 
 impl Stream<'_> {
-    /// Borrows a `CUstream` or `cudaStream_t` of the given `CUcontext`. The default streams' handles
-    /// are fine: 1 is the legacy stream, and 2 the calling thread's own.
+    /// Borrows a `CUstream` or `cudaStream_t` of the given `CUcontext`. The default streams'
+    /// handles are fine: 1 is the legacy stream, and 2 the calling thread's own.
     ///
-    /// Null always means the legacy stream here. Code that was built with `--default-stream per-thread`
-    /// or `CUDA_API_PER_THREAD_DEFAULT_STREAM` means the thread's own by it, so pass 2
-    /// (`CU_STREAM_PER_THREAD`) for such code's null. Otherwise the events go to the legacy stream,
-    /// where they make all blocking streams wait for one another.
+    /// Null always means the legacy stream here. Code that was built with
+    /// `--default-stream per-thread` or `CUDA_API_PER_THREAD_DEFAULT_STREAM` means the thread's own
+    /// by it, so pass 2 (`CU_STREAM_PER_THREAD`) for such code's null. Otherwise the events go to
+    /// the legacy stream, where they make all blocking streams wait for one another.
     ///
     /// # Safety
     /// The stream must belong to the context, and live as long as this value and the guards made
     /// from it. If a device range was opened, the context must live until
-    /// [`flush`](super::flush) has returned `Ok` after the last one closed, or to the process's end.
+    /// [`flush`](super::flush) has returned `Ok` after the last one closed, or to the process's
+    /// end.
     #[inline(always)]
     pub unsafe fn from_raw(stream: *mut c_void, context: *mut c_void) -> Self {
         let raw = RawStream {
@@ -76,7 +77,8 @@ impl core::fmt::Debug for Stream<'_> {
 /// Names a CUDA object in the profiler: a [`Stream`], and with the `cudarc` feature its streams,
 /// events and contexts. [`Object`] names any raw handle, but labels no row.
 pub trait SetName {
-    /// A stream's name also labels the row of its device ranges, and a context's is also its device's.
+    /// A stream's name also labels the row of its device ranges, and a context's is also its
+    /// device's.
     fn set_nvtx_name<'a>(&self, name: impl Into<Name<'a>>);
 }
 

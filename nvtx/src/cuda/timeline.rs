@@ -7,7 +7,8 @@ use super::driver::{Driver, GpuEvent, Handle, Result};
 use super::pace::{self, Expectation, now};
 use std::collections::VecDeque;
 
-/// `cuEventElapsedTime` is an `f32` that coarsens with distance, so the reference moves up this often.
+/// `cuEventElapsedTime` is an `f32` that coarsens with distance, so the reference moves up this
+/// often.
 const REFERENCE_LIFE: f64 = 1e9;
 const PROBE_EVERY: f64 = 20e6;
 /// Probes wait behind the program's work on a shared queue, so several may be on their way.

@@ -16,7 +16,8 @@ use std::sync::Arc;
 impl<'a> From<&'a CudaStream> for Stream<'a> {
     #[inline(always)]
     fn from(stream: &'a CudaStream) -> Self {
-        // SAFETY: the borrow keeps the stream alive, and the collector takes a share of the context.
+        // SAFETY: the borrow keeps the stream alive, and the collector takes a share of the
+        // context.
         let mut raw =
             unsafe { Self::from_raw(stream.cu_stream().cast(), stream.context().cu_ctx().cast()) };
         raw.owner = Some(stream.context());

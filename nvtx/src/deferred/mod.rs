@@ -108,7 +108,8 @@ impl Track {
         send(None, Some(self), event, start, Some(end));
     }
 
-    /// The same for a range that the tool has seen open, which must arrive even if events are off by now.
+    /// The same for a range that the tool has seen open, which must arrive even if events are off
+    /// by now.
     #[cfg(feature = "cuda")]
     pub(crate) fn finish_range<P: IntoPayload>(
         &'static self,

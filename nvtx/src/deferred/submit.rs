@@ -35,7 +35,8 @@ thread_local! {
     static SUBMITTING: core::cell::Cell<bool> = const { core::cell::Cell::new(false) };
 }
 
-/// Submitting may allocate, so an event from the allocator meanwhile is dropped, or there would be no end.
+/// Submitting may allocate, so an event from the allocator meanwhile is dropped, or there would be
+/// no end.
 #[inline(always)]
 fn unless_submitting(work: impl FnOnce()) {
     if !SUBMITTING.replace(true) {

@@ -10,8 +10,9 @@ use nvtx_sys::nvtxEventAttributes_t;
 
 /// A value that joins the events which carry it, such as a request's id. 0 joins nothing.
 ///
-/// Our recorder draws arrows from each such event to the next, across threads and processes. It can be
-/// an event's payload, where it is called `correlation`, or a field of a [`Payload`](trait@crate::Payload).
+/// Our recorder draws arrows from each such event to the next, across threads and processes. It can
+/// be an event's payload, where it is called `correlation`, or a field of a
+/// [`Payload`](trait@crate::Payload).
 ///
 /// ```
 /// let id: nvtx::Correlation = nvtx::Correlation(7);

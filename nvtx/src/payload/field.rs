@@ -81,7 +81,8 @@ impl Shape {
 
 /// Receives a struct's values in the order of its schema.
 pub trait Visitor {
-    /// Announces a field. The elements of a number or array follow through `element`, or else one `text`.
+    /// Announces a field. The elements of a number or array follow through `element`, or else one
+    /// `text`.
     fn field(&mut self, shape: Shape);
     /// Takes the bytes of a number, or of one element of an array.
     fn element(&mut self, bytes: &[u8]);

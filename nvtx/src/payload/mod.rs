@@ -56,8 +56,9 @@ impl<T: Payload> Payload for &T {
     }
 }
 
-/// What `payload:` takes: an integer of up to 64 bits, a float, a `bool`, a [`Correlation`](crate::Correlation), a reference to a
-/// [`Payload`](trait@Payload) struct, or `()` for none. It is sealed.
+/// What `payload:` takes: an integer of up to 64 bits, a float, a `bool`, a
+/// [`Correlation`](crate::Correlation), a reference to a [`Payload`](trait@Payload) struct, or `()`
+/// for none. It is sealed.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be an event's payload",
     note = "pass a number, or a reference to a struct with `#[derive(nvtx::Payload)]`"

@@ -34,7 +34,8 @@ macro_rules! scalars {
         impl Attach for Scalar {
             #[inline(always)]
             fn attach<R>(self, _: Target, attributes: &mut nvtxEventAttributes_t, send: impl FnOnce(&mut nvtxEventAttributes_t) -> R) -> R {
-                // With each of its bytes stored here, the optimiser need not clear the payload first.
+                // With each of its bytes stored here, the optimiser need not clear the payload
+                // first.
                 attributes.reserved0 = 0;
                 match self {
                     $(Self::$variant(value) => {

@@ -10,10 +10,11 @@
 //!
 //! # Why that is safe
 //!
-//! One compare-exchange wins, so the tool is asked once. The worker stores the value before it releases the stamp,
-//! and a reader acquires the stamp before it loads the value. A thread that finds the stamp busy waits, but never
-//! for itself, as when the tool calls back, and never for long. It then gets `None`, and sends its event without the
-//! handle. A forked child never waits for a thread that it does not have, because the stamp is of an earlier epoch.
+//! One compare-exchange wins, so the tool is asked once. The worker stores the value before it
+//! releases the stamp, and a reader acquires the stamp before it loads the value. A thread that
+//! finds the stamp busy waits, but never for itself, as when the tool calls back, and never for
+//! long. It then gets `None`, and sends its event without the handle. A forked child never waits
+//! for a thread that it does not have, because the stamp is of an earlier epoch.
 //!
 //! The file takes all that it needs from `sync`, so that loom can check it as it stands.
 

@@ -11,7 +11,8 @@ use crate::payload::Attach;
 use core::fmt::Arguments;
 use nvtx_sys::__private::Attached;
 
-/// A literal is registered, once for each domain. A computed name never is: tools keep those for ever.
+/// A literal is registered, once for each domain. A computed name never is: tools keep those for
+/// ever.
 #[inline(always)]
 pub fn send_formatted<A: Action, K: Keys>(
     action: A,
@@ -55,14 +56,15 @@ pub fn function_name<F>(_probe: F) -> &'static str {
     )
 }
 
-/// What an `#[annotate] async fn` that begins with no tool keeps, for a tool that comes while it runs.
+/// What an `#[annotate] async fn` that begins with no tool keeps, for a tool that comes while it
+/// runs.
 #[inline(always)]
 pub fn keep_for_later(keys: impl Keys, site: &'static NameSite, name: &'static str) -> OwnedEvent {
     OwnedEvent::for_later(keys.event(Name::registered(site, name)), name)
 }
 
-/// With a few small keys, the site itself hands the event over once all is registered. There the keys are mostly
-/// constants, which saves a third of the instructions.
+/// With a few small keys, the site itself hands the event over once all is registered. There the
+/// keys are mostly constants, which saves a third of the instructions.
 #[inline(always)]
 fn send_literal<A: Action, K: Keys>(
     action: A,

@@ -14,7 +14,8 @@ pub trait Keys: Copy {
     type Payload: IntoPayload;
     /// The event with this name and these keys.
     fn event(self, name: Name<'_>) -> Event<'_, Self::Payload>;
-    /// A copy that is made key by key, so that only the branch which needs them in memory puts them there.
+    /// A copy that is made key by key, so that only the branch which needs them in memory puts them
+    /// there.
     fn copied(self) -> Self;
 }
 

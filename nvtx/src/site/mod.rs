@@ -1,4 +1,5 @@
-//! What a macro calls once it has found the gate open. Each use of a macro is a *site*, and has a static of its own.
+//! What a macro calls once it has found the gate open. Each use of a macro is a *site*, and has a
+//! static of its own.
 //!
 //! | The site | Its static | Goes on in |
 //! |---|---|---|

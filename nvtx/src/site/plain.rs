@@ -2,17 +2,18 @@
 //!
 //! # States
 //!
-//! The site keeps the attributes that the tool is handed. Only the name's handle in them ever changes.
+//! The site keeps the attributes that the tool is handed. Only the name's handle in them ever
+//! changes.
 //!
 //! | `ready` holds | The attributes | An event |
 //! |---|---|---|
 //! | 0, or an earlier epoch | may be written, by the one thread that `handle` lets register | takes `send_slowly` |
 //! | the gate's epoch | are whole, and nobody writes them | hands them over as they are |
 //!
-//! The thread that registers the name stores the handle and then sets `ready`, with release ordering. A reader
-//! loads `ready` with acquire ordering, so it sees the handle. The epoch rises only in a forked child, which has no
-//! other thread that could still be reading. If the tool gives no handle, `ready` is never set and each event
-//! goes as text.
+//! The thread that registers the name stores the handle and then sets `ready`, with release
+//! ordering. A reader loads `ready` with acquire ordering, so it sees the handle. The epoch rises
+//! only in a forked child, which has no other thread that could still be reading. If the tool gives
+//! no handle, `ready` is never set and each event goes as text.
 #![allow(unsafe_code)]
 
 use crate::call::{Call, attributes};
@@ -91,12 +92,14 @@ impl PlainSite {
         }
     }
 
-    /// Runs `register` unless that has happened in this epoch, and makes the site ready with its handle.
+    /// Runs `register` unless that has happened in this epoch, and makes the site ready with its
+    /// handle.
     pub(super) fn prepare(&self, tool: Attached, register: impl FnOnce() -> nvtxStringHandle_t) {
         self.handle.get(tool, || {
             let handle = register();
             if !handle.is_null() {
-                // SAFETY: this thread alone is registering, and `ready` does not hold this epoch yet.
+                // SAFETY: this thread alone is registering, and `ready` does not hold this epoch
+                // yet.
                 unsafe { (*self.attributes.get()).message.registered = handle };
                 self.ready.set(tool);
             }
@@ -109,7 +112,8 @@ impl PlainSite {
         self.handle.current(tool).is_some()
     }
 
-    /// The tool, if it wants events and the site is ready. Only then may [`Self::attributes`] be read.
+    /// The tool, if it wants events and the site is ready. Only then may [`Self::attributes`] be
+    /// read.
     #[inline(always)]
     pub(super) fn ready_tool(&self) -> Option<Attached> {
         self.ready.check(Attached::peek()?)

@@ -55,7 +55,8 @@ impl ReadyPush {
         guard
     }
 
-    /// The same, but `keep` is given the guard just before the push, and must not drop it. Says whether it pushed.
+    /// The same, but `keep` is given the guard just before the push, and must not drop it. Says
+    /// whether it pushed.
     #[inline(always)]
     pub fn push_then(&self, domain: &'static Domain, keep: impl FnOnce(ScopeGuard)) -> bool {
         let Some(push) = self.tool_for(domain).and_then(Push::in_domain) else {

@@ -1,4 +1,5 @@
-//! Model-checks initialisation, registration and the recorder: the product's own files, on loom's atomics.
+//! Model-checks initialisation, registration and the recorder: the product's own files, on loom's
+//! atomics.
 #![cfg(all(test, target_os = "linux", target_arch = "x86_64"))]
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 

@@ -46,7 +46,8 @@ fn the_threads_of_a_forked_child_agree_on_one_new_process_and_no_old_desk_is_cur
     }
 }
 
-/// Both threads find that thread 1 has ended. One of them gets its seat, with all that it wrote there.
+/// Both threads find that thread 1 has ended. One of them gets its seat, with all that it wrote
+/// there.
 #[test]
 fn an_ended_threads_seat_goes_to_one_new_thread() {
     loom::model(|| {

@@ -88,7 +88,8 @@ fn each_wall_clock_has_its_epoch_and_unit() {
         10 * MS,
         || wall() / 100,
     );
-    // 1601, 1958 and 6 January 1980 lie 134,774, 4,383 and -3,657 days before 1970. TAI is 37 s ahead, and GPS 18.
+    // 1601, 1958 and 6 January 1980 lie 134,774, 4,383 and -3,657 days before 1970. TAI is 37 s
+    // ahead, and GPS 18.
     let days = |count: i64| count * 86_400 * SECOND;
     let file_time = || wall() / 100 + 134_774 * 86_400 * 10 * MS;
     assert_follows(|| NVTX_TIMESTAMP_TYPE_WIN_GSTAFT, 10 * MS, file_time);

@@ -1,5 +1,5 @@
-//! All that the payload, counter and semantics headers let a client say, as a `Capture` sees it. The expected
-//! values follow from the headers' own definitions.
+//! All that the payload, counter and semantics headers let a client say, as a `Capture` sees it.
+//! The expected values follow from the headers' own definitions.
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
 mod attributes;

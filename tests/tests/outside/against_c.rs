@@ -4,7 +4,8 @@ use nvtx::sys::*;
 use nvtx_tests::{Outcome, Program, c_fixture, library, program, wide};
 use std::ptr::null_mut;
 
-/// C offers each extension at its first use, and calls `nvtxInitialize(NULL)` itself before the first.
+/// C offers each extension at its first use, and calls `nvtxInitialize(NULL)` itself before the
+/// first.
 fn assert_same(c: &Outcome, rust: &Outcome) {
     let calls: Vec<_> = c
         .calls()

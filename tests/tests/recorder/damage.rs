@@ -123,7 +123,8 @@ fn a_bad_file_costs_that_file_and_alone_is_an_error() {
     );
 }
 
-/// The changed word keeps the chunk's checksum right in half the cases, so that it reaches the parser.
+/// The changed word keeps the chunk's checksum right in half the cases, so that it reaches the
+/// parser.
 #[test]
 fn no_changed_word_makes_the_reader_fail_or_stay_silent_about_a_loss() {
     let (program, mut whole) = recorded();

@@ -1,4 +1,5 @@
-//! Any order of pushes and pops reads back as the client made it, across chunks and past every bound.
+//! Any order of pushes and pops reads back as the client made it, across chunks and past every
+//! bound.
 
 use crate::*;
 use nvtx::sys::*;

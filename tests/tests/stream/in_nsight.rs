@@ -17,7 +17,8 @@ fn nsight_shows_short_launches_and_the_kernels_of_two_overlapping_streams() {
             nvtx::cuda::device_scope(stream, *name, || gpu.spin(stream, length * MS));
         }
         flush();
-        // Nsight stamps this mark between the two readings, which ties its timeline to the double's.
+        // Nsight stamps this mark between the two readings, which ties its timeline to the
+        // double's.
         let before = nvtx_tool::now();
         nvtx::plain::mark("origin");
         eprintln!(

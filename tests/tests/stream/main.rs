@@ -41,7 +41,8 @@ fn assert_covers(range: &Record, first: usize, last: usize) {
     );
 }
 
-/// The clocks are tied within the time of a driver call, which an emulator or a sanitizer stretches.
+/// The clocks are tied within the time of a driver call, which an emulator or a sanitizer
+/// stretches.
 fn tolerance() -> u64 {
     if nvtx_tests::is_slowed() {
         10 * MS

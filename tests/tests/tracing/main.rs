@@ -12,7 +12,8 @@ use tracing::Dispatch;
 use tracing_subscriber::prelude::*;
 
 /// `tracing` caches a call site's interest from the threads that have a subscriber, and with only
-/// one subscriber in the process asks the current thread alone. A second keeps parallel tests apart.
+/// one subscriber in the process asks the current thread alone. A second keeps parallel tests
+/// apart.
 fn dispatch(subscriber: impl tracing::Subscriber + Send + Sync) -> Dispatch {
     static KEPT: std::sync::OnceLock<Dispatch> = std::sync::OnceLock::new();
     KEPT.get_or_init(|| Dispatch::new(tracing::subscriber::NoSubscriber::new()));

@@ -5,7 +5,8 @@ use std::cmp::Reverse;
 
 /// A median that moved by less than this share is not shown, unless `--fail-above` is lower still.
 const SMALLEST_CHANGE: f64 = 0.05;
-/// Caches and the processor's speed move even the median of many short ranges by so many nanoseconds.
+/// Caches and the processor's speed move even the median of many short ranges by so many
+/// nanoseconds.
 const TINY: f64 = 5e3;
 /// A single range may be held up for so many nanoseconds, and by so many times its own length.
 const HICCUP: f64 = 40e6;
@@ -24,8 +25,8 @@ pub(super) struct Change<'a> {
     pub(super) old: Option<&'a Row>,
     pub(super) new: Option<&'a Row>,
     pub(super) verdict: Verdict,
-    /// The nanoseconds that it costs or saves in a run: the median's change times the new count, or the
-    /// total of a row that appeared or went.
+    /// The nanoseconds that it costs or saves in a run: the median's change times the new count, or
+    /// the total of a row that appeared or went.
     pub(super) effect: u64,
 }
 
@@ -90,8 +91,8 @@ fn noise(before: Times, after: Times, count: u64) -> f64 {
     let (count, median) = (count.max(1) as f64, before.p50.min(after.p50) as f64);
     // Hiccups have to hit half of the ranges to move the median, which soon becomes unlikely.
     let hiccups = (HICCUP + HICCUP_FACTOR * median) / (count * count);
-    // About three standard errors of a median. One outlier sets a small run's p99, hence the narrower run
-    // and the cap.
+    // About three standard errors of a median. One outlier sets a small run's p99, hence the
+    // narrower run and the cap.
     let spread = |times: Times| times.p99.saturating_sub(times.p50) as f64;
     let sampling = (1.6 * spread(before).min(spread(after)) / count.sqrt()).min(median / 2.0);
     TINY + hiccups + sampling

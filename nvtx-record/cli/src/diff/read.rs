@@ -153,7 +153,8 @@ fn whole_number(value: &Value) -> Option<u64> {
     })
 }
 
-/// JSON begins with an ASCII character, so the zeros around that show the encoding, with or without a mark.
+/// JSON begins with an ASCII character, so the zeros around that show the encoding, with or without
+/// a mark.
 fn decode(bytes: &[u8]) -> Result<String, String> {
     let text = match bytes {
         [0xFF, 0xFE, 0, 0, ..] | [1..=255, 0, 0, 0, ..] => from_utf32(bytes, u32::from_le_bytes),

@@ -39,7 +39,8 @@ pub(super) struct Begun {
 
 /// Finds the control blocks in the data of the program and its libraries.
 pub(super) fn find(process: &Process) -> Result<Vec<Client<'_>>> {
-    // A file of data, such as a model's weights, has no code. Reading it would load it into the program.
+    // A file of data, such as a model's weights, has no code. Reading it would load it into the
+    // program.
     let mappings = process.mappings()?;
     let with_code: HashSet<_> = mappings
         .iter()
@@ -173,7 +174,8 @@ impl Client<'_> {
             .map(|member| self.read(member));
         match (answered.filter(|_| self.is_there()), latest) {
             (None, _) => return Err(ENDED.into()),
-            // A program times a lease from when it sees it, so that of a killed command may have just begun.
+            // A program times a lease from when it sees it, so that of a killed command may have
+            // just begun.
             (Some(answered), _) if answered == request && self.may_be_left_over() => {
                 std::thread::sleep(LEASE_PATIENCE / 25);
                 return self.ask(request.wrapping_add(1 << 8)).map(|()| None);

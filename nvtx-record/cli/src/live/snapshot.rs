@@ -39,7 +39,8 @@ pub(crate) fn snapshot(id: u32, outputs: &Outputs) -> Result<()> {
 }
 
 /// Adds the logs that the process is writing. If it has none it may be a launcher, such as
-/// `nvtx-record run`, and then those of its descendants count. Forked children share their parent's.
+/// `nvtx-record run`, and then those of its descendants count. Forked children share their
+/// parent's.
 fn add_logs(process: &Process, logs: &mut Vec<LiveLog>, seen: &mut HashSet<u64>) -> Result<()> {
     let (mappings, mut has_own) = (process.mappings()?, false);
     let may_be_log = |mapping: &&Mapping| {

@@ -1,4 +1,5 @@
-//! Runs the program so that it gets each signal just as it would without us: once, and with its own settings.
+//! Runs the program so that it gets each signal just as it would without us: once, and with its own
+//! settings.
 
 use super::signal_set::{Signal, SignalSet, is_pending, raise_unblocked, take_if_pending};
 use super::witness::Witness;
@@ -12,7 +13,8 @@ const LAST_SIGNAL: libc::c_int = 128;
 
 static WAS_SIGPIPE_IGNORED: AtomicBool = AtomicBool::new(false);
 
-/// Rust ignores `SIGPIPE` before `main` begins, so what we were given has to be read earlier than that.
+/// Rust ignores `SIGPIPE` before `main` begins, so what we were given has to be read earlier than
+/// that.
 #[used]
 #[cfg_attr(
     target_vendor = "apple",
@@ -32,8 +34,8 @@ static NOTE_SIGPIPE: extern "C" fn() = {
     note
 };
 
-/// Runs the program, and passes on the signals that we get meanwhile. `started` is given its id once it runs.
-/// This process must have no other thread yet.
+/// Runs the program, and passes on the signals that we get meanwhile. `started` is given its id
+/// once it runs. This process must have no other thread yet.
 pub(crate) fn run_to_end(
     command: &mut Command,
     started: impl FnOnce(u32),

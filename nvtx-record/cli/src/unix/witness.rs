@@ -1,7 +1,8 @@
-//! Tells a signal that was sent to this command alone from one that was sent to its whole process group.
+//! Tells a signal that was sent to this command alone from one that was sent to its whole process
+//! group.
 //!
-//! The kernel does not say which it was. So a small process stays in the group with every signal blocked,
-//! and is asked about each signal that we get. If it has that one too, so has the program.
+//! The kernel does not say which it was. So a small process stays in the group with every signal
+//! blocked, and is asked about each signal that we get. If it has that one too, so has the program.
 
 use super::signal_set::{SignalSet, take_if_pending};
 use std::ffi::c_int;
@@ -9,7 +10,8 @@ use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-/// A sender that goes through the processes one by one, as Slurm and systemd do, gets this long to reach it.
+/// A sender that goes through the processes one by one, as Slurm and systemd do, gets this long to
+/// reach it.
 const GRACE: Duration = Duration::from_millis(10);
 /// It answers at once, unless someone has stopped it.
 const PATIENCE: Duration = Duration::from_secs(5);
@@ -89,7 +91,8 @@ fn serve(mut socket: UnixStream) -> ! {
     unsafe { libc::_exit(0) }
 }
 
-/// `pkill nvtx-record` must not reach the witness, or the program would be thought to have had the signal.
+/// `pkill nvtx-record` must not reach the witness, or the program would be thought to have had the
+/// signal.
 #[cfg(target_os = "linux")]
 fn take_another_name() {
     const NAME: &std::ffi::CStr = c"signal witness";
@@ -97,8 +100,9 @@ fn take_another_name() {
         static program_invocation_name: *mut u8;
     }
     let arguments: Vec<_> = std::env::args_os().collect();
-    // SAFETY: the first argument is a C string, and the next string on the stack follows each. One is wiped only
-    // if it is the argument that we expect there, and this process has no more use for those.
+    // SAFETY: the first argument is a C string, and the next string on the stack follows each. One
+    // is wiped only if it is the argument that we expect there, and this process has no more use
+    // for those.
     unsafe {
         libc::prctl(libc::PR_SET_NAME, NAME.as_ptr());
         let (start, mut len) = (program_invocation_name, 0);

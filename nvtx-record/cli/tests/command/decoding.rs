@@ -1,4 +1,5 @@
-//! What other clients say through the payload and counter functions reaches the summary and the trace.
+//! What other clients say through the payload and counter functions reaches the summary and the
+//! trace.
 
 use crate::*;
 use nvtx::sys::*;
@@ -9,7 +10,8 @@ use std::ptr::null_mut;
 
 const INT32: u64 = NVTX_PAYLOAD_ENTRY_TYPE_INT32;
 
-/// A range with awkward fields whose closing renames it, and a range on a clock that cannot be read.
+/// A range with awkward fields whose closing renames it, and a range on a clock that cannot be
+/// read.
 fn awkward_ranges() {
     let titled = event_schema(0, &[message()]);
     let entries = [

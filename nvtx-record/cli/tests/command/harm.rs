@@ -3,7 +3,8 @@
 use crate::*;
 use nvtx_tests::c_fixture;
 
-/// Runs a case, which must succeed and leave no note. Gives its output and its rows after the first.
+/// Runs a case, which must succeed and leave no note. Gives its output and its rows after the
+/// first.
 fn run_case(case: &str) -> (String, Vec<String>) {
     let program = Program::new(c_fixture("harm")).args([case]);
     let outcome = recorded(&program, &[]).run();
@@ -37,7 +38,8 @@ fn no_program_is_harmed_and_none_of_its_events_is_lost() {
     exact
         .into_iter()
         .for_each(|(case, expected)| assert_eq!(run_case(case).1, expected, "{case}"));
-    // These make a number of events that depends on their timing. The rest is a multiple of their step.
+    // These make a number of events that depends on their timing. The rest is a multiple of their
+    // step.
     let steps = [
         ("cancel", "work", 100_000),
         ("handler", "tick", 200),

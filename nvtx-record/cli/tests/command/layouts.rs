@@ -1,4 +1,5 @@
-//! Random structs and unions, nested and packed, that a C compiler lays out and the recorder reads by their schemas.
+//! Random structs and unions, nested and packed, that a C compiler lays out and the recorder reads
+//! by their schemas.
 
 use crate::*;
 use proptest::prelude::*;

@@ -5,7 +5,8 @@ use nvtx_tests::{c_fixture, nsight, outside_tool, program};
 use serde_json::json;
 use std::time::{Duration, Instant};
 
-/// Perfetto's counters of any severity, less those that only say how long the import took and how it ran.
+/// Perfetto's counters of any severity, less those that only say how long the import took and how
+/// it ran.
 const PROBLEMS: &str = "SELECT name FROM stats WHERE value > 0 AND name NOT GLOB '*_duration_ns'";
 
 /// Decodes the trace with Perfetto's protos, then runs the query in its trace processor.

@@ -1,4 +1,5 @@
-//! The program gets its signals as it would without the command, and the command says who has the events.
+//! The program gets its signals as it would without the command, and the command says who has the
+//! events.
 
 use crate::*;
 use nvtx_tests::program;

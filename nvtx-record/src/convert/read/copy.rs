@@ -34,7 +34,8 @@ impl LiveLog {
         Self::inside(file, path, 0, len)
     }
 
-    /// The log that lies at `base` in a file, which may be a process's memory. Messages call it `name`.
+    /// The log that lies at `base` in a file, which may be a process's memory. Messages call it
+    /// `name`.
     pub fn inside(file: File, name: &Path, base: u64, len: u64) -> Result<Self, Error> {
         let source = Source {
             file,
@@ -83,7 +84,8 @@ impl LiveLog {
             .unwrap_or(0)
     }
 
-    /// The writers never change the words that this is used for. If it fails, they end by themselves.
+    /// The writers never change the words that this is used for. If it fails, they end by
+    /// themselves.
     fn set(&self, offset: u64, value: u64) {
         let _ = write_at(
             &self.source.file,

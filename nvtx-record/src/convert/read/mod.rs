@@ -77,8 +77,8 @@ impl LogFile {
         }
     }
 
-    /// Yields all events that are whole, and says in the report what is missing. After each chunk it
-    /// calls `pause` with the bytes read so far.
+    /// Yields all events that are whole, and says in the report what is missing. After each chunk
+    /// it calls `pause` with the bytes read so far.
     pub(super) fn read<E: Events>(
         &self,
         events: &mut E,
@@ -151,7 +151,8 @@ pub(super) fn unusable_file(error: &Error) -> String {
     format!("a file's events are missing: {error}")
 }
 
-/// The files of a log, which is a folder or one file, and a note for each process that could not record.
+/// The files of a log, which is a folder or one file, and a note for each process that could not
+/// record.
 pub(super) fn files_of(log: &Path) -> Result<(Vec<PathBuf>, Vec<String>), Error> {
     if !log.is_dir() {
         return Ok((vec![log.into()], Vec::new()));

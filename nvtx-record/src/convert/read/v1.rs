@@ -203,7 +203,8 @@ impl<E: Events> Parser<'_, E> {
         *last_heard = time.max(*last_heard);
     }
 
-    /// This format does not say what is open after a gap, so no range is paired across a damaged chunk.
+    /// This format does not say what is open after a gap, so no range is paired across a damaged
+    /// chunk.
     fn give_up_on_thread_of(&mut self, records: &[u8]) -> Option<()> {
         let (head, mut body) = Cursor(records)
             .record()

@@ -1,4 +1,5 @@
-//! Settles an event's fields: every value gets a name of its own, and what a range's closing says wins.
+//! Settles an event's fields: every value gets a name of its own, and what a range's closing says
+//! wins.
 
 use crate::convert::model::{Amended, Field, Label, Opening, Value};
 use std::collections::{HashMap, HashSet};
@@ -24,7 +25,8 @@ fn is_same_name(a: &Field, b: &Field) -> bool {
         && a.name.bytes().zip(b.name.bytes()).all(is_same_byte)
 }
 
-/// Names a nameless value `payload`, and the second of one name `name (2)`. `earlier` have their names already.
+/// Names a nameless value `payload`, and the second of one name `name (2)`. `earlier` have their
+/// names already.
 #[inline(always)]
 pub(super) fn name_apart(earlier: &[Field], fields: &mut [Field]) {
     if !fields.is_empty() {
@@ -70,7 +72,8 @@ pub(super) fn number_repeats(earlier: &[Field], fields: &mut [Field]) {
     }
 }
 
-/// Takes any later name, colour or category out of a closing's fields, and gives them to the opening.
+/// Takes any later name, colour or category out of a closing's fields, and gives them to the
+/// opening.
 #[inline(always)]
 pub(super) fn apply_closing(opening: &mut Opening, closing: &mut Vec<Field>) {
     if !closing.is_empty() {

@@ -1,7 +1,7 @@
 //! Deferred ranges that were submitted in two halves.
 //!
-//! The halves may come from any thread and in any order. So they are kept until their file ends, and then joined
-//! in the order of time.
+//! The halves may come from any thread and in any order. So they are kept until their file ends,
+//! and then joined in the order of time.
 
 use super::fields::apply_closing;
 use crate::convert::model::{Label, Opening};

@@ -1,4 +1,5 @@
-//! Joins each device range to its launch. They come from different threads, so either may be read first.
+//! Joins each device range to its launch. They come from different threads, so either may be read
+//! first.
 
 use std::collections::HashMap;
 

@@ -1,11 +1,11 @@
 //! Puts spans together from what several threads said of them.
 //!
-//! The log interleaves threads only chunk by chunk, so the steps wait here until the reader says that
-//! no earlier one can come. They are then taken in the order of time. All that is kept is those steps,
-//! which are about a chunk for each thread, and the spans that are open.
+//! The log interleaves threads only chunk by chunk, so the steps wait here until the reader says
+//! that no earlier one can come. They are then taken in the order of time. All that is kept is
+//! those steps, which are about a chunk for each thread, and the spans that are open.
 //!
-//! The sink hears only of selected spans. Those that open before the window are announced when the steps
-//! reach it, if they are still open then.
+//! The sink hears only of selected spans. Those that open before the window are announced when the
+//! steps reach it, if they are still open then.
 
 use crate::convert::model::{Ending, Field, Opening, Value};
 use crate::convert::selection::Selection;
@@ -17,7 +17,8 @@ type Key = (usize, u64);
 
 /// A span that lives for ever must not gather arrows for ever.
 const MAX_ARROWS: usize = 4096;
-/// A span has waited if it was alive but not entered for this many nanoseconds, and for a tenth of its life.
+/// A span has waited if it was alive but not entered for this many nanoseconds, and for a tenth of
+/// its life.
 const WAIT: u64 = 2_000_000;
 /// How far out a poll is searched for another of the same span, which has its time already.
 const MAX_REENTRY: usize = 32;
@@ -78,7 +79,8 @@ pub(super) fn cause_of(key: Key) -> Field {
     Field::flow(("cause", key))
 }
 
-/// Counts one more or one fewer of something, and gives how long there has been any if none is left.
+/// Counts one more or one fewer of something, and gives how long there has been any if none is
+/// left.
 fn tally((count, since): &mut (usize, u64), is_more: bool, time: u64) -> u64 {
     if is_more && *count == 0 {
         *since = time;
@@ -358,7 +360,8 @@ impl Spans {
         Some(())
     }
 
-    /// Hands on the span, unless it has open children, and then each ancestor that waited only for it.
+    /// Hands on the span, unless it has open children, and then each ancestor that waited only for
+    /// it.
     fn end(&mut self, number: usize, ending: Ending, sink: &mut impl Sink) {
         let Some(open) = &mut self.open[number] else {
             return;

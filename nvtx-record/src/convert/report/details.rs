@@ -41,7 +41,8 @@ pub(in crate::convert) struct Instance {
     pub(in crate::convert) fields: Vec<(String, serde_json::Value)>,
 }
 
-/// The rank that spent the most time in a row's ranges, against the median of the ranks that have any.
+/// The rank that spent the most time in a row's ranges, against the median of the ranks that have
+/// any.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(in crate::convert) struct Ranks {
     pub(in crate::convert) count: usize,

@@ -1,4 +1,5 @@
-//! The summary of a recording. `table` writes it as text, `json` as JSON, and `tree` has the call tree.
+//! The summary of a recording. `table` writes it as text, `json` as JSON, and `tree` has the call
+//! tree.
 
 mod details;
 mod json;
@@ -24,7 +25,8 @@ pub enum Kind {
     Mark,
     /// A counter's samples.
     Counter,
-    /// `tracing` spans, from creation to close. Their entries, or polls, are a [`Scope`](Self::Scope) row.
+    /// `tracing` spans, from creation to close. Their entries, or polls, are a
+    /// [`Scope`](Self::Scope) row.
     Span,
 }
 
@@ -40,7 +42,8 @@ impl Kind {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Report {
-    /// A row for each name, the longest total first. Names past the first 10,000 share `(other names)`.
+    /// A row for each name, the longest total first. Names past the first 10,000 share
+    /// `(other names)`.
     pub rows: Vec<Row>,
     /// The ranges that never closed, thread by thread and oldest first.
     pub open: Vec<OpenRange>,
@@ -84,8 +87,8 @@ pub struct Row {
 pub struct Times {
     /// The sum.
     pub total: u64,
-    /// Self time: the sum less the push/pop ranges of the same domain that were nested directly inside.
-    /// For spans, less the time that they had any child.
+    /// Self time: the sum less the push/pop ranges of the same domain that were nested directly
+    /// inside. For spans, less the time that they had any child.
     pub self_time: u64,
     /// The mean.
     pub mean: u64,

@@ -12,8 +12,8 @@ const SHOWN_THREADS: usize = 8;
 const SHOWN_NOTES: usize = 8;
 /// How many of one thread's open ranges are named.
 const SHOWN_OPEN: usize = 12;
-/// So many of the top rows show their slowest rank and their slowest instances. As many again show their
-/// instances if those have fields to tell them by.
+/// So many of the top rows show their slowest rank and their slowest instances. As many again show
+/// their instances if those have fields to tell them by.
 const DETAILED_ROWS: usize = 3;
 const SHOWN_INSTANCES: usize = 3;
 const FIELDS_WIDTH: usize = 100;
@@ -49,7 +49,8 @@ fn time(nanos: u64) -> String {
 }
 
 impl Row {
-    /// Whether a span's row says the same as that of its polls: each was entered once, for all of its life.
+    /// Whether a span's row says the same as that of its polls: each was entered once, for all of
+    /// its life.
     fn is_like_its_polls(&self, polls: &Self) -> bool {
         /// What a span's creation and close may take, in nanoseconds.
         const OVERHEAD: u64 = 20_000;

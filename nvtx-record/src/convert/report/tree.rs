@@ -69,7 +69,8 @@ impl CallTree {
         Self { lines }
     }
 
-    /// Writes a line for each stack: its frames with `;` between them, a space, and its self time in nanoseconds.
+    /// Writes a line for each stack: its frames with `;` between them, a space, and its self time
+    /// in nanoseconds.
     pub fn write_folded(&self, output: &mut impl Write) -> io::Result<()> {
         let mut stack = Vec::new();
         for Line { depth, call, .. } in &self.lines {

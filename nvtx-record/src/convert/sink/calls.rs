@@ -1,6 +1,7 @@
 //! Builds the call tree: which push/pop ranges ran inside which on each thread, in any domain.
 //!
-//! The time between two of a thread's events belongs to its innermost range, so no moment counts twice.
+//! The time between two of a thread's events belongs to its innermost range, so no moment counts
+//! twice.
 
 use super::{Maker, Place, Sink, Split};
 use crate::convert::model::{Ending, Label, Opening};
@@ -153,7 +154,8 @@ impl Sink for Calls {
         }
     }
 
-    /// That start/end ranges overlap means nothing, so they stand side by side under a root of their own.
+    /// That start/end ranges overlap means nothing, so they stand side by side under a root of
+    /// their own.
     fn range(&mut self, place: Place, opening: &Opening, ending: &Ending, _: usize) {
         if let Ending::Closed(end, _) = ending {
             let root = self.root(place);

@@ -1,7 +1,8 @@
 //! Gives each process and thread an id of its own in the trace.
 //!
-//! Perfetto takes equal ids for the same process, but ids repeat between hosts and containers. The first
-//! to have an id keeps it. A later one gets digits in front, so that 4711 can still be read in 14711.
+//! Perfetto takes equal ids for the same process, but ids repeat between hosts and containers. The
+//! first to have an id keeps it. A later one gets digits in front, so that 4711 can still be read
+//! in 14711.
 
 use crate::convert::roster::Names;
 use std::collections::{HashMap, HashSet};

@@ -3,7 +3,8 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-/// How many of the main lane's outermost ranges are remembered, so that a later range can enclose them.
+/// How many of the main lane's outermost ranges are remembered, so that a later range can enclose
+/// them.
 const REMEMBERED: usize = 1024;
 
 /// Ranges usually come in the order of their ends. Any order is right, but may take more lanes.

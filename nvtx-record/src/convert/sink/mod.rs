@@ -114,8 +114,8 @@ pub(super) trait Sink {
     /// There is one more process, or one more thread.
     fn process(&mut self, process: &ProcessInfo) {}
     fn thread(&mut self) {}
-    /// Each push and pop in a selected domain, with its time moved into the window. A range is counted if it
-    /// closed and is selected.
+    /// Each push and pop in a selected domain, with its time moved into the window. A range is
+    /// counted if it closed and is selected.
     fn scope_entered(&mut self, place: Place, label: &Label, time: u64) {}
     fn scope_left(&mut self, place: Place, label: &Label, time: u64, is_counted: bool) {}
     /// The last of the stack has ended.

@@ -131,8 +131,8 @@ impl Trace {
         origin.place_id.get().unwrap_or(0)
     }
 
-    /// What each event with this label has. Of two values with one name Perfetto keeps the last, so a
-    /// field of the program's wins over these.
+    /// What each event with this label has. Of two values with one name Perfetto keeps the last, so
+    /// a field of the program's wins over these.
     fn encode(&mut self, label: &Label) -> Box<[u8]> {
         let color = label
             .color
@@ -262,8 +262,9 @@ impl Trace {
         })
     }
 
-    /// Encodes an event's packet in one pass. prost would take two for each level of nesting. The parts
-    /// of a message may simply follow one another, so `shared` and `own` are more of the event.
+    /// Encodes an event's packet in one pass. prost would take two for each level of nesting. The
+    /// parts of a message may simply follow one another, so `shared` and `own` are more of the
+    /// event.
     #[inline(always)]
     fn event(
         &mut self,

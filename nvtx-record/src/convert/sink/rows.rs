@@ -1,7 +1,8 @@
 //! A thread's rows in the trace.
 //!
-//! Perfetto labels a thread's child track with the thread's id but not its name, and sorts such tracks
-//! by their names. So they are described last, when the thread's name and their order are known.
+//! Perfetto labels a thread's child track with the thread's id but not its name, and sorts such
+//! tracks by their names. So they are described last, when the thread's name and their order are
+//! known.
 
 use super::perfetto::Trace;
 
@@ -66,7 +67,8 @@ impl Rows {
         };
         self.domains
             .sort_by(|a, b| depth(a).total_cmp(&depth(b)).then(a.domain.cmp(&b.domain)));
-        // The thread's own track comes first, so it serves the global domain unless that lies in another.
+        // The thread's own track comes first, so it serves the global domain unless that lies in
+        // another.
         let is_own = |row: &DomainRow| {
             row.domain.is_empty() && (row.ranges == 0 || depth(row) <= depth(&self.domains[0]))
         };

@@ -1,7 +1,8 @@
 //! Gives each tree of spans a lane, in which a slice under another is always its child.
 //!
-//! A lane has rows, each a track. A span goes under its parent if no sibling is there, and otherwise
-//! to the top of a free row. A tree gets a lane only once one of its spans turns out to need that.
+//! A lane has rows, each a track. A span goes under its parent if no sibling is there, and
+//! otherwise to the top of a free row. A tree gets a lane only once one of its spans turns out to
+//! need that.
 
 use super::Span;
 use super::perfetto::{Shape, Trace};
@@ -89,7 +90,8 @@ impl SpanLanes {
         tree.rows
             .resize_with(tree.rows.len().max(row + 1), Row::default);
         tree.rows[row].open.push(span.number);
-        // A child is written before its parent, and at an equal time would be read as the outer one.
+        // A child is written before its parent, and at an equal time would be read as the outer
+        // one.
         let earliest = above
             .map_or(0, |parent| parent.start.saturating_add(1))
             .max(tree.rows[row].last_end);
@@ -199,7 +201,8 @@ impl SpanLanes {
                 self.pools.len() - 1
             });
         let pool = &mut self.pools[number];
-        // Short spans keep to the first lanes and long ones come to the last, so both ends are searched.
+        // Short spans keep to the first lanes and long ones come to the last, so both ends are
+        // searched.
         let mut nearest = pool
             .free
             .iter()

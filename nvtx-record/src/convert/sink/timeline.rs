@@ -140,8 +140,8 @@ impl Timeline {
         })
     }
 
-    /// Writes the beginnings at this time that the trace lacks, outermost first, since equal times keep their
-    /// order. Earlier ones wait for their ends, which may yet give them other names.
+    /// Writes the beginnings at this time that the trace lacks, outermost first, since equal times
+    /// keep their order. Earlier ones wait for their ends, which may yet give them other names.
     #[inline(always)]
     fn show(&mut self, track: u64, stack: &[Scope], time: u64) {
         let can_wait = |scope: &Scope| scope.is_shown.get() || scope.opening.time < time;

@@ -17,7 +17,8 @@ pub(super) use thread_pointer::{set_thread_pointer, thread_pointer};
 fn claims_steady_cycle_counter() -> bool {
     #[cfg(target_arch = "x86_64")]
     #[allow(unused_unsafe)]
-    // SAFETY: every x86-64 processor has the instruction, and the first leaf says if the second exists.
+    // SAFETY: every x86-64 processor has the instruction, and the first leaf says if the second
+    // exists.
     return unsafe {
         use std::arch::x86_64::__cpuid;
         __cpuid(0x8000_0000).eax >= 0x8000_0007 && __cpuid(0x8000_0007).edx & 1 << 8 != 0
@@ -28,8 +29,8 @@ fn claims_steady_cycle_counter() -> bool {
 
 /// Whether the cycle counter runs at one rate, and in step, on all cores.
 ///
-/// Linux tests that itself, and takes a counter that fails off its list. A virtual machine may prefer
-/// its host's clock to a sound counter, but any other choice is a verdict against it.
+/// Linux tests that itself, and takes a counter that fails off its list. A virtual machine may
+/// prefer its host's clock to a sound counter, but any other choice is a verdict against it.
 pub(super) fn has_steady_cycle_counter() -> bool {
     if !cfg!(target_os = "linux") {
         return claims_steady_cycle_counter();

@@ -1,8 +1,8 @@
 //! The recorder's one thread-local.
 //!
-//! glibc allocates a loaded library's ordinary thread-locals with `malloc`, at each thread's first use.
-//! So the recorder's own library asks for a word of the room that glibc sets aside in every thread.
-//! Code that is linked into a program has its thread-locals there anyway.
+//! glibc allocates a loaded library's ordinary thread-locals with `malloc`, at each thread's first
+//! use. So the recorder's own library asks for a word of the room that glibc sets aside in every
+//! thread. Code that is linked into a program has its thread-locals there anyway.
 
 pub(crate) use chosen::{set_thread_pointer, thread_pointer};
 

@@ -56,8 +56,8 @@ fn has_holes(file: &File) -> io::Result<bool> {
 }
 
 impl Region {
-    /// Maps `wanted` bytes of the file. With `may_shrink` it maps as many as the process can spare, and
-    /// says what set that limit.
+    /// Maps `wanted` bytes of the file. With `may_shrink` it maps as many as the process can spare,
+    /// and says what set that limit.
     pub(crate) fn reserve(
         file: &File,
         path: Option<&Path>,
@@ -118,7 +118,8 @@ impl Region {
 
     fn map(file: &File, path: Option<&Path>, size: u64) -> io::Result<Self> {
         let len = usize::try_from(size).map_err(|_| io::Error::from_raw_os_error(libc::ENOMEM))?;
-        // SAFETY: the system chooses an address that nothing uses, and the other calls concern only that.
+        // SAFETY: the system chooses an address that nothing uses, and the other calls concern only
+        // that.
         unsafe {
             let start = libc::mmap(
                 std::ptr::null_mut(),
@@ -156,8 +157,8 @@ impl Region {
         self.len as u64
     }
 
-    /// Backs a part with memory and disk, and gives its address. That is much cheaper than taking its
-    /// page faults one by one, and fails where a store would have raised `SIGBUS`.
+    /// Backs a part with memory and disk, and gives its address. That is much cheaper than taking
+    /// its page faults one by one, and fails where a store would have raised `SIGBUS`.
     pub(crate) fn populate(&self, offset: u64, size: u64) -> Result<*mut u8, Loss> {
         let end = offset
             .checked_add(size)
@@ -196,7 +197,8 @@ impl Region {
         Ok(())
     }
 
-    /// Neither way changes what the pages hold, so it does no harm if another thread claims them first.
+    /// Neither way changes what the pages hold, so it does no harm if another thread claims them
+    /// first.
     #[cfg(target_os = "linux")]
     fn fault_in(&self, from: usize, until: usize) -> Result<(), c_int> {
         const POPULATE_WRITE: c_int = 23;
@@ -207,7 +209,8 @@ impl Region {
             if libc::madvise(self.start.add(from).cast(), until - from, POPULATE_WRITE) == 0 {
                 return Ok(());
             }
-            // Before Linux 5.14, a write by the kernel is the way to get an error in place of a signal.
+            // Before Linux 5.14, a write by the kernel is the way to get an error in place of a
+            // signal.
             let touch = |page: *mut u8| {
                 let operation = libc::FUTEX_WAKE_OP | libc::FUTEX_PRIVATE_FLAG;
                 libc::syscall(

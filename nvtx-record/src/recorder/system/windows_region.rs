@@ -1,5 +1,6 @@
 //! The log's mapping on Windows. A file is as long as its mapping there, so a growing log keeps its
-//! handle and maps one more view at a time. No program closes or reuses handles that are not its own.
+//! handle and maps one more view at a time. No program closes or reuses handles that are not its
+//! own.
 
 use super::calls::{CloseHandle, Handle};
 use super::last_error;

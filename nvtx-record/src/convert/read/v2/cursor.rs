@@ -114,7 +114,8 @@ impl<'a> Cursor<'a> {
                 }
                 tag::TEXT => Value::Text(self.text()?.into()),
                 tag::ARRAY | tag::STRUCT if parents.len() < MAX_NESTING => {
-                    // Each element repeats this name, so a long one would multiply the record's size.
+                    // Each element repeats this name, so a long one would multiply the record's
+                    // size.
                     let name = cut_text(&name, 1000).into();
                     parents.push(Parent {
                         name,

@@ -93,9 +93,10 @@ impl Reader {
                     }
                 }
             }
-            // Chunks are in the order of their beginnings, so all that came before this one's has been read.
-            // A thread may have been held up between claiming one and reading the clock, hence the last few.
-            // A ring repeats its oldest ranges in any chunk up to where it is whole.
+            // Chunks are in the order of their beginnings, so all that came before this one's has
+            // been read. A thread may have been held up between claiming one and reading the clock,
+            // hence the last few. A ring repeats its oldest ranges in any chunk up to where it is
+            // whole.
             beginnings.rotate_left(1);
             beginnings[0] = parser.beginning();
             let settled = beginnings

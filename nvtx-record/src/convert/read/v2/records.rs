@@ -49,8 +49,8 @@ struct ChunkState {
     zero: u64,
     /// Its first time.
     beginning: Option<u64>,
-    /// While the list of open ranges after a gap is read: how deep it says that the stack is, and how
-    /// much of our copy it has confirmed.
+    /// While the list of open ranges after a gap is read: how deep it says that the stack is, and
+    /// how much of our copy it has confirmed.
     mending: Option<(usize, usize)>,
     follows_gap: bool,
 }
@@ -288,7 +288,8 @@ impl<'a, E: Events> Parser<'a, E> {
         }
     }
 
-    /// A poll's link ends after its first id. A link is no event of the program's, so none is counted as too late.
+    /// A poll's link ends after its first id. A link is no event of the program's, so none is
+    /// counted as too late.
     fn link(&mut self, mut body: Cursor<'_>) -> Option<()> {
         let (kind, domain, id) = (body.word()?, body.word()?, body.long()?);
         let (other, since) = if body.0.is_empty() {
