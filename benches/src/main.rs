@@ -164,10 +164,9 @@ fn run(case: &str, count: u64) {
             |i| nvtx::range!(domain: IO, color: Color::TEAL, payload: i, "read")
         ),
         "range-fields" => {
-            around!(
-                count,
-                |i| nvtx::range!(payload: &Four { batch: i, rows: 512, layer: 3, loss: 0.5 }, "batch")
-            )
+            around!(count, |i| nvtx::range!(
+                payload: &Four { batch: i, rows: 512, layer: 3, loss: 0.5 }, "batch"
+            ))
         }
         "range-long" => repeat(count, |i| {
             let _range = nvtx::range!("kernel");

@@ -25,7 +25,9 @@ fn load(workers: &[SyncSender<Frame>]) {
     for (number, worker) in (0..FRAMES).zip(workers.iter().cycle()) {
         let _in_flight = nvtx::range!(payload: number, "frame");
         let pixels = {
-            nvtx::scope!(domain: IO, category: DECODE, color: Color::TEAL, payload: SIDE * SIDE, "read");
+            nvtx::scope!(
+                domain: IO, category: DECODE, color: Color::TEAL, payload: SIDE * SIDE, "read"
+            );
             (0..SIDE * SIDE)
                 .map(|at| ((at % SIDE) ^ (at / SIDE) ^ number as usize) as u8)
                 .collect()

@@ -11,8 +11,12 @@ use nvtx_sys::*;
 macro_rules! keeping_names {
     (nvtxDomainCreateA, $call:expr, $name:ident) => { early::handle($call, $name) };
     (nvtxDomainCreateW, $call:expr, $name:ident) => { early::handle($call, $name) };
-    (nvtxDomainRegisterStringA, $call:expr, $domain:ident, $text:ident) => { early::handle($call, $text) };
-    (nvtxDomainRegisterStringW, $call:expr, $domain:ident, $text:ident) => { early::handle($call, $text) };
+    (nvtxDomainRegisterStringA, $call:expr, $domain:ident, $text:ident) => {
+        early::handle($call, $text)
+    };
+    (nvtxDomainRegisterStringW, $call:expr, $domain:ident, $text:ident) => {
+        early::handle($call, $text)
+    };
     (nvtxNameCategoryA, $($rest:tt)*) => { keeping_names!(@global $($rest)*) };
     (nvtxNameCategoryW, $($rest:tt)*) => { keeping_names!(@global $($rest)*) };
     (nvtxDomainNameCategoryA, $($rest:tt)*) => { keeping_names!(@first name_category, $($rest)*) };
@@ -31,7 +35,10 @@ macro_rules! keeping_names {
 
 macro_rules! export {
     ($($module:ident $abi:literal {
-        $($(#[$doc:meta])* $slot:literal $name:ident($($arg:ident: $type:ty),*) $(-> $result:ty = $default:expr)?;)*
+        $(
+            $(#[$doc:meta])*
+            $slot:literal $name:ident($($arg:ident: $type:ty),*) $(-> $result:ty = $default:expr)?;
+        )*
     })*) => {$($(
         #[unsafe(no_mangle)]
         unsafe extern "system" fn $name($($arg: $type),*) $(-> $result)? {

@@ -155,7 +155,9 @@ pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenS
             let #local: ::nvtx::ScopeGuard = {
                 fn __nvtx() {}
                 static SITE: ::nvtx::__private::PlainSite =
-                    ::nvtx::__private::PlainSite::new(|| ::nvtx::__private::function_name(__nvtx), ::nvtx::__origin!());
+                    ::nvtx::__private::PlainSite::new(
+                        || ::nvtx::__private::function_name(__nvtx), ::nvtx::__origin!()
+                    );
                 SITE.send::<::nvtx::__private::Push>()
             };
             #statements

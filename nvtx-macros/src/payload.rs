@@ -96,14 +96,18 @@ fn expand_struct(input: &DeriveInput, fields: &Fields) -> Result<TokenStream> {
         shapes.push(
             quote_spanned!(written.span()=> <#lasting as ::nvtx::__private::FieldType>::SHAPE),
         );
-        visits.push(quote_spanned!(written.span()=> ::nvtx::__private::visit::<#written>(&self.#member, #visitor);));
+        visits.push(quote_spanned! {written.span()=>
+            ::nvtx::__private::visit::<#written>(&self.#member, #visitor);
+        });
     }
     let (count, indices, name) = (names.len(), 0..names.len(), &input.ident);
     let (parameters, arguments, bounds) = input.generics.split_for_impl();
     Ok(quote! {
         const _: () = {
             const __SHAPES: [::nvtx::__private::Shape; #count] = [#(#shapes),*];
-            static __FIELDS: [::nvtx::__private::Field; #count] = [#(::nvtx::__private::Field::new(#names, __SHAPES[#indices])),*];
+            static __FIELDS: [::nvtx::__private::Field; #count] = [
+                #(::nvtx::__private::Field::new(#names, __SHAPES[#indices])),*
+            ];
             static __SCHEMA: ::nvtx::__private::Schema = ::nvtx::__private::Schema::new(&__FIELDS);
 
             #[automatically_derived]
@@ -148,11 +152,13 @@ fn expand_enum(input: &DeriveInput, data: &DataEnum) -> Result<TokenStream> {
     );
     Ok(quote! {
         const _: () = {
-            static __VARIANTS: ::nvtx::__private::EnumType = ::nvtx::__private::EnumType::new(#title, &[#(#names),*]);
+            static __VARIANTS: ::nvtx::__private::EnumType =
+                ::nvtx::__private::EnumType::new(#title, &[#(#names),*]);
 
             #[automatically_derived]
             impl ::nvtx::__private::FieldType for #name {
-                const SHAPE: ::nvtx::__private::Shape = ::nvtx::__private::Shape::of_enum(|| &__VARIANTS);
+                const SHAPE: ::nvtx::__private::Shape =
+                    ::nvtx::__private::Shape::of_enum(|| &__VARIANTS);
 
                 #[inline(always)]
                 fn write(&self, visitor: &mut impl ::nvtx::__private::Visitor) {

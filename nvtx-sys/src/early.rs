@@ -24,7 +24,9 @@ static IS_ANY_THREAD_NAMED: AtomicBool = AtomicBool::new(false);
 
 thread_local! {
     /// It ends with its thread, whose id may then go to another.
-    static OWN_NAME: Cell<(u8, [u8; MAX_THREAD_NAME])> = const { Cell::new((0, [0; MAX_THREAD_NAME])) };
+    static OWN_NAME: Cell<(u8, [u8; MAX_THREAD_NAME])> = const {
+        Cell::new((0, [0; MAX_THREAD_NAME]))
+    };
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Hash)]

@@ -96,10 +96,15 @@ impl<T> DomainArgument for *const T {
 }
 
 macro_rules! call {
-    ($module:ident $slot:literal $pairs_pops:literal $name:ident($($arg:ident),*) $($default:expr)?) => {
+    (
+        $module:ident $slot:literal $pairs_pops:literal
+        $name:ident($($arg:ident),*) $($default:expr)?
+    ) => {
         match to_call(Module::$module, $slot, $pairs_pops, domain_among!($module $($arg)*)) {
             // SAFETY: the tool put this function in this slot; the caller vouches for the rest.
-            Some(function) => unsafe { core::mem::transmute::<*mut c_void, signatures::$name>(function)($($arg),*) },
+            Some(function) => unsafe {
+                core::mem::transmute::<*mut c_void, signatures::$name>(function)($($arg),*)
+            },
             None => { $($default)? }
         }
     };
@@ -107,7 +112,10 @@ macro_rules! call {
 
 macro_rules! define {
     ($($module:ident $abi:literal {
-        $($(#[$doc:meta])* $slot:literal $name:ident($($arg:ident: $type:ty),*) $(-> $result:ty = $default:expr)?;)*
+        $(
+            $(#[$doc:meta])*
+            $slot:literal $name:ident($($arg:ident: $type:ty),*) $(-> $result:ty = $default:expr)?;
+        )*
     })*) => {
         pub(crate) mod raw {
             use super::*;
@@ -154,7 +162,9 @@ macro_rules! define {
                     let function = Module::$module.function($slot)?;
                     // SAFETY: the protocol fixes this slot's signature, and the pointer is not
                     // null.
-                    Some(unsafe { core::mem::transmute::<*mut c_void, signatures::$name>(function) })
+                    Some(unsafe {
+                        core::mem::transmute::<*mut c_void, signatures::$name>(function)
+                    })
                 }
             )*)*
         }

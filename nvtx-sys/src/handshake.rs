@@ -193,18 +193,43 @@ const fn info<T>() -> nvtxPayloadEntryTypeInfo_t {
     }
 }
 
+const C_TYPE_COUNT: usize = NVTX_PAYLOAD_ENTRY_TYPE_INFO_ARRAY_SIZE as usize;
+
 /// The size and alignment of each C type by `NVTX_PAYLOAD_ENTRY_TYPE_*`. Entry 0 describes the
 /// array.
-#[rustfmt::skip]
-pub static C_TYPES: [nvtxPayloadEntryTypeInfo_t; NVTX_PAYLOAD_ENTRY_TYPE_INFO_ARRAY_SIZE as usize] = [
+pub static C_TYPES: [nvtxPayloadEntryTypeInfo_t; C_TYPE_COUNT] = [
     nvtxPayloadEntryTypeInfo_t {
-        size: NVTX_PAYLOAD_ENTRY_TYPE_INFO_ARRAY_SIZE as u16,
+        size: C_TYPE_COUNT as u16,
         align: size_of::<nvtxPayloadEntryTypeInfo_t>() as u16,
     },
-    info::<c_char>(), info::<c_uchar>(), info::<c_short>(), info::<c_ushort>(), info::<c_int>(), info::<c_uint>(),
-    info::<c_long>(), info::<c_ulong>(), info::<c_longlong>(), info::<c_ulonglong>(),
-    info::<i8>(), info::<u8>(), info::<i16>(), info::<u16>(), info::<i32>(), info::<u32>(), info::<i64>(), info::<u64>(),
-    info::<f32>(), info::<f64>(),
-    nvtxPayloadEntryTypeInfo_t { size: os::LONG_DOUBLE.0, align: os::LONG_DOUBLE.1 },
-    info::<usize>(), info::<*const c_void>(), info::<wchar_t>(), info::<u8>(), info::<u16>(), info::<u32>(),
+    info::<c_char>(),
+    info::<c_uchar>(),
+    info::<c_short>(),
+    info::<c_ushort>(),
+    info::<c_int>(),
+    info::<c_uint>(),
+    info::<c_long>(),
+    info::<c_ulong>(),
+    info::<c_longlong>(),
+    info::<c_ulonglong>(),
+    info::<i8>(),
+    info::<u8>(),
+    info::<i16>(),
+    info::<u16>(),
+    info::<i32>(),
+    info::<u32>(),
+    info::<i64>(),
+    info::<u64>(),
+    info::<f32>(),
+    info::<f64>(),
+    nvtxPayloadEntryTypeInfo_t {
+        size: os::LONG_DOUBLE.0,
+        align: os::LONG_DOUBLE.1,
+    },
+    info::<usize>(),
+    info::<*const c_void>(),
+    info::<wchar_t>(),
+    info::<u8>(),
+    info::<u16>(),
+    info::<u32>(),
 ];

@@ -25,11 +25,18 @@ struct Pushes {
     runs: [Cell<u32>; MAX_RUNS],
 }
 
+impl Pushes {
+    const fn none() -> Self {
+        Self {
+            domain: Cell::new(0),
+            len: Cell::new(0),
+            runs: [const { Cell::new(0) }; MAX_RUNS],
+        }
+    }
+}
+
 thread_local! {
-    static PUSHES: [Pushes; MAX_DOMAINS] = const {
-        [const { Pushes { domain: Cell::new(0), len: Cell::new(0), runs: [const { Cell::new(0) }; MAX_RUNS] } };
-            MAX_DOMAINS]
-    };
+    static PUSHES: [Pushes; MAX_DOMAINS] = const { [const { Pushes::none() }; MAX_DOMAINS] };
 }
 
 #[repr(align(128))]
@@ -49,14 +56,15 @@ pub(crate) fn open() {
 pub(crate) fn close_if_unused() {
     static TOKENS: AtomicU32 = AtomicU32::new(2);
     let token = TOKENS.fetch_add(1 << 8, Relaxed);
-    if CONTROL.pairing_gate.fetch_update(SeqCst, SeqCst, |word| (word != 0).then_some(token)).is_ok()
-        && CONTROL.gate.load(SeqCst) == 0
-        // With no tool nobody can hold a push, and the counts' page stays untouched.
-        && (presence::known() == Some(false) || HOLDERS.iter().all(|count| count.0.load(SeqCst) == 0))
-    {
-        let _ = CONTROL
-            .pairing_gate
-            .compare_exchange(token, 0, SeqCst, Relaxed);
+    let gate = &CONTROL.pairing_gate;
+    let token_if_open = |word| (word != 0).then_some(token);
+    if gate.fetch_update(SeqCst, SeqCst, token_if_open).is_err() || CONTROL.gate.load(SeqCst) != 0 {
+        return;
+    }
+    // With no tool nobody can hold a push, and the counts' page stays untouched.
+    let has_no_tool = presence::known() == Some(false);
+    if has_no_tool || HOLDERS.iter().all(|count| count.0.load(SeqCst) == 0) {
+        let _ = gate.compare_exchange(token, 0, SeqCst, Relaxed);
     }
 }
 

@@ -27,7 +27,9 @@ macro_rules! with_function_table {
                 /// Ends a started range.
                 7 nvtxRangeEnd(id: nvtxRangeId_t);
                 /// Opens a range on this thread's stack.
-                8 nvtxRangePushEx(attributes: *const nvtxEventAttributes_t) -> c_int = NVTX_NO_PUSH_POP_TRACKING;
+                8 nvtxRangePushEx(
+                    attributes: *const nvtxEventAttributes_t
+                ) -> c_int = NVTX_NO_PUSH_POP_TRACKING;
                 /// Pushes a range by name.
                 9 nvtxRangePushA(name: *const c_char) -> c_int = NVTX_NO_PUSH_POP_TRACKING;
                 /// Pushes a range by name, from wide text.
@@ -45,31 +47,53 @@ macro_rules! with_function_table {
             }
             Core2 "system" {
                 /// Marks a moment in a domain.
-                1 nvtxDomainMarkEx(domain: nvtxDomainHandle_t, attributes: *const nvtxEventAttributes_t);
+                1 nvtxDomainMarkEx(
+                    domain: nvtxDomainHandle_t, attributes: *const nvtxEventAttributes_t
+                );
                 /// Starts a range in a domain.
-                2 nvtxDomainRangeStartEx(domain: nvtxDomainHandle_t, attributes: *const nvtxEventAttributes_t) -> nvtxRangeId_t = 0;
+                2 nvtxDomainRangeStartEx(
+                    domain: nvtxDomainHandle_t, attributes: *const nvtxEventAttributes_t
+                ) -> nvtxRangeId_t = 0;
                 /// Ends a range started in a domain.
                 3 nvtxDomainRangeEnd(domain: nvtxDomainHandle_t, id: nvtxRangeId_t);
                 /// Opens a range on this thread's stack for a domain.
-                4 nvtxDomainRangePushEx(domain: nvtxDomainHandle_t, attributes: *const nvtxEventAttributes_t) -> c_int = NVTX_NO_PUSH_POP_TRACKING;
+                4 nvtxDomainRangePushEx(
+                    domain: nvtxDomainHandle_t, attributes: *const nvtxEventAttributes_t
+                ) -> c_int = NVTX_NO_PUSH_POP_TRACKING;
                 /// Closes this thread's innermost range in a domain.
-                5 nvtxDomainRangePop(domain: nvtxDomainHandle_t) -> c_int = NVTX_NO_PUSH_POP_TRACKING;
+                5 nvtxDomainRangePop(
+                    domain: nvtxDomainHandle_t
+                ) -> c_int = NVTX_NO_PUSH_POP_TRACKING;
                 /// Names a resource until it is destroyed.
-                6 nvtxDomainResourceCreate(domain: nvtxDomainHandle_t, attributes: *mut nvtxResourceAttributes_t) -> nvtxResourceHandle_t = ::core::ptr::null_mut();
+                6 nvtxDomainResourceCreate(
+                    domain: nvtxDomainHandle_t, attributes: *mut nvtxResourceAttributes_t
+                ) -> nvtxResourceHandle_t = ::core::ptr::null_mut();
                 /// Ends the naming of a resource.
                 7 nvtxDomainResourceDestroy(resource: nvtxResourceHandle_t);
                 /// Names a domain's category.
-                8 nvtxDomainNameCategoryA(domain: nvtxDomainHandle_t, category: u32, name: *const c_char);
+                8 nvtxDomainNameCategoryA(
+                    domain: nvtxDomainHandle_t, category: u32, name: *const c_char
+                );
                 /// Names a domain's category, from wide text.
-                9 nvtxDomainNameCategoryW(domain: nvtxDomainHandle_t, category: u32, name: *const wchar_t);
+                9 nvtxDomainNameCategoryW(
+                    domain: nvtxDomainHandle_t, category: u32, name: *const wchar_t
+                );
                 /// Trades a string for a handle.
-                10 nvtxDomainRegisterStringA(domain: nvtxDomainHandle_t, text: *const c_char) -> nvtxStringHandle_t = ::core::ptr::null_mut();
+                10 nvtxDomainRegisterStringA(
+                    domain: nvtxDomainHandle_t, text: *const c_char
+                ) -> nvtxStringHandle_t = ::core::ptr::null_mut();
                 /// Trades a string for a handle, from wide text.
-                11 nvtxDomainRegisterStringW(domain: nvtxDomainHandle_t, text: *const wchar_t) -> nvtxStringHandle_t = ::core::ptr::null_mut();
+                11 nvtxDomainRegisterStringW(
+                    domain: nvtxDomainHandle_t, text: *const wchar_t
+                ) -> nvtxStringHandle_t = ::core::ptr::null_mut();
                 /// Creates a domain.
-                12 nvtxDomainCreateA(name: *const c_char) -> nvtxDomainHandle_t = ::core::ptr::null_mut();
+                12 nvtxDomainCreateA(
+                    name: *const c_char
+                ) -> nvtxDomainHandle_t = ::core::ptr::null_mut();
                 /// Creates a domain, from wide text.
-                13 nvtxDomainCreateW(name: *const wchar_t) -> nvtxDomainHandle_t = ::core::ptr::null_mut();
+                13 nvtxDomainCreateW(
+                    name: *const wchar_t
+                ) -> nvtxDomainHandle_t = ::core::ptr::null_mut();
                 /// Destroys a domain and all that is registered in it.
                 14 nvtxDomainDestroy(domain: nvtxDomainHandle_t);
                 /// Looks for a tool now, not at the first event.
@@ -139,7 +163,9 @@ macro_rules! with_function_table {
             }
             Sync "system" {
                 /// Announces a synchronisation object.
-                1 nvtxDomainSyncUserCreate(domain: nvtxDomainHandle_t, attributes: *const nvtxSyncUserAttributes_t) -> nvtxSyncUser_t = ::core::ptr::null_mut();
+                1 nvtxDomainSyncUserCreate(
+                    domain: nvtxDomainHandle_t, attributes: *const nvtxSyncUserAttributes_t
+                ) -> nvtxSyncUser_t = ::core::ptr::null_mut();
                 /// Forgets a synchronisation object.
                 2 nvtxDomainSyncUserDestroy(object: nvtxSyncUser_t);
                 /// This thread begins to wait for the object.
@@ -153,91 +179,182 @@ macro_rules! with_function_table {
             }
             Payload "C" {
                 /// Registers a schema; 0 is failure.
-                0 nvtxPayloadSchemaRegister(domain: nvtxDomainHandle_t, schema: *const nvtxPayloadSchemaAttr_t) -> u64 = 0;
+                0 nvtxPayloadSchemaRegister(
+                    domain: nvtxDomainHandle_t, schema: *const nvtxPayloadSchemaAttr_t
+                ) -> u64 = 0;
                 /// Registers an enum; 0 is failure.
-                1 nvtxPayloadEnumRegister(domain: nvtxDomainHandle_t, variants: *const nvtxPayloadEnumAttr_t) -> u64 = 0;
+                1 nvtxPayloadEnumRegister(
+                    domain: nvtxDomainHandle_t, variants: *const nvtxPayloadEnumAttr_t
+                ) -> u64 = 0;
                 /// Marks a moment described by payloads.
-                2 nvtxMarkPayload(domain: nvtxDomainHandle_t, payloads: *const nvtxPayloadData_t, count: usize);
+                2 nvtxMarkPayload(
+                    domain: nvtxDomainHandle_t, payloads: *const nvtxPayloadData_t, count: usize
+                );
                 /// Pushes a range described by payloads.
-                3 nvtxRangePushPayload(domain: nvtxDomainHandle_t, payloads: *const nvtxPayloadData_t, count: usize) -> c_int = NVTX_NO_PUSH_POP_TRACKING;
+                3 nvtxRangePushPayload(
+                    domain: nvtxDomainHandle_t, payloads: *const nvtxPayloadData_t, count: usize
+                ) -> c_int = NVTX_NO_PUSH_POP_TRACKING;
                 /// Pops a range and adds payloads to it.
-                4 nvtxRangePopPayload(domain: nvtxDomainHandle_t, payloads: *const nvtxPayloadData_t, count: usize) -> c_int = NVTX_NO_PUSH_POP_TRACKING;
+                4 nvtxRangePopPayload(
+                    domain: nvtxDomainHandle_t, payloads: *const nvtxPayloadData_t, count: usize
+                ) -> c_int = NVTX_NO_PUSH_POP_TRACKING;
                 /// Starts a range described by payloads.
-                5 nvtxRangeStartPayload(domain: nvtxDomainHandle_t, payloads: *const nvtxPayloadData_t, count: usize) -> nvtxRangeId_t = 0;
+                5 nvtxRangeStartPayload(
+                    domain: nvtxDomainHandle_t, payloads: *const nvtxPayloadData_t, count: usize
+                ) -> nvtxRangeId_t = 0;
                 /// Ends a range and adds payloads to it.
-                6 nvtxRangeEndPayload(domain: nvtxDomainHandle_t, id: nvtxRangeId_t, payloads: *const nvtxPayloadData_t, count: usize);
+                6 nvtxRangeEndPayload(
+                    domain: nvtxDomainHandle_t,
+                    id: nvtxRangeId_t,
+                    payloads: *const nvtxPayloadData_t,
+                    count: usize
+                );
                 /// Whether the tool wants a domain. A tool that does not say wants them all.
-                7 nvtxDomainIsEnabled(domain: nvtxDomainHandle_t) -> u8 = u8::from($crate::__private::Attached::get().is_some());
+                7 nvtxDomainIsEnabled(domain: nvtxDomainHandle_t) -> u8 = u8::from(
+                    $crate::__private::Attached::get().is_some()
+                );
                 /// Reads the tool's clock.
                 8 nvtxTimestampGet() -> i64 = 0;
                 /// Registers a clock.
-                9 nvtxTimeDomainRegister(domain: nvtxDomainHandle_t, clock: *const nvtxTimeDomainAttr_t) -> u64 = 0;
+                9 nvtxTimeDomainRegister(
+                    domain: nvtxDomainHandle_t, clock: *const nvtxTimeDomainAttr_t
+                ) -> u64 = 0;
                 /// Lets the tool read a clock.
-                10 nvtxTimerSource(domain: nvtxDomainHandle_t, clock: u64, flags: u64, read: TimestampProvider);
+                10 nvtxTimerSource(
+                    domain: nvtxDomainHandle_t, clock: u64, flags: u64, read: TimestampProvider
+                );
                 /// Lets the tool read a clock that needs a pointer.
-                11 nvtxTimerSourceWithData(domain: nvtxDomainHandle_t, clock: u64, flags: u64, read: TimestampProviderWithData, data: *mut c_void);
+                11 nvtxTimerSourceWithData(
+                    domain: nvtxDomainHandle_t,
+                    clock: u64,
+                    flags: u64,
+                    read: TimestampProviderWithData,
+                    data: *mut c_void
+                );
                 /// Registers a scope.
-                12 nvtxScopeRegister(domain: nvtxDomainHandle_t, scope: *const nvtxScopeAttr_t) -> u64 = 0;
+                12 nvtxScopeRegister(
+                    domain: nvtxDomainHandle_t, scope: *const nvtxScopeAttr_t
+                ) -> u64 = 0;
                 /// Gives one moment on two clocks.
-                13 nvtxTimeSyncPoint(domain: nvtxDomainHandle_t, clock1: u64, clock2: u64, time1: i64, time2: i64);
+                13 nvtxTimeSyncPoint(
+                    domain: nvtxDomainHandle_t, clock1: u64, clock2: u64, time1: i64, time2: i64
+                );
                 /// Gives several moments on two clocks.
-                14 nvtxTimeSyncPointTable(domain: nvtxDomainHandle_t, from: u64, to: u64, points: *const nvtxSyncPoint_t, count: usize);
+                14 nvtxTimeSyncPointTable(
+                    domain: nvtxDomainHandle_t,
+                    from: u64,
+                    to: u64,
+                    points: *const nvtxSyncPoint_t,
+                    count: usize
+                );
                 /// Gives the line that maps one clock to another.
-                15 nvtxTimestampConversionFactor(domain: nvtxDomainHandle_t, from: u64, to: u64, slope: f64, from_time: i64, to_time: i64);
+                15 nvtxTimestampConversionFactor(
+                    domain: nvtxDomainHandle_t,
+                    from: u64,
+                    to: u64,
+                    slope: f64,
+                    from_time: i64,
+                    to_time: i64
+                );
                 /// Submits an event that carries its own times.
-                16 nvtxEventSubmit(domain: nvtxDomainHandle_t, payloads: *const nvtxPayloadData_t, count: usize);
+                16 nvtxEventSubmit(
+                    domain: nvtxDomainHandle_t, payloads: *const nvtxPayloadData_t, count: usize
+                );
                 /// Submits events that carry their own times.
                 17 nvtxEventBatchSubmit(domain: nvtxDomainHandle_t, batch: *const nvtxEventBatch_t);
             }
             Counters "C" {
                 /// Registers a counter or group.
-                0 nvtxCounterRegister(domain: nvtxDomainHandle_t, counter: *const nvtxCounterAttr_t) -> u64 = 0;
+                0 nvtxCounterRegister(
+                    domain: nvtxDomainHandle_t, counter: *const nvtxCounterAttr_t
+                ) -> u64 = 0;
                 /// Samples an integer counter.
                 1 nvtxCounterSampleInt64(domain: nvtxDomainHandle_t, counter: u64, value: i64);
                 /// Samples a floating-point counter.
                 2 nvtxCounterSampleFloat64(domain: nvtxDomainHandle_t, counter: u64, value: f64);
                 /// Samples a counter or group by its schema.
-                3 nvtxCounterSample(domain: nvtxDomainHandle_t, counter: u64, values: *const c_void, size: usize);
+                3 nvtxCounterSample(
+                    domain: nvtxDomainHandle_t, counter: u64, values: *const c_void, size: usize
+                );
                 /// Samples a counter that has no value.
                 4 nvtxCounterSampleNoValue(domain: nvtxDomainHandle_t, counter: u64, reason: u8);
                 /// Submits samples with their times.
-                5 nvtxCounterBatchSubmit(domain: nvtxDomainHandle_t, batch: *const nvtxCounterBatch_t);
+                5 nvtxCounterBatchSubmit(
+                    domain: nvtxDomainHandle_t, batch: *const nvtxCounterBatch_t
+                );
             }
             Memory "C" {
                 /// Registers a heap.
-                0 nvtxMemHeapRegister(domain: nvtxDomainHandle_t, heap: *const nvtxMemHeapDesc_t) -> nvtxMemHeapHandle_t = ::core::ptr::null_mut();
+                0 nvtxMemHeapRegister(
+                    domain: nvtxDomainHandle_t, heap: *const nvtxMemHeapDesc_t
+                ) -> nvtxMemHeapHandle_t = ::core::ptr::null_mut();
                 /// Forgets a heap.
                 1 nvtxMemHeapUnregister(domain: nvtxDomainHandle_t, heap: nvtxMemHeapHandle_t);
                 /// Forgets all of a heap's regions.
                 2 nvtxMemHeapReset(domain: nvtxDomainHandle_t, heap: nvtxMemHeapHandle_t);
                 /// Registers regions.
-                3 nvtxMemRegionsRegister(domain: nvtxDomainHandle_t, batch: *const nvtxMemRegionsRegisterBatch_t);
+                3 nvtxMemRegionsRegister(
+                    domain: nvtxDomainHandle_t, batch: *const nvtxMemRegionsRegisterBatch_t
+                );
                 /// Resizes regions.
-                4 nvtxMemRegionsResize(domain: nvtxDomainHandle_t, batch: *const nvtxMemRegionsResizeBatch_t);
+                4 nvtxMemRegionsResize(
+                    domain: nvtxDomainHandle_t, batch: *const nvtxMemRegionsResizeBatch_t
+                );
                 /// Forgets regions.
-                5 nvtxMemRegionsUnregister(domain: nvtxDomainHandle_t, batch: *const nvtxMemRegionsUnregisterBatch_t);
+                5 nvtxMemRegionsUnregister(
+                    domain: nvtxDomainHandle_t, batch: *const nvtxMemRegionsUnregisterBatch_t
+                );
                 /// Names regions.
-                6 nvtxMemRegionsName(domain: nvtxDomainHandle_t, batch: *const nvtxMemRegionsNameBatch_t);
+                6 nvtxMemRegionsName(
+                    domain: nvtxDomainHandle_t, batch: *const nvtxMemRegionsNameBatch_t
+                );
                 /// Sets the accesses that regions allow.
-                7 nvtxMemPermissionsAssign(domain: nvtxDomainHandle_t, batch: *const nvtxMemPermissionsAssignBatch_t);
+                7 nvtxMemPermissionsAssign(
+                    domain: nvtxDomainHandle_t, batch: *const nvtxMemPermissionsAssignBatch_t
+                );
                 /// Creates a set of permissions.
-                8 nvtxMemPermissionsCreate(domain: nvtxDomainHandle_t, flags: i32) -> nvtxMemPermissionsHandle_t = ::core::ptr::null_mut();
+                8 nvtxMemPermissionsCreate(
+                    domain: nvtxDomainHandle_t, flags: i32
+                ) -> nvtxMemPermissionsHandle_t = ::core::ptr::null_mut();
                 /// Destroys a set of permissions.
-                9 nvtxMemPermissionsDestroy(domain: nvtxDomainHandle_t, permissions: nvtxMemPermissionsHandle_t);
+                9 nvtxMemPermissionsDestroy(
+                    domain: nvtxDomainHandle_t, permissions: nvtxMemPermissionsHandle_t
+                );
                 /// Empties a set of permissions.
-                10 nvtxMemPermissionsReset(domain: nvtxDomainHandle_t, permissions: nvtxMemPermissionsHandle_t);
+                10 nvtxMemPermissionsReset(
+                    domain: nvtxDomainHandle_t, permissions: nvtxMemPermissionsHandle_t
+                );
                 /// Applies permissions to this thread or its launches.
-                11 nvtxMemPermissionsBind(domain: nvtxDomainHandle_t, permissions: nvtxMemPermissionsHandle_t, scope: u32, flags: u32);
+                11 nvtxMemPermissionsBind(
+                    domain: nvtxDomainHandle_t,
+                    permissions: nvtxMemPermissionsHandle_t,
+                    scope: u32,
+                    flags: u32
+                );
                 /// Undoes the latest bind.
                 12 nvtxMemPermissionsUnbind(domain: nvtxDomainHandle_t, scope: u32);
                 /// Gives the permissions of all devices.
-                13 nvtxMemCudaGetProcessWidePermissions(domain: nvtxDomainHandle_t) -> nvtxMemPermissionsHandle_t = ::core::ptr::null_mut();
+                13 nvtxMemCudaGetProcessWidePermissions(
+                    domain: nvtxDomainHandle_t
+                ) -> nvtxMemPermissionsHandle_t = ::core::ptr::null_mut();
                 /// Gives the permissions of one device.
-                14 nvtxMemCudaGetDeviceWidePermissions(domain: nvtxDomainHandle_t, device: c_int) -> nvtxMemPermissionsHandle_t = ::core::ptr::null_mut();
+                14 nvtxMemCudaGetDeviceWidePermissions(
+                    domain: nvtxDomainHandle_t, device: c_int
+                ) -> nvtxMemPermissionsHandle_t = ::core::ptr::null_mut();
                 /// Sets the access to a peer device's memory.
-                15 nvtxMemCudaSetPeerAccess(domain: nvtxDomainHandle_t, permissions: nvtxMemPermissionsHandle_t, peer: c_int, flags: u32);
+                15 nvtxMemCudaSetPeerAccess(
+                    domain: nvtxDomainHandle_t,
+                    permissions: nvtxMemPermissionsHandle_t,
+                    peer: c_int,
+                    flags: u32
+                );
                 /// Says that regions hold defined data, in stream order.
-                16 nvtxMemCudaMarkInitialized(domain: nvtxDomainHandle_t, stream: cudaStream_t, per_thread: u8, batch: *const nvtxMemMarkInitializedBatch_t);
+                16 nvtxMemCudaMarkInitialized(
+                    domain: nvtxDomainHandle_t,
+                    stream: cudaStream_t,
+                    per_thread: u8,
+                    batch: *const nvtxMemMarkInitializedBatch_t
+                );
             }
         }
     };

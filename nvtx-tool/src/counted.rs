@@ -1,7 +1,11 @@
 //! Declares an enum whose every occurrence is counted, and told to the process's receiver.
 
 macro_rules! counted {
-    ($(#[$doc:meta])* $enum:ident { $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)* }) => {
+    (
+        $(#[$doc:meta])* $enum:ident {
+            $($(#[$variant_doc:meta])* $variant:ident = $text:literal,)*
+        }
+    ) => {
         $(#[$doc])*
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
         #[non_exhaustive]
@@ -13,7 +17,8 @@ macro_rules! counted {
             use std::sync::OnceLock;
             use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
-            static COUNTS: [AtomicU64; $enum::ALL.len()] = [const { AtomicU64::new(0) }; $enum::ALL.len()];
+            static COUNTS: [AtomicU64; $enum::ALL.len()] =
+                [const { AtomicU64::new(0) }; $enum::ALL.len()];
             static RECEIVER: OnceLock<fn($enum)> = OnceLock::new();
 
             impl $enum {

@@ -42,8 +42,8 @@ impl Unit for wchar_t {
             Fault::NullPointer.report();
             return Text::narrow(b"");
         }
-        // SAFETY: the module's contract.
         Text {
+            // SAFETY: the module's contract.
             bytes: unsafe { terminated(from.cast(), size_of::<Self>()) },
             unit: size_of::<Self>(),
         }

@@ -19,7 +19,11 @@ pub struct NoFilter(());
 /// use nvtx_tracing::{Domains, Spans};
 /// use tracing_subscriber::{filter::LevelFilter, prelude::*};
 ///
-/// let layer = nvtx_tracing::builder().spans(Spans::Both).domains(Domains::PerCrate).filter(LevelFilter::INFO).build();
+/// let layer = nvtx_tracing::builder()
+///     .spans(Spans::Both)
+///     .domains(Domains::PerCrate)
+///     .filter(LevelFilter::INFO)
+///     .build();
 /// tracing_subscriber::registry().with(layer).init();
 /// ```
 #[derive(Clone, Debug)]

@@ -17,7 +17,12 @@ use tracing_core::span::Id;
 thread_local! {
     static STACK: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new()) };
     static TOP: Top = const {
-        Top { who: Cell::new(NOBODY), look: Cell::new(None), range: Cell::new(ManuallyDrop::new(CLOSED_SCOPE)), below: Cell::new(None) }
+        Top {
+            who: Cell::new(NOBODY),
+            look: Cell::new(None),
+            range: Cell::new(ManuallyDrop::new(CLOSED_SCOPE)),
+            below: Cell::new(None)
+        }
     };
     static NEWEST: Cell<Option<(Who, &'static Site)>> = const { Cell::new(None) };
 }

@@ -104,7 +104,9 @@ macro_rules! numbers {
                 let value = value();
                 match tool.$function() {
                     // SAFETY: the handle and id are the tool's.
-                    Some(send) => unsafe { send(self.state.handle.load(Relaxed), self.state.id.last(), value) },
+                    Some(send) => unsafe {
+                        send(self.state.handle.load(Relaxed), self.state.id.last(), value)
+                    },
                     None => send_as_bytes(&self.state, tool, value),
                 }
             }
@@ -214,10 +216,10 @@ impl State {
                 semantics: (&raw const semantics).cast(),
                 ..nvtxCounterAttr_t::ZERO
             };
-            // SAFETY: all that the attributes point to lives through the call.
             if attributes.schemaId == 0 {
                 0
             } else {
+                // SAFETY: all that the attributes point to lives through the call.
                 unsafe { register(target.handle, &raw const attributes) }
             }
         })?;

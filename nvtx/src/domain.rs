@@ -113,8 +113,8 @@ impl Domain {
     #[inline(never)]
     fn create(&self, tool: Attached) -> Option<u64> {
         let create = tool.nvtxDomainCreateA()?;
-        // SAFETY: the name is a C string that lives through the call.
         self.handle.get(tool, || {
+            // SAFETY: the name is a C string that lives through the call.
             to_bits(Source::Str(self.name).with_c_string(|name| unsafe { create(name) }))
         })
     }

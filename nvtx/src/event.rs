@@ -112,7 +112,8 @@ names! {
 /// static IO: Domain = Domain::new("io");
 ///
 /// nvtx::plain::mark(c"opened");
-/// let _guard = nvtx::plain::range(Event::new("read").domain(&IO).color(Color::TEAL).payload(4096));
+/// let read = Event::new("read").domain(&IO).color(Color::TEAL).payload(4096);
+/// let _guard = nvtx::plain::range(read);
 /// ```
 #[derive(Clone, Copy, Debug)]
 #[must_use = "an event does nothing until it is given to a function such as `nvtx::plain::mark`"]

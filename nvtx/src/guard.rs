@@ -8,7 +8,8 @@ use nvtx_sys::__private::Attached;
 use nvtx_sys::{NVTX_NO_PUSH_POP_TRACKING, nvtxRangeId_t};
 
 /// Ends a start/end range when dropped, on whichever thread that is. The default ends nothing.
-#[must_use = "the range ends when this guard is dropped: bind it with `let _guard = ...`, or use `nvtx::scope!`"]
+#[must_use = "the range ends when this guard is dropped: bind it with `let _guard = ...`, or use \
+              `nvtx::scope!`"]
 #[derive(Debug, Default)]
 pub struct RangeGuard {
     /// Where the range opened, if it did. The id cannot tell: tools also answer 0.
@@ -20,7 +21,8 @@ pub struct RangeGuard {
 ///
 /// A pop closes the thread's innermost range in the domain, so drop these in the reverse order of
 /// their making. [`scope!`](crate::scope!) and [`scope`](crate::plain::scope) see to that.
-#[must_use = "the range ends when this guard is dropped: bind it with `let _guard = ...`, or use `nvtx::scope!`"]
+#[must_use = "the range ends when this guard is dropped: bind it with `let _guard = ...`, or use \
+              `nvtx::scope!`"]
 #[derive(Debug, Default)]
 pub struct ScopeGuard {
     domain: Option<&'static Domain>,

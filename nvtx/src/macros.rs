@@ -96,7 +96,9 @@ macro_rules! range_push {
     ($($name:tt)*) => {
         if let ::core::option::Option::Some(tool) = $crate::__private::Attached::for_push(0) {
             let action = $crate::__private::PushUnguarded;
-            $crate::__private::send_formatted(action, tool, (), $crate::__handles!(), ::core::format_args!($($name)*))
+            $crate::__private::send_formatted(
+                action, tool, (), $crate::__handles!(), ::core::format_args!($($name)*)
+            )
         } else {
             $crate::sys::NVTX_NO_PUSH_POP_TRACKING
         }
@@ -135,14 +137,19 @@ macro_rules! range_end {
 macro_rules! __plain_or_event {
     ($action:ident, $name:literal $(,)?) => {
         if const { $crate::__private::is_plain($name) } {
-            static SITE: $crate::__private::PlainSite = $crate::__private::PlainSite::new(|| $name, $crate::__origin!());
+            static SITE: $crate::__private::PlainSite =
+                $crate::__private::PlainSite::new(|| $name, $crate::__origin!());
             SITE.send::<$crate::__private::$action>()
         } else {
-            $crate::__event!($crate::__private::$action, ::core::default::Default::default(), (), $name)
+            $crate::__event!(
+                $crate::__private::$action, ::core::default::Default::default(), (), $name
+            )
         }
     };
     ($action:ident, $($event:tt)*) => {
-        $crate::__event!($crate::__private::$action, ::core::default::Default::default(), (), $($event)*)
+        $crate::__event!(
+            $crate::__private::$action, ::core::default::Default::default(), (), $($event)*
+        )
     };
 }
 
@@ -178,7 +185,9 @@ macro_rules! __event {
     };
     ($action:expr, $idle:expr, $keys:expr, @name $($name:tt)*) => {
         if let ::core::option::Option::Some(tool) = $crate::__private::Attached::get() {
-            $crate::__private::send_formatted($action, tool, $keys, $crate::__handles!(), ::core::format_args!($($name)*))
+            $crate::__private::send_formatted(
+                $action, tool, $keys, $crate::__handles!(), ::core::format_args!($($name)*)
+            )
         } else {
             $idle
         }

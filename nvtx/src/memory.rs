@@ -44,7 +44,12 @@ struct Registration {
 /// A struct of the memory extension, with its two leading members filled in.
 macro_rules! versioned {
     ($type:ident { $($field:ident: $value:expr),* $(,)? }) => {
-        $type { extCompatID: NVTX_EXT_COMPATID_MEM, structSize: size_of::<$type>() as u16, $($field: $value,)* ..$type::ZERO }
+        $type {
+            extCompatID: NVTX_EXT_COMPATID_MEM,
+            structSize: size_of::<$type>() as u16,
+            $($field: $value,)*
+            ..$type::ZERO
+        }
     };
 }
 

@@ -44,7 +44,10 @@ impl<T> MadeUp for *mut T {
 
 macro_rules! call_all {
     ($($module:ident $abi:literal {
-        $($(#[$doc:meta])* $slot:literal $name:ident($($arg:ident: $type:ty),*) $(-> $result:ty = $default:expr)?;)*
+        $(
+            $(#[$doc:meta])*
+            $slot:literal $name:ident($($arg:ident: $type:ty),*) $(-> $result:ty = $default:expr)?;
+        )*
     })*) => {
         /// Makes the calls and prints each result on standard error.
         ///
@@ -56,7 +59,9 @@ macro_rules! call_all {
             $($({
                 let (function, mut arguments) = (functions.next().unwrap(), 0..);
                 // SAFETY: the caller's contract.
-                let result = unsafe { $name($(<$type>::made_up(number(function, arguments.next().unwrap()))),*) };
+                let result = unsafe {
+                    $name($(<$type>::made_up(number(function, arguments.next().unwrap()))),*)
+                };
                 $(eprintln!("{} {}", stringify!($name), result as $result as i64);)?
             })*)*
         }

@@ -36,11 +36,16 @@ pub struct Event {
 
 const EVENTS: &str = "
     SELECT CASE e.eventType WHEN 34 THEN 'mark' WHEN 59 THEN 'scope' ELSE 'range' END AS kind,
-        coalesce(e.text, s.value) AS name, e.textId IS NOT NULL AS registered, e.start, e.end, e.globalTid AS thread, e.color, e.jsonText AS fields,
-        coalesce(e.uint64Value, e.int64Value, e.doubleValue, e.uint32Value, e.int32Value, e.floatValue) AS payload,
-        (SELECT text FROM NVTX_EVENTS WHERE eventType = 75 AND domainId = e.domainId AND globalTid >> 24 = e.globalTid >> 24) AS domain,
-        (SELECT text FROM NVTX_EVENTS WHERE eventType = 39 AND globalTid = e.globalTid ORDER BY start DESC) AS thread_name,
-        (SELECT text FROM NVTX_EVENTS WHERE eventType = 33 AND domainId = e.domainId AND category = e.category) AS category_name
+        coalesce(e.text, s.value) AS name, e.textId IS NOT NULL AS registered,
+        e.start, e.end, e.globalTid AS thread, e.color, e.jsonText AS fields,
+        coalesce(e.uint64Value, e.int64Value, e.doubleValue,
+            e.uint32Value, e.int32Value, e.floatValue) AS payload,
+        (SELECT text FROM NVTX_EVENTS WHERE eventType = 75 AND domainId = e.domainId
+            AND globalTid >> 24 = e.globalTid >> 24) AS domain,
+        (SELECT text FROM NVTX_EVENTS WHERE eventType = 39 AND globalTid = e.globalTid
+            ORDER BY start DESC) AS thread_name,
+        (SELECT text FROM NVTX_EVENTS WHERE eventType = 33 AND domainId = e.domainId
+            AND category = e.category) AS category_name
     FROM NVTX_EVENTS e LEFT JOIN StringIds s ON s.id = e.textId
     WHERE e.eventType IN (34, 59, 60) ORDER BY e.start";
 

@@ -22,6 +22,7 @@ pub struct Program {
 }
 
 /// What a program did.
+#[derive(Debug)]
 pub struct Outcome {
     /// How it ended.
     pub status: ExitStatus,

@@ -74,7 +74,10 @@ async fn extensions(name: &str) {
 fn the_event_path_allocates_nothing() {
     let program = program(|| {
         let search = allocations(|| _ = nvtx::is_attached());
-        assert!(search == 0 || nvtx::is_attached() || cfg!(windows));
+        assert!(
+            search == 0 || nvtx::is_attached() || cfg!(windows),
+            "the search allocated {search} times"
+        );
         tracing_subscriber::registry()
             .with(nvtx_tracing::layer())
             .init();
@@ -105,7 +108,10 @@ fn an_instrumented_allocator_can_make_the_first_call_under_any_tool() {
     program.run();
     program.tool("missing").run();
     let outcome = program.raw_tool("").run();
-    assert!(outcome.count(r#"MarkEx("alloc 12345")"#) > 0 && outcome.count("init done") == 1);
+    assert!(
+        outcome.count(r#"MarkEx("alloc 12345")"#) > 0 && outcome.count("init done") == 1,
+        "{outcome:?}"
+    );
     assert_eq!(
         outcome.count("DomainRangeStartEx"),
         outcome.count("DomainRangeEnd")
@@ -156,7 +162,11 @@ fn ten_million_distinct_names_leave_memory_flat() {
             0
         );
         #[cfg(target_os = "linux")]
-        assert!(nvtx_tests::peak_memory() - before < 4096);
+        assert!(
+            nvtx_tests::peak_memory() - before < 4096,
+            "the peak rose from {before} to {}",
+            nvtx_tests::peak_memory()
+        );
     })
     .raw_tool("silent only=MarkEx,DomainRegisterStringA")
     .run();

@@ -196,7 +196,8 @@ fn a_stream_range_that_cannot_be_placed_is_delivered_and_counted() {
                 .args(["-c", &pause])
                 .status()
                 .unwrap()
-                .success()
+                .success(),
+            "this failed: {pause}"
         );
         flush();
         let (seen, stats) = (capture.finish(), cuda::stats());

@@ -79,7 +79,8 @@ fn on_the_driver_stream_ranges_match_kernels_of_known_length() {
             assert!(
                 (length - 50.0).abs() < 2.0
                     && start + 2.0 > earliest.parse().unwrap()
-                    && start + length - 2.0 < latest.parse().unwrap()
+                    && start + length - 2.0 < latest.parse().unwrap(),
+                "{length} ms from {start}, for {earliest}..{latest}"
             );
         }
     }));
@@ -110,7 +111,10 @@ fn on_the_driver_a_stream_capture_stays_valid_and_a_dropped_stream_is_still_time
         let [("beside", _, beside), ("replay", _, replay)] = timed(&seen)[..] else {
             panic!("{:?}", timed(&seen))
         };
-        assert!((beside - 30.0).abs() < 2.0 && (replay - 20.0).abs() < 2.0);
+        assert!(
+            (beside - 30.0).abs() < 2.0 && (replay - 20.0).abs() < 2.0,
+            "{beside} ms and {replay} ms"
+        );
     }));
 }
 

@@ -63,7 +63,10 @@ fn a_careless_client_is_survived_and_counted() {
     let check = |calls: fn(), outline: &str, faults: &[Fault]| {
         let (before, seen) = (faults[0].count(), capture(calls));
         assert_eq!((&*seen.outline(), &*seen.faults), (outline, faults));
-        assert!(faults[0].count() > before && !seen.records.iter().any(|record| record.is_open()));
+        assert!(
+            faults[0].count() > before && !seen.records.iter().any(|record| record.is_open()),
+            "{seen:?}"
+        );
     };
     use Fault::*;
     check(
@@ -89,7 +92,10 @@ fn a_careless_client_is_survived_and_counted() {
         &[InvalidText],
     );
     check(
-        || unsafe { assert!(nvtxRangePop() < 0) },
+        || unsafe {
+            let depth = nvtxRangePop();
+            assert!(depth < 0, "the depth was {depth}");
+        },
         "",
         &[UnbalancedPop],
     );
@@ -179,7 +185,12 @@ fn many_domains_and_many_open_ranges_stay_balanced() {
                 scopes,
             ));
         });
-        assert!(seen.is_balanced() && seen.records.len() == 66_300);
+        assert!(
+            seen.is_balanced() && seen.records.len() == 66_300,
+            "{} records, {:?}",
+            seen.records.len(),
+            seen.faults
+        );
     })
     .run();
 }
@@ -240,7 +251,7 @@ fn the_forms_of_payload_that_c_clients_use_are_decoded() {
             1,
         );
     });
-    assert!(seen.is_balanced());
+    assert!(seen.is_balanced(), "{seen:?}");
     let fields: Vec<_> = seen
         .one("ab")
         .fields
@@ -307,18 +318,31 @@ proptest! {
     fn any_schema_over_any_bytes_still_gives_the_event(
         kind in 0..5_u64,
         pack in 0..5_usize,
-        entries in prop::collection::vec((prop_oneof![1..29_u64, 67..81_u64], 0..8_u64, 0..16_u64, prop_oneof![0..5_u64, any::<u64>()], prop_oneof![4 => Just(0), 1 => 0..40_u64, 1 => any::<u64>()]), 0..6),
+        entries in prop::collection::vec(
+            (
+                prop_oneof![1..29_u64, 67..81_u64],
+                0..8_u64,
+                0..16_u64,
+                prop_oneof![0..5_u64, any::<u64>()],
+                prop_oneof![4 => Just(0), 1 => 0..40_u64, 1 => any::<u64>()]
+            ),
+            0..6
+        ),
         bytes in prop::collection::vec(0..4_u8, 1..80),
     ) {
         let seen = capture(|| unsafe {
             // Any flag but the one by which a client vouches for a pointer.
-            let make = |&(code, array, others, detail, offset): &(u64, u64, u64, u64, u64)| nvtxPayloadSchemaEntry_t { offset, ..entry(c"f", code, array << 4 | others & 6 | others >> 3 << 11, detail) };
+            let make = |&(code, array, others, detail, offset): &(u64, u64, u64, u64, u64)| {
+                let flags = array << 4 | others & 6 | others >> 3 << 11;
+                nvtxPayloadSchemaEntry_t { offset, ..entry(c"f", code, flags, detail) }
+            };
             let id = schema(kind, pack, &entries.iter().map(make).collect::<Vec<_>>());
-            nvtxMarkPayload(null_mut(), &data(schema(2, 0, &[entry(c"outer", id, NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_FIXED_SIZE, 2)]), &*bytes), 1);
+            let two_of_it = entry(c"outer", id, NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_FIXED_SIZE, 2);
+            nvtxMarkPayload(null_mut(), &data(schema(2, 0, &[two_of_it]), &*bytes), 1);
             nvtxMarkPayload(null_mut(), &data(id, &*bytes), 1);
         });
         prop_assert_eq!(seen.records.len(), 2);
-        prop_assert!(!seen.faults.contains(&Fault::ToolPanic));
+        prop_assert!(!seen.faults.contains(&Fault::ToolPanic), "{seen:?}");
     }
 }
 
@@ -354,7 +378,8 @@ fn a_tool_that_panics_or_annotates_never_disturbs_the_client() {
             (2, 0)
         );
         unsafe { nvtxNameClProgramW(without_provenance_mut(9), wide("program").as_ptr()) };
-        assert!(Capture::start().unwrap_err().to_string().contains("unruly"));
+        let error = Capture::start().unwrap_err().to_string();
+        assert!(error.contains("unruly"), "{error}");
     })
     .run();
     assert_eq!(outcome.stderr, "a\nb\nClProgram 9 program\n");

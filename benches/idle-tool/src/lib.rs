@@ -7,7 +7,10 @@ use std::ffi::{c_char, c_int, c_void};
 
 macro_rules! callbacks {
     ($($module:ident $abi:literal {
-        $($(#[$doc:meta])* $slot:literal $name:ident($($arg:ident: $type:ty),*) $(-> $result:ty = $default:expr)?;)*
+        $(
+            $(#[$doc:meta])*
+            $slot:literal $name:ident($($arg:ident: $type:ty),*) $(-> $result:ty = $default:expr)?;
+        )*
     })*) => {
         unsafe fn fill(module: Module, slot: impl Fn(usize) -> *mut *const ()) {
             $($({

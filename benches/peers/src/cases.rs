@@ -5,7 +5,13 @@
 pub mod harness;
 
 macro_rules! cases {
-    ($set_up:expr, |$i:ident| $range_literal:expr, $range_format:expr, $scope_literal:expr, $scope_format:expr) => {
+    (
+        $set_up:expr,
+        |$i:ident| $range_literal:expr,
+        $range_format:expr,
+        $scope_literal:expr,
+        $scope_format:expr
+    ) => {
         use cases::harness::{self, repeat, work};
 
         cases!(@site site_empty, $i, ());

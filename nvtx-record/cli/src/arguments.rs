@@ -15,9 +15,8 @@ const DEFAULT_RING: u64 = 64 << 20;
 #[command(name = "nvtx-record", version)]
 pub(crate) enum Cli {
     /// Runs a program and records it and its child processes
-    #[command(
-        after_help = "Example: nvtx-record run --delay 10s --duration 5s -o app.pftrace -- ./app --flag"
-    )]
+    #[command(after_help = "Example: \
+            nvtx-record run --delay 10s --duration 5s -o app.pftrace -- ./app --flag")]
     Run(Run),
     /// Records a program that is already running, on Linux
     #[command(after_help = "Example: nvtx-record attach 1234 --duration 5s")]
@@ -32,17 +31,15 @@ pub(crate) enum Cli {
         outputs: Outputs,
     },
     /// Converts logs that were kept, from one host or many
-    #[command(
-        after_help = "Example: nvtx-record report *.nvtxlog --from 2s --to 7s --tree -o job.pftrace"
-    )]
+    #[command(after_help = "Example: \
+            nvtx-record report *.nvtxlog --from 2s --to 7s --tree -o job.pftrace")]
     Report(Report),
     /// Compares two summaries that --json wrote
     #[command(after_help = "Example: nvtx-record diff main.json branch.json --fail-above 20%")]
     Diff(Diff),
     /// Unpacks the recorder's library and prints its path, for NVTX_INJECTION64_PATH
-    #[command(
-        after_help = "Example: NVTX_INJECTION64_PATH=$(nvtx-record library ~/.cache/nvtx-record) ./app"
-    )]
+    #[command(after_help = "Example: \
+        NVTX_INJECTION64_PATH=$(nvtx-record library ~/.cache/nvtx-record) ./app")]
     Library {
         /// A folder that only you can use; it is made if need be
         folder: PathBuf,
@@ -157,7 +154,8 @@ pub(crate) struct Recording {
     ring: Option<u64>,
     /// Save the ring beside the trace when such a range closes, such as 'request>200ms' or
     /// 'request@server>1s'; without --ring it has 64M
-    #[arg(long, value_name = "NAME>TIME", value_parser = units::trigger, conflicts_with = "max_size")]
+    #[arg(long, value_name = "NAME>TIME", conflicts_with = "max_size")]
+    #[arg(value_parser = units::trigger)]
     pub(crate) trigger: Vec<Trigger>,
     /// The most traces that triggers save
     #[arg(long, value_name = "COUNT", default_value_t = 10, requires = "trigger")]

@@ -36,7 +36,9 @@ pub(crate) fn unpack_temporarily(log: &Path) -> Result<(TempDir, PathBuf)> {
         unpack(&folder.path().join("private")).map(|library| (folder, library))
     };
     let none = Err(
-        "no folder allows the recorder's library to be loaded: set TMPDIR to one that is not mounted noexec".into(),
+        "no folder allows the recorder's library to be loaded: set TMPDIR to one that is not \
+         mounted noexec"
+            .into(),
     );
     system::places_for_code(log)
         .iter()

@@ -10,8 +10,10 @@ use std::path::Path;
 
 const WHAT_TO_CHECK: &str = "\
 Check that:
-  - the program reaches an NVTX call, and was not built with NVTX off (--cfg nvtx_disable, -DNVTX_DISABLE);
-  - NVTX_DISABLE is not set, and nothing on the way clears the environment (sudo, env -i, a container);
+  - the program reaches an NVTX call, and was not built with NVTX off \
+    (--cfg nvtx_disable, -DNVTX_DISABLE);
+  - NVTX_DISABLE is not set, and nothing on the way clears the environment \
+    (sudo, env -i, a container);
   - it has this command's architecture, and is neither statically linked nor set-user-ID;
   - the disk is not full.
 With NVTX_LOG=1, a Rust program says why it has no tool.";
@@ -111,7 +113,8 @@ fn why_empty(converted: &Converted, occasion: &Occasion) -> String {
         (Occasion::Report, Some(length)) => {
             let length = duration(length);
             format!(
-                "There are none in the time and the domains that were asked for. All the events take {}.",
+                "There are none in the time and the domains that were asked for. All the events \
+                 take {}.",
                 length.trim_end()
             )
         }
@@ -145,8 +148,8 @@ fn size_warning(conversion: &Conversion, converted: &Converted, too_large: u64) 
         );
     }
     Some(format!(
-        "warning: at {} MB the trace may be too large for Perfetto's UI; cut it with: \
-        nvtx-record report {} --from {from}ms --to {to}ms -o part.pftrace",
+        "warning: at {} MB the trace may be too large for Perfetto's UI; cut it with: nvtx-record \
+         report {} --from {from}ms --to {to}ms -o part.pftrace",
         bytes / 1_000_000,
         words.join(" ")
     ))

@@ -125,7 +125,10 @@ mod tests {
         #![proptest_config(nvtx_tests::seeded(256))]
 
         #[test]
-        fn no_value_adds_a_folder(name in "(%|%p|%q\\{V\\}|\\{|\\}|q|é){0,6}", value in "[a/.%é\n]{0,6}") {
+        fn no_value_adds_a_folder(
+            name in "(%|%p|%q\\{V\\}|\\{|\\}|q|é){0,6}",
+            value in "[a/.%é\n]{0,6}",
+        ) {
             let path = expanded(&format!("t{name}"), &value);
             prop_assert!(!path.contains(['/', '\n']), "{path:?}");
         }

@@ -161,7 +161,8 @@ pub(crate) fn say_if_renamed(claim: &Claim, name: &Path) {
     if name != claim.path() {
         let (wanted, name) = (claim.path().display(), name.display());
         crate::terminal::say(format_args!(
-            "another run wrote {wanted} meanwhile, so this one is {name}; %p, %h or %q{{VAR}} in a name keeps runs apart"
+            "another run wrote {wanted} meanwhile, so this one is {name}; %p, %h or %q{{VAR}} in \
+             a name keeps runs apart"
         ));
     }
 }

@@ -100,7 +100,8 @@ pub(crate) fn percentage(text: &str) -> Result<f64, String> {
 
 /// `name>duration` or `name@domain>duration`. The name may have any characters.
 pub(crate) fn trigger(text: &str) -> Result<Trigger, String> {
-    const EXAMPLE: &str = "write it like 'request>200ms' or 'request@server>200ms', in quotes so that the shell leaves the > alone";
+    const EXAMPLE: &str = "write it like 'request>200ms' or 'request@server>200ms', in quotes so \
+                           that the shell leaves the > alone";
     let (range, limit) = text
         .rsplit_once('>')
         .filter(|(range, _)| !range.trim().is_empty())
@@ -198,18 +199,19 @@ mod tests {
             (&*read.range, read.nanos),
             ("Vec<T>::push@a@b", 1_500_000_000)
         );
-        assert!(
-            ["request", ">1s", "request>", "request>200"]
-                .iter()
-                .all(|text| trigger(text).is_err())
-        );
+        for text in ["request", ">1s", "request>", "request>200"] {
+            assert!(trigger(text).is_err(), "{text} was accepted");
+        }
     }
 
     proptest! {
         #![proptest_config(nvtx_tests::seeded(512))]
 
         #[test]
-        fn a_written_duration_reads_back_and_no_text_panics(millis in 0..10_000_000_u64, text in "[0-9.a-zA-Zµ >@-]{0,45}") {
+        fn a_written_duration_reads_back_and_no_text_panics(
+            millis in 0..10_000_000_u64,
+            text in "[0-9.a-zA-Zµ >@-]{0,45}",
+        ) {
             let written = format!("{}.{:03}s", millis / 1000, millis % 1000);
             prop_assert_eq!(duration(&written), Ok(Duration::from_millis(millis)));
             let _ = (size(&text), duration(&text), trigger(&text));

@@ -12,7 +12,9 @@ use std::sync::OnceLock;
 #[unsafe(no_mangle)]
 unsafe extern "system" fn InitializeInjectionNvtx2(tables: NvtxGetExportTableFunc_t) -> c_int {
     static HAS_BEGUN: OnceLock<bool> = OnceLock::new();
-    thread_local!(static IS_BEGINNING: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+    thread_local!(
+        static IS_BEGINNING: std::cell::Cell<bool> = const { std::cell::Cell::new(false) }
+    );
     // Even if we refuse and the client closes us, a handler of ours may be registered.
     os::pin_this_library();
     let _error = os::KeptError::new();
@@ -25,8 +27,8 @@ unsafe extern "system" fn InitializeInjectionNvtx2(tables: NvtxGetExportTableFun
     let is_nested = IS_BEGINNING.replace(true);
     let accepts = is_nested || *HAS_BEGUN.get_or_init(|| contain(begin).unwrap_or(false));
     IS_BEGINNING.set(is_nested);
-    // SAFETY: whoever calls this export is an NVTX client.
     if accepts {
+        // SAFETY: whoever calls this export is an NVTX client.
         unsafe { serve_client(tables) }
     } else {
         0

@@ -42,11 +42,16 @@ pub(super) fn align(files: &[Facts]) -> Alignment {
     if clocks.len() > 1 {
         let count = clocks.len();
         notes.push(format!(
-            "the logs of {count} hosts or boots are aligned by wall time, so they agree only as well as those clocks do"
+            "the logs of {count} hosts or boots are aligned by wall time, so they agree only as \
+             well as those clocks do"
         ));
     }
     if !clocks.is_empty() && zeros.contains(&None) {
-        notes.push("a log of format 1 has no wall time, so it may lie in the wrong place beside the others".into());
+        notes.push(
+            "a log of format 1 has no wall time, so it may lie in the wrong place beside the \
+             others"
+                .into(),
+        );
     }
     Alignment {
         shifts: zeros.iter().map(shift).collect(),

@@ -98,7 +98,7 @@ proptest! {
     fn any_order_of_whole_records_converts(records in prop::collection::vec(well_formed(), 0..60)) {
         let report = convert(&log_of(&[preamble(), records.concat()].concat())).unwrap();
         let text = report.to_string() + &report.to_json();
-        prop_assert!(!text.contains(|c: char| c.is_control() && c != '\n'));
+        prop_assert!(!text.contains(|c: char| c.is_control() && c != '\n'), "{:?}", text);
     }
 
     #[test]
@@ -115,22 +115,35 @@ proptest! {
     }
 
     #[test]
-    fn a_flipped_bit_in_a_chunk_is_noticed(records in prop::collection::vec(well_formed(), 1..20), place: prop::sample::Index, bit in 0..8_u8) {
+    fn a_flipped_bit_in_a_chunk_is_noticed(
+        records in prop::collection::vec(well_formed(), 1..20),
+        place: prop::sample::Index,
+        bit in 0..8_u8,
+    ) {
         let mut log = log_of(&[preamble(), records.concat()].concat());
         let chunk_len = log.len() - UNIT as usize;
         log.resize(2 * UNIT as usize, 0);
         log[UNIT as usize + place.index(chunk_len)] ^= 1 << bit;
         let report = convert(&log).unwrap();
-        prop_assert!(report.rows.is_empty() && report.notes[0].contains("is damaged"), "{report}");
+        prop_assert!(
+            report.rows.is_empty() && report.notes[0].contains("is damaged"),
+            "{report}"
+        );
     }
 
     #[test]
-    fn any_header_gives_a_report_or_an_error_that_names_the_file(header in prop::collection::vec(any::<u8>(), 0..600), keep in 0..16_usize) {
+    fn any_header_gives_a_report_or_an_error_that_names_the_file(
+        header in prop::collection::vec(any::<u8>(), 0..600),
+        keep in 0..16_usize,
+    ) {
         let mut log = log_of(&preamble());
         log.splice(keep..keep + header.len(), header);
         match convert(&log) {
-            Ok(report) => prop_assert!(report.rows.is_empty() && !report.to_string().contains('\x1b')),
-            Err(error) => prop_assert!(error.to_string().contains("1.log")),
+            Ok(report) => {
+                let text = report.to_string();
+                prop_assert!(report.rows.is_empty() && !text.contains('\x1b'), "{:?}", text)
+            }
+            Err(error) => prop_assert!(error.to_string().contains("1.log"), "{}", error),
         }
     }
 }

@@ -52,8 +52,8 @@ pub(super) fn forks_show_in_stamp() -> bool {
 impl Process {
     /// `None` if there is no memory for it.
     pub(super) fn current() -> Option<&'static Self> {
-        // SAFETY: a `Process` lasts, in a forked child too.
         let is_own = |process: *mut Self| {
+            // SAFETY: a `Process` lasts, in a forked child too.
             forks_show_in_stamp() || unsafe { (*process).id } == os::process_id()
         };
         let process = identity()?.current(&BIRTHS, is_own, || {

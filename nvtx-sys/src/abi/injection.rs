@@ -22,7 +22,8 @@ structs! {
     /// The export table through which a tool reaches the classic slots.
     struct NvtxExportTableCallbacks {
         struct_size: usize,
-        GetModuleFunctionTable: Option<unsafe extern "system" fn(u32, *mut NvtxFunctionTable, *mut c_uint) -> c_int>,
+        GetModuleFunctionTable:
+            Option<unsafe extern "system" fn(u32, *mut NvtxFunctionTable, *mut c_uint) -> c_int>,
     }
     /// The export table through which the two sides trade versions.
     struct NvtxExportTableVersionInfo {

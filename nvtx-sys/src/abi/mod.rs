@@ -32,7 +32,15 @@ macro_rules! structs {
             name: stringify!($name),
             size: size_of::<$name>(),
             align: align_of::<$name>(),
-            fields: &[$((stringify!($field), ::core::mem::offset_of!($name, $field), size_of::<$type>()),)*],
+            fields: &[
+                $(
+                    (
+                        stringify!($field),
+                        ::core::mem::offset_of!($name, $field),
+                        size_of::<$type>()
+                    ),
+                )*
+            ],
         },)*];
     };
 }

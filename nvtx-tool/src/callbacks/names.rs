@@ -82,8 +82,11 @@ pub(super) fn object_namers<R: Receiver>() -> impl Iterator<Item = (&'static str
     macro_rules! namers {
         ($($handle:ty: $($kind:ident)*;)*) => {
             [$($({
-                unsafe extern "system" fn name<R: Receiver, U: Unit>(handle: $handle, name: *const U) {
-                    U::text(name).with_str(|name| R::name_object(stringify!($kind), handle as usize as u64, name));
+                unsafe extern "system" fn name<R: Receiver, U: Unit>(
+                    handle: $handle, name: *const U
+                ) {
+                    let id = handle as usize as u64;
+                    U::text(name).with_str(|name| R::name_object(stringify!($kind), id, name));
                 }
                 [
                     (concat!("nvtxName", stringify!($kind), "A"), name::<R, c_char> as *const ()),

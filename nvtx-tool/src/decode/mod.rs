@@ -12,6 +12,7 @@ pub(crate) mod memory;
 pub(crate) mod payload;
 mod reader;
 pub(crate) mod roles;
+mod scalar;
 pub(crate) mod schema;
 pub(crate) mod semantics;
 pub(crate) mod types;

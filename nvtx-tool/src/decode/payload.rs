@@ -3,8 +3,9 @@
 use super::array;
 use super::fields::{Fields, Usage};
 use super::memory::{Flexible, Memory};
-use super::reader::{Reader, plain};
+use super::reader::Reader;
 use super::roles::{Attributes, Purpose, Role, Roles};
+use super::scalar::plain;
 use super::types::{Entry, Schema, Type};
 use super::visitor::{Item, Skip, Visitor};
 use crate::fault::OrFault;
@@ -31,8 +32,9 @@ impl<'a> Payloads<'a> {
         count: usize,
     ) -> Self {
         // SAFETY: the module's contract.
+        let list = unsafe { array(list, count) };
         let memory = Memory {
-            list: unsafe { array(list, count) },
+            list,
             flexible: None,
         };
         Self {

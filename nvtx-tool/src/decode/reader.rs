@@ -5,6 +5,7 @@
 
 use super::array;
 use super::memory::{Memory, from_address};
+use super::scalar::{plain, unsigned};
 use super::schema::MAX_NESTING;
 use super::types::{Entry, Layout, Schema, Storage, Type};
 use super::visitor::{Item, Length, Skip, Visitor};
@@ -282,14 +283,12 @@ impl<'a> Reader<'a> {
     }
 
     fn embedded(&self, member: Member<'a>, visitor: &mut dyn Visitor<'a>) -> Option<usize> {
-        let (
-            Member {
-                entry,
-                bytes,
-                source,
-            },
-            kind,
-        ) = (member, self.kind_of(member.entry)?);
+        let Member {
+            entry,
+            bytes,
+            source,
+        } = member;
+        let kind = self.kind_of(entry)?;
         let until_zero = |size: usize| bytes.chunks_exact(size).position(is_zero);
         match (kind, self.len_of(member, kind)?) {
             (Type::Text { unit }, len) => {
@@ -480,37 +479,3 @@ const GAP_CAUSES: u64 = 1 << Unsupported::EntryType as u32
     | 1 << Unsupported::ValueCount as u32
     | 1 << Unsupported::InternalSelector as u32;
 const _: () = assert!(Unsupported::ALL.len() <= 64, "each needs a bit");
-
-/// A value that is no struct, from exactly its bytes.
-#[inline(always)]
-pub(super) fn plain(kind: Type, bytes: &[u8]) -> Item<'_> {
-    match kind {
-        Type::Int {
-            size, signed: true, ..
-        } => {
-            let unused = 128 - 8 * size;
-            Item::Int((unsigned(bytes) << unused) as i128 >> unused)
-        }
-        Type::Int { .. } => unsigned(bytes)
-            .try_into()
-            .map_or(Item::Huge(unsigned(bytes)), Item::Int),
-        Type::Float { format, .. } => Item::Float(format.read(unsigned(bytes))),
-        Type::RegisteredString => Item::Registered(unsigned(bytes) as usize),
-        Type::Enum(variants) => variants.item(unsigned(bytes) as u64),
-        _ => Item::Bytes(bytes),
-    }
-}
-
-/// At most 16 bytes in the machine's order.
-#[inline]
-fn unsigned(bytes: &[u8]) -> u128 {
-    if let Ok(word) = bytes.try_into() {
-        return u64::from_ne_bytes(word).into();
-    }
-    let add = |number: u128, &byte: &u8| number << 8 | u128::from(byte);
-    if cfg!(target_endian = "little") {
-        bytes.iter().rfold(0, add)
-    } else {
-        bytes.iter().fold(0, add)
-    }
-}

@@ -79,8 +79,15 @@ macro_rules! driver {
                 // SAFETY: each symbol has this signature in `cuda.h`.
                 unsafe {
                     Ok(Self {
-                        $($name: transmute(Err(String::new())$(.or_else(|_| library.symbol($symbol)))*?),)*
-                        cuStreamGetId: library.symbol(c"cuStreamGetId").ok().map(|symbol| transmute(symbol)),
+                        $(
+                            $name: transmute(
+                                Err(String::new())$(.or_else(|_| library.symbol($symbol)))*?
+                            ),
+                        )*
+                        cuStreamGetId: library
+                            .symbol(c"cuStreamGetId")
+                            .ok()
+                            .map(|symbol| transmute(symbol)),
                     })
                 }
             }
@@ -101,7 +108,8 @@ driver! {
     cuCtxSetCurrent [c"cuCtxSetCurrent"] (context: Context);
     cuEventCreate [c"cuEventCreate"] (event: &mut GpuEvent, flags: u32);
     cuEventDestroy [c"cuEventDestroy_v2"] (event: GpuEvent);
-    cuEventElapsedTime [c"cuEventElapsedTime_v2", c"cuEventElapsedTime"] (ms: &mut f32, from: GpuEvent, to: GpuEvent);
+    cuEventElapsedTime [c"cuEventElapsedTime_v2", c"cuEventElapsedTime"]
+        (ms: &mut f32, from: GpuEvent, to: GpuEvent);
     cuEventQuery [c"cuEventQuery"] (event: GpuEvent);
     cuEventRecord [c"cuEventRecord"] (event: GpuEvent, stream: Handle);
     cuGetErrorString [c"cuGetErrorString"] (code: i32, text: &mut *const c_char);
@@ -149,8 +157,8 @@ impl Driver {
         let describe = |Failure { call, code }| {
             let mut text = core::ptr::null();
             let known = self.cuGetErrorString(code, &mut text).is_ok() && !text.is_null();
-            // SAFETY: the driver gave a static C string.
             let text = if known {
+                // SAFETY: the driver gave a static C string.
                 unsafe { CStr::from_ptr(text) }
             } else {
                 c"unknown error"

@@ -134,7 +134,10 @@ macro_rules! field_types {
 
 macro_rules! numbers {
     ($($type:ty as $sent:ty: $code:ident,)*) => {$(
-        field_types!($type: Shape::of($code, size_of::<$sent>()), |value, to| to.element(&(*value as $sent).to_ne_bytes()););
+        field_types!(
+            $type: Shape::of($code, size_of::<$sent>()),
+            |value, to| to.element(&(*value as $sent).to_ne_bytes());
+        );
         #[diagnostic::do_not_recommend]
         impl Element for $type {}
     )*};
@@ -162,7 +165,8 @@ static BOOL: EnumType = EnumType::new("bool", &["false", "true"]);
 impl Element for bool {}
 
 field_types! {
-    bool: Shape { variants: Some(|| &BOOL), ..u8::SHAPE }, |value, to| to.element(&[u8::from(*value)]);
+    bool: Shape { variants: Some(|| &BOOL), ..u8::SHAPE },
+        |value, to| to.element(&[u8::from(*value)]);
     str: Shape::TEXT, |value, to| to.text(Source::Str(value));
     String: Shape::TEXT, |value, to| to.text(Source::Str(value));
     std::borrow::Cow<'_, str>: Shape::TEXT, |value, to| to.text(Source::Str(value));

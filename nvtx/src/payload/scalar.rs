@@ -33,7 +33,12 @@ macro_rules! scalars {
 
         impl Attach for Scalar {
             #[inline(always)]
-            fn attach<R>(self, _: Target, attributes: &mut nvtxEventAttributes_t, send: impl FnOnce(&mut nvtxEventAttributes_t) -> R) -> R {
+            fn attach<R>(
+                self,
+                _: Target,
+                attributes: &mut nvtxEventAttributes_t,
+                send: impl FnOnce(&mut nvtxEventAttributes_t) -> R
+            ) -> R {
                 // With each of its bytes stored here, the optimiser need not clear the payload
                 // first.
                 attributes.reserved0 = 0;
@@ -56,7 +61,11 @@ macro_rules! scalars {
             /// A number and structured fields share one slot, so beside others it goes as a field.
             pub(crate) fn add_to(self, fields: &mut FieldSet) {
                 match self {
-                    $(Self::$variant(value) => as_field($code).into_iter().for_each(|field| fields.add(field, &value)),)*
+                    $(
+                        Self::$variant(value) => as_field($code).into_iter().for_each(
+                            |field| fields.add(field, &value)
+                        ),
+                    )*
                 }
             }
         }
@@ -84,7 +93,12 @@ macro_rules! scalars {
             const IS_NUMBER: bool = true;
 
             #[inline(always)]
-            fn attach<R>(self, target: Target, attributes: &mut nvtxEventAttributes_t, send: impl FnOnce(&mut nvtxEventAttributes_t) -> R) -> R {
+            fn attach<R>(
+                self,
+                target: Target,
+                attributes: &mut nvtxEventAttributes_t,
+                send: impl FnOnce(&mut nvtxEventAttributes_t) -> R
+            ) -> R {
                 let $value = self;
                 $scalar.attach(target, attributes, send)
             }

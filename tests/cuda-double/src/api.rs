@@ -80,7 +80,11 @@ exports! { gpu;
         ONCE.call_once(|| os::on_exit(shut_down));
     }
     cuGetErrorString | cuGetErrorName(code: i32, text: &mut *const c_char) {
-        *text = if code == 700 { c"an illegal memory access was encountered" } else { c"an injected error" }.as_ptr();
+        let message = match code {
+            700 => c"an illegal memory access was encountered",
+            _ => c"an injected error",
+        };
+        *text = message.as_ptr();
     }
     cuDeviceGet(device: &mut i32, ordinal: i32) { *device = ordinal }
     cuDeviceGetCount(count: &mut i32) { *count = 2 }
@@ -94,7 +98,8 @@ exports! { gpu;
     cuCtxSetCurrent(context: usize) { CURRENT.set(context) }
     cuCtxSynchronize() {
         let context = gpu.current()?;
-        WAIT_UNTIL.set(gpu.streams.values().filter(|stream| stream.context == context).map(|stream| stream.busy_until).max().unwrap_or(0));
+        let streams = gpu.streams.values().filter(|stream| stream.context == context);
+        WAIT_UNTIL.set(streams.map(|stream| stream.busy_until).max().unwrap_or(0));
     }
     cuThreadExchangeStreamCaptureMode(mode: &mut u32) { *mode = MODE.replace(*mode) }
 
@@ -105,7 +110,8 @@ exports! { gpu;
         gpu.streams.insert(*handle as u64, stream);
     }
     cuStreamDestroy_v2(handle: usize) {
-        let stream = gpu.streams.remove(&(handle as u64)).unwrap_or_else(|| broken("a stream was destroyed twice"));
+        let removed = gpu.streams.remove(&(handle as u64));
+        let stream = removed.unwrap_or_else(|| broken("a stream was destroyed twice"));
         // Only the collector relaxes its mode.
         if MODE.get() != 0 && stream.creator != os::thread_id() {
             broken("a borrowed stream was destroyed");
@@ -113,7 +119,10 @@ exports! { gpu;
     }
     cuStreamGetId(handle: usize, id: &mut u64) {
         let stream = gpu.stream(handle)?;
-        *id = if stream.capture.is_none() { stream.id } else { broken("a stream's id was asked for during capture") };
+        *id = match stream.capture {
+            None => stream.id,
+            Some(_) => broken("a stream's id was asked for during capture"),
+        };
     }
     cuStreamSynchronize(stream: usize) { WAIT_UNTIL.set(gpu.stream_for_work(stream)?.busy_until) }
     cuStreamWaitEvent(stream: usize, event: usize, flags: u32) {
@@ -122,15 +131,23 @@ exports! { gpu;
             stream.busy_until = stream.busy_until.max(time);
         }
     }
-    cuStreamIsCapturing(stream: usize, status: &mut u32) { *status = gpu.stream(stream)?.capture.is_some().into() }
-    cuStreamBeginCapture_v2(stream: usize, mode: u32) { gpu.stream(stream)?.capture = Some((mode, Vec::new())) }
+    cuStreamIsCapturing(stream: usize, status: &mut u32) {
+        *status = gpu.stream(stream)?.capture.is_some().into()
+    }
+    cuStreamBeginCapture_v2(stream: usize, mode: u32) {
+        gpu.stream(stream)?.capture = Some((mode, Vec::new()))
+    }
     cuStreamEndCapture(stream: usize, graph: &mut usize) {
         let (_, kernels) = gpu.stream(stream)?.capture.take().ok_or(401)?;
         gpu.graphs.push(kernels);
         *graph = gpu.graphs.len();
     }
-    cuGraphInstantiateWithFlags(instance: &mut usize, graph: usize, flags: u64) { *instance = graph }
-    cuGraphLaunch(graph: usize, stream: usize) { gpu.graphs[graph - 1].clone().into_iter().try_for_each(|kernel| gpu.launch(stream, kernel))? }
+    cuGraphInstantiateWithFlags(instance: &mut usize, graph: usize, flags: u64) {
+        *instance = graph
+    }
+    cuGraphLaunch(graph: usize, stream: usize) {
+        gpu.graphs[graph - 1].clone().into_iter().try_for_each(|kernel| gpu.launch(stream, kernel))?
+    }
     cuGraphDestroy | cuGraphExecDestroy | cuModuleUnload(handle: usize) {}
 
     cuEventCreate(event: &mut usize, flags: u32) {
@@ -143,8 +160,13 @@ exports! { gpu;
         gpu.events.remove(&event);
     }
     cuEventRecord(event: usize, stream: usize) {
-        let (context, is_capturing) = gpu.stream_for_work(stream).map(|stream| (stream.context, stream.capture.is_some()))?;
-        let when = if is_capturing { Recorded::InCapture } else { Recorded::At(gpu.enqueue(stream, 0)?) };
+        let state = gpu.stream_for_work(stream)?;
+        let (context, is_capturing) = (state.context, state.capture.is_some());
+        let when = if is_capturing {
+            Recorded::InCapture
+        } else {
+            Recorded::At(gpu.enqueue(stream, 0)?)
+        };
         // Bounded, for the benchmarks. Only the collector relaxes its mode.
         if let (Recorded::At(time), 0, ..100_000) = (when, MODE.get(), gpu.stamps.len()) {
             gpu.stamps.push(time);
@@ -168,9 +190,13 @@ exports! { gpu;
         *ms = ((gpu_clock(to) as f64 - gpu_clock(from) as f64) / 1e6) as f32;
     }
 
-    cuMemAllocAsync(address: &mut u64, size: usize, stream: usize) { *address = vec![0_u64; size.div_ceil(8)].leak().as_mut_ptr() as u64 }
+    cuMemAllocAsync(address: &mut u64, size: usize, stream: usize) {
+        *address = vec![0_u64; size.div_ceil(8)].leak().as_mut_ptr() as u64
+    }
     cuMemFreeAsync(address: u64, stream: usize) {}
-    cuMemsetD8Async(address: u64, byte: u8, size: usize, stream: usize) { (address as *mut u8).write_bytes(byte, size) }
+    cuMemsetD8Async(address: u64, byte: u8, size: usize, stream: usize) {
+        (address as *mut u8).write_bytes(byte, size)
+    }
     cuMemcpyHtoDAsync_v2(to: u64, from: *const u8, size: usize, stream: usize) {
         from.copy_to(to as *mut u8, size);
         gpu.launch(stream, Kernel::Spin(size as u64 / 10))?;
@@ -181,15 +207,29 @@ exports! { gpu;
     }
     cuModuleLoadData(module: &mut usize, image: *const c_void) { *module = 1 }
     cuModuleGetFunction(function: &mut usize, module: usize, name: *const c_char) {
-        *function = 1 + [c"spin", c"scale_add"].iter().position(|&known| known == CStr::from_ptr(name)).ok_or(500)?;
+        let is_wanted = |&known: &&CStr| known == CStr::from_ptr(name);
+        *function = 1 + [c"spin", c"scale_add"].iter().position(is_wanted).ok_or(500)?;
     }
-    cuLaunchKernel(function: usize, gx: u32, gy: u32, gz: u32, bx: u32, by: u32, bz: u32, shared: u32, stream: usize, arguments: *const *const c_void, extra: usize) {
+    cuLaunchKernel(
+        function: usize,
+        gx: u32, gy: u32, gz: u32,
+        bx: u32, by: u32, bz: u32,
+        shared: u32,
+        stream: usize,
+        arguments: *const *const c_void,
+        extra: usize
+    ) {
         let address = |index| *(*arguments.add(index)).cast::<u64>();
         let kernel = match function {
             1 => Kernel::Spin(address(0)),
             _ => {
                 let len = (*(*arguments.add(3)).cast::<u32>()).min(gx * bx) as usize;
-                Kernel::ScaleAdd { factor: *(*arguments).cast(), x: address(1) as usize, y: address(2) as usize, len }
+                Kernel::ScaleAdd {
+                    factor: *(*arguments).cast(),
+                    x: address(1) as usize,
+                    y: address(2) as usize,
+                    len
+                }
             }
         };
         gpu.launch(stream, kernel)?;

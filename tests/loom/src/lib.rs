@@ -78,7 +78,7 @@ fn the_tool_is_initialised_once_and_whole_before_any_thread_sees_it() {
         |latch, calls| {
             if latch.gate.load(Acquire) == UNDECIDED {
                 latch.decide(|gate, interrupted| {
-                    assert!(!interrupted);
+                    assert!(!interrupted, "a first decision was called interrupted");
                     latch.decide(|_, _| panic!("re-entered"));
                     (gate == UNDECIDED).then(|| count(calls));
                     OPEN

@@ -39,9 +39,15 @@ fn the_threads_of_a_forked_child_agree_on_one_new_process_and_no_old_desk_is_cur
                 .compare_exchange(null_mut(), process, Relaxed, Relaxed)
                 .err()
                 .unwrap_or(process);
-            assert!(first == process && process.addr() != PARENT);
+            assert!(
+                first == process && process.addr() != PARENT,
+                "{first:?}, then {process:?}"
+            );
             identity.outdate_desks();
-            assert!(identity.stamp.load(Relaxed) > PARENTS_STAMP);
+            assert!(
+                identity.stamp.load(Relaxed) > PARENTS_STAMP,
+                "the child kept its parent's stamp"
+            );
         });
     }
 }
@@ -63,7 +69,7 @@ fn an_ended_threads_seat_goes_to_one_new_thread() {
                 // The system knows of the end only after the thread has left its desk.
                 let is_taken = owner.take_over(id, |owner| owner == 1 && !is_busy.load(Relaxed));
                 if is_taken {
-                    assert!(!is_busy.load(Acquire));
+                    assert!(!is_busy.load(Acquire), "it is still busy");
                     count(desk);
                 }
                 u32::from(is_taken)
@@ -73,7 +79,11 @@ fn an_ended_threads_seat_goes_to_one_new_thread() {
         count(&seat.2);
         seat.1.store(false, Release);
         let taken: u32 = newcomers.map(|thread| thread.join().unwrap()).iter().sum();
-        assert!(taken <= 1 && read(&seat.2) == 1 + taken);
+        assert!(
+            taken <= 1 && read(&seat.2) == 1 + taken,
+            "{taken} taken, {} read",
+            read(&seat.2)
+        );
     });
 }
 

@@ -64,7 +64,10 @@ fn dawdle(over: &str) {
 
 macro_rules! callbacks {
     ($($module:ident $abi:literal {
-        $($(#[$doc:meta])* $slot:literal $name:ident($($arg:ident: $type:ty),*) $(-> $result:ty = $default:expr)?;)*
+        $(
+            $(#[$doc:meta])*
+            $slot:literal $name:ident($($arg:ident: $type:ty),*) $(-> $result:ty = $default:expr)?;
+        )*
     })*) => {
         fn callback(name: &str) -> *mut () {
             $($(unsafe extern $abi fn $name($($arg: $type),*) $(-> $result)? {
@@ -126,12 +129,16 @@ pub unsafe extern "system" fn InitializeInjectionNvtx2(tables: NvtxGetExportTabl
         .unwrap();
     assert!(
         tables(NVTX_ETID_RESERVED0).is_null()
-            && get_table(99, std::ptr::null_mut(), std::ptr::null_mut()) == 0
+            && get_table(99, std::ptr::null_mut(), std::ptr::null_mut()) == 0,
+        "an unknown table was answered"
     );
     let sizes = Module::CLASSIC.map(|module| {
         let (mut table, mut size) = (std::ptr::null_mut(), 0);
         assert_eq!(get_table(module.id(), &raw mut table, &raw mut size), 1);
-        assert!(table.read().is_null() && table.add(size as usize).read().is_null());
+        assert!(
+            table.read().is_null() && table.add(size as usize).read().is_null(),
+            "the table does not begin and end with null"
+        );
         take(module, |slot| table.add(slot).read().cast());
         size
     });
@@ -160,7 +167,8 @@ pub unsafe extern "system" fn InitializeInjectionNvtxExtension(
     // The last three types exist only in later editions of C.
     let types = info.extInfo.cast::<[u16; 50]>().as_ref();
     log(format!(
-        "init extension {} version {} revision {:#x} size {} segments {} id {} slots {} types {types:?}",
+        "init extension {} version {} revision {:#x} size {} segments {} id {} slots {} types \
+         {types:?}",
         info.moduleId,
         info.nvtxVer,
         info.compatId,

@@ -73,7 +73,9 @@ values! {
     u64 => |number| format!("{number:#x}");
     *const c_void => |address| format!("{:#x}", address.addr());
     TimestampProvider, TimestampProviderWithData => |function| function.is_some().to_string();
-    *mut c_void => |handle| match handle.addr().checked_sub(FIRST_HANDLE).and_then(|index| LABELS.get(index)?.get()) {
+    *mut c_void => |handle| match handle.addr().checked_sub(FIRST_HANDLE).and_then(
+        |index| LABELS.get(index)?.get()
+    ) {
         Some(label) => format!("#{label}"),
         None => handle.cast_const().show(),
     };
@@ -110,13 +112,16 @@ unsafe fn span(range: *const c_void) -> String {
 }
 
 pointers! {
-    *const c_char => |text, _| format!("{:?}", CStr::from_ptr(text).to_str().expect("a name is UTF-8"));
+    *const c_char => |text, _| format!(
+        "{:?}", CStr::from_ptr(text).to_str().expect("a name is UTF-8")
+    );
     *const wchar_t => |text, _| {
         let units = (0..).map(|index| text.add(index).read()).take_while(|&unit| unit != 0);
         #[cfg(windows)]
         let text: String = char::decode_utf16(units).map(Result::unwrap).collect();
         #[cfg(not(windows))]
-        let text: String = units.map(|unit| char::from_u32(i64::from(unit) as u32).unwrap()).collect();
+        let to_char = |unit| char::from_u32(i64::from(unit) as u32).unwrap();
+        let text: String = units.map(to_char).collect();
         format!("L{text:?}")
     };
     *const nvtxEventAttributes_t => |pointer, event| {
@@ -127,29 +132,51 @@ pointers! {
             kind @ 1..=3 => format!(" payload={kind}:{}", event.payload.ullValue),
             kind => format!(" payload={kind}:{}", event.payload.uiValue),
         };
-        let category = if event.category == 0 { String::new() } else { format!(" category={}", event.category) };
-        let color = if event.colorType == 0 { String::new() } else { format!(" color={:x}", event.color) };
+        let category = match event.category {
+            0 => String::new(),
+            id => format!(" category={id}"),
+        };
+        let color = match event.colorType {
+            0 => String::new(),
+            _ => format!(" color={:x}", event.color),
+        };
         message(event.messageType, event.message) + &category + &color + &payload
     };
     *mut nvtxResourceAttributes_t => |pointer, resource| {
-        format!("{:#x}:{} {}", resource.identifierType, resource.identifier.ullValue.show(), message(resource.messageType, resource.message))
+        format!(
+            "{:#x}:{} {}",
+            resource.identifierType,
+            resource.identifier.ullValue.show(),
+            message(resource.messageType, resource.message)
+        )
     };
-    *const nvtxSyncUserAttributes_t => |pointer, object| message(object.messageType, object.message);
+    *const nvtxSyncUserAttributes_t => |pointer, object|
+        message(object.messageType, object.message);
     *const nvtxPayloadSchemaAttr_t => |pointer, schema| {
         let entries = std::slice::from_raw_parts(schema.entries, schema.numEntries);
-        entries.iter().map(|entry| format!("{}:{}@{}", entry.name.show(), entry.r#type, entry.offset)).collect::<Vec<_>>().join(" ")
+        let shown = entries
+            .iter()
+            .map(|entry| format!("{}:{}@{}", entry.name.show(), entry.r#type, entry.offset));
+        shown.collect::<Vec<_>>().join(" ")
     };
-    *const nvtxCounterAttr_t => |pointer, counter| format!("{} schema={}", counter.name.show(), counter.schemaId);
+    *const nvtxCounterAttr_t => |pointer, counter|
+        format!("{} schema={}", counter.name.show(), counter.schemaId);
     *const nvtxPayloadData_t => |pointer, data| format!("{} bytes", data.size);
     *const nvtxEventBatch_t => |pointer, batch| format!("{} bytes", batch.size);
-    *const nvtxMemHeapDesc_t => |pointer, heap| format!("{} {}", span(heap.typeSpecificDesc), message(heap.messageType as i32, heap.message));
-    *const nvtxMemRegionsRegisterBatch_t => |pointer, batch| format!("{} in {}", span(batch.regionDescElements), batch.heap.show());
+    *const nvtxMemHeapDesc_t => |pointer, heap| format!(
+        "{} {}", span(heap.typeSpecificDesc), message(heap.messageType as i32, heap.message)
+    );
+    *const nvtxMemRegionsRegisterBatch_t => |pointer, batch| format!(
+        "{} in {}", span(batch.regionDescElements), batch.heap.show()
+    );
     *const nvtxMemRegionsResizeBatch_t => |pointer, batch| span(batch.regionDescElements);
     *const nvtxMemRegionsUnregisterBatch_t => |pointer, batch| (*batch.refElements).pointer.show();
     *const nvtxMemRegionsNameBatch_t => |pointer, batch| {
         let region = *batch.regionElements;
         format!("{} {}", region.region.pointer.show(), message(region.nameType as i32, region.name))
     };
-    *const nvtxPayloadEnumAttr_t, *const nvtxScopeAttr_t, *const nvtxTimeDomainAttr_t, *const nvtxSyncPoint_t, *const nvtxCounterBatch_t,
-    *const nvtxMemPermissionsAssignBatch_t, *const nvtxMemMarkInitializedBatch_t => |pointer, _| "..".into();
+    *const nvtxPayloadEnumAttr_t, *const nvtxScopeAttr_t, *const nvtxTimeDomainAttr_t,
+    *const nvtxSyncPoint_t, *const nvtxCounterBatch_t,
+    *const nvtxMemPermissionsAssignBatch_t,
+    *const nvtxMemMarkInitializedBatch_t => |pointer, _| "..".into();
 }

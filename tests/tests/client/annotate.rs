@@ -63,7 +63,10 @@ fn functions_are_named_after_their_path_and_return_as_written() {
     let counts = ["parse", "parse_later"]
         .map(|name| seen.all(&format!("client::annotate::Parser::{name}")).len());
     assert_eq!(counts, [3, 2], "{:?}", seen.names());
-    assert!(seen.is_balanced() && seen.records.iter().all(|record| record.registered));
+    assert!(
+        seen.is_balanced() && seen.records.iter().all(|record| record.registered),
+        "{seen:?}"
+    );
 }
 
 #[test]
@@ -73,7 +76,10 @@ fn an_async_fn_covers_each_poll_with_its_keys_and_stays_send() {
     }
     let seen = capture(|| {
         let mut future = std::pin::pin!(sendable(upload(7, vec![1, 2], 3.into())));
-        assert!(poll_once(future.as_mut()).is_none());
+        assert!(
+            poll_once(future.as_mut()).is_none(),
+            "it finished at its first poll"
+        );
         nvtx::mark!("between");
         assert_eq!(poll_once(future).unwrap().to_string(), "6");
     });
@@ -101,10 +107,11 @@ fn panics_keep_their_file_and_line() {
         let seen = capture(|| {
             assert!(
                 std::panic::catch_unwind(sync).is_err()
-                    && std::panic::catch_unwind(|| block_on(polled())).is_err()
+                    && std::panic::catch_unwind(|| block_on(polled())).is_err(),
+                "a panic was swallowed"
             )
         });
-        assert!(seen.is_balanced() && seen.records.len() == 2);
+        assert!(seen.is_balanced() && seen.records.len() == 2, "{seen:?}");
     })
     .env("RUST_BACKTRACE", "1")
     .run();
@@ -148,6 +155,7 @@ fn a_futures_range_runs_from_first_poll_to_completion_or_cancellation() {
     assert!(
         seen.is_balanced()
             && seen.one("finished").end <= completed
-            && completed <= seen.one("cancelled").end
+            && completed <= seen.one("cancelled").end,
+        "{seen:?}"
     );
 }

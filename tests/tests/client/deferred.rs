@@ -27,9 +27,12 @@ fn times_tracks_and_attributes_arrive_singly_and_in_batches() {
         );
         batch.mark("moment", start + MS);
     });
-    assert!(seen.faults.is_empty());
+    assert!(seen.faults.is_empty(), "{seen:?}");
     let zero = seen.one("single").start;
-    assert!((before - 20_000..after + 20_000).contains(&zero));
+    assert!(
+        (before - 20_000..after + 20_000).contains(&zero),
+        "{zero} is outside {before}..{after}"
+    );
     let micros = |time: u64| (time as i64 - zero as i64) as f64 / 1e3;
     let times: Vec<_> = seen
         .records

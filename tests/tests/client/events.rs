@@ -28,7 +28,10 @@ fn scopes_nest_and_ranges_end_in_any_order_on_any_thread() {
             .collect::<Vec<_>>()[..2],
         [Kind::Scope, Kind::Range]
     );
-    assert!(seen.is_balanced() && seen.one("first").end <= seen.one("second 2").end);
+    assert!(
+        seen.is_balanced() && seen.one("first").end <= seen.one("second 2").end,
+        "{seen:?}"
+    );
 }
 
 #[test]
@@ -51,7 +54,7 @@ fn macros_and_functions_carry_the_same_attributes() {
             RegisteredString::named("event").into(),
         )));
     });
-    assert!(seen.is_balanced());
+    assert!(seen.is_balanced(), "{seen:?}");
     assert_eq!(
         seen.all("event")
             .iter()
@@ -186,7 +189,10 @@ fn threads_are_named_under_their_native_id() {
     });
     assert_eq!(seen.one("here").thread_name.as_deref(), Some("wörker 2"));
     #[cfg(target_os = "linux")]
-    assert!(std::fs::exists(format!("/proc/self/task/{}", seen.one("here").thread)).unwrap());
+    assert!(
+        std::fs::exists(format!("/proc/self/task/{}", seen.one("here").thread)).unwrap(),
+        "{seen:?}"
+    );
     #[cfg(windows)]
     {
         unsafe extern "system" {
@@ -213,19 +219,23 @@ proptest! {
     #![proptest_config(seeded(64))]
 
     #[test]
-    fn any_nesting_over_domains_arrives_as_written(steps in prop::collection::vec(0..4_usize, 0..40)) {
+    fn any_nesting_over_domains_arrives_as_written(
+        steps in prop::collection::vec(0..4_usize, 0..40),
+    ) {
         /// 0 closes a scope, and any other step opens one. Gives the outline that it should make.
         fn walk(steps: &mut impl Iterator<Item = usize>) -> String {
             let mut siblings = Vec::new();
             while let Some(step @ 1..) = steps.next() {
-                nvtx::scope!(domain: [Domain::global(), &IO, Domain::named("third")][step - 1], "s{step}");
+                nvtx::scope!(
+                    domain: [Domain::global(), &IO, Domain::named("third")][step - 1], "s{step}"
+                );
                 siblings.push(format!("s{step}({})", walk(steps)).replace("()", ""));
             }
             siblings.join(" ")
         }
         let mut expected = String::new();
         let seen = capture(|| expected = walk(&mut steps.into_iter()));
-        prop_assert!(seen.is_balanced());
+        prop_assert!(seen.is_balanced(), "{seen:?}");
         prop_assert_eq!(seen.outline(), expected);
     }
 }

@@ -67,7 +67,7 @@ fn a_child_forked_during_initialisation_runs_on_without_the_tool() {
 #[test]
 fn a_child_forked_during_a_registration_makes_its_own() {
     let program = program(|| {
-        assert!(nvtx::is_attached());
+        assert!(nvtx::is_attached(), "{}", nvtx::status());
         fork_beside_a_busy_thread(sites);
     });
     for slow in ["slow=DomainCreateA", "slow=DomainRegisterStringA"] {

@@ -119,7 +119,10 @@ fn unwinding_closes_ranges_and_can_open_them() {
             nvtx::scope!("failing");
             std::panic::resume_unwind(Box::new(()));
         };
-        assert!(std::panic::catch_unwind(fail).is_err());
+        assert!(
+            std::panic::catch_unwind(fail).is_err(),
+            "the panic was swallowed"
+        );
     });
     check(&program, &["unwinding"]);
     let outcome = program.raw_tool("").run();

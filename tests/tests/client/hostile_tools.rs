@@ -129,9 +129,16 @@ fn any_slots_answers_callbacks_and_changes_are_survived() {
         unsafe { std::env::remove_var("RAW_TOOL_LOG") };
         raw_tool::HOOK.set(misbehave).unwrap();
         raw_tool::attach().unwrap();
-        let slots = || (any::<u128>(), any::<u128>(), any::<bool>()).prop_map(|(a, b, most)| if most { a | b } else { a });
+        let half_or_most = |(a, b, most): (u128, u128, bool)| if most { a | b } else { a };
+        let slots = || any::<(u128, u128, bool)>().prop_map(half_or_most);
         let answer = prop_oneof![Just(0), Just(u64::MAX), Just(u64::MAX - 1), any::<u64>()];
-        proptest!(seeded(400), |(first in slots(), later in slots(), answer in answer, call_back in 0..40_usize, change in 0..80_usize)| {
+        proptest!(seeded(400), |(
+            first in slots(),
+            later in slots(),
+            answer in answer,
+            call_back in 0..40_usize,
+            change in 0..80_usize
+        )| {
             raw_tool::set_slots(|name| has(first, name));
             raw_tool::ANSWER.store(answer, Relaxed);
             PLAN.set((call_back, change, later));
@@ -140,7 +147,8 @@ fn any_slots_answers_callbacks_and_changes_are_survived() {
 
             let calls = CALLS.take();
             prop_assert!(!calls.iter().any(|call| call.contains("null handle")), "{calls:#?}");
-            let count = |part: &str| calls.iter().filter(|call| call.split('(').next().unwrap().contains(part)).count();
+            let names = calls.iter().map(|call| call.split('(').next().unwrap());
+            let count = |part: &str| names.clone().filter(|name| name.contains(part)).count();
             for (open, close) in [("RangePush", "RangePop"), ("RangeStart", "RangeEnd")] {
                 prop_assert!(count(close) <= count(open), "{calls:#?}");
                 if has(first, close) && !(1..=calls.len()).contains(&change) {

@@ -43,7 +43,7 @@ fn a_mutex_reports_each_step_in_order_and_locks_with_or_without_a_tool() {
         let mutex = Mutex::new("jobs", 1);
         let mut held = mutex.lock();
         *held += 1;
-        assert!(mutex.try_lock().is_none());
+        assert!(mutex.try_lock().is_none(), "a held lock was taken again");
         drop(held);
         assert_eq!(mutex.into_inner(), 2);
     });
@@ -86,5 +86,8 @@ fn a_heap_outlasts_its_regions_and_only_its_use_offers_the_extension() {
         "MemHeapUnregister(0x0, 0x9)",
     ];
     assert_eq!(outcome.calls(), expected);
-    assert!(outcome.log[5].starts_with("init extension 1 "));
+    assert!(
+        outcome.log[5].starts_with("init extension 1 "),
+        "{outcome:?}"
+    );
 }

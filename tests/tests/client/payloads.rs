@@ -65,9 +65,10 @@ fn every_field_arrives_by_name_whether_sent_now_or_later() {
             std::time::Instant::now(),
         );
     });
-    assert!(seen.is_balanced() && seen.records.len() == 4);
+    assert!(seen.is_balanced() && seen.records.len() == 4, "{seen:?}");
     let expected = format!(
-        "first=a\u{FFFD}b; flag=true; last=é; mean loss=0.5; middle=; phases=[eval, Train]; shape=[1, -2, 3]; small=200; type={}; wide=-5",
+        "first=a\u{FFFD}b; flag=true; last=é; mean loss=0.5; middle=; phases=[eval, Train]; \
+         shape=[1, -2, 3]; small=200; type={}; wide=-5",
         u128::MAX
     );
     seen.records
@@ -131,10 +132,29 @@ proptest! {
     #![proptest_config(seeded(64))]
 
     #[test]
-    fn any_values_round_trip(small: u8, wide: i64, first in "\\PC{0,20}", repeats in 0..1200_usize) {
-        let value = Everything { first: &first, small, wide, middle: "é".repeat(repeats), ..everything() };
+    fn any_values_round_trip(
+        small: u8,
+        wide: i64,
+        first in "\\PC{0,20}",
+        repeats in 0..1200_usize,
+    ) {
+        let value = Everything {
+            first: &first,
+            small,
+            wide,
+            middle: "é".repeat(repeats),
+            ..everything()
+        };
         let seen = capture(|| nvtx::mark!(payload: &value, "m"));
-        let expected = [("first", (*first).into()), ("small", u32::from(small).into()), ("wide", wide.into()), ("middle", "é".repeat(repeats.min(nvtx::MAX_FIELD_LEN / 2)).into())];
+        let expected = [
+            ("first", (*first).into()),
+            ("small", u32::from(small).into()),
+            ("wide", wide.into()),
+            (
+                "middle",
+                "é".repeat(repeats.min(nvtx::MAX_FIELD_LEN / 2)).into(),
+            ),
+        ];
         for (name, value) in expected {
             prop_assert_eq!(seen.one("m").field(name), Some(&value));
         }

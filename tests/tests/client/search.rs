@@ -22,7 +22,7 @@ fn with_no_tool_nothing_is_evaluated_or_printed() {
         let lazy = nvtx::Lazy(|| nvtx::Event::new("lazy").payload(never()));
         nvtx::deferred::mark(lazy, std::time::Instant::now());
         nvtx_tests::block_on(nvtx::FutureExt::nvtx_range(async {}, lazy));
-        assert!(!nvtx::Domain::global().is_enabled());
+        assert!(!nvtx::Domain::global().is_enabled(), "{}", nvtx::status());
         assert_eq!(nvtx::status().tool, ToolStatus::NotFound);
     })
     .run();
@@ -55,10 +55,11 @@ fn the_first_call_reaches_the_tool_at_any_path() {
 fn an_unusable_library_is_explained_in_the_loaders_words() {
     let program = program(|| {
         report();
-        assert!(matches!(
-            raw_tool::attach(),
-            Err(ToolStatus::LoadFailed { .. })
-        ));
+        assert!(
+            matches!(raw_tool::attach(), Err(ToolStatus::LoadFailed { .. })),
+            "{}",
+            nvtx::status()
+        );
     });
     let mut foreign = std::fs::read(library("raw_tool")).unwrap();
     // The other word size in ELF; Itanium in PE.
@@ -106,14 +107,10 @@ fn the_environment_can_switch_it_off_or_have_it_log() {
         (0, "no NVTX tool: disabled by NVTX_DISABLE")
     );
     assert_eq!(program.env("NVTX_DISABLE", "0").run().count("MarkEx"), 1);
-    assert!(program.tool("./.").run().stderr.contains("disabled by"));
-    assert!(
-        program
-            .env("NVTX_LOG", "1")
-            .run()
-            .stderr
-            .starts_with("nvtx: NVTX tool attached: ")
-    );
+    let said = program.tool("./.").run().stderr;
+    assert!(said.contains("disabled by"), "{said}");
+    let said = program.env("NVTX_LOG", "1").run().stderr;
+    assert!(said.starts_with("nvtx: NVTX tool attached: "), "{said}");
 }
 
 #[test]
@@ -146,7 +143,10 @@ fn a_tool_that_refuses_is_never_called_again() {
     .raw_tool("refuse")
     .run();
     assert_eq!(outcome.log.last().unwrap(), "init done");
-    assert!(outcome.stderr.contains("refused to initialise"));
+    assert!(
+        outcome.stderr.contains("refused to initialise"),
+        "{outcome:?}"
+    );
 }
 
 #[test]
@@ -193,10 +193,14 @@ fn a_tool_from_rust_attaches_late_and_once() {
 #[test]
 fn the_environments_tool_comes_before_the_programs() {
     let outcome = program(|| {
-        assert!(matches!(
-            raw_tool::attach(),
-            Err(ToolStatus::Attached(ToolSource::Library(_)))
-        ))
+        assert!(
+            matches!(
+                raw_tool::attach(),
+                Err(ToolStatus::Attached(ToolSource::Library(_)))
+            ),
+            "{}",
+            nvtx::status()
+        )
     })
     .raw_tool("")
     .run();
@@ -260,7 +264,10 @@ fn the_drivers_tool_is_used_only_if_a_file_asks_for_it() {
         (outcome.count("MarkEx"), outcome.count("init extension")),
         (1, 2)
     );
-    assert!(outcome.stderr.ends_with("the CUDA driver's tool"));
+    assert!(
+        outcome.stderr.ends_with("the CUDA driver's tool"),
+        "{outcome:?}"
+    );
 }
 
 #[test]

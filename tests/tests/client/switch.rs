@@ -21,7 +21,7 @@ fn while_it_is_off_nothing_is_sent_or_evaluated() {
         (nvtx::range_push!("pushed"), nvtx::range_pop!());
         DEPTH.sample(1);
         tracing::info_span!("span", value = never()).in_scope(|| ());
-        assert!(!nvtx::status().is_enabled);
+        assert!(!nvtx::status().is_enabled, "{}", nvtx::status());
         nvtx::set_enabled(true);
         tracing::info!("on again");
     })
@@ -78,7 +78,9 @@ fn close(range: Open) {
 fn a_range_is_seen_whole_if_it_opened_while_on_and_else_not_at_all() {
     program(|| {
         drop(nvtx_tool::Capture::start().unwrap());
-        tracing_subscriber::registry().with(nvtx_tracing::layer()).init();
+        tracing_subscriber::registry()
+            .with(nvtx_tracing::layer())
+            .init();
         proptest!(seeded(300), |(steps in prop::collection::vec(0..11_u8, 0..40))| {
             let (mut stack, mut expected, mut is_on) = (Vec::new(), Vec::new(), true);
             nvtx::set_enabled(true);
@@ -99,7 +101,9 @@ fn a_range_is_seen_whole_if_it_opened_while_on_and_else_not_at_all() {
                 stack.into_iter().rev().for_each(close);
             });
             prop_assert!(seen.is_balanced(), "{seen:#?}");
-            prop_assert_eq!(seen.records.iter().map(|record| record.name.clone()).collect::<Vec<_>>(), expected);
+            prop_assert_eq!(
+                seen.records.iter().map(|record| record.name.clone()).collect::<Vec<_>>(), expected
+            );
         });
     })
     .run();
@@ -187,7 +191,10 @@ fn a_flip_on_a_thread_with_no_subscriber_silences_no_other_layer() {
             std::thread::spawn(move || nvtx::set_enabled(is_enabled))
                 .join()
                 .unwrap();
-            assert!(!tracing::info_span!("span").is_disabled());
+            assert!(
+                !tracing::info_span!("span").is_disabled(),
+                "the span is disabled"
+            );
         }
     })
     .raw_tool("")

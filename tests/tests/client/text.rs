@@ -31,7 +31,10 @@ proptest! {
     #![proptest_config(seeded(128))]
 
     #[test]
-    fn a_nul_is_replaced_and_a_long_name_is_cut_between_characters(padding in prop_oneof![0..9_usize, MAX_NAME_LEN - 30..MAX_NAME_LEN + 2], pieces in prop::collection::vec("[a\0é€😀]{0,6}", 3)) {
+    fn a_nul_is_replaced_and_a_long_name_is_cut_between_characters(
+        padding in prop_oneof![0..9_usize, MAX_NAME_LEN - 30..MAX_NAME_LEN + 2],
+        pieces in prop::collection::vec("[a\0é€😀]{0,6}", 3),
+    ) {
         let padding = "x".repeat(padding);
         let whole = padding.clone() + &pieces.concat();
         let seen = capture(|| {
@@ -39,14 +42,14 @@ proptest! {
             nvtx::mark!("{padding}{}{}{}", pieces[0], pieces[1], pieces[2]);
             nvtx::plain::mark(nvtx::RegisteredString::named(&whole));
         });
-        prop_assert!(seen.faults.is_empty());
+        prop_assert!(seen.faults.is_empty(), "{seen:?}");
         prop_assert_eq!(seen.names(), vec![expected(&whole); 3]);
     }
 
     #[test]
     fn any_c_string_arrives_as_utf8(bytes in prop::collection::vec(1..=255_u8, 0..24)) {
         let seen = capture(|| nvtx::plain::mark(&std::ffi::CString::new(bytes.clone()).unwrap()));
-        prop_assert!(seen.faults.is_empty());
+        prop_assert!(seen.faults.is_empty(), "{seen:?}");
         prop_assert_eq!(seen.names(), [String::from_utf8_lossy(&bytes)]);
     }
 }
@@ -79,7 +82,7 @@ fn a_display_that_fails_panics_or_annotates_leaves_ranges_balanced() {
         );
     });
     assert_eq!(seen.outline(), "fails (panics (from Display calls back))");
-    assert!(seen.is_balanced());
+    assert!(seen.is_balanced(), "{seen:?}");
 }
 
 #[test]
@@ -91,7 +94,7 @@ fn a_display_that_unwraps_is_not_made_to_fail_by_the_cut() {
             Shown(|f| write!(f, "{:50000}", "").map(|()| FINISHED.call_once(|| ())))
         )
     });
-    assert!(FINISHED.is_completed());
+    assert!(FINISHED.is_completed(), "the formatting never finished");
 }
 
 #[test]

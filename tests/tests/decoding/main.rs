@@ -6,6 +6,7 @@ mod attributes;
 mod clocks;
 mod counters;
 mod layouts;
+mod types;
 
 use nvtx::sys::*;
 use nvtx_tests::raw::*;

@@ -49,7 +49,9 @@ fn the_safe_api_sends_what_c_sends() {
         static IO: nvtx::Domain = nvtx::Domain::new("io");
         static DECODE: nvtx::Category = nvtx::Category::new(2, "décode");
         nvtx::scope!("outer");
-        let range = nvtx::range!(domain: IO, category: DECODE, color: nvtx::Color::TEAL, payload: -5_i64, "read");
+        let range = nvtx::range!(
+            domain: IO, category: DECODE, color: nvtx::Color::TEAL, payload: -5_i64, "read"
+        );
         nvtx::plain::scope(
             "inner ü",
             || nvtx::mark!(domain: IO, payload: &Batch { rows: 512, loss: 0.25 }, "batch"),

@@ -81,14 +81,19 @@ fn a_c_program_linked_to_it_reaches_nsight() {
         ),
         &[],
     );
-    assert!(profile.all("scope", "outer")[0].contains(profile.all("scope", "inner ü")[0]));
+    assert!(
+        profile.all("scope", "outer")[0].contains(profile.all("scope", "inner ü")[0]),
+        "{:?}",
+        profile.events
+    );
     assert_eq!(profile.all("mark", "batch")[0].fields["rows"], 512);
 }
 
 #[test]
 #[ignore = "needs Nsight Systems and Python"]
 fn ctypes_initialises_it_with_null_and_reaches_nsight() {
-    let script = "import ctypes, sys; n = ctypes.CDLL(sys.argv[1]); n.nvtxInitialize(None); n.nvtxRangePushW('ctypes'); n.nvtxRangePop()";
+    let script = "import ctypes, sys; n = ctypes.CDLL(sys.argv[1]); n.nvtxInitialize(None); \
+                  n.nvtxRangePushW('ctypes'); n.nvtxRangePop()";
     assert_eq!(
         profile(
             &Program::host("python3")
@@ -109,6 +114,8 @@ fn cudarcs_own_nvtx_feature_reaches_nsight_through_it() {
         .with_library(&library("nvToolsExt"), "libnvToolsExt.so");
     let profile = profile(&program, &[]);
     assert!(
-        profile.all("range", "cudarc range")[0].contains(profile.all("mark", "cudarc mark")[0])
+        profile.all("range", "cudarc range")[0].contains(profile.all("mark", "cudarc mark")[0]),
+        "{:?}",
+        profile.events
     );
 }

@@ -27,14 +27,17 @@ fn the_pipeline_has_its_names_nesting_threads_domains_colours_and_payloads() {
         (kernels.len(), spans.len(), profile.complaints()),
         (48, 24, vec![])
     );
-    assert!(spans.iter().all(|span| {
-        span.domain == "tracing"
-            && kernels
-                .iter()
-                .filter(|kernel| span.contains(kernel))
-                .count()
-                == 2
-    }));
+    assert!(
+        spans.iter().all(|span| {
+            span.domain == "tracing"
+                && kernels
+                    .iter()
+                    .filter(|kernel| span.contains(kernel))
+                    .count()
+                    == 2
+        }),
+        "{spans:?} around {kernels:?}"
+    );
     assert_eq!(
         each(&kernels, |kernel| kernel.thread_name.clone()),
         ["worker 0", "worker 1"]
@@ -65,7 +68,11 @@ fn the_pipeline_has_its_names_nesting_threads_domains_colours_and_payloads() {
             .unwrap()),
         (0..24).collect::<Vec<_>>()
     );
-    assert!(profile.all("scope", "pipeline")[0].contains(profile.all("mark", "finished")[0]));
+    assert!(
+        profile.all("scope", "pipeline")[0].contains(profile.all("mark", "finished")[0]),
+        "{:?}",
+        profile.events
+    );
 }
 
 #[test]
@@ -78,7 +85,9 @@ fn a_literal_or_a_span_starts_a_capture() {
         );
         assert!(
             !profile.all("scope", name).is_empty()
-                && profile.events.iter().all(|event| event.name != "pipeline")
+                && profile.events.iter().all(|event| event.name != "pipeline"),
+            "{:?}",
+            profile.events
         );
     }
 }
@@ -103,7 +112,11 @@ fn a_filtered_out_domain_and_a_huge_name_disturb_nothing() {
             .collect::<Vec<_>>(),
         [6, nvtx::MAX_NAME_LEN, 12]
     );
-    assert!(profile.all("scope", "parent")[0].contains(profile.all("mark", "wanted false")[0]));
+    assert!(
+        profile.all("scope", "parent")[0].contains(profile.all("mark", "wanted false")[0]),
+        "{:?}",
+        profile.events
+    );
 }
 
 #[test]
@@ -148,24 +161,34 @@ fn telemetry_has_its_fields_counters_and_deferred_times() {
         profile.all("scope", "telemetry::step"),
         profile.all("range", "epoch"),
     );
-    let expected = json!({"shard": "train-00", "epoch": 4, "phase": "Steady", "optimizer": "sgd", "shape": [10001, 2], "is last": "true"});
+    let expected = json!({
+        "shard": "train-00",
+        "epoch": 4,
+        "phase": "Steady",
+        "optimizer": "sgd",
+        "shape": [10001, 2],
+        "is last": "true",
+    });
     assert_eq!(Value::from(steps[4].fields.clone()), expected);
     // Each epoch was timed around its step, and submitted after the last.
     for (number, (epoch, step)) in epochs.iter().zip(&steps).enumerate() {
         assert!(
             epoch.start - 20_000 < step.start
                 && step.end < epoch.end + 20_000
-                && epoch.fields["nvtx.payload"] == number
+                && epoch.fields["nvtx.payload"] == number,
+            "{epoch:?} around {step:?}"
         );
         assert!(
             steps
                 .get(number + 1)
-                .is_none_or(|next| epoch.end < next.start + 20_000)
+                .is_none_or(|next| epoch.end < next.start + 20_000),
+            "{epoch:?} overlaps the next step"
         );
     }
     let values = |name: &str| -> Vec<f64> {
         let samples = profile.query(&format!(
-            "SELECT json_extract(data, '$.\"{name}\"') AS value FROM GENERIC_EVENTS ORDER BY timestamp"
+            "SELECT json_extract(data, '$.\"{name}\"') AS value FROM GENERIC_EVENTS
+             ORDER BY timestamp"
         ));
         samples
             .iter()
@@ -179,7 +202,9 @@ fn telemetry_has_its_fields_counters_and_deferred_times() {
     assert!(
         (values("loss")[0] - 4.0).abs() < 0.01
             && (values("slope")[4] - 3.0).abs() < 0.01
-            && values("offset")[4] == 1.0
+            && values("offset")[4] == 1.0,
+        "{:?}",
+        ["loss", "slope", "offset"].map(values)
     );
 }
 
@@ -209,13 +234,15 @@ fn async_tasks_are_bars_and_slices_with_their_fields() {
             own.len() > 4
                 && own.iter().all(|slice| bar.start <= slice.start
                     && slice.end <= bar.end
-                    && slice.fields["route"] == "/primes")
+                    && slice.fields["route"] == "/primes"),
+            "{bar:?} around {own:?}"
         );
     }
     assert!(
         searches
             .iter()
-            .all(|search| slices.iter().any(|slice| slice.contains(search)))
+            .all(|search| slices.iter().any(|slice| slice.contains(search))),
+        "{slices:?} around {searches:?}"
     );
     assert_eq!(
         each(&slices, |slice| (
@@ -268,7 +295,9 @@ fn the_switch_gives_nsight_whole_ranges_only() {
     );
     assert!(
         profile.events[2].contains(&profile.events[3])
-            && profile.events[1].end < profile.events[2].start
+            && profile.events[1].end < profile.events[2].start,
+        "{:?}",
+        profile.events
     );
 }
 

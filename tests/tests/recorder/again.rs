@@ -16,13 +16,13 @@ fn each_recording_has_its_own_events_and_in_between_the_program_is_idle() {
             !tracing::info_span!("probe").is_disabled()
         };
         for round in 1..4 {
-            assert!(!work(10) && !nvtx::is_attached());
+            assert!(!work(10) && !nvtx::is_attached(), "{}", nvtx::status());
             let recording = nvtx_record::start("trace").unwrap();
-            assert!(matches!(
-                nvtx_record::start("second"),
-                Err(Error::Unavailable(_))
-            ));
-            assert!(work(round));
+            assert!(
+                matches!(nvtx_record::start("second"), Err(Error::Unavailable(_))),
+                "a second recording was not refused as unavailable"
+            );
+            assert!(work(round), "round {round} found no tool");
             let report = recording.finish().unwrap();
             let scopes = report
                 .rows
@@ -99,7 +99,10 @@ fn a_late_recording_sees_older_futures_and_names() {
                 (&*report.open[0].name, &*report.open[0].thread_name),
                 ("whole", "named early")
             );
-            assert!(has_text("trace", "early category"));
+            assert!(
+                has_text("trace", "early category"),
+                "the trace lacks the early category"
+            );
         }
     })
     .run();

@@ -104,7 +104,9 @@ fn a_bad_file_costs_that_file_and_alone_is_an_error() {
     assert!(
         errors[1]
             .to_string()
-            .ends_with("has log format 3, but this nvtx-record reads up to 2: upgrade it")
+            .ends_with("has log format 3, but this nvtx-record reads up to 2: upgrade it"),
+        "{}",
+        errors[1]
     );
 
     std::fs::write(log_file(&program), &whole).unwrap();
@@ -148,7 +150,11 @@ fn no_changed_word_makes_the_reader_fail_or_stay_silent_about_a_loss() {
         add(place, change);
         add(2048 + 7, if keeps_sum { change } else { 0 });
         match converted(&program, &bytes) {
-            Ok(report) => prop_assert!(keeps_sum || place < 2048 || count(&report, "mark") == marks || !report.notes.is_empty(), "{report}"),
+            Ok(report) => {
+                let is_whole = count(&report, "mark") == marks;
+                let is_explained = !report.notes.is_empty();
+                prop_assert!(keeps_sum || place < 2048 || is_whole || is_explained, "{report}");
+            }
             Err(error) => prop_assert!(place < 16, "{error}"),
         }
     });

@@ -160,7 +160,8 @@ fn a_log_of_format_1_opens() {
         report.dropped == 3
             && report
                 .to_string()
-                .contains(r#"Still open in process 9, thread 77 "t": step@io"#)
+                .contains(r#"Still open in process 9, thread 77 "t": step@io"#),
+        "{report}"
     );
 }
 

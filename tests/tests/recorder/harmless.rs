@@ -114,7 +114,10 @@ fn a_child_of_the_bare_fork_call_has_chunks_of_its_own_and_errno_is_left_alone()
             libc::_exit((!is_kept).into());
         }
         let mut status = 0;
-        assert!(libc::wait(&raw mut status) == child as i32 && status == 0 && is_kept);
+        assert!(
+            libc::wait(&raw mut status) == child as i32 && status == 0 && is_kept,
+            "status {status}, kept {is_kept}"
+        );
     });
     by_hand(&program).run();
     let report = convert(&program).unwrap();

@@ -11,13 +11,8 @@ fn short_lived_threads_leak_neither_mappings_nor_disk() {
                 .unwrap()
         });
         #[cfg(target_os = "linux")]
-        assert!(
-            std::fs::read_to_string("/proc/self/maps")
-                .unwrap()
-                .matches(".log")
-                .count()
-                <= 3
-        );
+        let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+        assert!(maps.matches(".log").count() <= 3, "{maps}");
     });
     by_hand(&program).run();
     assert_eq!(convert(&program).unwrap().rows[0].count, 10_000);
@@ -38,7 +33,8 @@ fn the_size_limit_stops_the_recording_with_a_count() {
             && report.notes[0].contains("size limit"),
         "{report}"
     );
-    assert!(log_file(&program).metadata().unwrap().len() <= 200_000);
+    let size = log_file(&program).metadata().unwrap().len();
+    assert!(size <= 200_000, "{size} bytes");
 }
 
 #[test]
@@ -145,12 +141,14 @@ fn with_a_privileged_process_hiding_the_cycle_counter_the_recorder_does_not_use_
     let uses_cycles = |current: &str, available: &str| {
         let clocks = "/sys/devices/system/clocksource/clocksource0";
         let script = format!(
-            r#"mount -t tmpfs none {clocks} && echo {current} >{clocks}/current_clocksource && echo {available} >{clocks}/available_clocksource && "$@""#
+            "mount -t tmpfs none {clocks} && echo {current} >{clocks}/current_clocksource \
+             && echo {available} >{clocks}/available_clocksource && \"$@\""
         );
         by_hand(&program)
             .under(["unshare", "--mount", "sh", "-c", &script, "sh"])
             .run();
-        assert!(convert(&program).unwrap().rows[0].times.unwrap().total >= 19_900_000);
+        let total = convert(&program).unwrap().rows[0].times.unwrap().total;
+        assert!(total >= 19_900_000, "{total} ns");
         // Word 3 of the header has the flags.
         std::fs::read(log_file(&program)).unwrap()[24] & 4 != 0
     };
@@ -186,7 +184,10 @@ fn at_the_size_limit_a_quiet_thread_stops_when_a_busy_one_does() {
     assert_eq!((count(&report, "before"), count(&report, "after")), (1, 0));
     assert_eq!(count(&report, "mark") + report.dropped, 100_001);
     let trace = std::fs::read(program.path("trace")).unwrap();
-    assert!(String::from_utf8_lossy(&trace).contains("the log is full"));
+    assert!(
+        String::from_utf8_lossy(&trace).contains("the log is full"),
+        "the trace does not show that the log filled"
+    );
 }
 
 #[test]

@@ -86,17 +86,18 @@ fn the_example_records_itself_unless_a_tool_is_attached() {
                 .path(".")
                 .read_dir()
                 .unwrap()
-                .all(|entry| entry.unwrap().path().is_file())
+                .all(|entry| entry.unwrap().path().is_file()),
+        "the trace is missing, or the log is left"
     );
 }
 
 #[test]
 fn the_summary_has_exact_statistics_and_self_time() {
     program(|| {
-        assert!(matches!(
-            nvtx_record::start("missing/trace"),
-            Err(Error::Io { .. })
-        ));
+        assert!(
+            matches!(nvtx_record::start("missing/trace"), Err(Error::Io { .. })),
+            "a missing folder gave no I/O error"
+        );
         let (recording, start) = (nvtx_record::start("trace").unwrap(), Instant::now());
         for (name, count) in [("few", 100), ("many", 10_000)] {
             (1..=count).for_each(|length| {
@@ -130,12 +131,14 @@ fn the_summary_has_exact_statistics_and_self_time() {
         );
         assert!(
             many.p50.abs_diff(5_000_000_000) < 50_000_000
-                && many.p99.abs_diff(9_900_000_000) < 99_000_000
+                && many.p99.abs_diff(9_900_000_000) < 99_000_000,
+            "{many:?}"
         );
         assert!(
             outer.self_time + inner.total == outer.total
                 && inner.self_time == inner.total
-                && (39_900_000..elapsed + 100_000).contains(&outer.total)
+                && (39_900_000..elapsed + 100_000).contains(&outer.total),
+            "{outer:?} around {inner:?}, in {elapsed} ns"
         );
     })
     .run();

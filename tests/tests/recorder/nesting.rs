@@ -62,7 +62,7 @@ fn interleaved_and_very_deep_stacks_keep_each_range_with_its_own_pop() {
                 } else {
                     depths[domain] - 1
                 };
-                assert!(answer >= 0);
+                assert!(answer >= 0, "the answer was {answer}");
             }
         }
     });
@@ -148,5 +148,8 @@ fn names_of_every_length_and_a_renamed_category_are_kept_apart() {
     assert!(names().all(|name| count(&report, &name) == 2), "{report}");
     let trace =
         String::from_utf8_lossy(&std::fs::read(program.path("trace")).unwrap()).into_owned();
-    assert!(trace.contains("first name") && trace.contains("second name"));
+    assert!(
+        trace.contains("first name") && trace.contains("second name"),
+        "the trace lacks one of the names"
+    );
 }

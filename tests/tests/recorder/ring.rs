@@ -103,7 +103,10 @@ fn a_panic_hook_takes_a_snapshot_and_the_recording_goes_on() {
         assert_eq!(reports.recv().unwrap().unwrap().open[0].name, "failing");
         let snapshots = recording.snapshots();
         assert_eq!(count(&recording.finish().unwrap(), "failing"), 1);
-        assert!(has_text("panic", "failing") && snapshots.snapshot("too late").is_err());
+        assert!(
+            has_text("panic", "failing") && snapshots.snapshot("too late").is_err(),
+            "the panic left no snapshot, or a later one was taken"
+        );
     })
     .run();
 }

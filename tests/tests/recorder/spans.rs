@@ -58,7 +58,9 @@ fn a_span_is_counted_once_with_its_life_and_its_busy_time() {
             );
             assert!(
                 report.to_json().contains(&format!("\"busy_ns\": {busy}"))
-                    && report.notes.is_empty()
+                    && report.notes.is_empty(),
+                "{}",
+                report.to_json()
             );
         }
         assert_eq!(row(&reports[0], Kind::Scope, "request").count, 4);
@@ -129,7 +131,8 @@ fn spans_that_have_closed_leave_memory_flat_in_the_converter() {
             nvtx_tests::peak_memory()
         };
         let few = peak_after(30_000);
-        assert!(peak_after(300_000) < few + 8000);
+        let many = peak_after(300_000);
+        assert!(many < few + 8000, "the peak rose from {few} to {many}");
     })
     .run();
 }

@@ -123,7 +123,7 @@ fn on_the_driver_recording_and_destroying_do_not_wait_and_an_event_can_be_used_a
             "a call waited for the GPU, or the event kept its first record"
         );
         busy.synchronize().unwrap();
-        assert!(is_complete(&reused));
+        assert!(is_complete(&reused), "the reused event is not complete");
     }));
 }
 

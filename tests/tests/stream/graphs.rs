@@ -96,6 +96,7 @@ fn the_stream_double_does_notice_a_broken_rule() {
     assert!(
         outcome
             .stderr
-            .contains("recorded during capture was queried")
+            .contains("recorded during capture was queried"),
+        "{outcome:?}"
     );
 }

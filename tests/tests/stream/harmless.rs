@@ -47,15 +47,23 @@ fn a_stream_range_costs_two_records_and_few_other_calls_and_reuses_its_events() 
         (0..2).for_each(|_| drop(nvtx::device_range!(&stream, "warm")));
         flush();
         for _ in 0..50 {
-            check(&stream, "StreamIsCapturing StreamGetId EventRecord StreamIsCapturing EventRecord");
+            check(
+                &stream,
+                "StreamIsCapturing StreamGetId EventRecord StreamIsCapturing EventRecord",
+            );
             check(
                 &gpu.context.default_stream(),
-                "CtxGetCurrent StreamIsCapturing EventRecord CtxGetCurrent StreamIsCapturing EventRecord",
+                "CtxGetCurrent StreamIsCapturing EventRecord CtxGetCurrent StreamIsCapturing \
+                 EventRecord",
             );
             flush();
         }
         // The others are the collector's probes.
-        assert!(double::counts().events_made <= 7 + 16, "{:?}", double::counts());
+        assert!(
+            double::counts().events_made <= 7 + 16,
+            "{:?}",
+            double::counts()
+        );
     })
     .run();
 }
@@ -200,7 +208,8 @@ fn a_program_can_exit_or_fork_with_stream_ranges_pending() {
 
 #[test]
 fn a_sticky_error_on_a_stream_is_reported_once_and_nothing_hangs() {
-    const MESSAGE: &str = "device ranges: cuEventQuery failed with CUDA error 700: an illegal memory access was encountered";
+    const MESSAGE: &str = "device ranges: cuEventQuery failed with CUDA error 700: an illegal \
+                           memory access was encountered";
     let outcome = on_double(|gpu, capture| {
         let stream = gpu.stream();
         gpu.spin(&stream, 3_600_000 * MS);
@@ -212,7 +221,11 @@ fn a_sticky_error_on_a_stream_is_reported_once_and_nothing_hangs() {
         );
         drop(cuda::device_range(&stream, "afterwards"));
         assert_eq!((cuda::stats().failed, cuda::stats().pending), (4, 0));
-        assert!(nvtx::status().to_string().ends_with(MESSAGE) && stream.synchronize().is_err());
+        assert!(
+            nvtx::status().to_string().ends_with(MESSAGE) && stream.synchronize().is_err(),
+            "{}",
+            nvtx::status()
+        );
         assert_eq!(
             capture.finish().outline(),
             "pending pending pending afterwards"
@@ -221,7 +234,7 @@ fn a_sticky_error_on_a_stream_is_reported_once_and_nothing_hangs() {
     .env("NVTX_LOG", "1")
     .run();
     assert_eq!(outcome.stderr.matches("device ranges").count(), 1);
-    assert!(outcome.stderr.contains(MESSAGE));
+    assert!(outcome.stderr.contains(MESSAGE), "{outcome:?}");
 }
 
 #[test]
@@ -242,7 +255,9 @@ fn one_failed_call_costs_at_most_one_stream_range() {
             nvtx::status()
                 .cuda_error
                 .unwrap()
-                .contains(&format!("{call} failed with CUDA error 2"))
+                .contains(&format!("{call} failed with CUDA error 2")),
+            "{}",
+            nvtx::status()
         );
     });
     let calls = [
@@ -278,7 +293,9 @@ fn a_stream_range_never_loads_the_driver_itself() {
             nvtx::status()
                 .cuda_error
                 .unwrap()
-                .contains("cannot use the CUDA driver")
+                .contains("cannot use the CUDA driver"),
+            "{}",
+            nvtx::status()
         );
     });
     program
@@ -294,15 +311,13 @@ fn the_stream_example_checks_its_result_or_says_that_there_is_no_driver() {
     // On a machine with a GPU it really runs.
     assert!(
         alone.stdout.starts_with("Both results are right")
-            || (alone.stdout.lines().count(), &*alone.stderr) == (1, "")
+            || (alone.stdout.lines().count(), &*alone.stderr) == (1, ""),
+        "{alone:?}"
     );
+    let said = example.with_cuda_double().raw_tool("").run().stdout;
     assert!(
-        example
-            .with_cuda_double()
-            .raw_tool("")
-            .run()
-            .stdout
-            .starts_with("Both results are right. Device ranges timed: 9.")
+        said.starts_with("Both results are right. Device ranges timed: 9."),
+        "{said}"
     );
 }
 
@@ -326,7 +341,7 @@ fn a_device_range_is_whole_or_absent_whenever_the_switch_is_flipped() {
             ),
             (1, 0)
         );
-        assert!(seen.is_balanced());
+        assert!(seen.is_balanced(), "{seen:?}");
     })
     .run();
 }

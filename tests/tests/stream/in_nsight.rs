@@ -44,15 +44,22 @@ fn nsight_shows_short_launches_and_the_kernels_of_two_overlapping_streams() {
     );
     for (name, [start, end]) in [("left", left), ("right", right)] {
         let (launch, device) = (profile.all("scope", name)[0], profile.all("range", name)[0]);
-        assert!(launch.end < device.start && launch.fields["stream"] == device.fields["stream"]);
+        assert!(
+            launch.end < device.start && launch.fields["stream"] == device.fields["stream"],
+            "{launch:?}, then {device:?}"
+        );
         assert!(
             (device.start - shift - start).abs() < doubt
                 && (device.end - device.start - (end - start)).abs() < doubt,
             "{device:?}"
         );
-        assert!(device.category_name.starts_with(name));
+        assert!(device.category_name.starts_with(name), "{device:?}");
     }
-    assert!(profile.all("range", "right")[0].start < profile.all("range", "left")[0].end);
+    assert!(
+        profile.all("range", "right")[0].start < profile.all("range", "left")[0].end,
+        "{:?}",
+        profile.events
+    );
     assert_eq!(
         (
             profile.query("SELECT * FROM NVTX_SCOPES").len(),

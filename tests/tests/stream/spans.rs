@@ -41,11 +41,14 @@ fn each_entry_of_a_span_on_a_stream_is_timed_with_its_fields() {
             2,
         );
         assert_covers(timed(&seen, "tied inside")[0], 3, 3);
-        assert!(polls.iter().all(
-            |poll| (poll.domain, poll.field("layer"), poll.field("kind"))
-                == ("tracing", Some(&3.into()), Some(&"gemm".into()))
-        ));
-        assert!(seen.is_balanced());
+        assert!(
+            polls.iter().all(
+                |poll| (poll.domain, poll.field("layer"), poll.field("kind"))
+                    == ("tracing", Some(&3.into()), Some(&"gemm".into()))
+            ),
+            "{polls:?}"
+        );
+        assert!(seen.is_balanced(), "{seen:?}");
     })
     .run();
 }

@@ -10,30 +10,47 @@ fn stream_ranges_nest_and_show_when_the_gpu_ran_them() {
         let (left, right) = (gpu.stream(), gpu.stream());
         left.set_nvtx_name("left");
         // Each stream is kept busy first, so a range's start is that of its kernel.
-        [&left, &right].into_iter().for_each(|stream| gpu.spin(stream, 400 * MS));
+        [&left, &right]
+            .into_iter()
+            .for_each(|stream| gpu.spin(stream, 400 * MS));
         {
-            let _outer = nvtx::device_range!(&left, color: 5, payload: 9, "outer {}", left.context().ordinal());
+            let _outer = nvtx::device_range!(
+                &left, color: 5, payload: 9, "outer {}", left.context().ordinal()
+            );
             cuda::device_scope(&left, "inner", || gpu.spin(&left, 30 * MS));
             cuda::device_scope(&right, "beside", || gpu.spin(&right, 50 * MS));
             gpu.spin(&left, 40 * MS);
         }
         flush();
         let seen = capture.finish();
-        let [outer, inner, beside] = ["outer 0", "inner", "beside"].map(|name| timed(&seen, name)[0]);
+        let [outer, inner, beside] =
+            ["outer 0", "inner", "beside"].map(|name| timed(&seen, name)[0]);
         assert_covers(outer, 2, 4);
         assert_covers(inner, 2, 2);
         assert_covers(beside, 3, 3);
-        assert!(outer.start < inner.start && inner.end < outer.end);
+        assert!(
+            outer.start < inner.start && inner.end < outer.end,
+            "{outer:?} around {inner:?}"
+        );
         assert!(
             outer.track.unwrap().starts_with("left (stream ")
                 && outer.track == inner.track
-                && outer.track != beside.track
+                && outer.track != beside.track,
+            "{:?}",
+            [outer.track, inner.track, beside.track]
         );
         assert_eq!(
-            (outer.color, outer.field("nvtx.payload"), outer.category.unwrap().name),
+            (
+                outer.color,
+                outer.field("nvtx.payload"),
+                outer.category.unwrap().name
+            ),
             (Some(0xFF00_0005), Some(&9.into()), outer.track)
         );
-        assert!(seen.outline().starts_with("outer 0(inner beside)") && seen.is_balanced());
+        assert!(
+            seen.outline().starts_with("outer 0(inner beside)") && seen.is_balanced(),
+            "{seen:?}"
+        );
     })
     .run();
 }

@@ -57,7 +57,7 @@ fn check_all(with_tool: bool) {
     macro_rules! check {
         ($neighbour:expr, $ours:expr, $all:expr) => {
             let alone = observe(registry().with($neighbour), &output);
-            assert!(alone.0.contains("info"));
+            assert!(alone.0.contains("info"), "{alone:?}");
             let capture = with_tool.then(|| Capture::start().unwrap());
             let together = [
                 observe(registry().with($neighbour).with($ours), &output),
@@ -88,8 +88,14 @@ fn check_all(with_tool: bool) {
     macro_rules! beside {
         ($($neighbour:expr),*) => {$(
             check!($neighbour, nvtx_tracing::layer(), "span(info debug noisy)");
-            check!($neighbour, nvtx_tracing::builder().filter(LevelFilter::INFO).build(), "info noisy");
-            check!($neighbour, nvtx_tracing::builder().filter(EnvFilter::new("debug,noisy=off")).build(), "span(info debug)");
+            check!(
+                $neighbour, nvtx_tracing::builder().filter(LevelFilter::INFO).build(), "info noisy"
+            );
+            check!(
+                $neighbour,
+                nvtx_tracing::builder().filter(EnvFilter::new("debug,noisy=off")).build(),
+                "span(info debug)"
+            );
         )*};
     }
     beside!(
@@ -134,7 +140,9 @@ fn check_all(with_tool: bool) {
         ),
         alone
     );
-    assert!(capture.is_none_or(|capture| capture.finish().outline() == "info info info"));
+    if let Some(capture) = capture {
+        assert_eq!(capture.finish().outline(), "info info info");
+    }
 }
 
 #[test]

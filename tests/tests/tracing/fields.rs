@@ -21,12 +21,25 @@ fn fields(record: &Record) -> String {
 #[test]
 fn fields_keep_their_names_types_and_order() {
     let seen = traced(builder(), |_, _| {
-        info_span!("span", text = "a", signed = -1, shown = ?Some(2), unsigned = u64::MAX, absent = Empty, float = 0.5, flag = true).in_scope(|| ());
+        info_span!(
+            "span",
+            text = "a",
+            signed = -1,
+            shown = ?Some(2),
+            unsigned = u64::MAX,
+            absent = Empty,
+            float = 0.5,
+            flag = true
+        )
+        .in_scope(|| ());
         info!(before = "b", count = 3, "done in {} steps", 4);
     });
     assert_eq!(
         fields(seen.one("span")),
-        r#"text=Text("a") signed=Int(-1) shown=Text("Some(2)") unsigned=Int(18446744073709551615) float=Float(0.5) flag=Bool(true)"#
+        concat!(
+            r#"text=Text("a") signed=Int(-1) shown=Text("Some(2)") "#,
+            "unsigned=Int(18446744073709551615) float=Float(0.5) flag=Bool(true)",
+        )
     );
     assert_eq!(
         fields(seen.one("done in 4 steps")),
@@ -61,7 +74,14 @@ fn a_field_recorded_inside_a_span_is_a_mark_and_joins_later_entries() {
 #[test]
 fn nvtx_fields_set_attributes() {
     let seen = traced(builder(), |_, _| {
-        info_span!("hidden", nvtx.name = %format_args!("layer {}", 3), nvtx.color = "teal", nvtx.category = 4, nvtx.payload = 2.5).in_scope(|| ());
+        info_span!(
+            "hidden",
+            nvtx.name = %format_args!("layer {}", 3),
+            nvtx.color = "teal",
+            nvtx.category = 4,
+            nvtx.payload = 2.5
+        )
+        .in_scope(|| ());
         info!(
             nvtx.name = "named",
             nvtx.color = 0x11_2233,
@@ -116,7 +136,7 @@ fn colours_are_stable_and_warnings_and_errors_stand_out() {
             nvtx::Color::RED.into()
         ]
     );
-    assert!(!colors[2..].contains(&colors[0]));
+    assert!(!colors[2..].contains(&colors[0]), "{colors:?}");
 }
 
 #[test]
@@ -132,7 +152,8 @@ fn fields_can_be_dropped_or_put_in_the_name() {
         assert_eq!(seen.outline(), expected);
         assert!(
             seen.records.iter().all(|record| record.fields.is_empty())
-                && seen.records[0].category.is_some()
+                && seen.records[0].category.is_some(),
+            "{seen:?}"
         );
     }
 }
@@ -186,7 +207,7 @@ fn a_debug_that_logs_panics_or_never_ends_harms_nothing() {
                 info_span!("span", ?panics, ?endless, logs = ?Shown(logs_itself), other = Empty);
             span.in_scope(|| _ = span.record("logs", tracing::field::debug(Shown(logs_itself))));
         });
-        assert!(seen.is_balanced());
+        assert!(seen.is_balanced(), "{seen:?}");
         assert_eq!(
             (
                 seen.all("logged").len(),

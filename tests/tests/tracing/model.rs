@@ -39,13 +39,24 @@ proptest! {
 
     #[test]
     fn each_thread_is_always_inside_the_spans_it_has_entered(
-        steps in prop::collection::vec((prop::sample::select(&[Step::Enter, Step::Enter, Step::Exit, Step::Record, Step::Replace][..]), 0..THREADS, 0..4_usize), 0..60),
+        steps in prop::collection::vec(
+            (
+                prop::sample::select(
+                    &[Step::Enter, Step::Enter, Step::Exit, Step::Record, Step::Replace][..]
+                ),
+                0..THREADS,
+                0..4_usize
+            ),
+            0..60
+        ),
     ) {
         let (mut expected, mut made) = (Vec::new(), 0);
-        let seen = traced(builder().spans(Spans::Both), |capture, dispatch| std::thread::scope(|scope| {
+        let layer = builder().spans(Spans::Both);
+        let seen = traced(layer, |capture, dispatch| std::thread::scope(|scope| {
             let (done, wait) = channel();
             let workers = [(); THREADS].map(|()| {
-                let ((jobs, inbox), done, handle) = (channel::<Job>(), done.clone(), capture.handle());
+                let (jobs, inbox) = channel::<Job>();
+                let (done, handle) = (done.clone(), capture.handle());
                 scope.spawn(move || {
                     let _entered = handle.enter();
                     tracing::dispatcher::with_default(dispatch, || {
@@ -61,9 +72,13 @@ proptest! {
             });
             let mut make = |slot: usize| -> (Span, Option<Value>) {
                 made += 1;
-                if slot == 0 { (info_span!("bare"), None) } else { (info_span!("span", id = made, note = tracing::field::Empty), Some(made.into())) }
+                if slot == 0 {
+                    return (info_span!("bare"), None);
+                }
+                (info_span!("span", id = made, note = tracing::field::Empty), Some(made.into()))
             };
-            let (mut spans, mut model) = ([0, 1, 2, 3].map(&mut make), [const { Vec::new() }; THREADS]);
+            let mut spans = [0, 1, 2, 3].map(&mut make);
+            let mut model = [const { Vec::new() }; THREADS];
             for &(step, thread, slot) in &steps {
                 let ((span, id), stack) = (spans[slot].clone(), &mut model[thread]);
                 let job: Job = match step {
@@ -73,7 +88,8 @@ proptest! {
                     }
                     Step::Exit if !stack.is_empty() => {
                         // An exit names only the span, so it counts for that span's latest entry.
-                        let index = stack.iter().rposition(|entry| *entry == stack[slot % stack.len()]).unwrap();
+                        let chosen = &stack[slot % stack.len()];
+                        let index = stack.iter().rposition(|entry| entry == chosen).unwrap();
                         stack.remove(index);
                         Box::new(move |entered| drop(entered.remove(index)))
                     }
@@ -90,6 +106,8 @@ proptest! {
         }));
         let probes = (0..seen.records.len()).filter(|&index| seen.records[index].name == "probe");
         prop_assert_eq!(probes.map(|mark| around(&seen, mark)).collect::<Vec<_>>(), expected);
-        prop_assert_eq!(seen.records.iter().filter(|record| record.kind == Kind::Range).count(), made as usize);
+        prop_assert_eq!(
+            seen.records.iter().filter(|record| record.kind == Kind::Range).count(), made as usize
+        );
     }
 }

@@ -32,7 +32,8 @@ fn every_entry_is_a_registered_range_in_the_tracing_domain() {
     assert!(
         seen.all("a").iter().all(|entry| entry.registered
             && entry.domain == "tracing"
-            && entry.kind == Kind::Scope)
+            && entry.kind == Kind::Scope),
+        "{seen:?}"
     );
 }
 
@@ -60,7 +61,8 @@ fn a_task_shows_as_slices_as_one_bar_or_as_both() {
                 || seen
                     .records
                     .iter()
-                    .all(|record| record.end <= seen.records[0].end)
+                    .all(|record| record.end <= seen.records[0].end),
+            "{seen:?}"
         );
     }
 }
@@ -86,7 +88,8 @@ fn joined_tasks_stay_distinct_and_a_cancelled_one_closes() {
     }
     assert!(
         seen.records.iter().all(|record| record.parent.is_none())
-            && seen.all("cancelled").len() == 3
+            && seen.all("cancelled").len() == 3,
+        "{seen:?}"
     );
 }
 
@@ -112,7 +115,8 @@ fn a_panic_closes_its_spans() {
             std::panic::catch_unwind(
                 || info_span!("failing").in_scope(|| std::panic::resume_unwind(Box::new(())))
             )
-            .is_err()
+            .is_err(),
+            "the panic was swallowed"
         );
         info!("after");
     });
@@ -166,7 +170,10 @@ fn tasks_that_move_between_tokio_workers_stay_balanced() {
         runtime.block_on(futures_util::future::join_all((0..16).map(start)));
         drop(runtime);
         let seen = capture.finish();
-        assert!(seen.is_balanced() && seen.records.iter().all(|record| record.parent.is_none()));
+        assert!(
+            seen.is_balanced() && seen.records.iter().all(|record| record.parent.is_none()),
+            "{seen:?}"
+        );
         assert_eq!(
             (
                 seen.records.len(),
@@ -258,7 +265,10 @@ fn a_layer_that_reload_replaces_leaves_nothing_open() {
             },
         );
     });
-    assert!(seen.is_balanced() && seen.all("open").len() == 5000);
+    assert!(
+        seen.is_balanced() && seen.all("open").len() == 5000,
+        "{seen:?}"
+    );
 }
 
 #[test]

@@ -16,7 +16,7 @@ fn scenario() {
     drop(outer);
     drop(other);
     child.in_scope(|| debug_span!("verbose").in_scope(|| ()));
-    assert!(Span::current().is_none());
+    assert!(Span::current().is_none(), "{:?}", Span::current());
 }
 
 #[test]
@@ -42,7 +42,7 @@ fn it_sends_what_the_layer_sends() {
             )
         };
         assert_eq!(look(&ours), look(&traced(options, |_, _| scenario())));
-        assert!(ours.is_balanced());
+        assert!(ours.is_balanced(), "{ours:?}");
     }
 }
 
@@ -71,12 +71,14 @@ fn ids_join_a_span_to_its_parent() {
         ] {
             assert!(
                 field(child, "parent_id").is_some()
-                    && field(child, "parent_id") == field(parent, "span_id")
+                    && field(child, "parent_id") == field(parent, "span_id"),
+                "{seen:?}"
             );
         }
         assert!(
             field("root", "parent_id").is_none()
-                && field("root", "span_id") != field("outer", "span_id")
+                && field("root", "span_id") != field("outer", "span_id"),
+            "{seen:?}"
         );
     }
 }
@@ -95,7 +97,7 @@ fn a_stale_or_invented_id_does_nothing() {
             ] {
                 dispatch.enter(&id);
                 open.follows_from(id.clone());
-                assert!(!dispatch.try_close(id));
+                assert!(!dispatch.try_close(id), "it closed too early");
             }
             open.in_scope(|| ());
         })
@@ -112,16 +114,13 @@ fn init_is_idle_with_no_tool_and_wakes_for_a_late_recording() {
                 == tracing::level_filters::LevelFilter::OFF
         };
         for _ in 0..2 {
-            assert!(is_idle());
+            assert!(is_idle(), "{}", nvtx::status());
             let recording = nvtx_record::start("trace").unwrap();
             scenario();
+            let report = recording.finish().unwrap();
             assert!(
-                recording
-                    .finish()
-                    .unwrap()
-                    .rows
-                    .iter()
-                    .any(|row| row.name == "adopted")
+                report.rows.iter().any(|row| row.name == "adopted"),
+                "{report}"
             );
         }
     })
@@ -164,7 +163,8 @@ fn spans_that_close_on_short_lived_threads_leave_memory_flat() {
             nvtx_tests::peak_memory()
         };
         let few = peak_after(500);
-        assert!(peak_after(5000) < few + 2000);
+        let many = peak_after(5000);
+        assert!(many < few + 2000, "the peak rose from {few} to {many}");
     })
     .run();
 }

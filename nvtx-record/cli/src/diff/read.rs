@@ -67,7 +67,8 @@ impl Summary {
                         .take(40)
                         .collect();
                     format!(
-                        "it has other text before its JSON, beginning \"{first_line}\": remove that"
+                        "it has other text before its JSON, beginning \"{first_line}\": remove \
+                         that"
                     )
                 }
                 Some(_) => format!("it is not JSON. {FROM_A_LOG}"),
@@ -93,7 +94,9 @@ impl Summary {
         ) {
             if !row["process"].is_null() {
                 return Err(
-                    "its rows are split, and the ids in them differ from run to run: write it without --by".into()
+                    "its rows are split, and the ids in them differ from run to run: write it \
+                     without --by"
+                        .into(),
                 );
             }
             let (key, row) = parse_row(row).map_err(|cause| format!("row {number} {cause}"))?;
@@ -278,12 +281,21 @@ mod tests {
         #![proptest_config(nvtx_tests::seeded(256))]
 
         #[test]
-        fn a_damaged_summary_gives_rows_or_a_cause(place: prop::sample::Index, junk in prop::collection::vec(any::<u8>(), 0..4)) {
+        fn a_damaged_summary_gives_rows_or_a_cause(
+            place: prop::sample::Index,
+            junk in prop::collection::vec(any::<u8>(), 0..4),
+        ) {
             let mut bytes = RELEASED.as_bytes().to_vec();
             let place = place.index(bytes.len());
             bytes.splice(place..=place, junk);
             let outcome = Summary::parse(&bytes);
-            prop_assert!(outcome.as_ref().map_or_else(|cause| cause.contains(' '), |summary| !summary.rows.is_empty()), "{outcome:?}");
+            prop_assert!(
+                outcome.as_ref().map_or_else(
+                    |cause| cause.contains(' '),
+                    |summary| !summary.rows.is_empty()
+                ),
+                "{outcome:?}"
+            );
         }
     }
 }

@@ -98,8 +98,9 @@ pub(crate) fn attach(options: &Attach) -> Result<()> {
 }
 
 const NOT_OURS: &str = "\
-it has no NVTX client that can be attached to. It needs this project's nvtx 1.5 or later, or its nvToolsExt, and must \
-not be built with --cfg nvtx_disable. C, C++ and Python code on NVIDIA's own headers needs `nvtx-record run`";
+it has no NVTX client that can be attached to. It needs this project's nvtx 1.5 or later, or its \
+nvToolsExt, and must not be built with --cfg nvtx_disable. C, C++ and Python code on \
+NVIDIA's own headers needs `nvtx-record run`";
 
 struct Session<'a> {
     options: &'a Attach,
@@ -145,8 +146,9 @@ impl Session<'_> {
                 }
                 None => {
                     return Err(format!(
-                        "it reached no NVTX call within {timeout:?}. Give it work to do, or a longer --timeout. \
-                        A program that has only `tracing` spans must call nvtx_tracing::allow_attach()"
+                        "it reached no NVTX call within {timeout:?}. Give it work to do, or a \
+                         longer --timeout. A program that has only `tracing` spans must call \
+                         nvtx_tracing::allow_attach()"
                     )
                     .into());
                 }
@@ -164,7 +166,8 @@ impl Session<'_> {
         say(format_args!("recording process {} {until}", process.id));
         if self.clients.iter().any(Client::is_switched_off) {
             say(
-                "the program has switched its events off with nvtx::set_enabled, so none come until it switches them on",
+                "the program has switched its events off with nvtx::set_enabled, so none come \
+                 until it switches them on",
             );
         }
         Ok(())
@@ -287,7 +290,8 @@ impl Session<'_> {
                 Some("the log has reached the size limit, which --max-size sets")
             }
             () if self.taps.iter().all(|tap| tap.begun.log.is_over()) => Some(
-                "the program has ended the recording, because this command stood still for over two seconds",
+                "the program has ended the recording, because this command stood still for over \
+                 two seconds",
             ),
             () => None,
         }

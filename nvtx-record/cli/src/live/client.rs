@@ -126,7 +126,9 @@ impl Client<'_> {
     pub(super) fn prepare(&mut self, attachment: u32) -> Result<()> {
         if self.read(offset_of!(Control, pointer_size)) != Some(size_of::<usize>() as u32) {
             return Err(
-                "one of it and this command is a 32-bit program: use an nvtx-record that was built like it".into()
+                "one of it and this command is a 32-bit program: use an nvtx-record that was \
+                 built like it"
+                    .into(),
             );
         }
         self.check(self.read(offset_of!(Control, obstacle)))?;
@@ -239,21 +241,41 @@ impl Client<'_> {
         };
         Err(match result.ok_or(ENDED)? {
             control::NO_OBSTACLE => return Ok(()),
-            control::OTHER_TOOL => "another NVTX tool, such as Nsight Systems, has its events: use that one, or start the program without it".into(),
+            control::OTHER_TOOL => "another NVTX tool, such as Nsight Systems, has its events: \
+                                    use that one, or start the program without it"
+                .into(),
             control::DISABLED => "it was started with NVTX_DISABLE: start it without that".into(),
             control::TOOL_FAILED => {
                 let variable = nvtx_sys::PATH_VARIABLE;
-                format!("it failed to use the tool in {variable}, which ends its search for good: start it without that variable")
+                format!(
+                    "it failed to use the tool in {variable}, which ends its search for good: \
+                     start it without that variable"
+                )
             }
-            control::RECORDING => "another recording has its events: wait for that to end, or if it has a ring, use `nvtx-record snapshot`".into(),
-            control::OTHER_COMMAND => "another nvtx-record is attaching to it: try again when that has finished".into(),
-            control::NO_MEMORY_FILE => format!("it could not make a memory file ({}): it needs two free descriptors, and memfd_create", error()),
+            control::RECORDING => "another recording has its events: wait for that to end, or if \
+                                   it has a ring, use `nvtx-record snapshot`"
+                .into(),
+            control::OTHER_COMMAND => {
+                "another nvtx-record is attaching to it: try again when that has finished".into()
+            }
+            control::NO_MEMORY_FILE => format!(
+                "it could not make a memory file ({}): it needs two free descriptors, and \
+                 memfd_create",
+                error()
+            ),
             control::CANNOT_LOAD => format!(
-                "it could not load the recorder ({}): it must be dynamically linked, have /proc mounted, and have a C library like this command's",
+                "it could not load the recorder ({}): it must be dynamically linked, have /proc \
+                 mounted, and have a C library like this command's",
                 self.message()
             ),
-            control::CANNOT_RECORD => format!("it could not begin to record ({}): if it is short of memory, try a small --ring", error()),
-            other => format!("it refused for a reason ({other}) that only a later nvtx-record knows: upgrade this one"),
+            control::CANNOT_RECORD => format!(
+                "it could not begin to record ({}): if it is short of memory, try a small --ring",
+                error()
+            ),
+            other => format!(
+                "it refused for a reason ({other}) that only a later nvtx-record knows: upgrade \
+                 this one"
+            ),
         }
         .into())
     }

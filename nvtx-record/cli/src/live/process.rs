@@ -64,8 +64,14 @@ impl Process {
         };
         open().map_err(|error: io::Error| match error.kind() {
             ErrorKind::PermissionDenied => no_permission(id).into(),
-            _ if error.kind() == ErrorKind::NotFound || error.raw_os_error() == Some(libc::ESRCH) => {
-                format!("there is no process {id}; for one in a container, give the id that it has outside").into()
+            _ if error.kind() == ErrorKind::NotFound
+                || error.raw_os_error() == Some(libc::ESRCH) =>
+            {
+                format!(
+                    "there is no process {id}; for one in a container, give the id that it has \
+                     outside"
+                )
+                .into()
             }
             _ => format!("cannot open the memory of process {id}: {error}").into(),
         })
@@ -141,7 +147,8 @@ fn no_permission(id: u32) -> String {
     let is_same_user = owner(&id.to_string()) == owner("self");
     let remedy = match yama.as_deref() {
         Ok("3") => {
-            "Yama forbids all debugging until the next boot, so start the program with `nvtx-record run`"
+            "Yama forbids all debugging until the next boot, so start the program with \
+             `nvtx-record run`"
         }
         _ if owner("self") == Some(0) => {
             "you are root, so a container or a security module must be withholding CAP_SYS_PTRACE"

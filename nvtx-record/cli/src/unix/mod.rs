@@ -48,10 +48,8 @@ pub(crate) fn make_private_folder(folder: &Path) -> io::Result<()> {
         .create(folder)?;
     let metadata = folder.symlink_metadata()?;
     // SAFETY: the call takes nothing.
-    if !metadata.is_dir()
-        || metadata.uid() != unsafe { libc::geteuid() }
-        || metadata.mode() & 0o077 != 0
-    {
+    let user = unsafe { libc::geteuid() };
+    if !metadata.is_dir() || metadata.uid() != user || metadata.mode() & 0o077 != 0 {
         return Err(io::Error::other(
             "it is not private to you: name a new folder, or one of yours with mode 700",
         ));

@@ -33,7 +33,8 @@ fn a_program_is_recorded_again_and_again_and_is_idle_in_between() {
             std::fs::read(program.path("nvtx.pftrace"))
                 .unwrap()
                 .windows(11)
-                .any(|text| text == b"named early")
+                .any(|text| text == b"named early"),
+            "the trace lacks the early name"
         );
         std::fs::remove_file(program.path("idle")).unwrap();
         wait_until(|| program.path("idle").exists() && !running.has_log_mapped());
@@ -54,7 +55,9 @@ fn ctrl_c_or_the_programs_death_ends_it_with_a_trace() {
         }
         assert!(
             attached.child.wait().unwrap().success()
-                && row(&program, "tick")["count"].as_u64() > Some(0)
+                && row(&program, "tick")["count"].as_u64() > Some(0),
+            "{:?}",
+            rows(&program)
         );
         std::fs::remove_file(program.path("summary.json")).unwrap();
     }
@@ -133,7 +136,11 @@ fn c_code_on_our_library_keeps_the_domains_and_strings_that_it_made_before() {
         repeat(|| _ = (push(domain, &attributes), pop(domain), tick()))
     });
     Running::start(&program).assert_records("registered");
-    assert!(row(&program, "registered")["domain"] == "c" && row(&program, "tick").is_object());
+    assert!(
+        row(&program, "registered")["domain"] == "c" && row(&program, "tick").is_object(),
+        "{:?}",
+        rows(&program)
+    );
 }
 
 #[test]
@@ -159,14 +166,23 @@ fn a_snapshot_and_a_trigger_save_a_ring_while_it_is_written() {
     std::fs::write(program.path("stall"), "").unwrap();
     wait_until(|| program.path("ring-trigger-1.pftrace").exists());
     running.command("snapshot", &[]).run();
-    assert!(row(&program, "read")["max_ns"].as_u64() > Some(599_000_000));
+    assert!(
+        row(&program, "read")["max_ns"].as_u64() > Some(599_000_000),
+        "{:?}",
+        rows(&program)
+    );
     attached.signal(libc::SIGTERM);
-    assert!(attached.child.wait().unwrap().success());
+    let status = attached.child.wait().unwrap();
+    assert!(status.success(), "{status}");
 
     // Under `run`, the command's own id will do.
     let mut launcher = Running::start(&recorded(&program, &["--ring", "1M"]));
     launcher.command("snapshot", &[]).run();
-    assert!(row(&program, "tick")["count"].as_u64() > Some(0));
+    assert!(
+        row(&program, "tick")["count"].as_u64() > Some(0),
+        "{:?}",
+        rows(&program)
+    );
     launcher.signal(libc::SIGTERM);
     launcher.child.wait().unwrap();
 }
@@ -262,12 +278,14 @@ fn a_privileged_process_runs_the_manuals_commands_and_finds_the_stall() {
     let outcome = shell.run();
     assert!(
         outcome.stdout.contains("  reload model")
-            && outcome.stderr.contains("saved slow-trigger-1.pftrace")
+            && outcome.stderr.contains("saved slow-trigger-1.pftrace"),
+        "{outcome:?}"
     );
     assert!(
         std::fs::read(shell.path("slow-trigger-1.pftrace"))
             .unwrap()
             .windows(12)
-            .any(|text| text == b"reload model")
+            .any(|text| text == b"reload model"),
+        "the trace lacks the range that triggered it"
     );
 }

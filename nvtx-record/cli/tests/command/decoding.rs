@@ -59,7 +59,14 @@ fn every_value_is_kept_and_what_is_not_decoded_is_no_misuse() {
             &json!("mark")
         )
     );
-    let fields = json!({ "payload": 1, "x": 2, "x (2)": 3, "nvtx.unreadable": "op", "payload (2)": 5, "x (3)": 6 });
+    let fields = json!({
+        "payload": 1,
+        "x": 2,
+        "x (2)": 3,
+        "nvtx.unreadable": "op",
+        "payload (2)": 5,
+        "x (3)": 6,
+    });
     assert_eq!(row(&program, "final")["slowest"][0]["fields"], fields);
     let notes = summary(&program)["notes"].to_string();
     assert!(
@@ -113,8 +120,9 @@ fn perfetto_shows_each_value_the_last_name_and_a_track_for_each_counter() {
         nvtxCounterSampleNoValue(null_mut(), group, NVTX_COUNTER_SAMPLE_ZERO);
     });
     recorded(&program, &[]).run();
-    let values = "SELECT name, depth, (SELECT group_concat(display_value, ' ') FROM (SELECT display_value FROM args
-        WHERE arg_set_id = slice.arg_set_id AND key LIKE 'debug.%' ORDER BY 1)) FROM slice ORDER BY ts";
+    let values = "SELECT name, depth, (SELECT group_concat(display_value, ' ') FROM
+        (SELECT display_value FROM args WHERE arg_set_id = slice.arg_set_id
+        AND key LIKE 'debug.%' ORDER BY 1)) FROM slice ORDER BY ts";
     assert_eq!(
         outside::query(&program, values),
         json!([
@@ -123,7 +131,8 @@ fn perfetto_shows_each_value_the_last_name_and_a_track_for_each_counter() {
             ["untimed", 0, "10 20"]
         ])
     );
-    let tracks = "SELECT name, coalesce(unit, ''), group_concat(value) FROM counter JOIN counter_track t ON t.id = track_id GROUP BY t.id ORDER BY 1";
+    let tracks = "SELECT name, coalesce(unit, ''), group_concat(value) FROM counter
+        JOIN counter_track t ON t.id = track_id GROUP BY t.id ORDER BY 1";
     let expected = json!([
         ["board: fans", "", "2.0,0.0"],
         ["board: power", "W", "350.0,0.0"],

@@ -54,7 +54,9 @@ fn record(shape: impl Strategy<Value = Shape>) -> impl Strategy<Value = Record> 
 }
 
 fn shape() -> impl Strategy<Value = Shape> {
-    let leaf = prop_oneof![6 => (0..SCALARS.len()).prop_map(Shape::Scalar), 1 => (4..8_usize).prop_map(Shape::Text)];
+    let leaf = prop_oneof![
+        6 => (0..SCALARS.len()).prop_map(Shape::Scalar), 1 => (4..8_usize).prop_map(Shape::Text)
+    ];
     leaf.prop_recursive(3, 12, 3, |inner| {
         let union = (record(inner.clone()), any::<prop::sample::Index>())
             .prop_map(|(record, selected)| Shape::Union(record, selected));
@@ -155,12 +157,14 @@ impl Source {
             "STATIC"
         };
         let attributes = format!(
-            "0xFC, 0, NVTX_PAYLOAD_SCHEMA_TYPE_{kind}, 0, (nvtxPayloadSchemaEntry_t[]){{{list}}}, {}, {size}, {pack}",
+            "0xFC, 0, NVTX_PAYLOAD_SCHEMA_TYPE_{kind}, 0, (nvtxPayloadSchemaEntry_t[]){{{list}}}, \
+             {}, {size}, {pack}",
             entries.len()
         );
         writeln!(
             self.main,
-            "uint64_t {name} = nvtxPayloadSchemaRegister(0, &(nvtxPayloadSchemaAttr_t){{{attributes}}});"
+            "uint64_t {name} = nvtxPayloadSchemaRegister(0, \
+             &(nvtxPayloadSchemaAttr_t){{{attributes}}});"
         )
         .unwrap();
         name
@@ -223,23 +227,57 @@ proptest! {
 
     #[test]
     #[ignore = "needs a C compiler and NVIDIA's headers"]
-    fn each_value_is_read_from_where_the_compiler_put_it(records in prop::collection::vec(record(shape()), 20..40)) {
+    fn each_value_is_read_from_where_the_compiler_put_it(
+        records in prop::collection::vec(record(shape()), 20..40),
+    ) {
         let (mut source, mut cases) = (Source::default(), Vec::new());
         for record in &records {
             let (name, mut expected) = (source.declare("struct", record), Map::new());
-            writeln!(source.main, "{{ struct {name} value; memset(&value, 0xA5, sizeof value);").unwrap();
+            writeln!(
+                source.main,
+                "{{ struct {name} value; memset(&value, 0xA5, sizeof value);"
+            )
+            .unwrap();
             source.fill_struct(record, "", &mut expected);
-            writeln!(source.main, "nvtxRangePushA(\"{name}\"); nvtxRangePopPayload(0, &(nvtxPayloadData_t){{{name}, sizeof value, &value}}, 1); }}").unwrap();
+            writeln!(
+                source.main,
+                "nvtxRangePushA(\"{name}\"); \
+                 nvtxRangePopPayload(0, \
+                 &(nvtxPayloadData_t){{{name}, sizeof value, &value}}, 1); }}"
+            ).unwrap();
             cases.extend((expected.len() <= MAX_FIELDS).then_some((name, expected)));
         }
         let client = Program::host("./client");
-        let text = format!("#include <nvtx3/nvToolsExtPayload.h>\n#include <stddef.h>\n#include <string.h>\n{}int main(void) {{\n{}}}\n", source.types, source.main);
+        let text = format!(
+            "#include <nvtx3/nvToolsExtPayload.h>\n#include <stddef.h>\n#include <string.h>\n\
+             {}int main(void) {{\n{}}}\n",
+            source.types, source.main
+        );
         std::fs::write(client.path("client.c"), text).unwrap();
-        client.beside(["cc", "-w", "client.c", "-o", "client", "-ldl", "-I", &nvtx_tests::outside_tool("NVTX_INCLUDE")]).run();
+        client
+            .beside([
+                "cc",
+                "-w",
+                "client.c",
+                "-o",
+                "client",
+                "-ldl",
+                "-I",
+                &nvtx_tests::outside_tool("NVTX_INCLUDE"),
+            ])
+            .run();
         recorded(&client, &[]).run();
-        prop_assert_eq!((&summary(&client)["notes"], cases.len() > 10), (&json!([]), true));
+        prop_assert_eq!(
+            (&summary(&client)["notes"], cases.len() > 10),
+            (&json!([]), true)
+        );
         for (name, expected) in cases {
-            prop_assert_eq!(&row(&client, &name)["slowest"][0]["fields"], &Value::from(expected), "{}", name);
+            prop_assert_eq!(
+                &row(&client, &name)["slowest"][0]["fields"],
+                &Value::from(expected),
+                "{}",
+                name
+            );
         }
     }
 }

@@ -71,10 +71,14 @@ fn a_conversion_that_fails_or_is_killed_leaves_the_old_trace_and_nothing_else() 
         "ulimit -f 100; report",
         "ulimit -f 100; trap '' XFSZ; report",
     ] {
-        assert!(!shell(&program, &log, script).status.success());
+        assert!(
+            !shell(&program, &log, script).status.success(),
+            "this succeeded: {script}"
+        );
         assert!(
             read(&program, "nvtx.pftrace") == before
-                && program.path(".").read_dir().unwrap().count() == files
+                && program.path(".").read_dir().unwrap().count() == files,
+            "this changed the trace or left a file: {script}"
         );
     }
 }

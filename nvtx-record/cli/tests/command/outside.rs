@@ -61,8 +61,10 @@ fn perfetto_shows_threads_nesting_tracks_fields_and_counters() {
         nvtx::name_thread!("named last");
     });
     recorded(&program, &[]).run();
-    let slices = "SELECT s.name, s.depth, replace(coalesce(t.name, th.name), ' ' || coalesce(th.tid, '-') || ':', ':') FROM slice s JOIN track t ON t.id = s.track_id
-        LEFT JOIN thread_track tt ON tt.id = t.id LEFT JOIN thread th USING (utid) WHERE s.dur >= 0 ORDER BY s.ts";
+    let slices = "SELECT s.name, s.depth, replace(coalesce(t.name, th.name), ' ' ||
+        coalesce(th.tid, '-') || ':', ':') FROM slice s JOIN track t ON t.id = s.track_id
+        LEFT JOIN thread_track tt ON tt.id = t.id LEFT JOIN thread th USING (utid)
+        WHERE s.dur >= 0 ORDER BY s.ts";
     let expected = json!([
         ["outer", 0, "named last"],
         ["inner", 1, "named last"],
@@ -76,7 +78,9 @@ fn perfetto_shows_threads_nesting_tracks_fields_and_counters() {
         ["kernel", 1, "stream 7"]
     ]);
     assert_eq!(query(&program, slices), expected);
-    let values = "SELECT display_value FROM args WHERE key LIKE 'debug.%' UNION SELECT name || ' ' || value || ' ' || unit FROM counter JOIN counter_track t ON t.id = track_id";
+    let values = "SELECT display_value FROM args WHERE key LIKE 'debug.%'
+        UNION SELECT name || ' ' || value || ' ' || unit FROM counter
+        JOIN counter_track t ON t.id = track_id";
     assert_eq!(
         query(&program, values),
         json!([["0.5"], ["7"], ["depth 3.0 jobs"], ["text"], ["true"]])
@@ -90,7 +94,8 @@ fn a_c_program_gives_us_the_events_that_it_gives_nsight() {
     recorded(&client, &[]).run();
     let ours = query(
         &client,
-        "SELECT s.name, coalesce(s.category, ''), (SELECT count(*) FROM slice o WHERE o.ts < s.ts AND s.ts + s.dur < o.ts + o.dur) FROM slice s ORDER BY ts",
+        "SELECT s.name, coalesce(s.category, ''), (SELECT count(*) FROM slice o
+         WHERE o.ts < s.ts AND s.ts + s.dur < o.ts + o.dur) FROM slice s ORDER BY ts",
     );
     let events = nsight::profile(&client, &[]).events;
     let row = |event: &nsight::Event| {
@@ -104,7 +109,8 @@ fn a_c_program_gives_us_the_events_that_it_gives_nsight() {
     assert_eq!(
         query(
             &client,
-            "SELECT display_value FROM args WHERE key LIKE 'debug.%' AND key != 'debug.color' ORDER BY key"
+            "SELECT display_value FROM args WHERE key LIKE 'debug.%' AND key != 'debug.color'
+             ORDER BY key"
         ),
         json!([["0.25"], ["-5"], ["512"]])
     );
@@ -117,7 +123,8 @@ fn a_c_program_gives_us_the_events_that_it_gives_nsight() {
 #[test]
 #[ignore = "needs the C fixtures and Python's nvtx package"]
 fn c_plus_plus_and_python_are_recorded_under_a_shell() {
-    let script = "import nvtx\nwith nvtx.annotate('with', domain='py', category='c', payload=3): nvtx.mark('märk')\nnvtx.end_range(nvtx.start_range('started'))";
+    let script = "import nvtx\nwith nvtx.annotate('with', domain='py', category='c', payload=3): \
+                  nvtx.mark('märk')\nnvtx.end_range(nvtx.start_range('started'))";
     let shell = Program::host("sh")
         .args(["-c", r#""$1" && python3 -c "$0""#, script])
         .args([c_fixture("client_cpp")]);
@@ -140,8 +147,9 @@ fn c_plus_plus_and_python_are_recorded_under_a_shell() {
 #[test]
 #[ignore = "needs Python's nvtx package"]
 fn a_window_and_a_domain_apply_to_python() {
-    let script = "import nvtx, os, time\nnvtx.mark('early', domain='kept')\nwhile not os.path.exists('summary.json'):\n \
-        with nvtx.annotate('step', domain='kept'), nvtx.annotate('other'): time.sleep(0.01)";
+    let script = "import nvtx, os, time\nnvtx.mark('early', domain='kept')\nwhile not \
+                  os.path.exists('summary.json'):\n with nvtx.annotate('step', domain='kept'), \
+                  nvtx.annotate('other'): time.sleep(0.01)";
     let python = Program::host("python3")
         .args(["-c", script])
         .env("PYTHONPATH", outside_tool("NVTX_PYTHON"));
@@ -152,7 +160,9 @@ fn a_window_and_a_domain_apply_to_python() {
     .run();
     assert!(
         rows(&python).len() == 1
-            && (5..31).contains(&row(&python, "step")["count"].as_u64().unwrap())
+            && (5..31).contains(&row(&python, "step")["count"].as_u64().unwrap()),
+        "{:?}",
+        rows(&python)
     );
     assert_eq!(summary(&python)["notes"], json!([]));
 }

@@ -8,8 +8,10 @@ use std::time::Duration;
 use tracing::info_span;
 use tracing_subscriber::prelude::*;
 
-const LANES: &str = "(SELECT s.*, t.name AS lane FROM slice s JOIN process_track t ON t.id = s.track_id WHERE t.name GLOB '* #*')";
-const ARROWS: &str = "SELECT o.name, i.name, count(*) FROM flow JOIN slice o ON o.id = slice_out JOIN slice i ON i.id = slice_in GROUP BY 1, 2";
+const LANES: &str = "(SELECT s.*, t.name AS lane FROM slice s
+    JOIN process_track t ON t.id = s.track_id WHERE t.name GLOB '* #*')";
+const ARROWS: &str = "SELECT o.name, i.name, count(*) FROM flow JOIN slice o ON o.id = slice_out
+    JOIN slice i ON i.id = slice_in GROUP BY 1, 2";
 
 fn on_thread(name: &str, work: impl FnOnce() + Send) {
     std::thread::scope(|scope| {
@@ -34,7 +36,8 @@ fn each_of_the_servers_spans_lies_under_its_own_request() {
         .clone();
     let id = |slice: &str| format!("extract_arg({slice}.arg_set_id, 'debug.id')");
     let parents = format!(
-        "SELECT c.name, p.name, count(*) FROM {LANES} c JOIN slice p ON p.id = c.parent_id WHERE c.name != 'lookup' OR {} = {} GROUP BY 1, 2",
+        "SELECT c.name, p.name, count(*) FROM {LANES} c JOIN slice p ON p.id = c.parent_id
+         WHERE c.name != 'lookup' OR {} = {} GROUP BY 1, 2",
         id("c"),
         id("p")
     );
@@ -56,7 +59,8 @@ fn each_of_the_servers_spans_lies_under_its_own_request() {
         ),
         json!([[1]])
     );
-    let rows = "SELECT DISTINCT t.name FROM thread_track t JOIN slice s ON s.track_id = t.id WHERE t.name NOT GLOB 'worker 1*' ORDER BY 1";
+    let rows = "SELECT DISTINCT t.name FROM thread_track t JOIN slice s ON s.track_id = t.id
+        WHERE t.name NOT GLOB 'worker 1*' ORDER BY 1";
     assert_eq!(
         query(&server, rows),
         json!([
@@ -107,10 +111,13 @@ fn a_lane_has_true_parents_all_fields_and_arrows() {
     });
     for through in ["layer", "filter", "subscriber"] {
         recorded(&program, &[]).env("THROUGH", through).run();
-        let fields = "(SELECT group_concat(substr(key, 7) || '=' || display_value) FROM args a WHERE a.arg_set_id = c.arg_set_id \
-            AND key GLOB 'debug.*' AND key NOT IN ('debug.color', 'debug.level', 'debug.target'))";
+        let fields = "(SELECT group_concat(substr(key, 7) || '=' || display_value) FROM args a
+            WHERE a.arg_set_id = c.arg_set_id AND key GLOB 'debug.*'
+            AND key NOT IN ('debug.color', 'debug.level', 'debug.target'))";
         let bars = format!(
-            "SELECT c.name, p.name, lane, {fields} FROM {LANES} c LEFT JOIN slice p ON p.id = c.parent_id WHERE c.name NOT GLOB 'plain*' OR c.dur < 2e6 AND c.name = 'plain' ORDER BY c.ts"
+            "SELECT c.name, p.name, lane, {fields} FROM {LANES} c
+             LEFT JOIN slice p ON p.id = c.parent_id WHERE c.name NOT GLOB 'plain*'
+             OR c.dur < 2e6 AND c.name = 'plain' ORDER BY c.ts"
         );
         let expected = json!([
             ["root", null, "root #01", "late=value"],
@@ -166,7 +173,8 @@ fn arrows_join_correlated_events_the_ends_of_ranges_and_launches() {
     assert_eq!(
         query(
             &program,
-            "SELECT count(*) FROM flow JOIN slice o ON o.id = slice_out JOIN thread_track t ON t.id = o.track_id"
+            "SELECT count(*) FROM flow JOIN slice o ON o.id = slice_out
+             JOIN thread_track t ON t.id = o.track_id"
         ),
         json!([[6]])
     );
@@ -196,8 +204,9 @@ fn every_site_shows_its_own_source() {
     let arg = |key: &str| format!("extract_arg(s.arg_set_id, '{key}')");
     let (file, line) = (arg("source.file_name"), arg("source.line_number"));
     let sites = format!(
-        "SELECT rtrim(s.name, ' 0123456789'), {line} - {FIRST_LINE}, {}, {}, count(*) FROM slice s JOIN thread_track t ON t.id = s.track_id \
-        WHERE {file} = '{}' GROUP BY 1, 2, 3, 4 ORDER BY 2",
+        "SELECT rtrim(s.name, ' 0123456789'), {line} - {FIRST_LINE}, {}, {}, count(*)
+         FROM slice s JOIN thread_track t ON t.id = s.track_id WHERE {file} = '{}'
+         GROUP BY 1, 2, 3, 4 ORDER BY 2",
         arg("debug.level"),
         arg("debug.target"),
         file!()

@@ -224,8 +224,9 @@ fn around_mpirun_the_ranks_stand_in_order_with_their_workers() {
         first.replace("rank 0", &format!("rank {}", place / 2)) + ["", " worker"][place % 2]
     };
     assert_eq!(names, (0..6).map(name).collect::<Value>());
-    let sql = "SELECT name, (SELECT group_concat(string_value) FROM args WHERE arg_set_id = process.arg_set_id)
-        GLOB 'rank ?,host *,parent [1-9]*--exact*' FROM process WHERE pid > 0 ORDER BY upid";
+    let sql = "SELECT name, (SELECT group_concat(string_value) FROM args
+        WHERE arg_set_id = process.arg_set_id) GLOB 'rank ?,host *,parent [1-9]*--exact*'
+        FROM process WHERE pid > 0 ORDER BY upid";
     let expected = |place: usize| json!([name(place), 1]);
     assert_eq!(
         outside::query(&program, sql),
@@ -274,8 +275,10 @@ fn hosts_of_a_privileged_process_meet_by_wall_time_with_their_ids_apart() {
     );
     let ids = processes(&program, "process");
     assert!(ids[0] == ids[1] && ids[1] == ids[2], "{ids}");
-    let sql = "SELECT substr(p.name, 1, 14), (s.ts - extract_arg(s.arg_set_id, 'debug.payload')) / 1000 FROM slice s
-        JOIN thread_track t ON t.id = s.track_id JOIN thread USING (utid) JOIN process p USING (upid) ORDER BY s.ts";
+    let sql =
+        "SELECT substr(p.name, 1, 14), (s.ts - extract_arg(s.arg_set_id, 'debug.payload')) / 1000
+        FROM slice s JOIN thread_track t ON t.id = s.track_id JOIN thread USING (utid)
+        JOIN process p USING (upid) ORDER BY s.ts";
     let marks = outside::query(&program, sql);
     for rank in 0..3 {
         // The mark follows the reading by as long as it takes to load the recorder.

@@ -21,7 +21,8 @@ fn input_output_and_status_pass_through_and_children_are_recorded() {
                     .env("GRANDCHILD", "1")
                     .status()
                     .unwrap()
-                    .success()
+                    .success(),
+                "the grandchild failed"
             );
             println!(
                 "read {}",
@@ -41,7 +42,8 @@ fn input_output_and_status_pass_through_and_children_are_recorded() {
     let output = child.wait_with_output().unwrap();
     assert!(
         output.stdout.ends_with(b"read input\n")
-            && String::from_utf8_lossy(&output.stderr).contains("wrote out.pftrace")
+            && String::from_utf8_lossy(&output.stderr).contains("wrote out.pftrace"),
+        "{output:?}"
     );
     assert_eq!(
         (output.status.code(), rows(&program), kept_log(&program)),
@@ -176,7 +178,8 @@ fn a_bad_output_or_program_is_refused_before_anything_runs() {
     );
     // Under QEMU a failed `exec` looks like a program that ran and exited.
     assert!(
-        launcher().is_some() || std::fs::read(program.path("nvtx.pftrace")).unwrap() == b"earlier"
+        launcher().is_some() || std::fs::read(program.path("nvtx.pftrace")).unwrap() == b"earlier",
+        "the earlier trace was replaced"
     );
 }
 
@@ -220,13 +223,10 @@ fn the_library_can_be_used_by_hand_from_a_private_folder() {
         .run()
         .stdout;
     program.tool(library.trim_end()).run();
-    assert!(
-        command(&program, &["report", &kept_log(&program).unwrap()])
-            .run()
-            .stdout
-            .trim_end()
-            .ends_with("by hand")
-    );
+    let summary = command(&program, &["report", &kept_log(&program).unwrap()])
+        .run()
+        .stdout;
+    assert!(summary.trim_end().ends_with("by hand"), "{summary}");
 
     #[cfg(unix)]
     std::fs::set_permissions(
@@ -237,5 +237,9 @@ fn the_library_can_be_used_by_hand_from_a_private_folder() {
     let refused = command(&program, &["library", "private"])
         .env("USERPROFILE", program.path("elsewhere"))
         .try_run();
-    assert!(refused.stderr.contains("not private to you"));
+    assert!(
+        refused.stderr.contains("not private to you"),
+        "{}",
+        refused.stderr
+    );
 }

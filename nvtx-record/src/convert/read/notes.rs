@@ -28,14 +28,19 @@ impl Damage {
             .first
             .map(|(offset, problem)| format!(" near byte {offset} ({problem})"))
             .unwrap_or_default();
-        (count > 0)
-            .then(|| format!("the log of {who} is damaged{place}: the events of {count} of its chunks are missing"))
+        (count > 0).then(|| {
+            format!(
+                "the log of {who} is damaged{place}: the events of {count} of its chunks are \
+                 missing"
+            )
+        })
     }
 }
 
 pub(super) fn cut_off(who: &str, len: u64, length: u64, missing: u64, chunks: u64) -> String {
     format!(
-        "the log of {who} is cut off at byte {len} of {length}: any events after that are missing, with {missing} of its {chunks} chunks"
+        "the log of {who} is cut off at byte {len} of {length}: any events after that are \
+         missing, with {missing} of its {chunks} chunks"
     )
 }
 
@@ -87,13 +92,15 @@ pub(super) fn loss(who: &str, loss: Loss, count: u64, limited_by: u64, is_ring: 
                 _ => "",
             };
             return format!(
-                "{who} dropped its last {count} events, because its log reached the size limit{set_by}"
+                "{who} dropped its last {count} events, because its log reached the size \
+                 limit{set_by}"
             );
         }
         (Loss::CANNOT_GROW, 0) => "its log could not grow while the process was exiting".into(),
         (Loss::CANNOT_GROW, EFAULT) if cfg!(unix) => {
             format!(
-                "the file system refused its log more room (is the disk full, over quota or failing?): {}",
+                "the file system refused its log more room (is the disk full, over quota or \
+                 failing?): {}",
                 system_error(EFAULT)
             )
         }

@@ -4,17 +4,21 @@ mod fields;
 mod halves;
 mod launches;
 mod spans;
+mod stacks;
+mod threads;
 
 use super::model::{Ending, Events, Field, Link, Opening, Speaker};
-use super::roster::{Facts, Names, ProcessInfo, Roster, ThreadInfo};
+use super::roster::{Facts, Names, Roster};
 use super::selection::Selection;
-use super::sink::{Place, Scope, Sink};
+use super::sink::{Place, Sink};
 use halves::{Outcome, Submitted};
 use launches::{Launches, Side};
 use nvtx_tool::__private::Half;
 use spans::{Spans, Step};
+use stacks::Stack;
 use std::collections::HashMap;
 use std::rc::Rc;
+use threads::Thread;
 
 pub(super) struct Replay<S> {
     pub(super) sink: S,
@@ -61,23 +65,6 @@ struct FileState {
     spans: Spans,
     launches: Launches,
     halves: Vec<Submitted>,
-}
-
-struct Thread {
-    /// Its place in the roster, and that of its process.
-    number: usize,
-    process: usize,
-    is_name_given: bool,
-    /// How many push/pop ranges it has open, in all domains.
-    depth: usize,
-    /// The launch that its next deferred range comes from.
-    launch: Option<u64>,
-}
-
-/// One thread's open push/pop ranges in one domain.
-struct Stack {
-    place: Place,
-    scopes: Vec<Scope>,
 }
 
 struct Started {
@@ -219,84 +206,6 @@ impl<S: Sink> Replay<S> {
         self.file.threads[self.file.current].process
     }
 
-    /// The index of the current thread's stack for a domain.
-    #[inline(always)]
-    fn stack(&mut self, domain_id: u32) -> usize {
-        match self.file.last_stack {
-            Some((last, stack)) if last == domain_id => stack,
-            _ => self.find_stack(domain_id),
-        }
-    }
-
-    fn find_stack(&mut self, domain_id: u32) -> usize {
-        let file = &mut self.file;
-        let stack = *file
-            .stacks_by_domain
-            .entry((file.current, domain_id))
-            .or_insert_with(|| {
-                let Thread {
-                    process,
-                    number: thread,
-                    ..
-                } = file.threads[file.current];
-                file.stacks.push(Stack {
-                    place: Place {
-                        process,
-                        thread,
-                        stack: self.stacks,
-                    },
-                    scopes: Vec::new(),
-                });
-                self.stacks += 1;
-                file.stacks.len() - 1
-            });
-        file.last_stack = Some((domain_id, stack));
-        stack
-    }
-
-    #[inline(always)]
-    fn close_scope(&mut self, domain_id: u32, mut ending: Ending) {
-        let stack = self.stack(domain_id);
-        let Stack { place, scopes } = &mut self.file.stacks[stack];
-        // A forked child pops what its parent pushed.
-        let Some(closed) = scopes.last_mut() else {
-            return;
-        };
-        // A poll's closing has the newer values of its span's fields.
-        if let (Ending::Closed(_, closing), None) = (&mut ending, closed.span) {
-            fields::apply_closing(&mut closed.opening, closing);
-        }
-        let closed = &scopes[scopes.len() - 1];
-        let duration = if let Ending::Closed(time, _) = ending {
-            time.saturating_sub(closed.opening.time)
-        } else {
-            0
-        };
-        let is_kept = self.selection.keeps_range(&closed.opening, &ending);
-        if is_kept {
-            self.sink.scope(*place, scopes, &ending);
-        }
-        if let (Ending::Closed(time, _) | Ending::Lost(time), true) =
-            (&ending, closed.is_in_kept_domain)
-        {
-            let is_counted = is_kept && matches!(ending, Ending::Closed(..));
-            self.sink.scope_left(
-                *place,
-                &closed.opening.label,
-                self.selection.clamp(*time),
-                is_counted,
-            );
-        }
-        if closed.span.is_some() {
-            self.file.spans.add_poll(*place, scopes, duration, false);
-        }
-        scopes.pop();
-        self.file.threads[self.file.current].depth -= 1;
-        if let Some(parent) = scopes.last_mut() {
-            parent.nested = parent.nested.saturating_add(duration);
-        }
-    }
-
     fn thread_number(&self) -> usize {
         self.file.threads[self.file.current].number
     }
@@ -304,78 +213,17 @@ impl<S: Sink> Replay<S> {
     fn step(&mut self, id: u64, time: u64, step: Step) {
         self.file.spans.add((self.process(), id), time, step);
     }
-
-    fn rename(&mut self, thread: usize, name: &str, is_given: bool) {
-        let thread = &mut self.file.threads[thread];
-        if is_given || !thread.is_name_given {
-            thread.is_name_given = is_given;
-            name.clone_into(&mut self.roster.threads[thread.number].name);
-        }
-    }
 }
 
 impl<S: Sink> Events for Replay<S> {
     fn thread(&mut self, speaker: Speaker<'_>) {
-        let (file, roster) = (&mut self.file, &mut self.roster);
-        let process = *file
-            .processes
-            .entry(speaker.process_serial)
-            .or_insert_with(|| {
-                let facts = Rc::clone(&file.facts);
-                let process = ProcessInfo {
-                    id: speaker.process_id,
-                    parent: speaker.parent_id,
-                    facts,
-                };
-                self.sink.process(&process);
-                roster.processes.push(process);
-                roster.processes.len() - 1
-            });
-        file.current = *file
-            .threads_by_serial
-            .entry(speaker.thread_serial)
-            .or_insert_with(|| {
-                let number = roster.threads.len();
-                roster.threads.push(ThreadInfo {
-                    process,
-                    id: speaker.thread_id,
-                    name: speaker.name.into(),
-                });
-                self.sink.thread();
-                file.threads.push(Thread {
-                    number,
-                    process,
-                    is_name_given: false,
-                    depth: 0,
-                    launch: None,
-                });
-                file.threads.len() - 1
-            });
-        file.last_stack = None;
-        self.rename(self.file.current, speaker.name, speaker.is_name_given);
+        self.switch_thread(speaker);
     }
 
     #[inline(always)]
     fn push(&mut self, mut opening: Opening) {
         self.begin(&mut opening);
-        opening.time = self.selection.cut_start(opening.time);
-        let stack = self.stack(opening.label.domain_id);
-        let Stack { place, scopes } = &mut self.file.stacks[stack];
-        let is_in_kept_domain = self.selection.keeps_domain(&opening.label);
-        if is_in_kept_domain {
-            self.sink
-                .scope_entered(*place, &opening.label, self.selection.clamp(opening.time));
-        }
-        let depth = &mut self.file.threads[self.file.current].depth;
-        scopes.push(Scope {
-            opening,
-            nested: 0,
-            is_shown: false.into(),
-            is_in_kept_domain,
-            depth: *depth,
-            span: None,
-        });
-        *depth += 1;
+        self.open_scope(opening);
     }
 
     #[inline(always)]
@@ -402,10 +250,14 @@ impl<S: Sink> Events for Replay<S> {
         self.begin(&mut opening);
         let (stack, key) = (self.stack(opening.label.domain_id), (self.process(), id));
         let place = self.file.stacks[stack].place;
-        match (!self.file.ends.is_empty())
-            .then(|| self.file.ends.remove(&key))
-            .flatten()
-        {
+        // The thread that ended it may have been read first.
+        let ends = &mut self.file.ends;
+        let early_end = if ends.is_empty() {
+            None
+        } else {
+            ends.remove(&key)
+        };
+        match early_end {
             Some((ending, thread)) => self.give_range(place, opening, ending, thread),
             None => {
                 _ = self.file.starts.entry(key).or_insert(Started {
@@ -418,10 +270,8 @@ impl<S: Sink> Events for Replay<S> {
     }
 
     fn end(&mut self, id: u64, time: u64, fields: Vec<Field>) {
-        let (key, ending) = (
-            (self.process(), id),
-            Ending::Closed(self.end_time(time), fields),
-        );
+        let key = (self.process(), id);
+        let ending = Ending::Closed(self.end_time(time), fields);
         match self.file.starts.remove(&key) {
             Some(started) => {
                 self.give_range(started.place, started.opening, ending, self.thread_number())
@@ -525,13 +375,7 @@ impl<S: Sink> Events for Replay<S> {
     }
 
     fn name_thread(&mut self, thread_id: u32, name: &str) {
-        if thread_id == self.roster.threads[self.thread_number()].id {
-            self.rename(self.file.current, name, true);
-        } else {
-            self.file
-                .names
-                .insert((self.process(), thread_id), name.into());
-        }
+        self.give_name(thread_id, name);
     }
 
     fn notice(&mut self, time: u64, text: &str) {
@@ -548,7 +392,7 @@ impl<S: Sink> Events for Replay<S> {
             shift,
             threads,
             stacks,
-            mut names,
+            names,
             starts,
             mut spans,
             halves,
@@ -556,38 +400,17 @@ impl<S: Sink> Events for Replay<S> {
         } = std::mem::take(&mut self.file);
         let is_open =
             |id, start: u64, is_repeat| is_open(id, start.saturating_sub(shift), is_repeat);
-        for thread in threads.iter().filter(|thread| !thread.is_name_given) {
-            let info = &mut self.roster.threads[thread.number];
-            if let Some(name) = names.remove(&(info.process, info.id)) {
-                info.name = name;
-            }
-        }
-        for Stack { place, mut scopes } in stacks {
-            for depth in 1..=scopes.len() {
-                if self
-                    .selection
-                    .keeps_range(&scopes[depth - 1].opening, &Ending::Never)
-                {
-                    self.sink.scope(place, &scopes[..depth], &Ending::Never);
-                }
-            }
-            (1..=scopes.len())
-                .for_each(|depth| spans.add_poll(place, &mut scopes[..depth], 0, true));
+        self.apply_names(&threads, names);
+        for stack in stacks {
+            self.give_open_scopes(stack, &mut spans);
         }
         self.give_halves(halves);
         spans.finish(&is_open, &self.selection, &mut self.sink);
         let mut starts: Vec<_> = starts.into_iter().collect();
         starts.sort_by_key(|&(key, _)| key);
-        for (
-            (_, id),
-            Started {
-                place,
-                opening,
-                is_repeat,
-            },
-        ) in starts
-        {
-            if is_open(id, opening.time, is_repeat) {
+        for ((_, id), started) in starts {
+            let (place, opening) = (started.place, started.opening);
+            if is_open(id, opening.time, started.is_repeat) {
                 self.give_range(place, opening, Ending::Never, place.thread);
             }
         }

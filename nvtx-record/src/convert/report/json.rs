@@ -25,7 +25,12 @@ impl Report {
 }
 
 fn row(row: &Row) -> Value {
-    let mut json = json!({ "kind": row.kind.as_str(), "domain": row.domain, "name": row.name, "count": row.count });
+    let mut json = json!({
+        "kind": row.kind.as_str(),
+        "domain": row.domain,
+        "name": row.name,
+        "count": row.count,
+    });
     let times = row.times.iter().flat_map(|times| times.columns());
     for (key, nanos) in times.chain(row.busy.map(|busy| ("busy", busy))) {
         json[format!("{key}_ns")] = nanos.into();
@@ -77,13 +82,23 @@ fn open(range: &OpenRange) -> Value {
 }
 
 fn process(process: &Process) -> Value {
-    let mut json = json!({ "process": process.id, "name": process.name, "parent": process.parent, "command": process.command });
+    let mut json = json!({
+        "process": process.id,
+        "name": process.name,
+        "parent": process.parent,
+        "command": process.command,
+    });
     add_place(&mut json, &process.host, process.rank);
     json
 }
 
 fn stream(stream: &Stream) -> Value {
-    let mut json = json!({ "name": stream.name, "count": stream.ranges, "busy_ns": stream.busy, "busy_share": stream.share });
+    let mut json = json!({
+        "name": stream.name,
+        "count": stream.ranges,
+        "busy_ns": stream.busy,
+        "busy_share": stream.share,
+    });
     if let Some(waits) = &stream.waits {
         for (key, nanos) in [
             ("mean", waits.mean),

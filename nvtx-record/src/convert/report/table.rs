@@ -283,7 +283,8 @@ fn rank_line(ranks: &Ranks) -> String {
         time(ranks.median),
     );
     format!(
-        "slowest of {} ranks: rank {} ({host}) with {total}, {factor:.2} times the median of {median}",
+        "slowest of {} ranks: rank {} ({host}) with {total}, {factor:.2} times the median of \
+         {median}",
         ranks.count, ranks.slowest
     )
 }

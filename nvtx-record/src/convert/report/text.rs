@@ -5,7 +5,10 @@ const NAME_WIDTH: usize = 48;
 /// Controls, line separators, and the marks that reverse the direction of text.
 pub(super) fn acts_on_terminals(c: char) -> bool {
     c.is_control()
-        || matches!(c, '\u{61C}' | '\u{200E}' | '\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}')
+        || matches!(
+            c,
+            '\u{61C}' | '\u{200E}' | '\u{200F}' | '\u{2028}'..='\u{202E}' | '\u{2066}'..='\u{2069}'
+        )
 }
 
 pub(super) fn escape(text: &str, replacement: impl Fn(char) -> Option<String>) -> String {

@@ -164,11 +164,17 @@ mod tests {
         #![proptest_config(crate::convert::fuzz::seeded(512))]
 
         #[test]
-        fn no_name_adds_a_frame_a_line_or_a_weight(name in "[a1.;# \n\t\u{a0}\u{2028}]{1,8}", domain in "[a1; ]{0,3}") {
+        fn no_name_adds_a_frame_a_line_or_a_weight(
+            name in "[a1.;# \n\t\u{a0}\u{2028}]{1,8}",
+            domain in "[a1; ]{0,3}",
+        ) {
             let frame = frame(&name, &domain);
             let words: Vec<_> = frame.split_whitespace().collect();
             let ends_in_weight = words.len() > 1 && words[words.len() - 1].parse::<f64>().is_ok();
-            prop_assert!(!words.is_empty() && !ends_in_weight && !words[0].starts_with('#'), "{frame:?}");
+            prop_assert!(
+                !words.is_empty() && !ends_in_weight && !words[0].starts_with('#'),
+                "{frame:?}"
+            );
             prop_assert!(!frame.contains([';', '\n', '\u{2028}']), "{frame:?}");
         }
     }

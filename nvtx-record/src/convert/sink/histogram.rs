@@ -126,7 +126,8 @@ mod tests {
             spread in prop::collection::vec((any::<u64>(), 0..64_u32, 1..400_usize), 1..30),
             percent in 1..=100_u64,
         ) {
-            let mut all: Vec<u64> = spread.iter().flat_map(|&(bits, shift, times)| vec![bits >> shift; times]).collect();
+            let repeated = |&(bits, shift, times)| vec![bits >> shift; times];
+            let mut all: Vec<u64> = spread.iter().flat_map(repeated).collect();
             let mut durations = Durations::default();
             all.iter().for_each(|&duration| durations.add(duration));
             all.sort_unstable();

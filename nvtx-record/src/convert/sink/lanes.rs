@@ -70,10 +70,15 @@ mod tests {
 
         /// Replays each track as Perfetto does: a stable sort by time, then a stack.
         #[test]
-        fn every_range_reads_back_as_itself(ranges in prop::collection::vec((0..30_u64, 0..12_u64), 0..40)) {
+        fn every_range_reads_back_as_itself(
+            ranges in prop::collection::vec((0..30_u64, 0..12_u64), 0..40),
+        ) {
             let (mut lanes, mut tracks, mut events) = (Lanes::default(), 0, Vec::new());
             for (index, &(start, length)) in ranges.iter().enumerate() {
-                let track = lanes.place(start, start + length, || { tracks += 1; tracks });
+                let track = lanes.place(start, start + length, || {
+                    tracks += 1;
+                    tracks
+                });
                 events.extend([(track, start, Some(index)), (track, start + length, None)]);
             }
             events.sort_by_key(|&(track, time, _)| (track, time));
@@ -81,7 +86,10 @@ mod tests {
             for (_, time, opens) in events {
                 match opens {
                     Some(index) => stack.push(ranges[index]),
-                    None => prop_assert_eq!(stack.pop().map(|(start, length)| start + length), Some(time)),
+                    None => prop_assert_eq!(
+                        stack.pop().map(|(start, length)| start + length),
+                        Some(time)
+                    ),
                 }
             }
         }

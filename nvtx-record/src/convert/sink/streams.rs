@@ -130,10 +130,18 @@ mod tests {
         #![proptest_config(crate::convert::fuzz::seeded(256))]
 
         #[test]
-        fn busy_time_is_the_union_of_the_ranges(ranges in prop::collection::vec((0..80_u64, 0..15_u64), 0..20)) {
+        fn busy_time_is_the_union_of_the_ranges(
+            ranges in prop::collection::vec((0..80_u64, 0..15_u64), 0..20),
+        ) {
             let mut usage = Usage::default();
-            ranges.iter().for_each(|&(start, length)| usage.cover(start, start + length));
-            let is_covered = |moment: &u64| ranges.iter().any(|&(start, length)| (start..start + length).contains(moment));
+            ranges
+                .iter()
+                .for_each(|&(start, length)| usage.cover(start, start + length));
+            let is_covered = |moment: &u64| {
+                ranges
+                    .iter()
+                    .any(|&(start, length)| (start..start + length).contains(moment))
+            };
             prop_assert_eq!(usage.busy, (0..100).filter(is_covered).count() as u64);
         }
     }

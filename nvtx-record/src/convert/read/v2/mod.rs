@@ -201,13 +201,15 @@ impl Reader {
             let seconds = last_time.saturating_sub(overwritten.max(header.word(header::STARTED)))
                 as f64
                 / 1e9;
-            report
-                .notes
-                .push(format!("the ring of {who} has overwritten older events; it has all of the last {seconds:.3} s"));
+            report.notes.push(format!(
+                "the ring of {who} has overwritten older events; it has all of the last \
+                 {seconds:.3} s"
+            ));
         }
         if header.has(flag::REMOTE) {
             report.notes.push(format!(
-                "the log of {who} is on a network file system, where events can be lost uncounted if its host crashes or the disk fills"
+                "the log of {who} is on a network file system, where events can be lost uncounted \
+                 if its host crashes or the disk fills"
             ));
         }
         report.notes.extend(notes::faults(

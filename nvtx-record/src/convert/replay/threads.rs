@@ -1,0 +1,90 @@
+//! Keeps track of whose events are being read, and of what each thread is called.
+
+use super::Replay;
+use crate::convert::model::Speaker;
+use crate::convert::roster::{ProcessInfo, ThreadInfo};
+use crate::convert::sink::Sink;
+use std::collections::HashMap;
+use std::rc::Rc;
+
+pub(super) struct Thread {
+    /// Its place in the roster, and that of its process.
+    pub(super) number: usize,
+    pub(super) process: usize,
+    /// Whether the program named it, which counts for more than the system's name.
+    is_name_given: bool,
+    /// How many push/pop ranges it has open, in all domains.
+    pub(super) depth: usize,
+    /// The launch that its next deferred range comes from.
+    pub(super) launch: Option<u64>,
+}
+
+impl<S: Sink> Replay<S> {
+    /// Makes this the thread that the next events belong to.
+    pub(super) fn switch_thread(&mut self, speaker: Speaker<'_>) {
+        let (file, roster) = (&mut self.file, &mut self.roster);
+        let known_process = file.processes.entry(speaker.process_serial);
+        let process = *known_process.or_insert_with(|| {
+            let process = ProcessInfo {
+                id: speaker.process_id,
+                parent: speaker.parent_id,
+                facts: Rc::clone(&file.facts),
+            };
+            self.sink.process(&process);
+            roster.processes.push(process);
+            roster.processes.len() - 1
+        });
+        let known_thread = file.threads_by_serial.entry(speaker.thread_serial);
+        file.current = *known_thread.or_insert_with(|| {
+            let number = roster.threads.len();
+            roster.threads.push(ThreadInfo {
+                process,
+                id: speaker.thread_id,
+                name: speaker.name.into(),
+            });
+            self.sink.thread();
+            file.threads.push(Thread {
+                number,
+                process,
+                is_name_given: false,
+                depth: 0,
+                launch: None,
+            });
+            file.threads.len() - 1
+        });
+        file.last_stack = None;
+        self.rename_current(speaker.name, speaker.is_name_given);
+    }
+
+    /// Takes a name that the current thread gave to itself or to another thread.
+    pub(super) fn give_name(&mut self, thread_id: u32, name: &str) {
+        if thread_id == self.roster.threads[self.thread_number()].id {
+            self.rename_current(name, true);
+        } else {
+            let key = (self.process(), thread_id);
+            self.file.names.insert(key, name.into());
+        }
+    }
+
+    fn rename_current(&mut self, name: &str, is_given: bool) {
+        let thread = &mut self.file.threads[self.file.current];
+        if is_given || !thread.is_name_given {
+            thread.is_name_given = is_given;
+            name.clone_into(&mut self.roster.threads[thread.number].name);
+        }
+    }
+
+    /// Gives the threads that did not name themselves the names that others gave them.
+    pub(super) fn apply_names(
+        &mut self,
+        threads: &[Thread],
+        mut names: HashMap<(usize, u32), String>,
+    ) {
+        for thread in threads.iter().filter(|thread| !thread.is_name_given) {
+            let info = &mut self.roster.threads[thread.number];
+            if let Some(name) = names.remove(&(info.process, info.id)) {
+                info.name = name;
+            }
+        }
+    }
+}
