@@ -2,6 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::abi::*;
+use crate::injection::Injection;
 use crate::latch::{CLOSED, Latch, OPEN, UNDECIDED};
 use crate::slots::{EXTENSION_SLOTS, Module, Slot};
 use crate::{os, plain};
@@ -9,27 +10,7 @@ use core::ffi::*;
 use core::ptr::{from_ref, null, null_mut};
 use core::sync::atomic::{AtomicPtr, Ordering::*};
 
-/// The entry points of a tool.
-#[derive(Clone, Copy, Debug)]
-pub struct Injection {
-    core: NvtxInitializeInjectionNvtxFunc_t,
-    extensions: Option<NvtxExtInitializeInjectionFunc_t>,
-}
-
 impl Injection {
-    /// Takes a tool's `InitializeInjectionNvtx2` and, if it has one, its
-    /// `InitializeInjectionNvtxExtension`.
-    ///
-    /// # Safety
-    /// Both must follow the injection protocol. What they put in a slot must have that slot's
-    /// signature and be callable from any thread for the rest of the process.
-    pub const unsafe fn new(
-        core: NvtxInitializeInjectionNvtxFunc_t,
-        extensions: Option<NvtxExtInitializeInjectionFunc_t>,
-    ) -> Self {
-        Self { core, extensions }
-    }
-
     /// Runs the tool's initialisation and says whether it accepted.
     pub(crate) fn initialize(self) -> bool {
         // SAFETY: `new`'s contract.

@@ -35,6 +35,7 @@ mod early;
 mod functions;
 mod gate;
 mod handshake;
+mod injection;
 mod latch;
 mod offer;
 mod os;
@@ -51,7 +52,7 @@ mod table;
 
 pub use abi::*;
 pub use functions::raw::*;
-pub use handshake::Injection;
+pub use injection::Injection;
 pub use presence::{attach, status};
 pub use search::PATH_VARIABLE;
 pub use status::{ToolSource, ToolStatus};

@@ -5,7 +5,7 @@
 //! latch changes it, so a tool is initialised once, and is whole before any thread sees it.
 
 use crate::control::{self, CONTROL};
-use crate::handshake::Injection;
+use crate::injection::Injection;
 use crate::latch::{CLOSED, Latch, OPEN, UNDECIDED};
 use crate::search::{self, Found};
 use crate::status::{ToolSource, ToolStatus};

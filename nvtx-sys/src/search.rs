@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use crate::abi::*;
-use crate::handshake::Injection;
+use crate::injection::Injection;
 use crate::os::{self, Library};
 use crate::status::{ToolSource, ToolStatus};
 use core::ffi::c_void;

@@ -35,6 +35,8 @@ mod callsite;
 mod fields;
 mod idle;
 mod layer;
+#[cfg(feature = "cudarc")]
+mod on_stream;
 mod options;
 mod slots;
 mod spans;
@@ -45,9 +47,9 @@ mod subscriber;
 
 pub use attach::allow_attach;
 pub use builder::{Builder, NoFilter, builder};
-pub use options::{Domains, Fields, Spans};
 #[cfg(feature = "cudarc")]
-pub use stream::StreamSpan;
+pub use on_stream::StreamSpan;
+pub use options::{Domains, Fields, Spans};
 pub use subscriber::NvtxSubscriber;
 
 use tracing_core::Subscriber;

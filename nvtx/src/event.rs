@@ -1,12 +1,11 @@
 //! An event as a value.
 
-use crate::call::{Action, Push};
+use crate::Color;
 use crate::category::CategoryRef;
 use crate::domain::{Domain, Target};
 use crate::origin::NameSite;
 use crate::payload::IntoPayload;
 use crate::text::Source;
-use crate::{Color, ScopeGuard};
 use core::ffi::CStr;
 use core::fmt::Arguments;
 use nvtx_sys::__private::{Attached, offer};
@@ -242,43 +241,8 @@ impl<'a, P> Event<'a, P> {
     }
 }
 
-/// Performs the action if a tool is attached, out of line.
-#[inline(always)]
-pub(crate) fn send<'a, A: Action<Output: Default>, P: IntoPayload, E: Into<Event<'a, P>>>(
-    action: A,
-    event: E,
-) -> A::Output {
-    #[inline(never)]
-    fn perform<A: Action, P: IntoPayload>(
-        action: A,
-        tool: Attached,
-        event: Event<'_, P>,
-    ) -> A::Output {
-        action.perform(tool, event)
-    }
-    /// A bare string travels in registers, and needs none of the tests for attributes.
-    #[inline(never)]
-    fn perform_text<A: Action>(action: A, tool: Attached, text: &str) -> A::Output {
-        action.perform(tool, Event::new(text))
-    }
-    let Some(tool) = Attached::get() else {
-        return A::Output::default();
-    };
-    let event = event.into();
-    match event.bare_text::<E>() {
-        Some(text) => perform_text(action, tool, text),
-        None => perform(action, tool, event),
-    }
-}
-
 /// Gives a computed name an origin. The site must be used for no registered name.
 #[inline(always)]
 pub fn name_at<'a>(name: Name<'a>, site: &'static NameSite) -> Name<'a> {
     name.at(site)
-}
-
-/// `plain::push` for a caller that is already out of line and has seen the tool.
-#[inline(always)]
-pub fn push_inline<P: IntoPayload>(tool: Attached, event: Event<'_, P>) -> ScopeGuard {
-    Push.perform(tool, event)
 }

@@ -66,6 +66,7 @@ mod owned;
 mod payload;
 mod registry;
 mod relate;
+mod send;
 mod site;
 mod status;
 mod string;
@@ -111,7 +112,7 @@ pub mod __private {
     pub use crate::cuda::with_cudarc::{SharedRange, SharedStream};
     #[cfg(feature = "cuda")]
     pub use crate::cuda::{device::Device, launch::Launch};
-    pub use crate::event::{name_at, push_inline};
+    pub use crate::event::name_at;
     pub use crate::future::polls;
     pub use crate::guard::CLOSED_SCOPE;
     pub use crate::origin::NameSite;
@@ -122,6 +123,7 @@ pub mod __private {
     pub use crate::payload::set::{FieldSet, SetPayload};
     pub use crate::payload::structured::Size;
     pub use crate::relate::{add_fields, begin_span, end_span, link};
+    pub use crate::send::push_inline;
     pub use crate::site::{
         PlainSite, ReadyPush, category, color, domain, function_name, is_plain, keep_for_later,
         payload, send_formatted, send_function,

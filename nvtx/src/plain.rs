@@ -4,7 +4,7 @@
 //! macro brings no function of the same name with it.
 
 use crate::call::{Mark, Push, Start};
-use crate::event::send;
+use crate::send::send;
 use crate::{Event, IntoPayload, Name, RangeGuard, ScopeGuard};
 
 /// Marks a moment: the function form of [`mark!`](crate::mark!).

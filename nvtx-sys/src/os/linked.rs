@@ -1,6 +1,6 @@
 //! A tool linked into an ELF program, found through two weak symbols.
 
-use crate::handshake::Injection;
+use crate::injection::Injection;
 
 core::arch::global_asm!(
     ".weak InitializeInjectionNvtx2_fnptr",

@@ -4,8 +4,9 @@
 mod ids;
 
 use crate::call::{Action, Call, Push, Start};
-use crate::event::{Event, send};
+use crate::event::Event;
 use crate::payload::IntoPayload;
+use crate::send::send;
 use crate::{Domain, guard};
 use core::fmt::Display;
 use nvtx_sys::__private::Attached;
