@@ -108,10 +108,15 @@ pin_project! {
     }
 }
 
-/// What `#[annotate]` wraps the body of an `async fn` in.
-#[inline(always)]
-pub fn polls<F>(event: OwnedEvent, future: F) -> Polls<F> {
-    Polls { future, event }
+/// What `__private` takes from this public module.
+pub(crate) mod for_macros {
+    use super::{OwnedEvent, Polls};
+
+    /// What `#[annotate]` wraps the body of an `async fn` in.
+    #[inline(always)]
+    pub fn polls<F>(event: OwnedEvent, future: F) -> Polls<F> {
+        Polls { future, event }
+    }
 }
 
 impl<F: Future> Future for Polls<F> {

@@ -113,7 +113,7 @@ pub mod __private {
     #[cfg(feature = "cuda")]
     pub use crate::cuda::{device::Device, launch::Launch};
     pub use crate::event::name_at;
-    pub use crate::future::polls;
+    pub use crate::future::for_macros::polls;
     pub use crate::guard::CLOSED_SCOPE;
     pub use crate::origin::NameSite;
     pub use crate::owned::{Keep, OwnedEvent};

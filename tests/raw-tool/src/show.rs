@@ -120,8 +120,9 @@ pointers! {
         #[cfg(windows)]
         let text: String = char::decode_utf16(units).map(Result::unwrap).collect();
         #[cfg(not(windows))]
-        let to_char = |unit| char::from_u32(i64::from(unit) as u32).unwrap();
-        let text: String = units.map(to_char).collect();
+        let text: String = units
+            .map(|unit| char::from_u32(i64::from(unit) as u32).unwrap())
+            .collect();
         format!("L{text:?}")
     };
     *const nvtxEventAttributes_t => |pointer, event| {
