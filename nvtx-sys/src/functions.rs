@@ -153,6 +153,12 @@ macro_rules! define {
             $($(pub type $name = unsafe extern $abi fn($($type),*) $(-> $result)?;)*)*
         }
 
+        /// The number of each function's slot in its module.
+        #[allow(missing_docs, non_upper_case_globals)]
+        pub mod slot_numbers {
+            $($(pub const $name: usize = $slot;)*)*
+        }
+
         /// What the tool has in each slot now. A tool may change its slots at any time.
         #[allow(missing_docs)]
         impl Attached {

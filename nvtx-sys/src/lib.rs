@@ -65,12 +65,14 @@ use support::sync;
 #[doc(hidden)]
 pub mod __private {
     // What a call site reads, and who may change that.
-    pub use crate::gate::{Attached, Ready, is_enabled, on_change, set_enabled, wants_events};
+    pub use crate::gate::{
+        Attached, Ready, Shortcut, is_enabled, on_change, set_enabled, wants_events,
+    };
     pub use crate::presence::{log, may_attach_later};
 
     // The table of functions, and the lists that tests check against NVIDIA's headers.
     pub use crate::abi::catalog::{CONSTANTS, LAYOUTS, Layout};
-    pub use crate::functions::{FUNCTIONS, Function, signatures, unpaired};
+    pub use crate::functions::{FUNCTIONS, Function, signatures, slot_numbers, unpaired};
     pub use crate::handshake::C_TYPES;
     pub use crate::slots::Module;
 

@@ -8,10 +8,10 @@ use crate::guard::{RangeGuard, ScopeGuard};
 use crate::payload::IntoPayload;
 use crate::text::Source;
 use core::ffi::{c_char, c_int};
-use nvtx_sys::__private::{Attached, offer};
+use nvtx_sys::__private::{Attached, offer, slot_numbers};
 use nvtx_sys::*;
 
-type Global<A> = unsafe extern "system" fn(*const nvtxEventAttributes_t) -> A;
+pub(crate) type Global<A> = unsafe extern "system" fn(*const nvtxEventAttributes_t) -> A;
 type InDomain<A> = unsafe extern "system" fn(nvtxDomainHandle_t, *const nvtxEventAttributes_t) -> A;
 type ByName<A> = unsafe extern "system" fn(*const c_char) -> A;
 
@@ -43,6 +43,9 @@ pub trait Call: Copy {
     type Answer;
     /// What closes the range. Its default closes nothing.
     type Guard: Default;
+
+    /// The slot of the core module that `global` reads.
+    const GLOBAL_SLOT: usize;
 
     /// The tool's function for the global domain, if it has one.
     fn global(tool: Attached) -> Option<Global<Self::Answer>>;
@@ -235,6 +238,8 @@ impl<C: Call> Action for C {
 /// close it there.
 macro_rules! functions {
     ($global:ident, $in_domain:ident $(closed by $close:ident)?, $by_name:ident) => {
+        const GLOBAL_SLOT: usize = slot_numbers::$global;
+
         #[inline(always)]
         fn global(tool: Attached) -> Option<Global<Self::Answer>> {
             tool.$global()

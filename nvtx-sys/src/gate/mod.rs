@@ -33,12 +33,14 @@
 mod attached;
 mod facts;
 mod notice;
+mod shortcut;
 
 pub(crate) use attached::cold;
 pub use attached::{Attached, Ready};
 pub(crate) use facts::{has_paused, next_epoch, set_recording};
 pub use facts::{is_enabled, set_enabled, wants_events};
 pub use notice::on_change;
+pub use shortcut::Shortcut;
 
 use crate::control::{ASK, CONTROL};
 use crate::latch::CLOSED;

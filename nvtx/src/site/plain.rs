@@ -14,14 +14,19 @@
 //! ordering. A reader loads `ready` with acquire ordering, so it sees the handle. The epoch rises
 //! only in a forked child, which has no other thread that could still be reading. If the tool gives
 //! no handle, `ready` is never set and each event goes as text.
+//!
+//! The fast path reads `shortcut`, which stands for `ready` and for the tool's slot at once. It is
+//! stored and loaded with the same orderings.
 #![allow(unsafe_code)]
 
-use crate::call::{Call, attributes};
+use crate::call::{Call, Global, attributes};
 use crate::event::Event;
 use crate::registry::Cached;
 use crate::{Color, Domain, origin};
 use core::cell::UnsafeCell;
-use nvtx_sys::__private::{Attached, Ready};
+use core::ffi::c_void;
+use core::mem::transmute;
+use nvtx_sys::__private::{Attached, Ready, Shortcut};
 use nvtx_sys::{
     NVTX_COLOR_ARGB, NVTX_MESSAGE_TYPE_REGISTERED, nvtxEventAttributes_t, nvtxStringHandle_t,
 };
@@ -31,6 +36,8 @@ use nvtx_sys::{
 pub struct PlainSite {
     attributes: UnsafeCell<nvtxEventAttributes_t>,
     ready: Ready,
+    /// Set only by a thread that has seen `ready`.
+    shortcut: Shortcut,
     /// Lets one thread register the name in each epoch.
     handle: Cached,
     /// A function, because the name of the function that `#[annotate]` is on is no constant.
@@ -54,6 +61,7 @@ impl PlainSite {
         Self {
             attributes: UnsafeCell::new(attributes),
             ready: Ready::new(),
+            shortcut: Shortcut::new(),
             handle: Cached::new(),
             name,
             origin,
@@ -67,9 +75,13 @@ impl PlainSite {
         let Some(gate) = Attached::peek() else {
             return C::Guard::default();
         };
-        let answer = match self.ready.check(gate).and_then(C::global) {
-            // SAFETY: `ready` says that the attributes hold a handle that the tool gave.
-            Some(call) => Some(unsafe { call(self.attributes.get()) }),
+        let answer = match self.shortcut.check(gate, C::GLOBAL_SLOT) {
+            // SAFETY: the protocol fixes the slot's signature. The shortcut says that the slot is not
+            // empty, and that the attributes hold a handle that the tool gave.
+            Some(function) => Some(unsafe {
+                let call = transmute::<*mut c_void, Global<C::Answer>>(function);
+                call(self.attributes.get())
+            }),
             None => self.send_slowly::<C>(),
         };
         answer.map_or_else(C::Guard::default, |answer| {
@@ -85,8 +97,12 @@ impl PlainSite {
         self.prepare(tool, || {
             origin::register(Domain::global().target(tool), name, self.origin)
         });
-        match self.ready_tool().and_then(C::global) {
-            // SAFETY: as in `send`.
+        let ready = self.ready_tool();
+        if let Some(tool) = ready {
+            self.shortcut.set(tool, C::GLOBAL_SLOT);
+        }
+        match ready.and_then(C::global) {
+            // SAFETY: `ready` says that the attributes hold a handle that the tool gave.
             Some(call) => Some(unsafe { call(self.attributes.get()) }),
             None => C::deliver(tool, Event::new(name)).map(|(_, answer)| answer),
         }

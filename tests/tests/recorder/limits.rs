@@ -11,8 +11,10 @@ fn short_lived_threads_leak_neither_mappings_nor_disk() {
                 .unwrap()
         });
         #[cfg(target_os = "linux")]
-        let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
-        assert!(maps.matches(".log").count() <= 3, "{maps}");
+        {
+            let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+            assert!(maps.matches(".log").count() <= 3, "{maps}");
+        }
     });
     by_hand(&program).run();
     assert_eq!(convert(&program).unwrap().rows[0].count, 10_000);
