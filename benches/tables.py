@@ -96,9 +96,12 @@ def nsight() -> Rows:
 
 def program() -> Rows:
     yield ["", "Plain", "Annotated", "Difference"]
-    plain, annotated = OURS.cost("plain-workload"), OURS.cost("workload")
-    for name, before, after in zip(("instructions a line", "ns a line"), plain, annotated):
-        yield [name, f"{before:,.0f}", f"{after:,.0f}", f"{after / before - 1:+.1%}"]
+    cases = ("plain-workload", "workload")
+    before, after = (OURS.cost(case)[0] for case in cases)
+    yield ["instructions a line", f"{before:,.0f}", f"{after:,.0f}", f"{after / before - 1:+.1%}"]
+    turns = [[OURS.nanos(case, 50_000, runs=1) for case in cases] for _ in range(15)]
+    spreads = [f"{min(times):,.0f} to {max(times):,.0f}" for times in zip(*turns)]
+    yield ["ns a line, from the best to the worst of 15 runs", *spreads, ""]
 
 
 def startup() -> Rows:
