@@ -20,30 +20,43 @@ pub enum Half {
     Start(u64),
     /// It ends the range with this id.
     End(u64),
+    /// It stands in for a push whose time could not be converted, so that the right pop is used up.
+    /// The push itself has been delivered as a mark.
+    LostPush,
+    /// The same for a pop.
+    LostPop,
 }
 
 impl Half {
     /// Whether it is the second half.
     pub fn is_closing(self) -> bool {
-        matches!(self, Self::Pop { .. } | Self::End(_))
+        matches!(self, Self::Pop { .. } | Self::End(_) | Self::LostPop)
+    }
+
+    /// Whether it only stands in for a half that has no time.
+    pub fn is_lost(self) -> bool {
+        matches!(self, Self::LostPush | Self::LostPop)
     }
 }
 
 /// What came of adding a half.
 #[derive(Debug, PartialEq)]
 pub enum Joined<T> {
-    /// It waits for the other half.
+    /// It waits for the other half, or there is nothing to show.
     Waiting,
     /// The opening and the closing.
     Range(T, T),
     /// This half will never have another: a pop with no push, or one whose id has been used again.
     Stray(T),
+    /// This half's other has no time, so the two give no range.
+    Untimed(T),
 }
 
 /// The halves that wait. `S` tells stacks apart, and `T` is what is kept of a half.
 pub struct Halves<S, T> {
-    /// Each stack's pushes, by their times and then in the order of their coming.
-    stacks: HashMap<S, BTreeMap<(u64, u64), T>>,
+    /// Each stack's pushes, by their times and then in the order of their coming. A lost one is
+    /// `None`.
+    stacks: HashMap<S, BTreeMap<(u64, u64), Option<T>>>,
     pushes: u64,
     /// By domain and id, with whether it is an end.
     by_id: HashMap<(u64, u64), (bool, T)>,
@@ -63,18 +76,27 @@ impl<S: Hash + Eq, T> Halves<S, T> {
     /// Ids are unique within a `domain`.
     pub fn add(&mut self, half: Half, domain: u64, stack: S, time: u64, kept: T) -> Joined<T> {
         match half {
-            Half::Push => {
+            Half::Push | Half::LostPush => {
                 self.pushes += 1;
-                self.stacks
-                    .entry(stack)
-                    .or_default()
-                    .insert((time, self.pushes), kept);
+                let pushes = self.stacks.entry(stack).or_default();
+                if half.is_lost() {
+                    // All that is known is that it lies inside those that came before it.
+                    let latest = pushes.last_key_value().map_or(0, |(key, _)| key.0);
+                    pushes.insert((latest, self.pushes), None);
+                } else {
+                    pushes.insert((time, self.pushes), Some(kept));
+                }
                 Joined::Waiting
             }
             Half::Pop { is_in_batch } => match self.pop(&stack, time, is_in_batch) {
-                Some(push) => Joined::Range(push, kept),
+                Some(Some(push)) => Joined::Range(push, kept),
+                Some(None) => Joined::Untimed(kept),
                 None => Joined::Stray(kept),
             },
+            Half::LostPop => {
+                let push = self.pop(&stack, u64::MAX, false).flatten();
+                push.map_or(Joined::Waiting, Joined::Untimed)
+            }
             Half::Start(id) | Half::End(id) => {
                 match (self.by_id.remove(&(domain, id)), half.is_closing()) {
                     (Some((false, start)), true) => Joined::Range(start, kept),
@@ -88,7 +110,7 @@ impl<S: Hash + Eq, T> Halves<S, T> {
         }
     }
 
-    fn pop(&mut self, stack: &S, time: u64, is_in_batch: bool) -> Option<T> {
+    fn pop(&mut self, stack: &S, time: u64, is_in_batch: bool) -> Option<Option<T>> {
         let pushes = self.stacks.get_mut(stack)?;
         // In batches, a push at the pop's own time is likelier to be the next range's.
         let earlier = pushes
@@ -107,7 +129,11 @@ impl<S: Hash + Eq, T> Halves<S, T> {
 
     /// The halves that are still waiting.
     pub fn into_rest(self) -> impl Iterator<Item = T> {
-        let pushes = self.stacks.into_values().flat_map(BTreeMap::into_values);
+        let pushes = self
+            .stacks
+            .into_values()
+            .flat_map(BTreeMap::into_values)
+            .flatten();
         pushes.chain(self.by_id.into_values().map(|(_, kept)| kept))
     }
 }

@@ -256,3 +256,30 @@ pub const JOINED_HALVES: [(&str, u64); 7] = [
     ("renamed", 20),
     ("two", 8),
 ];
+
+/// Submits `outer`, of 100 ns, around two ranges that each have a half on a clock that no tool can
+/// read: `no push` and `no pop`.
+pub fn submit_untimed_halves(zero: i64) {
+    let (good, bad) = (
+        NVTX_TIMESTAMP_TYPE_TOOL_PROVIDED,
+        NVTX_TIMESTAMP_TYPE_C_CLOCK,
+    );
+    let push = |clock, time, name| {
+        let begin = timestamp(c"time", NVTX_PAYLOAD_ENTRY_FLAG_RANGE_BEGIN, clock);
+        let id = event_schema(NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_PUSH, &[begin, message()]);
+        submit(id, &[time, word(name)]);
+    };
+    let pop = |clock, time| {
+        let end = timestamp(c"time", NVTX_PAYLOAD_ENTRY_FLAG_RANGE_END, clock);
+        submit(
+            event_schema(NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_POP, &[end]),
+            &[time],
+        );
+    };
+    push(good, zero, "outer");
+    push(bad, 7, "no push");
+    pop(good, zero + 10);
+    push(good, zero + 20, "no pop");
+    pop(bad, 8);
+    pop(good, zero + 100);
+}

@@ -283,6 +283,9 @@ pub(crate) mod half {
     pub(crate) const POP_IN_BATCH: u32 = 3;
     pub(crate) const START: u32 = 4;
     pub(crate) const END: u32 = 5;
+    /// These stand in for a push or a pop whose time could not be converted.
+    pub(crate) const LOST_PUSH: u32 = 6;
+    pub(crate) const LOST_POP: u32 = 7;
 }
 
 #[inline(always)]

@@ -79,6 +79,8 @@ fn encode_half(which: Half) -> (u32, u64) {
         ),
         Half::Start(id) => (half::START, id),
         Half::End(id) => (half::END, id),
+        Half::LostPush => (half::LOST_PUSH, 0),
+        Half::LostPop => (half::LOST_POP, 0),
     }
 }
 

@@ -61,6 +61,7 @@ pub(super) fn add(tool: &dyn Tool, half: Half, call: &Call<'_>, when: When) {
             match joined {
                 Joined::Waiting => {}
                 Joined::Range(opening, closing) => deliver(tool, opening, Some(closing)),
+                Joined::Untimed(alone) => deliver(tool, alone, None),
                 Joined::Stray(stray) => {
                     if matches!(half, Half::Pop { .. }) {
                         Fault::UnbalancedPop

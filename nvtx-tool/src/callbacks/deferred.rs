@@ -127,14 +127,24 @@ impl Submission {
         if let Some(counter) = schema.and_then(|schema| schema.counter.as_ref()) {
             return counters::deliver::<R>(self, counter, payloads, counters::Time::Embedded);
         }
-        let (when, usage, attributes) =
-            self.place(&payloads, schema.map_or(0, |schema| schema.event_kind));
+        let event_kind = schema.map_or(0, |schema| schema.event_kind);
+        let (when, usage, attributes) = self.place(&payloads, event_kind);
         let payloads = payloads.used_for(usage);
         let call = Call {
             values: Values::Payloads(&payloads),
             ..Call::new(self.domain, Name::Text(b""))
         };
         attributes.over(call, |call| R::deferred(call, when));
+
+        let half = match (usage, event_kind) {
+            (Usage::Untimed, NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_PUSH) => Some(Half::LostPush),
+            (Usage::Untimed, NVTX_PAYLOAD_SCHEMA_FLAG_RANGE_POP) => Some(Half::LostPop),
+            _ => return,
+        };
+        R::deferred(
+            &Call::new(self.domain, Name::Text(b"")),
+            When { half, ..when },
+        );
     }
 }
 

@@ -1,6 +1,7 @@
 //! The registration of schemas, scopes and clocks.
 
-use crate::clock::synced::{self, Provider};
+use crate::clock::sources::{self, Provider};
+use crate::clock::synced;
 use crate::decode::{array, enums, read, read_sized, schema};
 use crate::fault::{Fault, OrFault};
 use crate::receiver::Receiver;
@@ -65,29 +66,29 @@ pub(super) unsafe extern "C" fn register_clock(
     register_in(domain, |domain| synced::register(domain, read(from)?))
 }
 
-/// The flags do not matter, since the function is called only during the client's own calls.
 pub(super) unsafe extern "C" fn timer_source(
     domain: nvtxDomainHandle_t,
     clock: u64,
-    _flags: u64,
+    flags: u64,
     read: TimestampProvider,
 ) {
     if let Some(read) = read.or_fault(Fault::NullPointer) {
-        synced::add_source(DomainId::of(domain), clock, Provider::Plain(read));
+        sources::add(DomainId::of(domain), clock, flags, Provider::Plain(read));
     }
 }
 
 pub(super) unsafe extern "C" fn timer_source_with_data(
     domain: nvtxDomainHandle_t,
     clock: u64,
-    _flags: u64,
+    flags: u64,
     read: TimestampProviderWithData,
     data: *mut c_void,
 ) {
     if let Some(read) = read.or_fault(Fault::NullPointer) {
-        synced::add_source(
+        sources::add(
             DomainId::of(domain),
             clock,
+            flags,
             Provider::WithData(read, data.expose_provenance()),
         );
     }

@@ -1,9 +1,10 @@
 //! The tool's clock, and times on other clocks converted to it.
 //!
 //! `system` has the clocks that we can read ourselves, and `synced` those that a client ties to
-//! others.
+//! others. `sources` reads a client's clock through the function that it gave for that.
 
 mod points;
+pub(crate) mod sources;
 pub(crate) mod synced;
 mod system;
 

@@ -2,7 +2,6 @@
 //!
 //! A time is converted by following ties until they reach a clock that we can read. Only what the
 //! client has said by the time of the call can be used.
-#![allow(unsafe_code)]
 
 use super::points::{self, Point, Points};
 use super::{Converter, now, system};
@@ -10,16 +9,11 @@ use crate::Unsupported;
 use crate::registry::{DomainId, Table};
 use nvtx_sys::__private::{AppendMap, hash_of};
 use nvtx_sys::*;
-use std::ffi::c_void;
 use std::sync::atomic::{AtomicU64, Ordering::*};
 
-const OURS: u64 = NVTX_TIMESTAMP_TYPE_TOOL_PROVIDED;
 /// How many ties a time may be led through, and how many are followed from one clock.
 const MAX_HOPS: usize = 4;
 const MAX_NEIGHBOURS: usize = 8;
-/// The least nanoseconds between two readings of a timer source. Nearer ones would give a poor
-/// rate.
-const SOURCE_INTERVAL: u64 = 2_000_000;
 
 static CLOCKS: Table<nvtxTimeDomainAttr_t> = Table::new();
 /// For each `NVTX_TIMESTAMP_TYPE_*`, the first clock that was registered with it.
@@ -27,25 +21,11 @@ static FIRST_OF_KIND: Table<u64> = Table::new();
 /// For each clock, one more than the ids of those that it is tied to, or 0.
 static NEIGHBOURS: Table<[AtomicU64; MAX_NEIGHBOURS]> = Table::new();
 static TIES: AppendMap<Tie> = AppendMap::new();
-static SOURCES: Table<Source> = Table::new();
 
 /// The points go from the clock with the lower id to the other.
 struct Tie {
     key: (u32, u64, u64),
     points: Points,
-}
-
-/// A client's function that reads its clock.
-#[derive(Clone, Copy)]
-pub(crate) enum Provider {
-    Plain(unsafe extern "C" fn() -> i64),
-    /// With the exposed address of its data.
-    WithData(unsafe extern "C" fn(*mut c_void) -> i64, usize),
-}
-
-struct Source {
-    provider: Provider,
-    last_read: AtomicU64,
 }
 
 /// Gives the clock's id.
@@ -95,7 +75,7 @@ pub(crate) fn add_factor(domain: DomainId, clocks: [u64; 2], slope: f64, [from, 
     );
 }
 
-fn add(domain: DomainId, [from, to]: [u64; 2], point: Point) -> Option<()> {
+pub(super) fn add(domain: DomainId, [from, to]: [u64; 2], point: Point) -> Option<()> {
     let key = (domain.0, from.min(to), from.max(to));
     let make = || {
         Some(Tie {
@@ -109,8 +89,7 @@ fn add(domain: DomainId, [from, to]: [u64; 2], point: Point) -> Option<()> {
     introduce(domain, from, to).and(introduce(domain, to, from))
 }
 
-/// If the list is full, a predefined clock takes the last place, since that is the likeliest to
-/// lead to ours.
+/// If the list is full, a clock that we can read takes the last place, since that leads to ours.
 fn introduce(domain: DomainId, clock: u64, neighbour: u64) -> Option<()> {
     let (places, entry) = (
         NEIGHBOURS.get_or_insert(domain, clock, Default::default())?,
@@ -121,70 +100,21 @@ fn introduce(domain: DomainId, clock: u64, neighbour: u64) -> Option<()> {
             .compare_exchange(0, entry, Release, Relaxed)
             .map_or_else(|found| found == entry, |_| true)
     };
-    if !places.iter().any(has_place) && neighbour < NVTX_TIME_DOMAIN_ID_STATIC_START {
+    let can_read = || {
+        let kind = CLOCKS
+            .get(domain, neighbour)
+            .map_or(neighbour, |clock| clock.timestampTypeId);
+        system::line(kind, 0).is_ok() || super::sources::has_source(domain, neighbour)
+    };
+    if !places.iter().any(has_place) && can_read() {
         places[MAX_NEIGHBOURS - 1].store(entry, Release);
     }
     Some(())
 }
 
-/// Ties a clock to ours by reading it now, and again as its times are submitted.
-///
-/// # Safety
-/// The provider must be safe to call for as long as the client submits times on that clock.
-pub(crate) unsafe fn add_source(domain: DomainId, clock: u64, provider: Provider) -> Option<()> {
-    let source = SOURCES.get_or_insert(
-        domain,
-        clock,
-        Source {
-            provider,
-            last_read: AtomicU64::new(0),
-        },
-    )?;
-    source.read_if_due(domain, clock);
-    // With no stated rate, it takes a second reading to convert anything.
-    while rate(domain, clock).is_none() && !source.read_if_due(domain, clock) {
-        std::hint::spin_loop();
-    }
-    Some(())
-}
-
-impl Source {
-    /// Says whether it did.
-    fn read_if_due(&self, domain: DomainId, clock: u64) -> bool {
-        let (time, last) = (now(), self.last_read.load(Relaxed));
-        let is_due = time.saturating_sub(last) >= SOURCE_INTERVAL;
-        if is_due
-            && self
-                .last_read
-                .compare_exchange(last, time, Relaxed, Relaxed)
-                .is_ok()
-        {
-            // SAFETY: the contract of `add_source`. We are called only as the client names this
-            // clock.
-            let line = system::beside_ours(|| unsafe {
-                match self.provider {
-                    Provider::Plain(read) => read(),
-                    Provider::WithData(read, data) => {
-                        read(std::ptr::with_exposed_provenance_mut(data))
-                    }
-                }
-            });
-            add(
-                domain,
-                [clock, OURS],
-                Point {
-                    from: line.from,
-                    to: line.to,
-                    slope: None,
-                },
-            );
-        }
-        is_due
-    }
-}
-
-/// The ticks a second that the client or the header gives a clock.
-fn rate(domain: DomainId, clock: u64) -> Option<f64> {
+/// The ticks a second that the client or the header gives a clock. `sample` is one of its times,
+/// which tells the unit of a C++ clock.
+pub(super) fn rate(domain: DomainId, clock: u64, sample: i64) -> Option<f64> {
     match CLOCKS.get(domain, clock) {
         Some(registered) if registered.timerResolution > 0 => {
             Some(registered.timerResolution as f64)
@@ -192,7 +122,7 @@ fn rate(domain: DomainId, clock: u64) -> Option<f64> {
         registered => {
             let kind = registered.map_or(clock, |registered| registered.timestampTypeId);
             let is_nanoseconds = kind == NVTX_TIMESTAMP_TYPE_GPU_GLOBALTIMER;
-            system::line(kind, now() as i64)
+            system::line(kind, sample)
                 .ok()
                 .map(|line| 1e9 / line.slope)
                 .or(is_nanoseconds.then_some(1e9))
@@ -290,9 +220,7 @@ impl Search<'_> {
 
     fn by_ties(&mut self, clock: u64, time: i64) -> Option<i64> {
         let domain = self.converter.domain;
-        SOURCES
-            .get(domain, clock)
-            .map(|source| source.read_if_due(domain, clock));
+        super::sources::read_if_due(domain, clock);
         let neighbours = NEIGHBOURS.get(domain, clock)?;
         *self.path.get_mut(self.hops)? = clock;
         self.hops += 1;
@@ -312,12 +240,10 @@ impl Search<'_> {
 #[inline(never)]
 fn across(domain: DomainId, from: u64, to: u64, time: i64) -> Option<i64> {
     let key = (domain.0, from.min(to), from.max(to));
-    let points = TIES.get(hash_of(key), |tie| tie.key == key)?.points.iter();
-    let nominal = rate(domain, from).and_then(|own| Some(rate(domain, to)? / own));
-    points::line_at(
-        points.map(|point| if from < to { point } else { point.reversed() }),
-        time,
-        nominal,
-    )?
-    .at(time)
+    let tie = TIES.get(hash_of(key), |tie| tie.key == key)?;
+    let directed = |point: Point| if from < to { point } else { point.reversed() };
+    let any = directed(tie.points.iter().next()?);
+    let nominal =
+        rate(domain, from, any.from).and_then(|own| Some(rate(domain, to, any.to)? / own));
+    points::line_at(tie.points.iter().map(directed), time, nominal)?.at(time)
 }

@@ -127,6 +127,10 @@ impl<'a> Visitor<'a> for Fields<'_, 'a> {
         true
     }
 
+    fn address(&mut self, name: &'static str, address: usize) {
+        self.visitor.address(name, address);
+    }
+
     fn item(&mut self, name: &'static str, item: Item<'a>) {
         let scaled = |number| self.measure?.scaled(number, self.largest).map(Item::Float);
         let scope_name = |id| {

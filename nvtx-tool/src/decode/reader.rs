@@ -19,6 +19,8 @@ use std::cell::Cell;
 /// How many values a payload may yield beyond what its bytes could hold. Overlapping entries would
 /// multiply without it.
 const SPARE_VALUES: usize = 1 << 16;
+/// Searching this many bytes for a terminator counts as one value.
+const BYTES_A_VALUE: usize = 64;
 
 /// Made only by `Payloads`, whose contract covers the pointers that this follows.
 pub(super) struct Reader<'a> {
@@ -27,7 +29,10 @@ pub(super) struct Reader<'a> {
     /// The whole payload.
     base: &'a [u8],
     budget: Cell<usize>,
-    has_left_base: Cell<bool>,
+    /// The most bytes that a pointer has led to. The budget has been raised for those.
+    largest_elsewhere: Cell<usize>,
+    /// Whether this reads only a length for another payload.
+    is_for_length: bool,
     /// How many schemas, and how many arrays, are around the current entry.
     depth: Cell<usize>,
     arrays: Cell<usize>,
@@ -43,20 +48,21 @@ struct Member<'a> {
     /// From the entry to the payload's end.
     bytes: &'a [u8],
     /// The value of the entry that gives its length or selects its member, if it has one.
-    source: Option<usize>,
+    source: Option<isize>,
 }
 
 /// Each method that reads gives how many bytes that took, or `None` if it is not known.
 impl<'a> Reader<'a> {
     pub(super) fn new(domain: DomainId, memory: Memory<'a>, base: &'a [u8]) -> Self {
         let budget = Cell::new(SPARE_VALUES.saturating_add(base.len().saturating_mul(MAX_NESTING)));
-        let (has_left_base, depth, arrays, unsupported, has_gap) = Default::default();
+        let (largest_elsewhere, depth, arrays, unsupported, has_gap) = Default::default();
         Self {
             domain,
             memory,
             base,
             budget,
-            has_left_base,
+            largest_elsewhere,
+            is_for_length: false,
             depth,
             arrays,
             unsupported,
@@ -115,10 +121,21 @@ impl<'a> Reader<'a> {
         outcome
     }
 
-    fn spend(&self) -> Option<()> {
-        let left = self.budget.get().checked_sub(1);
-        left.map(|left| self.budget.set(left))
-            .or_else(|| (self.meet(Unsupported::ValueCount), None).1)
+    /// `None` once the budget is used up.
+    fn spend(&self, values: usize) -> Option<()> {
+        let left = self.budget.get().checked_sub(values);
+        self.budget.set(left.unwrap_or(0));
+        if left.is_none() {
+            self.meet(Unsupported::ValueCount);
+        }
+        left.map(drop)
+    }
+
+    /// How many elements of this size precede one that is all zeros.
+    fn until_zero(&self, bytes: &[u8], size: usize) -> Option<usize> {
+        let len = bytes.chunks_exact(size).position(is_zero);
+        self.spend(len.map_or(bytes.len(), |len| len * size) / BYTES_A_VALUE)?;
+        len
     }
 
     /// A type may have been registered after the schema that names it. Only a complete one counts
@@ -141,7 +158,7 @@ impl<'a> Reader<'a> {
         let end = with_values::<_, 2, _>(schema.sources, Option::default, |sources| {
             let (mut cursor, mut end) = (Some(0), Some(0));
             for entry in schema.entries {
-                self.spend()?;
+                self.spend(1)?;
                 let kind = self.kind_of(entry);
                 let place = entry.place(kind, cursor, schema.pack);
                 let source = self.source_of(entry, schema, bytes, sources);
@@ -205,8 +222,8 @@ impl<'a> Reader<'a> {
         entry: &Entry,
         schema: &'static Schema,
         bytes: &'a [u8],
-        sources: &[Option<usize>],
-    ) -> Option<usize> {
+        sources: &[Option<isize>],
+    ) -> Option<isize> {
         let is_union = || {
             self.kind_of(entry)
                 .and_then(Type::schema)
@@ -233,7 +250,7 @@ impl<'a> Reader<'a> {
 
     /// An integer's value, or the product of an array's.
     #[inline(never)]
-    fn number(&self, member: Member<'a>) -> Option<usize> {
+    fn number(&self, member: Member<'a>) -> Option<isize> {
         match self.kind_of(member.entry)? {
             Type::Enum(variants) if member.entry.storage == Storage::Embedded => {
                 unsigned(member.bytes.get(..variants.size)?).try_into().ok()
@@ -247,18 +264,22 @@ impl<'a> Reader<'a> {
     }
 
     #[inline(never)]
-    fn length_in_payload(&self, index: usize) -> Option<usize> {
-        let (schema, bytes) = self.memory.payload(index)?;
-        // It is read alone, so that it cannot refer back.
-        let (alone, mut length) = (
-            Reader::new(self.domain, Memory::default(), bytes),
-            Length::new(),
-        );
-        alone.budget.set(64);
-        alone
-            .payload(Type::of(self.domain, schema)?, &mut length)
-            .and(length.0)
-            .filter(|_| !alone.has_gap.get())
+    fn length_in_payload(&self, index: usize) -> Option<isize> {
+        // A length takes none from a further payload, so that it cannot refer back.
+        if self.is_for_length {
+            return None;
+        }
+        let (schema, bytes) = self.memory.payload(self.domain, index)?;
+        let other = Reader {
+            is_for_length: true,
+            budget: Cell::new(64),
+            ..Reader::new(self.domain, self.memory, bytes)
+        };
+        let mut length = Length::new();
+        let size = other.payload(Type::of(self.domain, schema)?, &mut length);
+        self.unsupported
+            .set(self.unsupported.get() | other.unsupported.get());
+        size.and(length.0).filter(|_| !other.has_gap.get())
     }
 
     fn member(&self, member: Member<'a>, visitor: &mut dyn Visitor<'a>) -> Option<usize> {
@@ -277,7 +298,10 @@ impl<'a> Reader<'a> {
     ) -> Option<Option<usize>> {
         match entry.array_form() {
             NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_INDEX
-            | NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_PAYLOAD_INDEX => source.map(Some),
+            | NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_LENGTH_PAYLOAD_INDEX => {
+                // The header gives a negative length the meaning of 0.
+                source.map(|len| Some(len.max(0) as usize))
+            }
             _ => Some(entry.fixed_len(kind)),
         }
     }
@@ -289,16 +313,15 @@ impl<'a> Reader<'a> {
             source,
         } = member;
         let kind = self.kind_of(entry)?;
-        let until_zero = |size: usize| bytes.chunks_exact(size).position(is_zero);
+        let until_zero = |size: usize| self.until_zero(bytes, size);
         match (kind, self.len_of(member, kind)?) {
             (Type::Text { unit }, len) => {
                 let size = len
                     .or_else(|| Some(until_zero(unit)? + 1))?
                     .checked_mul(unit)?;
-                visitor.item(
-                    entry.name,
-                    Item::Text(Text::until_terminator(bytes.get(..size)?, unit)),
-                );
+                let field = bytes.get(..size)?;
+                self.spend(size / BYTES_A_VALUE)?;
+                visitor.item(entry.name, Item::Text(Text::until_terminator(field, unit)));
                 Some(size)
             }
             (_, Some(len)) => self.array(entry.name, kind, bytes, len, visitor),
@@ -316,8 +339,9 @@ impl<'a> Reader<'a> {
     fn elsewhere(&self, member: Member<'a>, visitor: &mut dyn Visitor<'a>) -> Option<()> {
         let (word, after) = member.bytes.split_first_chunk()?;
         let (entry, word) = (member.entry, usize::from_ne_bytes(*word));
-        let in_event =
-            |address| from_address(self.base, address).or_else(|| self.memory.at(address));
+        let in_event = |address| {
+            from_address(self.base, address).or_else(|| self.memory.at(self.domain, address))
+        };
         let bytes = match entry.storage {
             Storage::OffsetFromBase if self.memory.flexible.is_some() => {
                 self.memory.in_flexible(word)?
@@ -338,18 +362,20 @@ impl<'a> Reader<'a> {
                 Some(bytes) => bytes,
                 None => {
                     (word != 0).then(|| self.meet(Unsupported::Pointer));
-                    visitor.item(entry.name, Item::Int(word as i128));
+                    visitor.address(entry.name, word);
                     return Some(());
                 }
             },
         };
-        if !self.has_left_base.replace(true) {
-            self.budget.set(
-                self.budget
-                    .get()
-                    .saturating_add(bytes.len().saturating_mul(MAX_NESTING)),
-            );
-        }
+        let more = if self.is_for_length {
+            0
+        } else {
+            bytes.len().saturating_sub(self.largest_elsewhere.get())
+        };
+        self.largest_elsewhere
+            .set(self.largest_elsewhere.get() + more);
+        let credit = more.saturating_mul(MAX_NESTING);
+        self.budget.set(self.budget.get().saturating_add(credit));
         self.embedded(Member { bytes, ..member }, visitor).map(drop)
     }
 
@@ -415,10 +441,10 @@ impl<'a> Reader<'a> {
         name: &'static str,
         kind: Type,
         bytes: &'a [u8],
-        selector: Option<usize>,
+        selector: Option<isize>,
         visitor: &mut dyn Visitor<'a>,
     ) -> Option<usize> {
-        self.spend()?;
+        self.spend(1)?;
         let Type::Schema(schema) = kind else {
             let size = kind.fixed_size()?;
             visitor.item(name, plain(kind, bytes.get(..size)?));
@@ -443,12 +469,12 @@ impl<'a> Reader<'a> {
         name: &'static str,
         schema: &'static Schema,
         bytes: &'a [u8],
-        selector: Option<usize>,
+        selector: Option<isize>,
         visitor: &mut dyn Visitor<'a>,
     ) -> Option<usize> {
         match (
             schema.layout,
-            selector.map(|index| schema.entries.get(index)),
+            selector.map(|index| schema.entries.get(usize::try_from(index).ok()?)),
         ) {
             (Layout::Union, Some(Some(entry))) => {
                 let member = entry.offset.and_then(|offset| {
@@ -476,6 +502,7 @@ impl<'a> Reader<'a> {
 
 /// The things that we do not decode and that leave a gap.
 const GAP_CAUSES: u64 = 1 << Unsupported::EntryType as u32
+    | 1 << Unsupported::Pointer as u32
     | 1 << Unsupported::ValueCount as u32
     | 1 << Unsupported::InternalSelector as u32;
 const _: () = assert!(Unsupported::ALL.len() <= 64, "each needs a bit");

@@ -126,8 +126,14 @@ impl<'a> Roles<'a> {
 
     /// The scope that counts for a purpose, in the order that `nvToolsExtPayload.h` gives.
     pub(crate) fn scope(&self, purpose: Purpose, of_batch: Option<Scope>) -> Option<Scope> {
+        // The scope of a sample's timestamp says whose clock it is, not whose counter.
+        let timed = if purpose == Purpose::Counter {
+            purpose
+        } else {
+            Purpose::Time
+        };
         let [own, time, general] =
-            [purpose, Purpose::Time, Purpose::General].map(|purpose| self.scopes[purpose as usize]);
+            [purpose, timed, Purpose::General].map(|purpose| self.scopes[purpose as usize]);
         let specific = own
             .by_entry
             .or(time.by_entry)
@@ -190,11 +196,14 @@ impl<'a> Visitor<'a> for Roles<'a> {
             self.scopes[Purpose::of(entry) as usize].by_semantics = entry.semantics.scope;
         }
         self.awaited = Some(entry).filter(|entry| !is_in_array && Role::of(entry).is_some());
-        self.awaited.is_some()
-            || entry
-                .kind
-                .and_then(Type::schema)
-                .is_some_and(|inner| inner.has_roles)
+        // A type that was registered after this schema may have roles too.
+        let has_roles = |kind: Type| kind.schema().is_some_and(|inner| inner.has_roles);
+        self.awaited.is_some() || entry.kind.is_none_or(has_roles)
+    }
+
+    /// A role gets no value from it, and a time becomes one that cannot be converted.
+    fn address(&mut self, name: &'static str, _: usize) {
+        self.item(name, Item::Bytes(&[]));
     }
 
     fn item(&mut self, _: &'static str, item: Item<'a>) {

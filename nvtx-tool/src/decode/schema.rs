@@ -196,7 +196,9 @@ fn lay_out(
     let entries: &'static [Entry] = entries;
     let inner = || entries.iter().filter_map(|entry| entry.kind?.schema());
     let has_own_role = |entry: &Entry| Role::of(entry).is_some() || entry.semantics.scope.is_some();
-    let has_roles = entries.iter().any(has_own_role) || inner().any(|inner| inner.has_roles);
+    // A type that is registered later may bring roles.
+    let may_have_role = |entry: &Entry| entry.kind.is_none() || has_own_role(entry);
+    let has_roles = entries.iter().any(may_have_role) || inner().any(|inner| inner.has_roles);
     let is_group = given.flags & EVENT_KIND == NVTX_PAYLOAD_SCHEMA_FLAG_COUNTER_GROUP;
     Some(Schema {
         layout,

@@ -36,6 +36,11 @@ pub trait Visitor<'a> {
     /// The name is empty if there is none.
     fn item(&mut self, name: &'static str, item: Item<'a>);
 
+    /// The entry is a pointer that cannot be followed, so its value is not known.
+    fn address(&mut self, name: &'static str, address: usize) {
+        self.item(name, Item::Int(address as i128));
+    }
+
     /// Whether the entry that comes next is of any use.
     fn enters(&mut self, _entry: &'static Entry, _is_in_array: bool) -> bool {
         true
@@ -71,8 +76,9 @@ impl Visitor<'_> for Skip {
     }
 }
 
-/// Reads a number as an array's length, and several as its dimensions.
-pub(super) struct Length(pub(super) Option<usize>);
+/// Reads a number as an array's length or a union's selector, and several as an array's dimensions.
+/// If any is negative, the result is -1.
+pub(super) struct Length(pub(super) Option<isize>);
 
 impl Length {
     pub(super) fn new() -> Self {
@@ -82,13 +88,18 @@ impl Length {
 
 impl Visitor<'_> for Length {
     fn item(&mut self, _: &'static str, item: Item<'_>) {
-        self.0 = match item {
-            Item::Int(dimension) => self
-                .0
-                .zip(dimension.max(0).try_into().ok())
-                .and_then(|(a, b)| a.checked_mul(b)),
-            Item::Array | Item::Struct | Item::End => self.0,
+        self.0 = match (item, self.0) {
+            (Item::Int(..0), Some(_)) | (Item::Int(_), Some(..0)) => Some(-1),
+            (Item::Int(dimension), Some(product)) => {
+                let dimension = isize::try_from(dimension).ok();
+                dimension.and_then(|dimension| product.checked_mul(dimension))
+            }
+            (Item::Array | Item::Struct | Item::End, product) => product,
             _ => None,
         };
+    }
+
+    fn address(&mut self, _: &'static str, _: usize) {
+        self.0 = None;
     }
 }

@@ -6,10 +6,10 @@ use nvtx_tool::now;
 use std::ffi::c_void;
 use std::time::{Duration, SystemTime};
 
-const MS: i64 = 1_000_000;
+pub(crate) const MS: i64 = 1_000_000;
 const SECOND: i64 = 1000 * MS;
 
-fn submit_range(clock: u64, start: i64, end: i64) {
+pub(crate) fn submit_range(clock: u64, start: i64, end: i64) {
     let (begin, finish) = (
         NVTX_PAYLOAD_ENTRY_FLAG_RANGE_BEGIN,
         NVTX_PAYLOAD_ENTRY_FLAG_RANGE_END,
@@ -26,13 +26,13 @@ fn submit_range(clock: u64, start: i64, end: i64) {
 
 /// The start and end of the one range, which nothing may be wrong with.
 #[track_caller]
-fn times(calls: impl FnOnce()) -> [i64; 2] {
+pub(crate) fn times(calls: impl FnOnce()) -> [i64; 2] {
     let seen = capture(calls);
     assert_eq!(shown(&seen), "");
     [seen.one("").start, seen.one("").end.unwrap()].map(|time| time as i64)
 }
 
-fn register(scope: u64, kind: u64, rate: i64, epoch: u64) -> u64 {
+pub(crate) fn register(scope: u64, kind: u64, rate: i64, epoch: u64) -> u64 {
     let attributes = nvtxTimeDomainAttr_t {
         scopeId: scope,
         timestampTypeId: kind,
@@ -43,7 +43,7 @@ fn register(scope: u64, kind: u64, rate: i64, epoch: u64) -> u64 {
     unsafe { nvtxTimeDomainRegister(null_mut(), &attributes) }
 }
 
-fn own_clock(rate: i64) -> u64 {
+pub(crate) fn own_clock(rate: i64) -> u64 {
     register(
         NVTX_SCOPE_NONE,
         NVTX_TIMESTAMP_TYPE_NONE,
@@ -52,7 +52,7 @@ fn own_clock(rate: i64) -> u64 {
     )
 }
 
-fn wall() -> i64 {
+pub(crate) fn wall() -> i64 {
     SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos() as i64
 }
 

@@ -173,3 +173,24 @@ fn what_a_counters_track_cannot_show_is_named() {
         });
     }
 }
+
+#[test]
+fn the_scope_of_a_samples_timestamp_is_not_that_of_its_counter() {
+    let seen = capture(|| {
+        let time = Entry {
+            semantics: in_scope(scope(c"host", 0)),
+            ..entry(c"time", INT64, NVTX_PAYLOAD_ENTRY_FLAG_TIMESTAMP, 0)
+        };
+        let entries = [
+            time,
+            entry(c"heat", INT64, NVTX_PAYLOAD_ENTRY_FLAG_COUNTER, 0),
+        ];
+        let group = event_schema(NVTX_PAYLOAD_SCHEMA_FLAG_COUNTER_GROUP, &entries);
+        for device in [c"GPU0", c"GPU1"] {
+            let id = counter(c"gpu", group, scope(device, 0), null());
+            sample(id, &[unsafe { nvtxTimestampGet() }, 40]);
+        }
+    });
+    let tracks: Vec<_> = seen.records.iter().map(|record| record.track).collect();
+    assert_eq!(tracks, [Some("GPU0"), Some("GPU1")]);
+}

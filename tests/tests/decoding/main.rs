@@ -5,7 +5,9 @@
 mod attributes;
 mod clocks;
 mod counters;
+mod indirect;
 mod layouts;
+mod ties;
 mod types;
 
 use nvtx::sys::*;

@@ -78,6 +78,17 @@ fn every_value_is_kept_and_what_is_not_decoded_is_no_misuse() {
 }
 
 #[test]
+fn a_half_with_no_time_gives_no_other_range_a_wrong_length() {
+    let program = program(|| submit_untimed_halves(unsafe { nvtxTimestampGet() }));
+    recorded(&program, &[]).run();
+    assert_eq!(row(&program, "outer")["total_ns"], 100);
+    for name in ["no push", "no pop"] {
+        assert_eq!(row(&program, name)["kind"], "mark", "{name}");
+    }
+    assert_eq!(summary(&program)["open"], json!([]));
+}
+
+#[test]
 fn the_halves_of_deferred_ranges_become_whole_ones() {
     let program = program(|| submit_halves(unsafe { nvtxTimestampGet() }));
     recorded(&program, &[]).run();

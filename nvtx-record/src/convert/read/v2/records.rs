@@ -268,6 +268,8 @@ impl<'a, E: Events> Parser<'a, E> {
             },
             half::START => Half::Start(id),
             half::END => Half::End(id),
+            half::LOST_PUSH => Half::LostPush,
+            half::LOST_POP => Half::LostPop,
             _ => return None,
         };
         let opening = self.opening(label, time, body, PAYLOAD)?;
