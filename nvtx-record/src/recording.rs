@@ -79,9 +79,13 @@ fn begin_in(log: &Path, settings: &Settings) -> Result<&'static offer::Recorder,
 /// log.
 pub fn prepare(trace: &Path) -> Result<PathBuf, Error> {
     let is_device = !matches!(Destination::checked(trace)?, Destination::File(_));
+    /// A longer name would leave no room in a file's name for the rest.
+    const LONGEST_STEM: usize = 200;
+    let stem = trace.file_stem().filter(|stem| stem.len() <= LONGEST_STEM);
+    let stem = stem.unwrap_or("nvtx".as_ref());
     let mut number = std::process::id();
     loop {
-        let mut name = trace.file_stem().unwrap_or_default().to_owned();
+        let mut name = stem.to_owned();
         name.push(format!("-{number}.nvtxlog"));
         let log = if is_device {
             std::env::temp_dir().join(name)

@@ -22,25 +22,31 @@ const LAUNCHERS: [&str; 9] = [
     "torchrun",
     "pt_elastic",
 ];
+/// torchrun sets this for its ranks. Its own process may be called just `python`.
+const TORCHRUN_VARIABLE: &str = "TORCHELASTIC_RUN_ID";
 
 pub(crate) struct Job {
     pub(crate) rank: u32,
-    pub(crate) began: SystemTime,
+    /// When its launcher began, if that is among our ancestors. A container may hide it.
+    pub(crate) began: Option<SystemTime>,
 }
 
 impl Job {
     pub(crate) fn current() -> Option<Self> {
+        let rank = nvtx_record::__private::rank()?;
         let size = |name| std::env::var(name).ok()?.trim().parse::<u32>().ok();
-        let has_others =
-            |rank: &u32| *rank > 0 || SIZE_VARIABLES.iter().any(|name| size(name) > Some(1));
-        let rank = nvtx_record::__private::rank().filter(has_others)?;
-        let is_launcher = |stat: &Stat| LAUNCHERS.iter().any(|name| stat.name.starts_with(name));
-        let launcher = Stat::of(std::process::id())?
-            .ancestors()
-            .find(is_launcher)?;
-        Some(Self {
-            rank,
-            began: launcher.began()?,
-        })
+        let has_others = SIZE_VARIABLES.iter().any(|name| size(name) > Some(1));
+        let began = launcher().and_then(|launcher| launcher.began());
+        // A rank's variable alone may be left over, or mean something else.
+        (has_others || rank > 0 && began.is_some()).then_some(Self { rank, began })
     }
+}
+
+fn launcher() -> Option<Stat> {
+    let is_under_torchrun = std::env::var_os(TORCHRUN_VARIABLE).is_some();
+    let is_launcher = |stat: &Stat| {
+        LAUNCHERS.iter().any(|name| stat.name.starts_with(name))
+            || is_under_torchrun && stat.variable(TORCHRUN_VARIABLE).is_none()
+    };
+    Stat::of(std::process::id())?.ancestors().find(is_launcher)
 }

@@ -60,6 +60,7 @@ fn convert(mut conversion: Conversion, targets: &Targets<'_>, occasion: &Occasio
     targets.refuse_if_in(&conversion.logs)?;
     conversion.split = targets.options.by.map(arguments::By::split);
     conversion.wants_tree = targets.options.tree || targets.folded.is_some();
+    conversion.spares_older_trace = true;
     let mut progress = Progress::new();
     let converted = conversion.run(&targets.trace, |done, total| progress.show(done, total));
     drop(progress);
@@ -89,6 +90,12 @@ fn convert(mut conversion: Conversion, targets: &Targets<'_>, occasion: &Occasio
         _ => tell(summary),
     }
     say_if_renamed(&targets.trace, trace);
+    if converted.is_older_spared {
+        say(format_args!(
+            "there is nothing to show, so the older {} stays as it is",
+            trace.display()
+        ));
+    }
     if let Some(json) = &targets.json {
         json.write(|output| output.write_all(report.to_json().as_bytes()))?;
     }

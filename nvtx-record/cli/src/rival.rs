@@ -7,7 +7,7 @@ use std::ffi::{OsStr, OsString};
 use std::path::Path;
 
 /// The profilers that give their program a tool of their own.
-const PROFILERS: [&str; 3] = ["nsys", "ncu", "nvprof"];
+const PROFILERS: [&str; 4] = ["nsys", "ncu", "nvprof", "nvtx-record"];
 
 #[derive(Clone, Debug)]
 pub(crate) enum Rival {
@@ -18,9 +18,16 @@ pub(crate) enum Rival {
 }
 
 fn is_profiler(word: &OsStr) -> bool {
-    Path::new(word)
-        .file_stem()
-        .is_some_and(|name| PROFILERS.iter().any(|profiler| name == *profiler))
+    let name = file_name(word);
+    let name = name
+        .strip_suffix(std::env::consts::EXE_SUFFIX)
+        .unwrap_or(&name);
+    PROFILERS.contains(&name)
+}
+
+/// A name with no folder is for the loader to find.
+fn may_be_a_tool(path: &Path) -> bool {
+    path.is_file() || path.components().count() == 1
 }
 
 fn file_name(path: &OsStr) -> String {
@@ -52,7 +59,7 @@ impl Rival {
                 .find_map(assigned)
                 .map(|path| file_name(path.as_ref()))
         });
-        let around = std::env::var_os(PATH_VARIABLE).filter(|path| !path.is_empty());
+        let around = std::env::var_os(PATH_VARIABLE).filter(|path| may_be_a_tool(path.as_ref()));
         inside
             .map(Self::Inside)
             .or_else(|| around.map(|path| Self::Around(file_name(&path))))

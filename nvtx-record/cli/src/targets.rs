@@ -30,7 +30,7 @@ impl<'a> Targets<'a> {
         let claim = |path: &Path| -> Result<Claim> {
             Ok(Claim::new(
                 &pattern::expand(path, process)?,
-                job.as_ref().map(|job| job.began),
+                job.as_ref().and_then(|job| job.began),
             ))
         };
         let text = |path: &PathBuf| {
@@ -48,7 +48,11 @@ impl<'a> Targets<'a> {
         };
         let targets = Self {
             options,
-            trace: claim(options.output.as_ref().unwrap_or(&default_trace))?,
+            trace: match &options.output {
+                Some(path) => claim(path)?,
+                // No other rank wants this name, so it does not matter when the job began.
+                None => Claim::new(&default_trace, None),
+            },
             json: options.json.as_ref().map(text).transpose()?,
             folded: options.folded.as_ref().map(text).transpose()?,
         };

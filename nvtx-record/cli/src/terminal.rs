@@ -39,6 +39,11 @@ pub(crate) fn to_standard_output(
 
 /// A path or a name as one word of a command that the user may paste into a shell.
 pub(crate) fn quoted(word: impl AsRef<Path>) -> String {
+    let bytes = word.as_ref().as_os_str().as_encoded_bytes();
+    let is_printable = str::from_utf8(bytes).is_ok_and(|text| !text.contains(char::is_control));
+    if cfg!(unix) && !is_printable {
+        return format!("$'{}'", bytes.escape_ascii());
+    }
     let word = word.as_ref().to_string_lossy();
     let is_plain =
         |c: char| c.is_alphanumeric() || "/._-+:".contains(c) || cfg!(windows) && c == '\\';

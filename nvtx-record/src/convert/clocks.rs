@@ -46,7 +46,9 @@ pub(super) fn align(files: &[Facts]) -> Alignment {
              well as those clocks do"
         ));
     }
-    if !clocks.is_empty() && zeros.contains(&None) {
+    // A file that ends inside its header has no program either, and no events to misplace.
+    let is_format_1 = |facts: &Facts| facts.started.is_none() && !facts.program.is_empty();
+    if !clocks.is_empty() && files.iter().any(is_format_1) {
         notes.push(
             "a log of format 1 has no wall time, so it may lie in the wrong place beside the \
              others"

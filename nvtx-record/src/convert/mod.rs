@@ -1,6 +1,8 @@
 //! Turns logs into a trace and a report, a chunk at a time, in three stages that know nothing of
 //! the next: a reader for each format (`read`), a replay that pairs ranges up (`replay`), and the
 //! sinks that make something of them (`sink`).
+//!
+//! Two traits join the stages. A reader speaks to `model::Events`, and the replay to `sink::Sink`.
 
 mod clocks;
 #[cfg(test)]
@@ -24,7 +26,7 @@ use replay::Replay;
 use report::CallTree;
 use roster::Facts;
 use selection::{FirstEvent, Selection};
-use sink::{Calls, StillOpen, Streams, Summary, Timeline};
+use sink::{Calls, Sinks, StillOpen, Streams, Summary, Timeline};
 use std::path::{Path, PathBuf};
 
 /// Converts a log, which is a folder or one of its files, to a Perfetto trace. The log is left as
@@ -65,6 +67,8 @@ pub struct Conversion {
     pub split: Option<Split>,
     /// Whether to build the call tree.
     pub wants_tree: bool,
+    /// Whether an older trace stays if the logs have no event at all.
+    pub spares_older_trace: bool,
 }
 
 /// What a [`Conversion`] made.
@@ -76,6 +80,8 @@ pub struct Converted {
     pub tree: CallTree,
     /// Where the trace is, which is not the name asked for if another run took that.
     pub trace: PathBuf,
+    /// Whether that is still the older trace.
+    pub is_older_spared: bool,
     /// How large the trace is.
     pub size: TraceSize,
     /// The nanoseconds from the first event of the logs to their last, whatever was selected.
@@ -83,8 +89,6 @@ pub struct Converted {
     /// Whether any process left a file, or word that it could not record.
     pub has_files: bool,
 }
-
-type Sinks = (Timeline, (Summary, (StillOpen, (Streams, Option<Calls>))));
 
 impl Conversion {
     /// Writes the trace. `progress` is told how many of how many bytes have been read.
@@ -113,24 +117,25 @@ impl Conversion {
         let output = Output::open(&destination).map_err(cannot_write())?;
         let timeline = Timeline::new(output.file().try_clone().map_err(cannot_write())?);
         let calls = self.wants_tree.then(|| Calls::new(self.split));
-        let sinks: Sinks = (
+        let sinks = Sinks {
             timeline,
-            (
-                Summary::new(self.split),
-                (StillOpen::default(), (Streams::default(), calls)),
-            ),
-        );
+            summary: Summary::new(self.split),
+            still_open: StillOpen::default(),
+            streams: Streams::default(),
+            calls,
+        };
         let mut replay = Replay::new(sinks, selection);
         let (total, mut done) = (files.iter().map(LogFile::size).sum(), 0);
         for ((file, facts), shift) in files.into_iter().zip(facts).zip(clocks.shifts) {
             replay.begin_file(facts, shift);
             let read = file.read(&mut replay, &mut report, &mut |replay, position| {
                 progress(done + position, total);
-                replay.sink.0.flush().map_err(cannot_write())
+                replay.sink.timeline.flush().map_err(cannot_write())
             });
             match read {
                 Err(error @ Error::Io { action: "read", .. }) => {
-                    model::Events::end_of_file(&mut replay, &|_, _, _| false);
+                    let none_is_open = |_, _, _| false;
+                    model::Events::end_of_file(&mut replay, &none_is_open);
                     report.notes.push(read::unusable_file(&error));
                 }
                 read => read?,
@@ -138,8 +143,14 @@ impl Conversion {
             done += file.size();
         }
 
-        let ((timeline, (summary, (still_open, (streams, calls)))), names, extent) =
-            replay.finish();
+        let (sinks, names, extent) = replay.finish();
+        let Sinks {
+            timeline,
+            summary,
+            still_open,
+            streams,
+            calls,
+        } = sinks;
         let size = timeline
             .finish(&names, extent.first)
             .map_err(cannot_write())?;
@@ -155,11 +166,19 @@ impl Conversion {
         let tree = calls
             .map(|calls| calls.into_tree(&names))
             .unwrap_or_default();
-        let trace = output.finish(trace).map_err(cannot_write())?;
+        report.has_events = extent.whole_length.is_some();
+        let has_older = matches!(&destination, Destination::File(file) if file.exists());
+        let is_older_spared = self.spares_older_trace && has_older && !report.has_events;
+        let trace = if is_older_spared {
+            trace.path().into()
+        } else {
+            output.finish(trace).map_err(cannot_write())?
+        };
         Ok(Converted {
             report,
             tree,
             trace,
+            is_older_spared,
             size,
             whole_length: extent.whole_length,
             has_files,

@@ -20,6 +20,8 @@ pub struct Claim {
     may_replace: MayReplace,
     /// What goes into the name if that is taken.
     tag: String,
+    /// What this rank left under that tagged name in an earlier job.
+    may_replace_tagged: MayReplace,
 }
 
 #[derive(Clone, Debug)]
@@ -59,6 +61,7 @@ impl Claim {
             path: path.into(),
             may_replace: MayReplace::Anything,
             tag: String::new(),
+            may_replace_tagged: MayReplace::Nothing,
         }
     }
 
@@ -72,10 +75,13 @@ impl Claim {
             || std::process::id().to_string(),
             |rank| format!("rank{rank}"),
         );
+        let earlier_jobs = Stamp::of(&with_tag(path, &tag))
+            .filter(|stamp| job_began.is_some_and(|began| stamp.modified < began));
         Self {
             path: path.into(),
             may_replace: older.map_or(MayReplace::Nothing, MayReplace::Only),
             tag,
+            may_replace_tagged: earlier_jobs.map_or(MayReplace::Nothing, MayReplace::Only),
         }
     }
 
@@ -102,7 +108,15 @@ impl Claim {
                 format!("{}-{attempt}", self.tag)
             };
             let other = with_tag(&self.path, &tag);
-            if other.symlink_metadata().is_err() && put_if(&other, &MayReplace::Nothing, &put)? {
+            let may_replace = if attempt == 1 {
+                &self.may_replace_tagged
+            } else {
+                &MayReplace::Nothing
+            };
+            let is_file_or_free = other
+                .symlink_metadata()
+                .map_or(true, |found| found.is_file());
+            if is_file_or_free && put_if(&other, may_replace, &put)? {
                 return Ok(other);
             }
             attempt += 1;

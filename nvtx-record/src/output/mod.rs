@@ -11,7 +11,7 @@ pub use claim::{Claim, with_tag};
 use crate::Error;
 use nvtx_sys::__private::hash_of;
 use std::fs::File;
-use std::io::{self, ErrorKind};
+use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
@@ -32,6 +32,10 @@ impl Destination {
         const MAX_LINKS: usize = 40;
         let own_descriptors =
             ["/proc/self/fd", "/dev/fd"].map(|folder| Path::new(folder).canonicalize().ok());
+        let last_byte = path.as_os_str().as_encoded_bytes().last();
+        if last_byte.is_some_and(|&byte| std::path::is_separator(byte.into())) {
+            return Err(ErrorKind::IsADirectory.into());
+        }
         let mut path = std::path::absolute(path)?;
         // Windows has devices such as NUL in no folder.
         if cfg!(windows) && path.as_os_str().as_encoded_bytes().starts_with(br"\\.\") {
@@ -141,6 +145,11 @@ impl Output {
 
     fn draft_for(destination: &Path) -> io::Result<Self> {
         static DRAFTS: AtomicU32 = AtomicU32::new(0);
+        if is_part_of_a_log(destination) {
+            return Err(io::Error::other(
+                "that is the log itself, or another recording's",
+            ));
+        }
         // A file that may not be written is not to be replaced either.
         let old = match File::options().append(true).open(destination) {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
@@ -198,6 +207,18 @@ impl Output {
             }
         })
     }
+}
+
+/// Whether it is a file of any log, or would be read as one.
+fn is_part_of_a_log(file: &Path) -> bool {
+    let ends_in = |path: &Path, ending: &str| path.extension().is_some_and(|end| end == ending);
+    let is_named_so = ends_in(file, crate::format::EXTENSION)
+        && file
+            .parent()
+            .is_some_and(|folder| ends_in(folder, "nvtxlog"));
+    let mut start = [0; 8];
+    let was_read = File::open(file).and_then(|mut file| file.read_exact(&mut start));
+    is_named_so || was_read.is_ok() && start == *crate::format::MAGIC
 }
 
 impl Drop for Draft {

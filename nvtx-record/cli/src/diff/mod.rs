@@ -34,9 +34,10 @@ pub(crate) fn diff(options: &Diff) -> Result<()> {
         .then_some(heading)
         .into_iter()
         .chain(changes.iter().map(describe));
+    let other = if changes.is_empty() { "" } else { "other " };
+    let rows_are = if unchanged == 1 { "row is" } else { "rows are" };
     let rest = format!(
-        "{unchanged} {}rows are the same, within noise.",
-        if changes.is_empty() { "" } else { "other " }
+        "{unchanged} {other}{rows_are} the same, within noise. With few samples that noise is wide."
     );
     print(table.chain([rest]).collect::<Vec<_>>().join("\n"))?;
 

@@ -1,15 +1,22 @@
 //! Runs the program so that it gets each signal just as it would without us: once, and with its own
 //! settings.
 
-use super::signal_set::{Signal, SignalSet, is_pending, raise_unblocked, take_if_pending};
+use super::signal_set::{
+    Signal, SignalSet, is_pending, is_stopped, take_any_pending, take_if_pending,
+};
 use super::witness::Witness;
+use std::collections::VecDeque;
 use std::io;
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command, ExitStatus};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::{Duration, Instant};
 
-/// No system has a signal with a higher number.
-const LAST_SIGNAL: libc::c_int = 128;
+/// A sender that goes through the processes one by one, as Slurm and systemd do, gets this long to
+/// reach the witness.
+const GRACE: Duration = Duration::from_millis(10);
+/// How often new signals are looked for while others are held.
+const POLL: Duration = Duration::from_micros(500);
 
 static WAS_SIGPIPE_IGNORED: AtomicBool = AtomicBool::new(false);
 
@@ -40,9 +47,7 @@ pub(crate) fn run_to_end(
     command: &mut Command,
     started: impl FnOnce(u32),
 ) -> io::Result<ExitStatus> {
-    // The terminal stops a whole job with these two, and we are to stop with it.
-    let relayed = SignalSet::all_but(&[libc::SIGTTIN, libc::SIGTTOU]);
-    let old_mask = relayed.mask(libc::SIG_BLOCK);
+    let old_mask = SignalSet::all().mask(libc::SIG_BLOCK);
     // If this stayed ignored, the kernel would discard the program's status.
     // SAFETY: the call takes only numbers.
     let old_sigchld = unsafe { libc::signal(libc::SIGCHLD, libc::SIG_DFL) };
@@ -64,10 +69,17 @@ pub(crate) fn run_to_end(
     let status = command.spawn().and_then(|program| {
         super::survive_file_size_limit();
         started(program.id());
-        Relay { program, witness }.until_end(&relayed)
+        let relay = Relay {
+            program,
+            witness,
+            held: VecDeque::new(),
+            stop: None,
+            has_sent_stop: false,
+        };
+        relay.until_end()
     });
     // What ended the program must not go on to end the conversion.
-    (1..=LAST_SIGNAL).for_each(|signal| while take_if_pending(signal) {});
+    while take_any_pending().is_some() {}
     old_mask.mask(libc::SIG_SETMASK);
     status
 }
@@ -76,51 +88,112 @@ struct Relay {
     program: Child,
     /// Without one, every signal is passed on.
     witness: Option<Witness>,
+    /// The signals that the witness has not had yet, each with the time at which it is passed on.
+    held: VecDeque<(Signal, Instant)>,
+    /// The stop signal that we got, until the job is continued.
+    stop: Option<libc::c_int>,
+    /// Whether we have passed one on. It may have overtaken the group's `SIGCONT`.
+    has_sent_stop: bool,
 }
 
 impl Relay {
-    fn until_end(mut self, relayed: &SignalSet) -> io::Result<ExitStatus> {
+    fn until_end(mut self) -> io::Result<ExitStatus> {
         loop {
             if let Some(status) = self.program.try_wait()? {
                 return Ok(status);
             }
-            if let Some(signal) = relayed
-                .take()
-                .filter(|signal| signal.number != libc::SIGCHLD)
-            {
-                self.pass_on(signal);
+            let signal = if self.held.is_empty() {
+                self.stop_with_program();
+                SignalSet::all().take()
+            } else {
+                take_any_pending()
+            };
+            match signal {
+                // The kernel says that the program has ended or stopped.
+                Some(Signal {
+                    number: libc::SIGCHLD,
+                    sender: 0,
+                    ..
+                }) => {}
+                Some(signal) => self.receive(signal),
+                None => std::thread::sleep(POLL),
+            }
+            self.pass_on_what_is_due();
+        }
+    }
+
+    fn id(&self) -> libc::pid_t {
+        self.program.id() as libc::pid_t
+    }
+
+    fn receive(&mut self, signal: Signal) {
+        // Stopping and continuing cancel each other here, as they do in the kernel.
+        if signal.is_stop() {
+            self.stop = Some(signal.number);
+            self.held.retain(|(held, _)| held.number != libc::SIGCONT);
+        } else if signal.number == libc::SIGCONT {
+            self.stop = None;
+            self.held.retain(|(held, _)| !held.is_stop());
+        }
+        let has_reached_program = self.has_reached_program(signal);
+        if signal.number == libc::SIGCONT && std::mem::take(&mut self.has_sent_stop) {
+            signal.send_to(self.id());
+        } else if !has_reached_program {
+            self.held.push_back((signal, Instant::now() + GRACE));
+        }
+    }
+
+    fn pass_on_what_is_due(&mut self) {
+        while let Some(&(signal, due)) = self.held.front()
+            && due <= Instant::now()
+        {
+            self.held.pop_front();
+            let is_cancelled = signal.is_stop() && is_pending(libc::SIGCONT);
+            if !is_cancelled && !self.has_reached_program(signal) {
+                self.has_sent_stop |= signal.is_stop();
+                signal.send_to(self.id());
             }
         }
     }
 
-    fn pass_on(&mut self, signal: Signal) {
-        let program = self.program.id() as libc::pid_t;
-        // SAFETY: the calls take only numbers.
-        let is_in_our_group = unsafe { libc::getpgid(program) == libc::getpgrp() };
-        if !(self.was_sent_to_group(signal) && is_in_our_group) {
-            signal.send_to(program);
-        }
-        if signal.number == libc::SIGTSTP && !is_pending(libc::SIGCONT) {
-            raise_unblocked(libc::SIGTSTP);
-        }
-    }
-
-    fn was_sent_to_group(&mut self, signal: Signal) -> bool {
-        let Some(witness) = self
-            .witness
-            .as_mut()
-            .filter(|witness| !witness.is_stopped())
-        else {
+    /// Whether it was sent to our whole group, and the program is in that.
+    fn has_reached_program(&mut self, signal: Signal) -> bool {
+        let Some(witness) = &mut self.witness else {
             return false;
         };
-        let Some(has_got) = witness.has_got(signal.number) else {
+        let Some(has_got) = witness.has_got(signal) else {
             self.witness = None;
             return false;
         };
         // In a burst, the witness may have counted as one what we count as two.
-        while has_got && signal.can_merge() && take_if_pending(signal.number) {
-            witness.has_got(signal.number);
+        while has_got
+            && signal.can_merge()
+            && let Some(again) = take_if_pending(signal.number)
+        {
+            witness.has_got(again);
         }
-        has_got
+        // SAFETY: the calls take only numbers.
+        has_got && unsafe { libc::getpgid(self.id()) == libc::getpgrp() }
+    }
+
+    /// A shell sees the job stop only if we do. A program that handles the signal goes on, and then
+    /// so do we.
+    fn stop_with_program(&mut self) {
+        let is_due = |_: &_| is_stopped(self.id()) && !is_pending(libc::SIGCONT);
+        let Some(stop) = self.stop.filter(is_due) else {
+            return;
+        };
+        self.stop = None;
+        // It is raised while it is blocked, so that any later `SIGCONT` cancels it. An earlier one
+        // shows in the program.
+        // SAFETY: the call takes only a number.
+        unsafe { libc::raise(stop) };
+        if is_stopped(self.id()) {
+            SignalSet::of(stop)
+                .mask(libc::SIG_UNBLOCK)
+                .mask(libc::SIG_SETMASK);
+        } else {
+            take_if_pending(stop);
+        }
     }
 }

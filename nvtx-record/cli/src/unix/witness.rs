@@ -4,17 +4,16 @@
 //! The kernel does not say which it was. So a small process stays in the group with every signal
 //! blocked, and is asked about each signal that we get. If it has that one too, so has the program.
 
-use super::signal_set::{SignalSet, take_if_pending};
-use std::ffi::c_int;
+use super::signal_set::{Signal, SignalSet, is_stopped, take_if_pending};
 use std::io::{Read, Write};
 use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
-/// A sender that goes through the processes one by one, as Slurm and systemd do, gets this long to
-/// reach it.
-const GRACE: Duration = Duration::from_millis(10);
 /// It answers at once, unless someone has stopped it.
 const PATIENCE: Duration = Duration::from_secs(5);
+
+/// Any other answer is the signal's sender.
+const NOT_GOT: i32 = -1;
 
 pub(super) struct Witness {
     process: libc::pid_t,
@@ -37,29 +36,23 @@ impl Witness {
         }
     }
 
-    /// Whether it has got this signal since it was last asked. `None` if it does not answer.
-    pub(super) fn has_got(&mut self, signal: c_int) -> Option<bool> {
-        let mut answer = [0];
-        self.socket
-            .write_all(&[signal as u8])
-            .and_then(|()| self.socket.read_exact(&mut answer))
-            .ok()?;
-        Some(answer == [1])
-    }
-
-    /// `SIGSTOP` cannot be blocked, so it may have been stopped with the group.
-    pub(super) fn is_stopped(&self) -> bool {
-        // SAFETY: a `siginfo_t` may be zeros, and the call only writes it.
-        unsafe {
-            let mut info: libc::siginfo_t = std::mem::zeroed();
-            let options = libc::WSTOPPED | libc::WNOHANG | libc::WNOWAIT;
-            libc::waitid(
-                libc::P_PID,
-                self.process as libc::id_t,
-                &raw mut info,
-                options,
-            ) == 0
-                && info.si_pid() != 0
+    /// Whether it has got this signal from the same sender since it was last asked. `None` if it
+    /// does not answer.
+    pub(super) fn has_got(&mut self, signal: Signal) -> Option<bool> {
+        // `SIGSTOP` cannot be blocked, so it may have been stopped with the group.
+        if is_stopped(self.process) {
+            return Some(false);
+        }
+        loop {
+            let mut answer = [0; 4];
+            self.socket.write_all(&[signal.number as u8]).ok()?;
+            self.socket.read_exact(&mut answer).ok()?;
+            match i32::from_ne_bytes(answer) {
+                NOT_GOT => return Some(false),
+                sender if sender == signal.sender => return Some(true),
+                // That one never reached the command, as with `pkill -P`.
+                _ => {}
+            }
         }
     }
 }
@@ -76,16 +69,13 @@ impl Drop for Witness {
 
 /// Answers until the command has gone.
 fn serve(mut socket: UnixStream) -> ! {
-    SignalSet::all_but(&[]).mask(libc::SIG_BLOCK);
+    SignalSet::all().mask(libc::SIG_BLOCK);
     take_another_name();
     let mut question = [0];
     while socket.read_exact(&mut question).is_ok() {
-        let signal = question[0].into();
-        let has_got = take_if_pending(signal) || {
-            std::thread::sleep(GRACE);
-            take_if_pending(signal)
-        };
-        let _ = socket.write_all(&[has_got.into()]);
+        let got = take_if_pending(question[0].into());
+        let answer = got.map_or(NOT_GOT, |signal| signal.sender);
+        let _ = socket.write_all(&answer.to_ne_bytes());
     }
     // SAFETY: the call takes only a number.
     unsafe { libc::_exit(0) }

@@ -376,3 +376,28 @@ fn each_command_has_an_example_in_its_help() {
         );
     }
 }
+
+#[test]
+fn a_range_that_outlives_the_one_around_it_adds_no_more_time_to_that() {
+    static OTHER: nvtx::Domain = nvtx::Domain::new("other");
+    let program = program(|| {
+        let pause = || std::thread::sleep(std::time::Duration::from_millis(5));
+        let outer = nvtx::plain::push("outer");
+        nvtx::scope!(domain: OTHER, "inner");
+        pause();
+        drop(outer);
+        pause();
+    });
+    recorded(&program, &["--folded", "stacks"]).run();
+    let stacks = std::fs::read_to_string(program.path("stacks")).unwrap();
+    let time_of = |wanted: &str| {
+        let lines = stacks.lines().filter_map(|line| line.rsplit_once(' '));
+        let matching = lines.filter(|(stack, _)| stack.contains(wanted));
+        matching
+            .map(|(_, nanos)| nanos.parse::<u64>().unwrap())
+            .sum::<u64>()
+    };
+    for name in ["outer", "inner"] {
+        assert_eq!(row(&program, name)["total_ns"], time_of(name), "{stacks}");
+    }
+}

@@ -107,3 +107,64 @@ fn descriptors_pipes_and_links_are_written_through() {
         );
     }
 }
+
+#[test]
+fn no_other_log_is_written_over_or_into_and_a_folders_name_makes_no_file() {
+    let program = program(|| nvtx::mark!("mark"));
+    let other = log_of(&program);
+    let mut parts = program.path(&other).read_dir().unwrap();
+    std::fs::copy(
+        parts.next().unwrap().unwrap().path(),
+        program.path("copied"),
+    )
+    .unwrap();
+    let before = read(&program, "copied");
+    for output in ["copied", &format!("{other}/new.log"), "folder/"] {
+        let outcome = recorded(&program, &["-o", output]).try_run();
+        assert_eq!(outcome.status.code(), Some(125), "{output}: {outcome:?}");
+    }
+    assert!(read(&program, "copied") == before, "the log has changed");
+    assert_eq!(files(&program, "folder"), [""; 0]);
+}
+
+#[test]
+fn a_log_with_no_events_leaves_the_older_trace_and_an_empty_window_says_what_it_is() {
+    let program = program(|| nvtx::mark!("mark"));
+    let log = log_of(&program);
+    let before = read(&program, "nvtx.pftrace");
+    std::fs::write(program.path("cut.log"), "NVTX").unwrap();
+    let silent = recorded(&program, &[]).env("NVTX_DISABLE", "1");
+    for empty in [command(&program, &["report", "cut.log"]), silent] {
+        let said = empty.run().stderr;
+        assert!(said.contains("the older nvtx.pftrace stays"), "{said}");
+        assert!(
+            read(&program, "nvtx.pftrace") == before,
+            "the trace has changed"
+        );
+    }
+    let said = command(&program, &["report", &log, "cut.log", "--from", "10s"])
+        .run()
+        .stdout;
+    assert!(
+        said.starts_with("No NVTX events were selected.") && !said.contains("format 1"),
+        "{said}"
+    );
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_longest_name_works_and_the_command_for_an_odd_one_can_be_pasted() {
+    let program = program(|| nvtx::mark!("mark"));
+    let longest = "n".repeat(255);
+    recorded(&program, &["-o", &longest]).run();
+    assert_eq!(files(&program, "nnn"), [longest]);
+
+    let said = recorded(&program, &["--keep-log", "-o", "it's\nodd"])
+        .run()
+        .stderr;
+    let (_, log) = said
+        .split_once("convert it with: nvtx-record report ")
+        .expect(&said);
+    let outcome = shell(&program, log.trim_end(), "report");
+    assert!(outcome.status.success(), "{outcome:?}");
+}

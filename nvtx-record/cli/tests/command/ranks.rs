@@ -289,3 +289,57 @@ fn hosts_of_a_privileged_process_meet_by_wall_time_with_their_ids_apart() {
         );
     }
 }
+
+#[test]
+fn ranks_that_run_one_after_another_keep_their_traces_whatever_launched_them() {
+    let program = program(|| nvtx::mark!("mark"));
+    for rank in ["0", "1", "2", "0", "1", "2"] {
+        let run = recorded(&program, &[]).env("SLURM_PROCID", rank);
+        run.env("SLURM_STEP_NUM_TASKS", "3").run();
+    }
+    assert_eq!(
+        files(&program, ".pftrace"),
+        ["nvtx-rank1.pftrace", "nvtx-rank2.pftrace", "nvtx.pftrace"]
+    );
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_job_that_is_run_again_replaces_its_own_outputs() {
+    let program = program(|| {
+        nvtx::mark!(
+            "{} {}",
+            std::env::var("JOB").unwrap(),
+            std::env::var("RANK").unwrap()
+        )
+    });
+    let launch =
+        r#"for rank in 0 1; do TORCHELASTIC_RUN_ID=1 WORLD_SIZE=2 RANK=$rank "$@"; done; :"#;
+    for job in ["first", "second"] {
+        // A launcher's start is known only to a fiftieth of a second.
+        std::thread::sleep(Duration::from_millis(50));
+        recorded(&program, &[])
+            .under(["sh", "-c", launch, "sh"])
+            .env("JOB", job)
+            .run();
+    }
+    assert_eq!(marks_in_summaries(&program), ["second 0", "second 1"]);
+}
+
+#[test]
+fn a_rank_that_hangs_in_a_range_is_named_beside_the_slowest() {
+    let program = program(|| {
+        nvtx::range_push!("step");
+        if std::env::var("RANK").unwrap() != "2" {
+            nvtx::range_pop!();
+        }
+    });
+    for rank in ["0", "1", "2"] {
+        recorded(&program, &["--keep-log"]).env("RANK", rank).run();
+    }
+    let table = command(&program, &["report"])
+        .args(files(&program, ".nvtxlog"))
+        .run()
+        .stdout;
+    assert!(table.contains("; still open in rank 2\n"), "{table}");
+}

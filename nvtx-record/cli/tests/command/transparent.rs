@@ -4,6 +4,7 @@
 use crate::*;
 use nvtx_tests::program;
 use std::os::unix::process::CommandExt;
+use std::process::Stdio;
 use std::sync::atomic::{AtomicU32, Ordering::SeqCst};
 use std::time::Duration;
 
@@ -43,6 +44,102 @@ fn each_signal_arrives_once_whether_sent_to_the_group_or_to_the_command() {
         .unwrap();
     assert!(output.status.success(), "{output:?}");
     assert_eq!(rows(&program), ["1 done@"]);
+}
+
+static COUNTED: AtomicU32 = AtomicU32::new(0);
+
+fn count_each(signal: libc::c_int) {
+    extern "C" fn count(_: libc::c_int) {
+        COUNTED.fetch_add(1, SeqCst);
+    }
+    unsafe { libc::signal(signal, count as *const () as libc::sighandler_t) };
+}
+
+#[track_caller]
+fn wait_for_count(wanted: u32) {
+    for _ in 0..2000 {
+        if COUNTED.load(SeqCst) < wanted {
+            std::thread::sleep(Duration::from_millis(5));
+        }
+    }
+    assert_eq!(COUNTED.swap(0, SeqCst), wanted);
+}
+
+#[track_caller]
+fn run_as_a_job(program: &Program) {
+    let output = recorded(program, &[])
+        .command()
+        .process_group(0)
+        .output()
+        .unwrap();
+    assert!(output.status.success(), "{output:?}");
+}
+
+#[test]
+fn a_burst_arrives_whole_and_a_stop_that_the_program_handles_stops_nothing() {
+    run_as_a_job(&program(|| {
+        let (command, real_time) = (unsafe { libc::getppid() }, libc::SIGRTMIN() + 3);
+        count_each(real_time);
+        (0..100).for_each(|_| _ = unsafe { libc::kill(command, real_time) });
+        wait_for_count(100);
+        for signal in [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU, libc::SIGCHLD] {
+            count_each(signal);
+            unsafe { libc::kill(command, signal) };
+            wait_for_count(1);
+        }
+    }));
+}
+
+#[test]
+fn a_signal_to_the_commands_children_does_not_hide_a_later_one_to_the_command() {
+    run_as_a_job(&program(|| {
+        count_each(libc::SIGUSR1);
+        let command = unsafe { libc::getppid() };
+        let children = format!("kill -USR1 $(cat /proc/{command}/task/{command}/children)");
+        Program::host("sh").args(["-c", &children]).run();
+        wait_for_count(1);
+        unsafe { libc::kill(command, libc::SIGUSR1) };
+        wait_for_count(1);
+    }));
+}
+
+#[test]
+fn the_command_stops_and_continues_with_its_program() {
+    let program = program(|| {
+        unsafe { libc::kill(libc::getppid(), libc::SIGTSTP) };
+        std::io::read_to_string(std::io::stdin()).unwrap();
+    });
+    let mut command = recorded(&program, &[]).command();
+    let command = command
+        .process_group(0)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null());
+    let mut job = command.stderr(Stdio::null()).spawn().unwrap();
+    let (id, mut status) = (job.id() as libc::pid_t, 0);
+    unsafe { libc::waitpid(id, &raw mut status, libc::WUNTRACED) };
+    assert!(
+        libc::WIFSTOPPED(status) && libc::WSTOPSIG(status) == libc::SIGTSTP,
+        "{status:#x}"
+    );
+    // However closely a continuation follows a stop, both must end up running.
+    for micros in 0..50 {
+        unsafe { libc::kill(-id, libc::SIGTSTP) };
+        std::thread::sleep(Duration::from_micros(micros));
+        unsafe { libc::kill(-id, libc::SIGCONT) };
+        std::thread::sleep(Duration::from_millis(micros % 15));
+    }
+    let status = job.wait().unwrap();
+    assert!(status.success(), "{status}");
+}
+
+#[test]
+fn a_file_named_like_a_profiler_or_a_missing_library_is_no_other_tool() {
+    let silent = Program::host("echo").args(["results/ncu.csv"]);
+    let said = recorded(&silent.tool("/missing/tool.so"), &[]).run().stderr;
+    assert!(
+        said.contains("Check that") && !said.contains("another tool"),
+        "{said}"
+    );
 }
 
 #[test]

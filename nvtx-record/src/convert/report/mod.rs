@@ -56,6 +56,8 @@ pub struct Report {
     pub(super) streams: Vec<Stream>,
     /// The nanoseconds from the first event to the last.
     pub(super) length: u64,
+    /// Whether the logs have any event, selected or not.
+    pub(super) has_events: bool,
 }
 
 /// The events of one kind, domain and name, in all processes and threads.

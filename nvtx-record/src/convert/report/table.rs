@@ -2,7 +2,7 @@
 
 use super::text::{duration, printable, shortened, shortened_to, title};
 use super::{Instance, Kind, OpenRange, Ranks, Report, Row, Stream};
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::fmt;
 
 /// The table gets the lines that the other parts leave of these.
@@ -23,6 +23,9 @@ impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let below = [self.stream_lines(), self.open_lines(), self.note_lines()].concat();
         let table = match self.rows.is_empty() {
+            true if self.is_empty() && self.has_events => {
+                vec!["No NVTX events were selected.".into()]
+            }
             true if self.is_empty() => vec!["No NVTX events were recorded.".into()],
             true => Vec::new(),
             false => self.table_lines(SCREEN_LINES - below.len()),
@@ -134,7 +137,7 @@ impl Report {
                 &name,
             ));
             if !is_polls && row.owner.is_none() {
-                let below = details.of(row, self.processes.len() > 1);
+                let below = details.of(row, self);
                 lines.extend(
                     below
                         .into_iter()
@@ -243,7 +246,8 @@ struct Details {
 }
 
 impl Details {
-    fn of(&mut self, row: &Row, names_process: bool) -> Vec<String> {
+    fn of(&mut self, row: &Row, report: &Report) -> Vec<String> {
+        let names_process = report.processes.len() > 1;
         let mut lines = Vec::new();
         if let Some(ranks) = row
             .ranks
@@ -251,7 +255,7 @@ impl Details {
             .filter(|_| self.with_ranks < 2 * DETAILED_ROWS)
         {
             self.with_ranks += 1;
-            lines.push(rank_line(ranks));
+            lines.push(rank_line(ranks) + &open_in_ranks(row, &report.open));
         }
         let has_fields = row
             .slowest
@@ -287,6 +291,23 @@ fn rank_line(ranks: &Ranks) -> String {
          {median}",
         ranks.count, ranks.slowest
     )
+}
+
+/// A rank that hangs in a range adds no time to its row, and would otherwise look fast.
+fn open_in_ranks(row: &Row, open: &[OpenRange]) -> String {
+    let is_of_row = |open: &&OpenRange| {
+        (open.kind, &open.name, &open.domain) == (row.kind, &row.name, &row.domain)
+    };
+    let ranks: BTreeSet<u32> = open
+        .iter()
+        .filter(is_of_row)
+        .filter_map(|open| open.rank)
+        .collect();
+    match (ranks.first(), ranks.len()) {
+        (None, _) => String::new(),
+        (Some(rank), 1) => format!("; still open in rank {rank}"),
+        (Some(rank), count) => format!("; still open in rank {rank} and {} more", count - 1),
+    }
 }
 
 fn instance_line(instance: &Instance, names_process: bool) -> String {

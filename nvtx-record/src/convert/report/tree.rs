@@ -1,6 +1,6 @@
 //! The call tree, as a table and as folded stacks.
 
-use super::text::{duration, shortened_to, title};
+use super::text::{duration, printable, shortened_to, title};
 use std::cmp::Reverse;
 use std::fmt;
 use std::io::{self, Write};
@@ -20,6 +20,12 @@ pub(in crate::convert) struct Call {
     pub(in crate::convert) count: u64,
     /// Self time.
     pub(in crate::convert) own: u64,
+}
+
+impl Call {
+    fn is_empty(&self) -> bool {
+        self.count == 0 && self.own == 0
+    }
 }
 
 /// Which ranges ran inside which. It displays as a table.
@@ -43,7 +49,7 @@ impl CallTree {
         let (mut children, mut roots) = (vec![Vec::new(); calls.len()], Vec::new());
         for (index, call) in calls.iter().enumerate().rev() {
             match call.parent {
-                _ if call.count == 0 && children[index].is_empty() => {}
+                _ if call.is_empty() && children[index].is_empty() => {}
                 Some(parent) => {
                     totals[parent] = totals[parent].saturating_add(totals[index]);
                     children[parent].push(index);
@@ -76,7 +82,7 @@ impl CallTree {
         for Line { depth, call, .. } in &self.lines {
             stack.truncate(*depth);
             stack.push(frame(&call.name, &call.domain));
-            if call.count > 0 {
+            if !call.is_empty() {
                 writeln!(output, "{} {}", stack.join(";"), call.own)?;
             }
         }
@@ -92,6 +98,10 @@ fn frame(name: &str, domain: &str) -> String {
         format!("{name}@{domain}")
     };
     let mut frame = shortened_to(&whole, FRAME_WIDTH).replace(';', "；");
+    if printable(&whole).chars().count() > FRAME_WIDTH {
+        // Names that differ only in what was cut must stay apart.
+        frame += &format!("~{:08x}", nvtx_sys::__private::hash_of(&whole) as u32);
+    }
     // They take a last word that is a number for a second weight.
     let last_word = frame
         .trim_end()
@@ -128,7 +138,7 @@ impl fmt::Display for CallTree {
                 String::new()
             };
             // A group, or a range that never closed, has only what is under it.
-            let (count, own) = if call.count == 0 {
+            let (count, own) = if call.is_empty() {
                 Default::default()
             } else {
                 (call.count.to_string(), duration(call.own))
@@ -148,6 +158,15 @@ impl fmt::Display for CallTree {
 mod tests {
     use super::frame;
     use proptest::prelude::*;
+
+    #[test]
+    fn long_names_that_differ_only_at_the_end_stay_apart() {
+        let long = "x".repeat(300);
+        assert_ne!(
+            frame(&format!("{long}a"), ""),
+            frame(&format!("{long}b"), "")
+        );
+    }
 
     #[test]
     fn a_frame_stays_readable() {

@@ -36,6 +36,8 @@ struct Frame {
     /// Which of the thread's stacks it is on.
     stack: usize,
     own: u64,
+    /// The calls that it was, and its self time in each, before a range around it closed.
+    earlier: Vec<(usize, u64)>,
     is_too_deep: bool,
 }
 
@@ -87,6 +89,29 @@ impl Calls {
             })
     }
 
+    /// A range has closed around the thread's frames from `position` on. Their further time is not
+    /// its time, so they go on under its parent.
+    fn move_out(&mut self, place: Place, position: usize) {
+        let mut frames = std::mem::take(&mut self.threads[place.thread].frames);
+        let mut parent = position.checked_sub(1).map(|outer| frames[outer].call);
+        for frame in frames[position..]
+            .iter_mut()
+            .take_while(|frame| !frame.is_too_deep)
+        {
+            let Call { name, domain, .. } = &self.calls[frame.call];
+            let (name, domain) = (name.clone(), domain.clone());
+            if frame.own > 0 {
+                frame
+                    .earlier
+                    .push((frame.call, std::mem::take(&mut frame.own)));
+            }
+            let outer = parent.or_else(|| self.root(place));
+            frame.call = self.child(outer, &name, &domain);
+            parent = Some(frame.call);
+        }
+        self.threads[place.thread].frames = frames;
+    }
+
     fn count(&mut self, call: usize, count: u64, own: u64) {
         let call = &mut self.calls[call];
         call.count += count;
@@ -124,6 +149,7 @@ impl Sink for Calls {
             call,
             stack: place.stack,
             own: 0,
+            earlier: Vec::new(),
             is_too_deep,
         });
     }
@@ -151,7 +177,11 @@ impl Sink for Calls {
                 self.child(parent, &label.name, &label.domain)
             };
             self.count(call, (!frame.is_too_deep).into(), frame.own);
+            for (call, own) in frame.earlier {
+                self.count(call, 0, own);
+            }
         }
+        self.move_out(place, position);
     }
 
     /// That start/end ranges overlap means nothing, so they stand side by side under a root of

@@ -136,22 +136,27 @@ pub(super) trait Sink {
     fn notice(&mut self, process: usize, time: u64, text: &str) {}
 }
 
-/// Makes a sink of a pair of sinks, and of one that may be absent.
+/// All that a conversion makes. Each part is told of everything.
+pub(super) struct Sinks {
+    pub(super) timeline: Timeline,
+    pub(super) summary: Summary,
+    pub(super) still_open: StillOpen,
+    pub(super) streams: Streams,
+    /// `None` unless the call tree was asked for.
+    pub(super) calls: Option<Calls>,
+}
+
 macro_rules! pass_on {
     ($($method:ident($($argument:ident: $type:ty),*);)*) => {
-        impl<A: Sink, B: Sink> Sink for (A, B) {$(
+        impl Sink for Sinks {$(
             #[inline(always)]
             fn $method(&mut self, $($argument: $type),*) {
-                self.0.$method($($argument),*);
-                self.1.$method($($argument),*);
-            }
-        )*}
-
-        impl<S: Sink> Sink for Option<S> {$(
-            #[inline(always)]
-            fn $method(&mut self, $($argument: $type),*) {
-                if let Some(sink) = self {
-                    sink.$method($($argument),*);
+                self.timeline.$method($($argument),*);
+                self.summary.$method($($argument),*);
+                self.still_open.$method($($argument),*);
+                self.streams.$method($($argument),*);
+                if let Some(calls) = &mut self.calls {
+                    calls.$method($($argument),*);
                 }
             }
         )*}
