@@ -38,7 +38,7 @@ pub trait Action: Copy {
 /// Marking, pushing or starting, each of which a tool may offer in three forms.
 ///
 /// It cannot be named outside the crate, so `guard` cannot be used to close what never opened.
-pub trait Call: Copy {
+pub trait CallKind: Copy {
     /// What the tool returns.
     type Answer;
     /// What closes the range. Its default closes nothing.
@@ -213,7 +213,7 @@ fn attributes_with(category: u32, color: Option<Color>) -> nvtxEventAttributes_t
 }
 
 /// Each of the three calls gives its guard.
-impl<C: Call> Action for C {
+impl<C: CallKind> Action for C {
     type Output = C::Guard;
 
     #[inline(always)]
@@ -267,7 +267,7 @@ macro_rules! functions {
 #[derive(Clone, Copy)]
 pub struct Mark;
 
-impl Call for Mark {
+impl CallKind for Mark {
     type Answer = ();
     type Guard = ();
 
@@ -281,7 +281,7 @@ impl Call for Mark {
 #[derive(Clone, Copy)]
 pub struct Push;
 
-impl Call for Push {
+impl CallKind for Push {
     type Answer = c_int;
     type Guard = ScopeGuard;
 
@@ -297,7 +297,7 @@ impl Call for Push {
 #[derive(Clone, Copy)]
 pub struct Start;
 
-impl Call for Start {
+impl CallKind for Start {
     type Answer = nvtxRangeId_t;
     type Guard = RangeGuard;
 

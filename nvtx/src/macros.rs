@@ -1,4 +1,8 @@
-//! The macros. Each checks the gate, then calls one function in `site`.
+//! The macros. Each begins by reading the *gate*, the word that is 0 unless a tool wants events
+//! (`nvtx-sys/src/gate`).
+//!
+//! A bare literal, as in `range!("kernel")`, leaves that to `PlainSite::send` in `site/plain.rs`.
+//! Every other form reads the gate here, and then calls one function in `site/general.rs`.
 
 /// Starts a range that ends when the returned [`RangeGuard`](crate::RangeGuard) is dropped.
 ///

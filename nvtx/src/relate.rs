@@ -2,7 +2,7 @@
 //! `nvtx_sys::offer`.
 #![allow(unsafe_code)]
 
-use crate::call::{Call, Start, attributes};
+use crate::call::{CallKind, Start, attributes};
 use crate::domain::Target;
 use crate::payload::set::OwnedPayload;
 use crate::payload::{Attach, IntoPayload};

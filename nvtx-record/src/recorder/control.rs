@@ -51,11 +51,15 @@ pub(super) fn tell_clients() {
 }
 
 /// A program that makes no events has not noticed that its recording is over, so this looks.
-pub(super) extern "C" fn is_recording() -> bool {
+pub(super) fn end_if_over() {
     current::with_log(|log| {
         (log.admission(nvtx_tool::now()) == Admission::Over).then(|| current::end(log))
     });
     current::unmap_if_unused();
+}
+
+pub(super) extern "C" fn is_recording() -> bool {
+    end_if_over();
     current::is_recording()
 }
 

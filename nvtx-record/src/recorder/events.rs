@@ -2,7 +2,7 @@
 
 use super::desk::Desk;
 use super::labels::{self, Found};
-use super::{Event, values};
+use super::{Loggable, values};
 use crate::format::v2::{NO_TIME, half, kind, long_head, short};
 use nvtx_sys::__private::{cut_text, offer};
 use nvtx_tool::__private::{Call, DomainId, Half, Name, Reading, Values, When};
@@ -39,7 +39,7 @@ pub(super) fn append_short(
 #[derive(Clone, Copy)]
 pub(super) struct Mark<'a>(pub(super) Call<'a>);
 
-impl Event for Mark<'_> {
+impl Loggable for Mark<'_> {
     type Answer = ();
     const UNRECORDED: () = ();
 
@@ -84,7 +84,7 @@ fn encode_half(which: Half) -> (u32, u64) {
     }
 }
 
-impl Event for Deferred<'_> {
+impl Loggable for Deferred<'_> {
     type Answer = ();
     const UNRECORDED: () = ();
 
@@ -135,7 +135,7 @@ impl Event for Deferred<'_> {
 #[derive(Clone, Copy)]
 pub(super) struct Sample<'a>(pub(super) Reading, pub(super) Values<'a>);
 
-impl Event for Sample<'_> {
+impl Loggable for Sample<'_> {
     type Answer = ();
     const UNRECORDED: () = ();
 
@@ -185,7 +185,7 @@ pub(super) struct Link<'a> {
 #[derive(Clone, Copy)]
 pub(super) struct PollLink<'a>(pub(super) Link<'a>);
 
-impl Event for PollLink<'_> {
+impl Loggable for PollLink<'_> {
     type Answer = ();
     const UNRECORDED: () = ();
     const IS_TIMED: bool = false;
@@ -216,7 +216,7 @@ impl Event for PollLink<'_> {
     }
 }
 
-impl Event for Link<'_> {
+impl Loggable for Link<'_> {
     type Answer = ();
     const UNRECORDED: () = ();
 
@@ -248,7 +248,7 @@ impl Event for Link<'_> {
 #[derive(Clone, Copy)]
 pub(super) struct ThreadName<'a>(pub(super) u32, pub(super) &'a str);
 
-impl Event for ThreadName<'_> {
+impl Loggable for ThreadName<'_> {
     type Answer = ();
     const UNRECORDED: () = ();
 

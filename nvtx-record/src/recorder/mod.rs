@@ -1,5 +1,11 @@
 //! The tool that writes the log.
 //!
+//! A call arrives at [`Recorder`], and becomes a [`Loggable`] of `scopes`, `ranges` or `events`.
+//! That writes itself, with its name from `labels`, in the layout of `format/v2.rs`.
+//!
+//! The log is made of *chunks*. A thread's *desk* is its place in the chunk that it is filling. The
+//! process's *stamp* is a number by which each desk sees whether it is still up to date.
+//!
 //! # States
 //!
 //! | Of | Its states | Who changes it |
@@ -73,7 +79,7 @@ use nvtx_tool::{Fault, Unsupported};
 use std::ffi::c_int;
 
 /// Something that a client did, which is to go in the log.
-trait Event: Copy {
+trait Loggable: Copy {
     type Answer: Copy;
     /// The answer when the event is not recorded.
     const UNRECORDED: Self::Answer;
@@ -103,27 +109,26 @@ trait Event: Copy {
 
 /// The short way, for a thread whose desk is up to date and has room.
 #[inline(always)]
-fn record<E: Event>(event: E) -> E::Answer {
+fn record<E: Loggable>(event: E) -> E::Answer {
+    // A desk that is busy already belongs to a call that this one has interrupted.
     if let Some(desk) = seat::own_desk().filter(|desk| desk.occupy()) {
-        let time = desk
-            .is_current()
-            .then(|| {
-                if E::IS_TIMED {
-                    desk.clock.now()
-                } else {
-                    Some(0)
-                }
-            })
-            .flatten();
-        let answer = time.and_then(
-            #[inline(always)]
-            |time| event.write(desk, time),
-        );
-        if let Some(answer) = desk.leave(answer) {
+        let written = write_if_current(desk, event);
+        // Leaving gives `None` too if a signal handler took the desk before the commit.
+        if let Some(answer) = desk.leave(written) {
             return answer;
         }
     }
     slow::record(event)
+}
+
+/// `None` if the stamp has changed, the desk's clock needs setting or the chunk is full.
+#[inline(always)]
+fn write_if_current<E: Loggable>(desk: &Desk, event: E) -> Option<E::Answer> {
+    if !desk.is_current() {
+        return None;
+    }
+    let time = if E::IS_TIMED { desk.clock.now()? } else { 0 };
+    event.write(desk, time)
 }
 
 /// The [`Receiver`] that writes the current log, and does nothing while there is none.
@@ -184,9 +189,10 @@ impl Receiver for Recorder {
         let will_take =
             |log: &log::Log| log.is_taking_events() || nvtx_tool::now() < log.settings.from;
         let look = || current::with_log(|log| will_take(log).then(|| log.keeps(domain))).flatten();
-        known
-            .or_else(look)
-            .unwrap_or_else(|| (control::is_recording(), false).1)
+        known.or_else(look).unwrap_or_else(|| {
+            control::end_if_over();
+            false
+        })
     }
 
     fn fault(fault: Fault) {

@@ -3,11 +3,19 @@
 //! A table has the id of each open range, at that id modulo its length. It tells a stray end from a
 //! true one. It also tells the thread that started a range whether to repeat it in its next chunk,
 //! and the reader of a ring whether an end was overwritten or never came.
+//!
+//! | An id's bits | Hold |
+//! |---|---|
+//! | 0 to 39 | A count |
+//! | 40 to 59 | Its origin, which tells recordings and forked processes apart |
+//! | 60 | `SPAN`: the range is a span's life |
+//! | 61 | `WATCHED`: a trigger watches it |
+//! | 62 | `UNTRACKED`: the table had no room for it |
 
 use super::desk::Desk;
 use super::labels::{self, Found};
 use super::prologue::Kept;
-use super::{Event, values};
+use super::{Loggable, values};
 use crate::format::v2::{SPAN, UNTRACKED, header, kind, long_head};
 use nvtx_tool::__private::{Call, DomainId, Number, Values};
 use nvtx_tool::Fault;
@@ -16,11 +24,18 @@ use std::sync::atomic::Ordering::Relaxed;
 
 /// A thread takes ids from the log this many at a time.
 const ID_BLOCK: u64 = 64;
-/// An id's low bits count. Those above tell recordings and processes apart, and are 0 in the first.
+/// After so many ids whose places in the table are taken, a range goes without one.
+const ID_TRIES: u64 = 2 * ID_BLOCK;
 const COUNTING_BITS: u32 = 40;
 const ORIGIN_MASK: u64 = (1 << 20) - 1;
-/// Set in the id of a range that a trigger watches.
+/// How far apart the origins of processes lie, so that each has many recordings before it meets the
+/// next one's. As a prime, it visits every origin before it comes round.
+const ORIGINS_A_PROCESS: u64 = 1021;
 const WATCHED: u64 = 1 << 61;
+/// A watched range keeps its start above so many bits, which hold its trigger's number.
+const TRIGGER_BITS: u32 = 8;
+/// A start's record has a head, the time, the label and the id's two halves before its values.
+const START_WORDS: usize = 5;
 /// How many of a thread's open ranges its next chunk can repeat. The oldest are kept.
 const CAPACITY: usize = 1024;
 
@@ -111,7 +126,7 @@ impl Desk {
     #[inline(always)]
     fn id_origin(&self) -> u64 {
         let stream = self.stream.get();
-        (u64::from(stream.recording - 1) + 1021 * u64::from(stream.process_serial - 1))
+        (u64::from(stream.recording - 1) + ORIGINS_A_PROCESS * u64::from(stream.process_serial - 1))
             & ORIGIN_MASK
     }
 
@@ -119,7 +134,7 @@ impl Desk {
     #[inline(always)]
     fn new_range_id(&self, flags: u64) -> u64 {
         let mut id = 0;
-        for _ in 0..2 * ID_BLOCK {
+        for _ in 0..ID_TRIES {
             let mut number = self.ranges.next_id.get();
             if number.is_multiple_of(ID_BLOCK) {
                 number = (self.log().word(header::LAST_RANGE).add(ID_BLOCK) % (1 << COUNTING_BITS))
@@ -156,7 +171,7 @@ impl Desk {
 #[derive(Clone, Copy)]
 pub(super) struct Start<'a>(pub(super) Call<'a>);
 
-impl Event for Start<'_> {
+impl Loggable for Start<'_> {
     type Answer = u64;
     const UNRECORDED: u64 = 0;
     const OPENS: bool = true;
@@ -170,67 +185,31 @@ impl Event for Start<'_> {
         let trigger = has_triggers
             .then(|| desk.trigger_for(label, self.0.domain))
             .flatten();
-        let span = if matches!(self.0.values, Values::Number(Number::Span { .. })) {
-            SPAN
-        } else {
-            0
-        };
-        let (id, values_at) = (
-            desk.new_range_id(trigger.map_or(span, |_| WATCHED | span)),
-            desk.state.get().used() + 5,
+        let is_span = matches!(self.0.values, Values::Number(Number::Span { .. }));
+        let span = if is_span { SPAN } else { 0 };
+        let id = desk.new_range_id(trigger.map_or(span, |_| WATCHED | span));
+
+        let values_at = desk.state.get().used() + START_WORDS;
+        let written = append_start(
+            desk,
+            [time, label, id as u32, (id >> 32) as u32],
+            self.0.values,
         );
-        let body = [time, label, id as u32, (id >> 32) as u32];
-        let written = match self.0.values {
-            Values::None => desk.append(
-                [
-                    long_head(kind::START, 16),
-                    body[0],
-                    body[1],
-                    body[2],
-                    body[3],
-                ],
-                0,
-            ),
-            Values::Number(number) => {
-                let [tag, low, high] = values::scalar(number);
-                desk.append(
-                    [
-                        long_head(kind::START, 28),
-                        body[0],
-                        body[1],
-                        body[2],
-                        body[3],
-                        tag,
-                        low,
-                        high,
-                    ],
-                    0,
-                )
-            }
-            values => desk.append_with(0, |draft| {
-                draft.record(kind::START, |draft| {
-                    values::write(desk, draft.words(body), values)
-                })
-            }),
-        };
+        // If the record does not count, the event is written again, and takes a new id then.
         if written.is_none() || !desk.was_seen() {
             desk.forget_range(id);
             return None;
         }
-        let (time, values_len) = (
-            desk.clock.absolute(time),
-            (desk.state.get().used() - values_at) as u32,
-        );
+
+        let time = desk.clock.absolute(time);
+        let values_len = (desk.state.get().used() - values_at) as u32;
         if let Some(trigger) = trigger.filter(|_| id & WATCHED != 0) {
-            desk.log()
-                .watch_slot(id)
-                .store(time << 8 | u64::from(trigger), Relaxed);
+            let watch = time << TRIGGER_BITS | u64::from(trigger);
+            desk.log().watch_slot(id).store(watch, Relaxed);
         }
-        desk.ranges.add(
-            desk,
-            id,
-            Kept::new(time, label | values_len << 16, values_at),
-        );
+        let label_and_len = label | values_len << 16;
+        desk.ranges
+            .add(desk, id, Kept::new(time, label_and_len, values_at));
         Some(id)
     }
 
@@ -244,10 +223,32 @@ impl Event for Start<'_> {
     }
 }
 
+/// The two commonest kinds of start have a fixed size, and are written without a loop.
+#[inline(always)]
+fn append_start(desk: &Desk, body: [u32; 4], values: Values<'_>) -> Option<()> {
+    let [time, label, id_low, id_high] = body;
+    match values {
+        Values::None => {
+            let head = long_head(kind::START, size_of_val(&body));
+            desk.append([head, time, label, id_low, id_high], 0)
+        }
+        Values::Number(number) => {
+            let scalar @ [tag, low, high] = values::scalar(number);
+            let head = long_head(kind::START, size_of_val(&body) + size_of_val(&scalar));
+            desk.append([head, time, label, id_low, id_high, tag, low, high], 0)
+        }
+        values => desk.append_with(0, |draft| {
+            draft.record(kind::START, |draft| {
+                values::write(desk, draft.words(body), values)
+            })
+        }),
+    }
+}
+
 #[derive(Clone, Copy)]
 pub(super) struct End<'a>(pub(super) u64, pub(super) Values<'a>);
 
-impl Event for End<'_> {
+impl Loggable for End<'_> {
     type Answer = ();
     const UNRECORDED: () = ();
 
@@ -261,7 +262,8 @@ impl Event for End<'_> {
         let body = [time, id as u32, (id >> 32) as u32];
         match values {
             Values::None => {
-                desk.append([long_head(kind::END, 12), body[0], body[1], body[2]], 0)?
+                let head = long_head(kind::END, size_of_val(&body));
+                desk.append([head, body[0], body[1], body[2]], 0)?
             }
             _ => desk.append_with(0, |draft| {
                 draft.record(kind::END, |draft| {
@@ -273,10 +275,9 @@ impl Event for End<'_> {
         if desk.was_seen() {
             if id & WATCHED != 0 {
                 let watch = desk.log().watch_slot(id).load(Relaxed);
-                desk.log().fire_if_longer(
-                    watch as u8,
-                    (desk.clock.absolute(time) << 8).saturating_sub(watch) >> 8,
-                );
+                let end = desk.clock.absolute(time) << TRIGGER_BITS;
+                let length = end.saturating_sub(watch) >> TRIGGER_BITS;
+                desk.log().fire_if_longer(watch as u8, length);
             }
             desk.forget_range(id);
             desk.ranges.remove_if_last(id);

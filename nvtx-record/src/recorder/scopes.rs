@@ -7,7 +7,7 @@ use super::desk::Desk;
 use super::events::append_short;
 use super::labels::{self, Found};
 use super::prologue::Kept;
-use super::{Event, values};
+use super::{Loggable, values};
 use crate::format::v2::{DEEP, STACK_CAPACITY, kind, short};
 use nvtx_tool::__private::{Call, DomainId, Values};
 use nvtx_tool::Fault;
@@ -92,7 +92,7 @@ impl Scopes {
 #[derive(Clone, Copy)]
 pub(super) struct Push<'a>(pub(super) Call<'a>);
 
-impl Event for Push<'_> {
+impl Loggable for Push<'_> {
     type Answer = c_int;
     const UNRECORDED: c_int = -1;
     const OPENS: bool = true;
@@ -157,7 +157,7 @@ fn push_deep(desk: &Desk, call: Call<'_>, time: u32, label: u32) -> Option<c_int
 #[derive(Clone, Copy)]
 pub(super) struct Pop<'a>(pub(super) DomainId, pub(super) Values<'a>);
 
-impl Event for Pop<'_> {
+impl Loggable for Pop<'_> {
     type Answer = c_int;
     const UNRECORDED: c_int = -1;
 

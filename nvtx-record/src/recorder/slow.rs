@@ -6,7 +6,7 @@ use super::log::{Admission, Log};
 use super::process::{self, Process};
 use super::seat::Seat;
 use super::space::{Chunk, Size};
-use super::{Event, prologue, system};
+use super::{Loggable, prologue, system};
 use crate::format::v2::{Commit, Loss, chunk, header};
 use nvtx_sys::__private::os::KeptError;
 use std::sync::atomic::Ordering::*;
@@ -24,7 +24,7 @@ struct Visit<'a> {
 
 #[cold]
 #[inline(never)]
-pub(super) fn record<E: Event>(event: E) -> E::Answer {
+pub(super) fn record<E: Loggable>(event: E) -> E::Answer {
     if !current::is_recording() {
         current::tidy_up();
         return E::UNRECORDED;
@@ -92,7 +92,7 @@ pub(super) fn settle_interruption(desk: &Desk, displaced: Stream) {
 
 impl Visit<'_> {
     /// `None` if the desk was taken meanwhile.
-    fn record<E: Event>(&self, event: E, stamp: u64) -> Option<E::Answer> {
+    fn record<E: Loggable>(&self, event: E, stamp: u64) -> Option<E::Answer> {
         let (desk, log) = (self.desk, self.log);
         let admission = self.admit()?;
         let is_wanted = match admission {

@@ -4,9 +4,10 @@
 //! tool's slot is not empty. A [`Shortcut`] remembers the function's address less the epoch. While
 //! the slot less the gate's value is still that number, both are as they were.
 //!
-//! An empty slot never passes: it holds 0 or 1, so its difference is not positive, and only positive
-//! ones are remembered. Slot and gate could both change by the same few bytes. The site would then
-//! still call the function that is in the slot now, with a handle that the same tool gave earlier.
+//! An empty slot never passes: it holds 0 or 1, so its difference is not positive, and only
+//! positive ones are remembered. Slot and gate could both change by the same few bytes. The site
+//! would then still call the function that is in the slot now, with a handle that the same tool
+//! gave earlier.
 
 use super::Attached;
 use crate::slots::Module;

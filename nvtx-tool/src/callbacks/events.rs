@@ -12,16 +12,16 @@ use nvtx_sys::*;
 use std::ffi::c_int;
 
 /// Marking, pushing or starting.
-pub(super) trait Opening {
+pub(super) trait CallKind {
     type Answer;
     fn open<R: Receiver>(call: &Call<'_>) -> Self::Answer;
 }
 
-macro_rules! openings {
+macro_rules! call_kinds {
     ($($name:ident: $function:ident -> $answer:ty;)*) => {$(
         pub(super) struct $name;
 
-        impl Opening for $name {
+        impl CallKind for $name {
             type Answer = $answer;
 
             #[inline(always)]
@@ -32,7 +32,7 @@ macro_rules! openings {
     )*};
 }
 
-openings! {
+call_kinds! {
     Mark: mark -> ();
     Push: push -> c_int;
     Start: start -> nvtxRangeId_t;
@@ -40,11 +40,11 @@ openings! {
 
 /// One copy of the receiver's code for all the rarer forms.
 #[inline(never)]
-fn open_out_of_line<R: Receiver, O: Opening>(call: &Call<'_>) -> O::Answer {
+fn open_out_of_line<R: Receiver, O: CallKind>(call: &Call<'_>) -> O::Answer {
     O::open::<R>(call)
 }
 
-pub(super) unsafe extern "system" fn by_name<R: Receiver, O: Opening, U: Unit>(
+pub(super) unsafe extern "system" fn by_name<R: Receiver, O: CallKind, U: Unit>(
     name: *const U,
 ) -> O::Answer {
     U::text(name).with_narrow(
@@ -60,13 +60,13 @@ pub(super) unsafe extern "system" fn by_name<R: Receiver, O: Opening, U: Unit>(
     )
 }
 
-pub(super) unsafe extern "system" fn global<R: Receiver, O: Opening>(
+pub(super) unsafe extern "system" fn global<R: Receiver, O: CallKind>(
     from: *const nvtxEventAttributes_t,
 ) -> O::Answer {
     by_attributes::<R, O>(DomainId::GLOBAL, from)
 }
 
-pub(super) unsafe extern "system" fn in_domain<R: Receiver, O: Opening>(
+pub(super) unsafe extern "system" fn in_domain<R: Receiver, O: CallKind>(
     domain: nvtxDomainHandle_t,
     from: *const nvtxEventAttributes_t,
 ) -> O::Answer {
@@ -75,7 +75,7 @@ pub(super) unsafe extern "system" fn in_domain<R: Receiver, O: Opening>(
 
 /// Each of the commonest forms has a copy of the receiver's code that is made for it alone.
 #[inline(always)]
-unsafe fn by_attributes<R: Receiver, O: Opening>(
+unsafe fn by_attributes<R: Receiver, O: CallKind>(
     domain: DomainId,
     from: *const nvtxEventAttributes_t,
 ) -> O::Answer {
@@ -102,7 +102,7 @@ unsafe fn by_attributes<R: Receiver, O: Opening>(
 }
 
 #[inline(never)]
-unsafe fn by_text_alone<R: Receiver, O: Opening>(
+unsafe fn by_text_alone<R: Receiver, O: CallKind>(
     domain: DomainId,
     attributes: &nvtxEventAttributes_t,
 ) -> O::Answer {
@@ -113,7 +113,7 @@ unsafe fn by_text_alone<R: Receiver, O: Opening>(
 }
 
 #[inline(never)]
-unsafe fn by_text_at_site<R: Receiver, O: Opening>(
+unsafe fn by_text_at_site<R: Receiver, O: CallKind>(
     domain: DomainId,
     attributes: &nvtxEventAttributes_t,
 ) -> O::Answer {
@@ -135,7 +135,7 @@ unsafe fn by_text_at_site<R: Receiver, O: Opening>(
 }
 
 #[inline(never)]
-unsafe fn by_handle_and_number<R: Receiver, O: Opening>(
+unsafe fn by_handle_and_number<R: Receiver, O: CallKind>(
     domain: DomainId,
     attributes: &nvtxEventAttributes_t,
 ) -> O::Answer {
@@ -178,7 +178,7 @@ unsafe fn number_of(attributes: &nvtxEventAttributes_t) -> Option<Number> {
 /// A null struct still makes an event, so that its pop has something to close.
 #[cold]
 #[inline(never)]
-unsafe fn by_unusual_attributes<R: Receiver, O: Opening>(
+unsafe fn by_unusual_attributes<R: Receiver, O: CallKind>(
     domain: DomainId,
     from: *const nvtxEventAttributes_t,
 ) -> O::Answer {
@@ -207,7 +207,7 @@ fn call_of<'a>(domain: DomainId, attributes: &nvtxEventAttributes_t, name: Name<
 
 /// The type codes say which member of each union is set.
 #[inline(never)]
-unsafe fn by_any_attributes<R: Receiver, O: Opening>(
+unsafe fn by_any_attributes<R: Receiver, O: CallKind>(
     domain: DomainId,
     attributes: &nvtxEventAttributes_t,
 ) -> O::Answer {
@@ -217,7 +217,7 @@ unsafe fn by_any_attributes<R: Receiver, O: Opening>(
 }
 
 #[inline(always)]
-unsafe fn by_any_payload<R: Receiver, O: Opening>(
+unsafe fn by_any_payload<R: Receiver, O: CallKind>(
     call: Call<'_>,
     attributes: &nvtxEventAttributes_t,
 ) -> O::Answer {
@@ -275,7 +275,7 @@ pub(super) unsafe fn with_message<T>(
 }
 
 #[inline(never)]
-unsafe fn with_payloads<R: Receiver, O: Opening>(
+unsafe fn with_payloads<R: Receiver, O: CallKind>(
     call: Call<'_>,
     list: *const nvtxPayloadData_t,
     count: usize,
@@ -290,7 +290,7 @@ unsafe fn with_payloads<R: Receiver, O: Opening>(
     )
 }
 
-pub(super) unsafe extern "C" fn by_payloads<R: Receiver, O: Opening>(
+pub(super) unsafe extern "C" fn by_payloads<R: Receiver, O: CallKind>(
     domain: nvtxDomainHandle_t,
     list: *const nvtxPayloadData_t,
     count: usize,

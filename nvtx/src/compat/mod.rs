@@ -3,7 +3,7 @@
 
 mod ids;
 
-use crate::call::{Action, Call, Push, Start};
+use crate::call::{Action, CallKind, Push, Start};
 use crate::event::Event;
 use crate::payload::IntoPayload;
 use crate::send::send;

@@ -1,5 +1,4 @@
-//! What a macro calls once it has found the gate open. Each use of a macro is a *site*, and has a
-//! static of its own.
+//! What the macros call. Each use of a macro is a *site*, and has a static of its own.
 //!
 //! | The site | Its static | Goes on in |
 //! |---|---|---|

@@ -1,13 +1,16 @@
 //! The shortest way to the tool, for a site with a fixed name and no keys.
 //!
+//! For `range!`, `C` below is `call::Start`, and the function is the tool's `nvtxRangeStartEx`.
+//! Under our recorder, that is `global` in `nvtx-tool/src/callbacks/events.rs`.
+//!
 //! # States
 //!
 //! The site keeps the attributes that the tool is handed. Only the name's handle in them ever
-//! changes.
+//! changes. A handle is good for one *epoch*: the number in the open gate, which rises at a fork.
 //!
 //! | `ready` holds | The attributes | An event |
 //! |---|---|---|
-//! | 0, or an earlier epoch | may be written, by the one thread that `handle` lets register | takes `send_slowly` |
+//! | 0, or an earlier epoch | may be written, by the one thread that `registration` lets register | takes `send_slowly` |
 //! | the gate's epoch | are whole, and nobody writes them | hands them over as they are |
 //!
 //! The thread that registers the name stores the handle and then sets `ready`, with release
@@ -19,7 +22,7 @@
 //! stored and loaded with the same orderings.
 #![allow(unsafe_code)]
 
-use crate::call::{Call, Global, attributes};
+use crate::call::{CallKind, Global, attributes};
 use crate::event::Event;
 use crate::registry::Cached;
 use crate::{Color, Domain, origin};
@@ -39,7 +42,7 @@ pub struct PlainSite {
     /// Set only by a thread that has seen `ready`.
     shortcut: Shortcut,
     /// Lets one thread register the name in each epoch.
-    handle: Cached,
+    registration: Cached,
     /// A function, because the name of the function that `#[annotate]` is on is no constant.
     name: fn() -> &'static str,
     /// The site's file and line.
@@ -62,7 +65,7 @@ impl PlainSite {
             attributes: UnsafeCell::new(attributes),
             ready: Ready::new(),
             shortcut: Shortcut::new(),
-            handle: Cached::new(),
+            registration: Cached::new(),
             name,
             origin,
         }
@@ -70,14 +73,14 @@ impl PlainSite {
 
     /// Marks, pushes or starts, as `C` says, and gives the guard that closes the range.
     #[inline(always)]
-    pub fn send<C: Call>(&'static self) -> C::Guard {
+    pub fn send<C: CallKind>(&'static self) -> C::Guard {
         // With no tool, this load and this branch are all that runs.
         let Some(gate) = Attached::peek() else {
             return C::Guard::default();
         };
         let answer = match self.shortcut.check(gate, C::GLOBAL_SLOT) {
-            // SAFETY: the protocol fixes the slot's signature. The shortcut says that the slot is not
-            // empty, and that the attributes hold a handle that the tool gave.
+            // SAFETY: the protocol fixes the slot's signature. The shortcut says that the slot is
+            // not empty, and that the attributes hold a handle that the tool gave.
             Some(function) => Some(unsafe {
                 let call = transmute::<*mut c_void, Global<C::Answer>>(function);
                 call(self.attributes.get())
@@ -92,7 +95,7 @@ impl PlainSite {
     /// The first event of an epoch, and every one under a tool that lacks something.
     #[cold]
     #[inline(never)]
-    fn send_slowly<C: Call>(&'static self) -> Option<C::Answer> {
+    fn send_slowly<C: CallKind>(&'static self) -> Option<C::Answer> {
         let (tool, name) = (Attached::get()?, (self.name)());
         self.prepare(tool, || {
             origin::register(Domain::global().target(tool), name, self.origin)
@@ -111,7 +114,7 @@ impl PlainSite {
     /// Runs `register` unless that has happened in this epoch, and makes the site ready with its
     /// handle.
     pub(super) fn prepare(&self, tool: Attached, register: impl FnOnce() -> nvtxStringHandle_t) {
-        self.handle.get(tool, || {
+        self.registration.get(tool, || {
             let handle = register();
             if !handle.is_null() {
                 // SAFETY: this thread alone is registering, and `ready` does not hold this epoch
@@ -119,13 +122,14 @@ impl PlainSite {
                 unsafe { (*self.attributes.get()).message.registered = handle };
                 self.ready.set(tool);
             }
+            // The handle is kept in `attributes`, so there is no value to cache.
             0
         });
     }
 
     /// Whether `prepare` has run in this epoch, with or without success.
     pub(super) fn has_tried(&self, tool: Attached) -> bool {
-        self.handle.current(tool).is_some()
+        self.registration.current(tool).is_some()
     }
 
     /// The tool, if it wants events and the site is ready. Only then may [`Self::attributes`] be

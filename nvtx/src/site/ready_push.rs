@@ -2,7 +2,7 @@
 #![allow(unsafe_code)]
 
 use super::PlainSite;
-use crate::call::{Call, Push};
+use crate::call::{CallKind, Push};
 use crate::domain::Target;
 use crate::event::Name;
 use crate::payload::Attach;

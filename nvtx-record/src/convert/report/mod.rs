@@ -8,8 +8,8 @@ pub(crate) mod text;
 mod tree;
 
 pub(super) use details::{Instance, Owner, Process, Ranks, Stream, Thread, Waits};
-pub(super) use tree::Call;
 pub use tree::CallTree;
+pub(super) use tree::TreeNode;
 
 /// What a [`Row`] counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]

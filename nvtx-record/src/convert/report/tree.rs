@@ -12,7 +12,7 @@ const FRAME_WIDTH: usize = 256;
 
 /// All the ranges that have one stack.
 #[derive(Debug, Default)]
-pub(in crate::convert) struct Call {
+pub(in crate::convert) struct TreeNode {
     pub(in crate::convert) parent: Option<usize>,
     pub(in crate::convert) name: String,
     pub(in crate::convert) domain: String,
@@ -22,7 +22,7 @@ pub(in crate::convert) struct Call {
     pub(in crate::convert) own: u64,
 }
 
-impl Call {
+impl TreeNode {
     fn is_empty(&self) -> bool {
         self.count == 0 && self.own == 0
     }
@@ -39,12 +39,12 @@ pub struct CallTree {
 struct Line {
     depth: usize,
     total: u64,
-    call: Call,
+    call: TreeNode,
 }
 
 impl CallTree {
     /// A parent must come before its children. A call under which nothing closed is left out.
-    pub(in crate::convert) fn new(mut calls: Vec<Call>) -> Self {
+    pub(in crate::convert) fn new(mut calls: Vec<TreeNode>) -> Self {
         let mut totals: Vec<u64> = calls.iter().map(|call| call.own).collect();
         let (mut children, mut roots) = (vec![Vec::new(); calls.len()], Vec::new());
         for (index, call) in calls.iter().enumerate().rev() {

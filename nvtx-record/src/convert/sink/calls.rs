@@ -5,7 +5,7 @@
 
 use super::{Maker, Place, Sink, Split};
 use crate::convert::model::{Ending, Label, Opening};
-use crate::convert::report::{Call, CallTree};
+use crate::convert::report::{CallTree, TreeNode};
 use crate::convert::roster::Names;
 use std::collections::HashMap;
 
@@ -17,7 +17,7 @@ const MAX_DEPTH: usize = 1000;
 pub(in crate::convert) struct Calls {
     split: Option<Split>,
     /// A parent comes before its children.
-    calls: Vec<Call>,
+    calls: Vec<TreeNode>,
     /// The roots of the processes or threads, if the tree is split.
     roots: HashMap<Maker, usize>,
     /// By parent, name and domain.
@@ -65,7 +65,7 @@ impl Calls {
     fn root(&mut self, place: Place) -> Option<usize> {
         let maker = Maker::from(place).under(self.split)?;
         Some(*self.roots.entry(maker).or_insert_with(|| {
-            self.calls.push(Call::default());
+            self.calls.push(TreeNode::default());
             self.calls.len() - 1
         }))
     }
@@ -79,11 +79,11 @@ impl Calls {
             .children
             .entry(key)
             .or_insert_with_key(|(_, name, domain)| {
-                self.calls.push(Call {
+                self.calls.push(TreeNode {
                     parent,
                     name: name.clone(),
                     domain: domain.clone(),
-                    ..Call::default()
+                    ..TreeNode::default()
                 });
                 self.calls.len() - 1
             })
@@ -98,7 +98,7 @@ impl Calls {
             .iter_mut()
             .take_while(|frame| !frame.is_too_deep)
         {
-            let Call { name, domain, .. } = &self.calls[frame.call];
+            let TreeNode { name, domain, .. } = &self.calls[frame.call];
             let (name, domain) = (name.clone(), domain.clone());
             if frame.own > 0 {
                 frame
@@ -168,7 +168,7 @@ impl Sink for Calls {
         let frame = thread.frames.remove(position);
         if is_counted {
             // Its closing may have given it another name.
-            let Call {
+            let TreeNode {
                 parent, ref name, ..
             } = self.calls[frame.call];
             let call = if frame.is_too_deep || *name == label.name {

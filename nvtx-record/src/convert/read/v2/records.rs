@@ -1,4 +1,4 @@
-//! Turns the records of format 2 into events. `None` always means that a record makes no sense.
+//! Turns the records of format 2 into events. `None` means that a record makes no sense.
 //!
 //! A pop does not name its domain, so this keeps a copy of each thread's stack. After a gap, the
 //! next chunk's list of open ranges puts that right.
@@ -108,7 +108,7 @@ impl<'a, E: Events> Parser<'a, E> {
         Some(())
     }
 
-    /// `None` if the event is too late.
+    /// An event's time. Here `None` is no fault: it is after `self.cut`, so the event is left out.
     #[inline(always)]
     fn time(&mut self, since: u32) -> Option<u64> {
         let time = self
@@ -224,6 +224,8 @@ impl<'a, E: Events> Parser<'a, E> {
         Some(())
     }
 
+    /// The records that `recorder/scopes.rs` and `recorder/ranges.rs` write with a whole word of
+    /// time.
     fn timed_record(&mut self, kind: u32, time: u64, mut body: Cursor<'_>) -> Option<()> {
         match kind {
             kind::DEEP_PUSH => {
@@ -245,10 +247,11 @@ impl<'a, E: Events> Parser<'a, E> {
                 let opening = self.opening(label, time, body, PAYLOAD)?;
                 self.start(id, opening, false);
             }
-            _ => match body.long()? {
+            kind::END => match body.long()? {
                 id if id & SPAN != 0 => self.events.close_span(id, time),
                 id => self.events.end(id, time, body.fields(PAYLOAD)?),
             },
+            _ => return None,
         }
         Some(())
     }
