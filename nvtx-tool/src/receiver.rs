@@ -68,6 +68,18 @@ pub enum Number {
     },
 }
 
+impl Values<'_> {
+    /// As [`Call::copied`].
+    #[inline(always)]
+    pub fn copied(&self) -> Self {
+        match *self {
+            Self::None => Self::None,
+            Self::Number(number) => Self::Number(number),
+            Self::Payloads(payloads) => Self::Payloads(payloads),
+        }
+    }
+}
+
 impl<'a> Call<'a> {
     /// A call with nothing but a name.
     #[inline(always)]
@@ -78,6 +90,24 @@ impl<'a> Call<'a> {
             category: 0,
             color: None,
             values: Values::None,
+        }
+    }
+
+    /// A copy that is made part by part, for a rare branch that needs it in memory. The original can
+    /// then stay in registers, where the optimiser knows which form it has.
+    #[inline(always)]
+    pub fn copied(&self) -> Self {
+        let name = match self.name {
+            Name::Registered(handle) => Name::Registered(handle),
+            Name::Text(text) => Name::Text(text),
+            Name::AtSite(text, site) => Name::AtSite(text, site),
+        };
+        Self {
+            domain: self.domain,
+            name,
+            category: self.category,
+            color: self.color,
+            values: self.values.copied(),
         }
     }
 

@@ -44,6 +44,11 @@ impl Loggable for Mark<'_> {
     const UNRECORDED: () = ();
 
     #[inline(always)]
+    fn copied(&self) -> Self {
+        Self(self.0.copied())
+    }
+
+    #[inline(always)]
     fn write(self, desk: &Desk, time: u32) -> Option<()> {
         let Found::At(label) = labels::find(desk, &self.0)? else {
             return Some(());

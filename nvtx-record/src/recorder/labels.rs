@@ -218,7 +218,7 @@ pub(super) fn find(desk: &Desk, call: &Call<'_>) -> Option<Found> {
                 .filter(|text| domain | category == 0 && is_known_site && text.len() <= 16)
             {
                 Some(text) => define_short(desk, text, site, hash, index),
-                None => define(desk, *call, hash, index),
+                None => define(desk, call.copied(), hash, index),
             }
         }
     }

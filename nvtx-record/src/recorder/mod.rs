@@ -93,6 +93,12 @@ trait Loggable: Copy {
     /// It may be called again for the same event, so all that matters must hang on its last commit.
     fn write(self, desk: &Desk, time: u32) -> Option<Self::Answer>;
 
+    /// A copy for the slow path. The commonest events make it with [`Call::copied`].
+    #[inline(always)]
+    fn copied(&self) -> Self {
+        *self
+    }
+
     /// Keeps the desk's books for an event that there is no room for.
     fn skip(self, _: &Desk) -> Self::Answer {
         Self::UNRECORDED
@@ -118,7 +124,7 @@ fn record<E: Loggable>(event: E) -> E::Answer {
             return answer;
         }
     }
-    slow::record(event)
+    slow::record(event.copied())
 }
 
 /// `None` if the stamp has changed, the desk's clock needs setting or the chunk is full.

@@ -177,6 +177,11 @@ impl Loggable for Start<'_> {
     const OPENS: bool = true;
 
     #[inline(always)]
+    fn copied(&self) -> Self {
+        Self(self.0.copied())
+    }
+
+    #[inline(always)]
     fn write(self, desk: &Desk, time: u32) -> Option<u64> {
         let Found::At(label) = labels::find(desk, &self.0)? else {
             return Some(Self::UNRECORDED);
@@ -251,6 +256,11 @@ pub(super) struct End<'a>(pub(super) u64, pub(super) Values<'a>);
 impl Loggable for End<'_> {
     type Answer = ();
     const UNRECORDED: () = ();
+
+    #[inline(always)]
+    fn copied(&self) -> Self {
+        Self(self.0, self.1.copied())
+    }
 
     #[inline(always)]
     fn write(self, desk: &Desk, time: u32) -> Option<()> {

@@ -98,6 +98,11 @@ impl Loggable for Push<'_> {
     const OPENS: bool = true;
 
     #[inline(always)]
+    fn copied(&self) -> Self {
+        Self(self.0.copied())
+    }
+
+    #[inline(always)]
     fn write(self, desk: &Desk, time: u32) -> Option<c_int> {
         let Self(call @ Call { domain, .. }) = self;
         let Found::At(label) = labels::find(desk, &call)? else {
@@ -105,7 +110,7 @@ impl Loggable for Push<'_> {
         };
         let state = desk.state.get();
         let Some(top) = desk.scopes.stack.get(state.depth()) else {
-            return push_deep(desk, call, time, label);
+            return push_deep(desk, call.copied(), time, label);
         };
         let depth = desk.scopes.next_depth(domain, state.depth());
         // The entry is above the top until the commit.
@@ -162,6 +167,11 @@ impl Loggable for Pop<'_> {
     const UNRECORDED: c_int = -1;
 
     #[inline(always)]
+    fn copied(&self) -> Self {
+        Self(self.0, self.1.copied())
+    }
+
+    #[inline(always)]
     fn write(self, desk: &Desk, time: u32) -> Option<c_int> {
         let top = desk
             .scopes
@@ -175,7 +185,7 @@ impl Loggable for Pop<'_> {
                 desk.append([short::POP | time << 2], -1)?;
                 Some(closed(desk, scope, time))
             }
-            _ => pop_elsewhere(desk, self, time),
+            _ => pop_elsewhere(desk, self.copied(), time),
         }
     }
 

@@ -87,11 +87,14 @@ unsafe fn by_attributes<R: Receiver, O: CallKind>(
     }
     let attributes = &*from;
     match (attributes.messageType, attributes.payloadType) {
-        (NVTX_MESSAGE_TYPE_REGISTERED, NVTX_PAYLOAD_UNKNOWN) => O::open::<R>(&call_of(
-            domain,
-            attributes,
-            Name::Registered(attributes.message.registered.addr()),
-        )),
+        (NVTX_MESSAGE_TYPE_REGISTERED, NVTX_PAYLOAD_UNKNOWN) => {
+            let name = Name::Registered(attributes.message.registered.addr());
+            if attributes.category == 0 && attributes.colorType == NVTX_COLOR_UNKNOWN {
+                O::open::<R>(&Call::new(domain, name))
+            } else {
+                O::open::<R>(&call_of(domain, attributes, name))
+            }
+        }
         (NVTX_MESSAGE_TYPE_ASCII, NVTX_PAYLOAD_UNKNOWN) => {
             by_text_alone::<R, O>(domain, attributes)
         }
