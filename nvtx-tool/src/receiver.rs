@@ -96,6 +96,7 @@ impl<'a> Call<'a> {
     /// A copy that is made part by part, for a rare branch that needs it in memory. The original can
     /// then stay in registers, where the optimiser knows which form it has.
     #[inline(always)]
+    #[allow(clippy::needless_match)]
     pub fn copied(&self) -> Self {
         let name = match self.name {
             Name::Registered(handle) => Name::Registered(handle),
