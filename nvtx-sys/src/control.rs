@@ -143,7 +143,11 @@ pub(crate) static SHARED: Shared = Shared {
     core_slots: [const { [const { AtomicPtr::new(core::ptr::null_mut()) }; CORE_SLOTS] }; 2],
 };
 
-pub(crate) const CONTROL: &Control = &SHARED.control;
+/// This process's block. It is a function because Rust 1.88 lets no constant refer to an atomic.
+#[inline(always)]
+pub(crate) const fn control_block() -> &'static Control {
+    &SHARED.control
+}
 
 const _: () = {
     use core::mem::offset_of;

@@ -5,7 +5,7 @@
 //! either. So these calls have a gate of their own, which closes only once the main gate is closed
 //! and no thread has a sent push open. While it is 0 they do nothing.
 
-use crate::control::CONTROL;
+use crate::control::control_block;
 use crate::gate::{self, Attached};
 use crate::presence;
 use core::cell::Cell;
@@ -46,7 +46,7 @@ struct Count(AtomicU32);
 static HOLDERS: [Count; 32] = [const { Count(AtomicU32::new(0)) }; 32];
 
 pub(crate) fn open() {
-    CONTROL.pairing_gate.store(OPEN, SeqCst);
+    control_block().pairing_gate.store(OPEN, SeqCst);
 }
 
 /// Closes this gate, unless the main one is open or a push is.
@@ -56,9 +56,11 @@ pub(crate) fn open() {
 pub(crate) fn close_if_unused() {
     static TOKENS: AtomicU32 = AtomicU32::new(2);
     let token = TOKENS.fetch_add(1 << 8, Relaxed);
-    let gate = &CONTROL.pairing_gate;
+    let gate = &control_block().pairing_gate;
     let token_if_open = |word| (word != 0).then_some(token);
-    if gate.fetch_update(SeqCst, SeqCst, token_if_open).is_err() || CONTROL.gate.load(SeqCst) != 0 {
+    if gate.fetch_update(SeqCst, SeqCst, token_if_open).is_err()
+        || control_block().gate.load(SeqCst) != 0
+    {
         return;
     }
     // With no tool nobody can hold a push, and the counts' page stays untouched.
@@ -70,7 +72,7 @@ pub(crate) fn close_if_unused() {
 
 #[inline(always)]
 fn is_idle() -> bool {
-    let is_idle = cfg!(nvtx_disable) || CONTROL.pairing_gate.load(Relaxed) == 0;
+    let is_idle = cfg!(nvtx_disable) || control_block().pairing_gate.load(Relaxed) == 0;
     if !is_idle {
         gate::cold();
     }
@@ -113,7 +115,7 @@ fn note_push(domain: usize) -> Option<Attached> {
             tool?;
             pushes.domain.set(domain);
             pushes.holders().fetch_add(1, SeqCst);
-            if CONTROL.pairing_gate.load(SeqCst) != OPEN {
+            if control_block().pairing_gate.load(SeqCst) != OPEN {
                 open();
             }
         }
@@ -146,7 +148,7 @@ fn note_pop(domain: usize) -> Option<Attached> {
         }
         if pushes.len.get() == 0 {
             pushes.holders().fetch_sub(1, SeqCst);
-            if CONTROL.gate.load(SeqCst) == 0 {
+            if control_block().gate.load(SeqCst) == 0 {
                 close_if_unused();
             }
         }

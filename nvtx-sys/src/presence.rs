@@ -4,7 +4,7 @@
 //! nothing and a tool attaches later, and never changes once open. Only the thread that holds the
 //! latch changes it, so a tool is initialised once, and is whole before any thread sees it.
 
-use crate::control::{self, CONTROL};
+use crate::control::{self, control_block};
 use crate::injection::Injection;
 use crate::latch::{CLOSED, Latch, OPEN, UNDECIDED};
 use crate::search::{self, Found};
@@ -96,7 +96,7 @@ fn remember(outcome: ToolStatus) {
         ToolStatus::Disabled(_) => control::DISABLED,
         _ => control::TOOL_FAILED,
     };
-    CONTROL.obstacle.store(obstacle, Release);
+    control_block().obstacle.store(obstacle, Release);
     match search::DISABLED.iter().find(|known| **known == outcome) {
         Some(disabled) => _ = SETTLED.set(disabled),
         None if outcome == ToolStatus::NotFound => {}

@@ -6,7 +6,7 @@
 //! read-only root.
 #![allow(unsafe_code)]
 
-use crate::control::{self, CONTROL};
+use crate::control::{self, control_block};
 use crate::os::{self, Library};
 use crate::{Injection, offer, presence};
 use core::ffi::{CStr, c_int, c_void};
@@ -17,16 +17,16 @@ use core::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, Ordering::*};
 static SERVER: AtomicU32 = AtomicU32::new(0);
 /// The number of the attachment that the files were made for.
 static PREPARED_FOR: AtomicU32 = AtomicU32::new(0);
-static LIBRARY: MemoryFile = MemoryFile::new(&CONTROL.library);
-static LOG: MemoryFile = MemoryFile::new(&CONTROL.log);
+static LIBRARY: MemoryFile = MemoryFile::new(&control_block().library);
+static LOG: MemoryFile = MemoryFile::new(&control_block().log);
 
 /// A result of `control`'s, and the system's error number.
 type Refusal = (u32, i32);
 
 #[inline]
 pub(crate) fn serve() {
-    let request = CONTROL.request.load(Acquire);
-    if request != 0 && request != CONTROL.answered.load(Acquire) {
+    let request = control_block().request.load(Acquire);
+    if request != 0 && request != control_block().answered.load(Acquire) {
         serve_alone();
     }
 }
@@ -38,10 +38,10 @@ fn serve_alone() {
     if presence::known().is_none() || SERVER.swap(process, Acquire) == process {
         return;
     }
-    let request = CONTROL.request.load(Acquire);
-    if request != CONTROL.answered.load(Acquire) {
+    let request = control_block().request.load(Acquire);
+    if request != control_block().answered.load(Acquire) {
         let _uncancellable = Uncancellable::new();
-        let is_for_us = CONTROL.process.load(Relaxed) == process;
+        let is_for_us = control_block().process.load(Relaxed) == process;
         let outcome = match request & 0xFF {
             control::PREPARE if is_for_us => prepare(request >> 8),
             control::BEGIN if is_for_us && PREPARED_FOR.load(Relaxed) == request >> 8 => {
@@ -56,9 +56,9 @@ fn serve_alone() {
             close_files();
         }
         let (result, error) = outcome.err().unwrap_or((control::NO_OBSTACLE, 0));
-        CONTROL.result.store(result, Relaxed);
-        CONTROL.error.store(error, Relaxed);
-        CONTROL.answered.store(request, Release);
+        control_block().result.store(result, Relaxed);
+        control_block().error.store(error, Relaxed);
+        control_block().answered.store(request, Release);
     }
     SERVER.store(0, Release);
 }
@@ -93,7 +93,7 @@ fn close_files() {
 fn prepare(attachment: u32) -> Result<(), Refusal> {
     // A command that was killed may have left some.
     close_files();
-    match (CONTROL.obstacle.load(Acquire), offer::recorder()) {
+    match (control_block().obstacle.load(Acquire), offer::recorder()) {
         (control::NO_OBSTACLE, Some(recorder)) if (recorder.is_recording)() => {
             return Err((control::RECORDING, 0));
         }
@@ -114,10 +114,10 @@ fn begin(attachment: u32) -> Result<(), Refusal> {
             .descriptor()
             .ok_or((control::NO_MEMORY_FILE, libc::EBADF))?;
         let injection = load(library, attachment).map_err(|message| {
-            let bytes = crate::support::text::cut_text(&message, CONTROL.message.len() - 1)
+            let bytes = crate::support::text::cut_text(&message, control_block().message.len() - 1)
                 .bytes()
                 .chain([0]);
-            CONTROL
+            control_block()
                 .message
                 .iter()
                 .zip(bytes)

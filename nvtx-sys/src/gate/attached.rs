@@ -2,7 +2,7 @@
 
 use super::facts::FACTS;
 use super::look_again;
-use crate::control::{ASK, CONTROL};
+use crate::control::{ASK, control_block};
 use crate::latch::CLOSED;
 use crate::presence;
 use core::num::NonZeroU32;
@@ -25,7 +25,7 @@ impl Attached {
         let gate = if IS_ONE_LOAD {
             first.get()
         } else {
-            CONTROL.gate.load(Acquire)
+            control_block().gate.load(Acquire)
         };
         Self::from_gate(gate).or_else(look_again)
     }
@@ -80,7 +80,7 @@ fn unless_closed(ordering: Ordering) -> Option<NonZeroU32> {
     if cfg!(nvtx_disable) {
         return None;
     }
-    let gate = NonZeroU32::new(CONTROL.gate.load(ordering))?;
+    let gate = NonZeroU32::new(control_block().gate.load(ordering))?;
     cold();
     Some(gate)
 }

@@ -1,7 +1,7 @@
 //! What the gate's value is worked out from, and the functions that change that.
 
 use super::{Attached, refresh};
-use crate::control::{ASK, CONTROL};
+use crate::control::{ASK, control_block};
 use crate::latch::{CLOSED, OPEN};
 use crate::{pairing, presence};
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::*};
@@ -56,7 +56,9 @@ pub fn set_enabled(is_enabled: bool) {
         FACTS.has_paused.fetch_or(!is_enabled, SeqCst);
         FACTS.is_switched_off.store(!is_enabled, SeqCst);
         FACTS.changes.fetch_add(1, SeqCst);
-        CONTROL.is_switched_off.store((!is_enabled).into(), Relaxed);
+        control_block()
+            .is_switched_off
+            .store((!is_enabled).into(), Relaxed);
         presence::is_tool_present();
         refresh();
     }
@@ -83,15 +85,15 @@ pub(crate) extern "C" fn set_recording(is_recording: bool) {
     FACTS.changes.fetch_add(1, SeqCst);
     // A call site may close both gates between any two of these.
     pairing::open();
-    CONTROL.gate.store(ASK, SeqCst);
+    control_block().gate.store(ASK, SeqCst);
     pairing::open();
-    CONTROL.gate.store(ASK, SeqCst);
+    control_block().gate.store(ASK, SeqCst);
 }
 
 /// Runs in a forked child, where the tool may no longer know the parent's handles.
 pub(crate) extern "C" fn next_epoch() {
     let epoch = FACTS.epoch.fetch_add(1, SeqCst) + 1;
-    let _ = CONTROL
+    let _ = control_block()
         .gate
         .fetch_update(SeqCst, SeqCst, |gate| (gate > ASK).then_some(epoch));
 }

@@ -42,7 +42,7 @@ pub use facts::{is_enabled, set_enabled, wants_events};
 pub use notice::on_change;
 pub use shortcut::Shortcut;
 
-use crate::control::{ASK, CONTROL};
+use crate::control::{ASK, control_block};
 use crate::latch::CLOSED;
 use crate::{os, pairing, presence, request};
 use core::sync::atomic::Ordering::SeqCst;
@@ -67,14 +67,14 @@ pub(crate) fn refresh() {
     store_true_value();
     if !notice::tell_until_settled() {
         // The next call site tries again.
-        CONTROL.gate.store(ASK, SeqCst);
+        control_block().gate.store(ASK, SeqCst);
     }
 }
 
 fn store_true_value() {
     loop {
         let value = true_value();
-        CONTROL.gate.store(value, SeqCst);
+        control_block().gate.store(value, SeqCst);
         if value == CLOSED {
             pairing::close_if_unused()
         } else {
