@@ -4,6 +4,7 @@
 //! could want.
 
 use crate::callsite::{Role, Site, Type, domain_of};
+use crate::number::Number;
 use crate::options::Fields;
 use nvtx::__private::{FieldSet, FieldType, Scalar, SetPayload, Source, name_at};
 use nvtx::{Color, Domain, Event, Name};
@@ -121,8 +122,8 @@ impl Values {
     }
 
     #[inline(always)]
-    pub(crate) fn payload(&self) -> SetPayload<'_> {
-        SetPayload(&self.fields, None)
+    pub(crate) fn fields(&self) -> &FieldSet {
+        &self.fields
     }
 
     /// Passes on the event that these values make at a site.
@@ -210,41 +211,29 @@ impl FieldReader<'_> {
             .push((field.name(), Source::Format(value).with_str(str::to_owned)));
     }
 
+    /// `word` has the value at its start.
     #[inline(always)]
-    fn number<T: FieldType + Display>(
-        &mut self,
-        field: &Field,
-        kind: Type,
-        value: T,
-        word: [u8; 8],
-        scalar: Scalar,
-        small: Option<u32>,
-    ) {
-        match self.ordinary(field, kind) {
-            Some(field) => self.values.fields.add_word(field, word),
-            _ => self.special_number(field, kind, value, scalar, small),
+    fn number<T: Number>(&mut self, field: &Field, value: T, word: [u8; 8]) {
+        let is_added = self
+            .ordinary(field, T::TYPE)
+            .is_some_and(|field| self.values.fields.try_add_word(field, word));
+        if !is_added {
+            self.any_number(field, value);
         }
     }
 
     #[inline(never)]
-    fn special_number<T: FieldType + Display>(
-        &mut self,
-        field: &Field,
-        kind: Type,
-        value: T,
-        scalar: Scalar,
-        small: Option<u32>,
-    ) {
-        self.values.has_attributes = true;
-        match (self.role(field), small) {
-            (Role::Payload, _) => self.values.scalar = Some(scalar),
+    fn any_number<T: Number>(&mut self, field: &Field, value: T) {
+        self.values.has_attributes |= self.role(field) != Role::Plain;
+        match (self.role(field), value.small()) {
+            (Role::Payload, _) => self.values.scalar = Some(value.scalar()),
             (Role::Category, Some(id)) => self.values.category = Some(id),
             (Role::Color, Some(argb)) => self.values.color = Some(argb.into()),
             (role @ (Role::Name | Role::Message), _) => {
                 self.name(role, Source::Format(format_args!("{value}")))
             }
             (Role::LogOther, _) => {}
-            _ => self.add(field, kind, &value),
+            _ => self.add(field, T::TYPE, &value),
         }
     }
 
@@ -268,6 +257,11 @@ impl FieldReader<'_> {
             Role::LogOther => {}
             _ => self.add(field, Type::Text, value),
         }
+    }
+
+    #[inline(never)]
+    fn any_str(&mut self, field: &Field, value: &str) {
+        self.text(field, value, Source::Str(value));
     }
 
     fn formatted(&mut self, field: &Field, text: fmt::Arguments<'_>) {
@@ -295,53 +289,27 @@ impl FieldReader<'_> {
 
 impl Visit for FieldReader<'_> {
     fn record_i64(&mut self, field: &Field, value: i64) {
-        self.number(
-            field,
-            Type::I64,
-            value,
-            value.to_ne_bytes(),
-            Scalar::I64(value),
-            value.try_into().ok(),
-        );
+        self.number(field, value, value.to_ne_bytes());
     }
 
     fn record_u64(&mut self, field: &Field, value: u64) {
-        self.number(
-            field,
-            Type::U64,
-            value,
-            value.to_ne_bytes(),
-            Scalar::U64(value),
-            value.try_into().ok(),
-        );
+        self.number(field, value, value.to_ne_bytes());
     }
 
     fn record_f64(&mut self, field: &Field, value: f64) {
-        self.number(
-            field,
-            Type::F64,
-            value,
-            value.to_ne_bytes(),
-            Scalar::F64(value),
-            None,
-        );
+        self.number(field, value, value.to_ne_bytes());
     }
 
     fn record_bool(&mut self, field: &Field, value: bool) {
-        self.number(
-            field,
-            Type::Bool,
-            value,
-            [value.into(); 8],
-            Scalar::U32(value.into()),
-            None,
-        );
+        self.number(field, value, [value.into(); 8]);
     }
 
     fn record_str(&mut self, field: &Field, value: &str) {
-        match self.ordinary(field, Type::Text) {
-            Some(field) => self.values.fields.add_text(field, value),
-            None => self.text(field, value, Source::Str(value)),
+        let is_added = self
+            .ordinary(field, Type::Text)
+            .is_some_and(|field| self.values.fields.try_add_text(field, value));
+        if !is_added {
+            self.any_str(field, value);
         }
     }
 

@@ -68,6 +68,24 @@ impl NvtxLayer {
         }
     }
 
+    /// The same, and gives up the span's place.
+    #[inline(always)]
+    fn remove_slot<S: Subscriber + for<'a> LookupSpan<'a>>(
+        &self,
+        id: &span::Id,
+        context: &Context<'_, S>,
+    ) -> Option<&'static Slot> {
+        match self.place(id)? {
+            [owner, key] if owner.load(Relaxed) == id.into_u64() => {
+                let key = key.load(Relaxed);
+                owner.store(0, Release);
+                Slot::find(key)
+            }
+            _ if self.has_overflowed.load(Relaxed) => self.overflowed_slot(id, context),
+            _ => None,
+        }
+    }
+
     #[inline(never)]
     fn overflowed_slot<S: Subscriber + for<'a> LookupSpan<'a>>(
         &self,
@@ -233,16 +251,9 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for NvtxLayer {
     }
 
     fn on_close(&self, id: span::Id, context: Context<'_, S>) {
-        let Some(slot) = self.slot(&id, &context) else {
-            return;
-        };
-        if let Some([owner, _]) = self
-            .place(&id)
-            .filter(|[owner, _]| owner.load(Relaxed) == id.into_u64())
-        {
-            owner.store(0, Release);
+        if let Some(slot) = self.remove_slot(&id, &context) {
+            self.spanner.close(slot);
         }
-        self.spanner.close(slot);
     }
 }
 

@@ -25,33 +25,50 @@ static SPARE: Mutex<Vec<&'static Slot>> = Mutex::new(Vec::new());
 const BATCH: usize = 32;
 
 thread_local! {
-    static LAST_FREED: Cell<Option<&'static Slot>> = const { Cell::new(None) };
-    /// Whether `FREE` has been used, so that its destructor will run.
-    static HAS_DESTRUCTOR: Cell<bool> = const { Cell::new(false) };
+    static AT_HAND: Cell<AtHand> = const { Cell::new(AtHand::Unusable) };
     static FREE: Free = const { Free(RefCell::new(Vec::new())) };
+}
+
+/// The slot that a thread freed last, kept where no destructor has to be checked for.
+#[derive(Clone, Copy)]
+enum AtHand {
+    /// The destructor of `FREE` is not due to run, so a slot here would be lost with the thread.
+    Unusable,
+    Nothing,
+    Slot(&'static Slot),
+}
+
+#[inline(always)]
+fn slot_at_hand() -> Option<&'static Slot> {
+    match AT_HAND.get() {
+        AtHand::Slot(slot) => Some(slot),
+        _ => None,
+    }
+}
+
+#[inline(always)]
+fn set_at_hand(state: AtHand) {
+    AT_HAND.with(|at_hand| at_hand.set(state));
 }
 
 struct Free(RefCell<Vec<&'static Slot>>);
 
 impl Drop for Free {
     fn drop(&mut self) {
-        HAS_DESTRUCTOR.set(false);
-        give_up(self.0.get_mut().drain(..).chain(LAST_FREED.take()));
+        let last = slot_at_hand();
+        set_at_hand(AtHand::Unusable);
+        give_up(self.0.get_mut().drain(..).chain(last));
     }
 }
 
 /// If the lock stays taken, a fork has left it so, and the slots are lost.
 fn give_up(slots: impl Iterator<Item = &'static Slot>) {
-    let attempt = |_| {
-        SPARE
-            .try_lock()
-            .inspect_err(|_| std::thread::yield_now())
-            .ok()
-    };
-    (0..100)
-        .find_map(attempt)
-        .map(|mut spare| spare.extend(slots))
-        .unwrap_or_default();
+    for _ in 0..100 {
+        if let Ok(mut spare) = SPARE.try_lock() {
+            return spare.extend(slots);
+        }
+        std::thread::yield_now();
+    }
 }
 
 #[repr(align(64))]
@@ -112,7 +129,13 @@ impl Slot {
     /// A free slot, of which only the site is set. Its last span was often from the same site.
     #[inline(always)]
     pub(crate) fn take(metadata: &'static Metadata<'static>) -> (&'static Self, &'static Site) {
-        let slot = LAST_FREED.take().unwrap_or_else(Self::take_slowly);
+        let slot = match slot_at_hand() {
+            Some(slot) => {
+                set_at_hand(AtHand::Nothing);
+                slot
+            }
+            None => Self::take_slowly(),
+        };
         let site = slot
             .site()
             .filter(|site| std::ptr::eq(site.metadata, metadata));
@@ -126,11 +149,13 @@ impl Slot {
         metadata: &'static Metadata<'static>,
         is_suitable: impl Fn(&Site) -> bool,
     ) -> Option<&'static Self> {
-        LAST_FREED
-            .get()?
-            .site()
-            .filter(|site| std::ptr::eq(site.metadata, metadata) && is_suitable(site))?;
-        LAST_FREED.take()
+        let slot = slot_at_hand()?;
+        let site = slot.site()?;
+        if !std::ptr::eq(site.metadata, metadata) || !is_suitable(site) {
+            return None;
+        }
+        set_at_hand(AtHand::Nothing);
+        Some(slot)
     }
 
     #[inline(never)]
@@ -220,10 +245,9 @@ impl Slot {
     pub(crate) fn free(&'static self) {
         self.has_rest.store(false, Relaxed);
         self.key.store(self.key().wrapping_add(1 << 32), Relaxed);
-        if HAS_DESTRUCTOR.get() && LAST_FREED.get().is_none() {
-            LAST_FREED.with(|last| last.set(Some(self)));
-        } else {
-            self.free_slowly();
+        match AT_HAND.get() {
+            AtHand::Nothing => set_at_hand(AtHand::Slot(self)),
+            _ => self.free_slowly(),
         }
     }
 
@@ -233,7 +257,9 @@ impl Slot {
             let Ok(mut free) = free.0.try_borrow_mut() else {
                 return;
             };
-            HAS_DESTRUCTOR.set(true);
+            if matches!(AT_HAND.get(), AtHand::Unusable) {
+                set_at_hand(AtHand::Nothing);
+            }
             free.push(self);
             if free.len() >= 2 * BATCH
                 && let Ok(mut spare) = SPARE.try_lock()

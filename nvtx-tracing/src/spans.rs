@@ -6,9 +6,7 @@ use crate::options::{Domains, Fields, Options, Spans};
 use crate::slots::{Rest, Slot};
 use crate::stack::{self, Look, Who};
 use crate::stream::Tie;
-use nvtx::__private::{
-    Attached, add_fields, begin_span, end_span, is_thread_named, link, name_thread_by_default,
-};
+use nvtx::__private::{Attached, add_fields, begin_span, end_span, link};
 use nvtx::Domain;
 use nvtx::sys::__private::offer::{self, link as kind};
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
@@ -124,7 +122,7 @@ impl Spanner {
         let Some(tool) = Attached::get().filter(|_| has_lifetime) else {
             return;
         };
-        name_thread_by_default(tool);
+        stack::name_thread(tool);
         slot.with_rest(|rest| {
             rest.has_begun = true;
             match offer::recorder() {
@@ -183,8 +181,8 @@ impl Spanner {
         }
     }
 
-    /// The short way in, for a span of which the site is all there is to know. Says whether that
-    /// worked.
+    /// The short way in, for a span of which the site is all there is to know. The top of
+    /// the stack must be free. Says whether that worked.
     #[inline(always)]
     pub(crate) fn enter_bare(
         &self,
@@ -192,9 +190,8 @@ impl Spanner {
         site: &'static Site,
         slot: Option<&'static Slot>,
     ) -> bool {
-        self.bare_domain.is_some_and(|domain| {
-            is_thread_named() && stack::enter_bare(self.who(id), site, slot, domain)
-        })
+        self.bare_domain
+            .is_some_and(|domain| stack::enter_bare(self.who(id), site, slot, domain))
     }
 
     /// A span that is older than the layer has no slot.
@@ -207,7 +204,9 @@ impl Spanner {
         tie: &Tie,
     ) {
         let tool = Attached::get();
-        tool.inspect(|&tool| name_thread_by_default(tool));
+        if let Some(tool) = tool {
+            stack::name_thread(tool);
+        }
         let mut look = Look {
             site,
             domain: self.domain(site),
@@ -260,7 +259,7 @@ impl Spanner {
 
     pub(crate) fn event(&self, event: &Event<'_>) {
         let Some(tool) = Attached::get() else { return };
-        name_thread_by_default(tool);
+        stack::name_thread(tool);
         let site = Site::of(event.metadata());
         Values::with_scratch(|values| {
             event.record(&mut self.collector(site, values));

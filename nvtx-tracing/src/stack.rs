@@ -7,7 +7,7 @@ use crate::callsite::Site;
 use crate::fields::Values;
 use crate::slots::Slot;
 use crate::stream::{DeviceRange, Tie};
-use nvtx::__private::{Attached, CLOSED_SCOPE, link, push_inline};
+use nvtx::__private::{Attached, CLOSED_SCOPE, link, name_thread_by_default, push_inline};
 use nvtx::sys::__private::offer::link as kind;
 use nvtx::{Domain, ScopeGuard};
 use std::cell::{Cell, RefCell};
@@ -21,7 +21,8 @@ thread_local! {
             who: Cell::new(NOBODY),
             look: Cell::new(None),
             range: Cell::new(ManuallyDrop::new(CLOSED_SCOPE)),
-            below: Cell::new(None)
+            below: Cell::new(None),
+            named_in: Cell::new(0),
         }
     };
     static NEWEST: Cell<Option<(Who, &'static Site)>> = const { Cell::new(None) };
@@ -35,6 +36,8 @@ struct Top {
     range: Cell<ManuallyDrop<ScopeGuard>>,
     /// The last entry of the stack, if it has any.
     below: Cell<Option<(Who, &'static Site)>>,
+    /// The last epoch in which this thread has seen to its name.
+    named_in: Cell<u32>,
 }
 
 const NOBODY: Who = Who { layer: 0, span: 0 };
@@ -75,21 +78,17 @@ impl Look {
         let Self {
             site, domain, slot, ..
         } = *self;
-        let range = match slot.filter(|slot| slot.has_rest()) {
-            Some(slot) => slot.with_rest(|rest| {
+        let pusher = site.push.get(domain);
+        let range = match (slot.filter(|slot| slot.has_rest()), pusher) {
+            (None, Some(pusher)) => pusher.push(|range| range),
+            (None, None) => push_slowly(tool, site, domain, &Values::default()),
+            (Some(slot), pusher) => slot.with_rest(|rest| {
                 rest.has_begun = true;
-                let ready = rest
-                    .values
-                    .are_only_fields()
-                    .then(|| site.push.push_with(domain, rest.values.payload()));
-                ready
-                    .flatten()
+                pusher
+                    .filter(|_| rest.values.are_only_fields())
+                    .and_then(|pusher| pusher.push_with(rest.values.fields()))
                     .unwrap_or_else(|| push_slowly(tool, site, domain, &rest.values))
             }),
-            None => site
-                .push
-                .push(domain)
-                .unwrap_or_else(|| push_slowly(tool, site, domain, &Values::default())),
         };
         self.link(Some(tool), link_kind);
         range
@@ -179,6 +178,24 @@ pub(crate) fn has_room_on_top() -> bool {
     TOP.with(Top::is_empty) || make_room()
 }
 
+#[inline(always)]
+pub(crate) fn is_top_free() -> bool {
+    TOP.with(Top::is_empty)
+}
+
+/// Gives the thread its Rust name, unless it has been named.
+#[inline(always)]
+pub(crate) fn name_thread(tool: Attached) {
+    #[cold]
+    fn name(tool: Attached) {
+        name_thread_by_default(tool);
+        TOP.with(|top| top.named_in.set(tool.epoch()));
+    }
+    if TOP.with(|top| top.named_in.get()) != tool.epoch() {
+        name(tool);
+    }
+}
+
 /// Whether this thread is in no span at all.
 #[inline(always)]
 pub(crate) fn is_empty() -> bool {
@@ -231,7 +248,8 @@ pub(crate) fn current(layer: usize) -> Option<(Id, &'static Site)> {
     Some((Id::from_u64(who.span), site))
 }
 
-/// The short way in for a span with no fields, once its site is prepared. Says whether that worked.
+/// The short way in for a span with no fields, once its site is prepared and its thread named. The
+/// top must be free. Says whether that worked.
 #[inline(always)]
 pub(crate) fn enter_bare(
     who: Who,
@@ -239,23 +257,20 @@ pub(crate) fn enter_bare(
     slot: Option<&'static Slot>,
     domain: &'static Domain,
 ) -> bool {
-    if !TOP.with(Top::is_empty) {
+    let Some(pusher) = site.push.get(domain) else {
+        return false;
+    };
+    if pusher.tool().epoch() != TOP.with(|top| top.named_in.get()) {
         return false;
     }
-    // The entry is stored before the tool is called, so that nothing has to be kept across that
-    // call.
-    site.push.push_then(domain, |range| {
-        store_top(
-            who,
-            Look {
-                site,
-                domain,
-                slot,
-                life: 0,
-            },
-            range,
-        )
-    })
+    let look = Look {
+        site,
+        domain,
+        slot,
+        life: 0,
+    };
+    pusher.push(|range| store_top(who, look, range));
+    true
 }
 
 /// Closes the span's latest entry, even if that was another layer's: `reload` may have replaced

@@ -50,6 +50,17 @@ impl NvtxSubscriber {
         span::Id::from_u64(slot.key())
     }
 
+    /// The short way in, for a span with no fields and no life in our recorder.
+    #[inline(always)]
+    fn enter_bare(&self, id: &span::Id) -> bool {
+        stack::is_top_free()
+            && Slot::find_among_first(id.into_u64()).is_some_and(|slot| {
+                let is_bare = !slot.has_rest() && slot.life.load(Relaxed) == 0;
+                let site = slot.site().filter(|_| is_bare);
+                site.is_some_and(|site| self.spanner.enter_bare(id, site, Some(slot)))
+            })
+    }
+
     #[inline(never)]
     fn enter_slowly(&self, id: &span::Id) {
         if let Some((slot, site)) = slot_of(id).and_then(|slot| Some((slot, slot.site()?))) {
@@ -131,12 +142,7 @@ impl Subscriber for NvtxSubscriber {
     }
 
     fn enter(&self, id: &span::Id) {
-        let bare = Slot::find_among_first(id.into_u64())
-            .filter(|slot| !slot.has_rest() && slot.life.load(Relaxed) == 0);
-        if !bare
-            .and_then(Slot::site)
-            .is_some_and(|site| self.spanner.enter_bare(id, site, bare))
-        {
+        if !self.enter_bare(id) {
             self.enter_slowly(id);
         }
     }

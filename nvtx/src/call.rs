@@ -12,7 +12,8 @@ use nvtx_sys::__private::{Attached, offer, slot_numbers};
 use nvtx_sys::*;
 
 pub(crate) type Global<A> = unsafe extern "system" fn(*const nvtxEventAttributes_t) -> A;
-type InDomain<A> = unsafe extern "system" fn(nvtxDomainHandle_t, *const nvtxEventAttributes_t) -> A;
+pub type InDomain<A> =
+    unsafe extern "system" fn(nvtxDomainHandle_t, *const nvtxEventAttributes_t) -> A;
 type ByName<A> = unsafe extern "system" fn(*const c_char) -> A;
 
 /// Something that a macro can do with an event.

@@ -130,6 +130,6 @@ pub mod __private {
     };
     pub use crate::string::string_with_origin;
     pub use crate::text::Source;
-    pub use crate::thread::{is_thread_named, is_tool_present, name_thread_by_default};
+    pub use crate::thread::{is_tool_present, name_thread_by_default};
     pub use nvtx_sys::__private::Attached;
 }

@@ -14,12 +14,6 @@ thread_local! {
     static NAMED: Cell<u32> = const { Cell::new(0) };
 }
 
-/// Whether the thread has been named in this epoch.
-#[inline(always)]
-pub fn is_thread_named() -> bool {
-    Attached::peek().is_some_and(|gate| gate.get() == NAMED.get())
-}
-
 /// Gives the thread its Rust name, unless it has been named.
 #[inline(always)]
 pub fn name_thread_by_default(tool: Attached) {

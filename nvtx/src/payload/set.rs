@@ -7,9 +7,10 @@ use super::schema::Field;
 use super::{Attach, Payload, point_at};
 use crate::domain::Target;
 use crate::text::{MAX_FIELD_LEN, Source, Text};
+use core::mem::MaybeUninit;
 use core::ops::Range;
 use nvtx_sys::__private::scratch::with_room;
-use nvtx_sys::nvtxEventAttributes_t;
+use nvtx_sys::{nvtxEventAttributes_t, nvtxPayloadData_t};
 
 /// The most fields of a set that reach a tool.
 const MAX_FIELDS: usize = 128;
@@ -66,7 +67,8 @@ impl AlignedBytes {
 /// Fields chosen at run time. Each is sent as a payload of its own.
 #[derive(Clone, Debug, Default)]
 pub struct FieldSet {
-    /// A number's range has its shape's size, and a text's ends in its terminator.
+    /// Each range lies within `data`. A number's has its shape's size, and a text's ends in its
+    /// terminator.
     entries: Vec<(&'static Field, Range<usize>)>,
     data: AlignedBytes,
 }
@@ -98,42 +100,77 @@ impl FieldSet {
         );
     }
 
-    /// The same for a number of up to eight bytes, which lies at the start of `word`.
+    /// The short way to add a number of up to eight bytes, which lies at the start of `word`. It
+    /// says whether that worked, which it does once the set has grown large enough.
     #[inline(always)]
-    pub fn add_word(&mut self, field: &'static Field, word: [u8; 8]) {
-        if let size @ 1..=8 = field.shape.size() {
-            let start = 8 * self.data.0.len();
-            self.data.0.push(u64::from_ne_bytes(word));
-            self.entries.push((field, start..start + size));
-        }
-    }
-
-    /// The same for a string, copied a word at a time if it needs no cleaning.
-    #[inline(always)]
-    pub fn add_text(&mut self, field: &'static Field, text: &str) {
-        const ONES: u64 = u64::from_ne_bytes([1; 8]);
-        let (words, rest) = text.as_bytes().as_chunks::<8>();
-        let has_nul = |word: &[u8; 8]| {
-            u64::from_ne_bytes(*word).wrapping_sub(ONES) & !u64::from_ne_bytes(*word) & ONES << 7
-                != 0
-        };
-        if !field.shape.is_text()
-            || text.len() > MAX_FIELD_LEN
-            || words.iter().any(has_nul)
-            || rest.contains(&0)
-        {
-            return self.add(field, text);
+    pub fn try_add_word(&mut self, field: &'static Field, word: [u8; 8]) -> bool {
+        let size = field.shape.element;
+        if !(1..=8).contains(&size) || field.shape.array.is_some() || !self.has_room(1) {
+            return false;
         }
         let start = 8 * self.data.0.len();
-        words
-            .iter()
-            .for_each(|&word| self.data.0.push(u64::from_ne_bytes(word)));
-        self.data.0.push(
-            rest.iter()
-                .rfold(0_u64, |word, &byte| word << 8 | u64::from(byte))
-                .to_le(),
-        );
-        self.entries.push((field, start..start + text.len() + 1));
+        self.data.0.push(u64::from_ne_bytes(word));
+        self.entries.push((field, start..start + size));
+        true
+    }
+
+    /// The same for a string that needs no cutting or cleaning, which is copied a word at a time.
+    #[inline(always)]
+    pub fn try_add_text(&mut self, field: &'static Field, text: &str) -> bool {
+        let (words, rest) = text.as_bytes().as_chunks::<8>();
+        if !field.shape.is_text() || text.len() > MAX_FIELD_LEN || !self.has_room(words.len() + 1) {
+            return false;
+        }
+        let len = self.data.0.len();
+        let room = &mut self.data.0.spare_capacity_mut()[..=words.len()];
+        for (place, &word) in room.iter_mut().zip(words) {
+            let word = u64::from_ne_bytes(word);
+            if has_zero_byte(word) {
+                return false;
+            }
+            place.write(word);
+        }
+        // The last word has the rest of the text, and then zeros.
+        let mut last = 0_u64;
+        for &byte in rest.iter().rev() {
+            if byte == 0 {
+                return false;
+            }
+            last = last << 8 | u64::from(byte);
+        }
+        room[words.len()].write(last.to_le());
+        // SAFETY: every word of `room` has been written.
+        unsafe { self.data.0.set_len(len + words.len() + 1) };
+        self.entries
+            .push((field, 8 * len..8 * len + text.len() + 1));
+        true
+    }
+
+    /// Whether one more field of so many words needs no allocation.
+    #[inline(always)]
+    fn has_room(&self, words: usize) -> bool {
+        let data = &self.data.0;
+        self.entries.len() != self.entries.capacity() && data.capacity() - data.len() >= words
+    }
+
+    /// Writes a payload for each field, and says how many. `None` if they do not fit, or if one has
+    /// no schema in the target's domain yet.
+    #[inline(always)]
+    pub(crate) fn list_if_registered(
+        &self,
+        target: Target,
+        room: &mut [MaybeUninit<nvtxPayloadData_t>],
+    ) -> Option<usize> {
+        let room = room.get_mut(..self.entries.len())?;
+        let data = self.data.bytes().as_ptr();
+        for (place, (field, range)) in room.iter_mut().zip(&self.entries) {
+            place.write(nvtxPayloadData_t {
+                schemaId: field.known_id(target)?,
+                size: range.end - range.start,
+                payload: data.wrapping_add(range.start).cast(),
+            });
+        }
+        Some(room.len())
     }
 
     /// These fields, with those of `newer` added or put in place of the ones of the same name.
@@ -175,6 +212,13 @@ impl FieldSet {
         self.entries.push((field, start..start + size));
         start..start + size
     }
+}
+
+#[inline(always)]
+fn has_zero_byte(word: u64) -> bool {
+    const ONES: u64 = u64::from_ne_bytes([1; 8]);
+    // Subtracting 1 sets the top bit of a byte that lacked it only if that byte, or a lower one, is 0.
+    word.wrapping_sub(ONES) & !word & (ONES << 7) != 0
 }
 
 struct SetWriter<'a> {

@@ -2,11 +2,14 @@
 #![allow(unsafe_code)]
 
 use super::PlainSite;
-use crate::call::{CallKind, Push};
+use crate::call::{CallKind, InDomain, Push};
 use crate::domain::Target;
 use crate::event::Name;
-use crate::payload::Attach;
+use crate::payload::point_at;
+use crate::payload::set::{FieldSet, INLINE_FIELDS};
 use crate::{Color, Domain, ScopeGuard};
+use core::ffi::c_int;
+use core::mem::MaybeUninit;
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 use nvtx_sys::__private::Attached;
 
@@ -40,52 +43,61 @@ impl ReadyPush {
         }
     }
 
+    /// The push, if it is prepared for this domain and the tool wants events and can take it.
     #[inline(always)]
-    fn tool_for(&self, domain: &'static Domain) -> Option<Attached> {
-        self.site
-            .ready_tool()
-            .filter(|_| core::ptr::eq(self.domain.load(Relaxed), domain))
-    }
-
-    /// `None` if nothing was pushed, because this is not prepared or the tool lacks something.
-    #[inline(always)]
-    pub fn push(&self, domain: &'static Domain) -> Option<ScopeGuard> {
-        let mut guard = None;
-        self.push_then(domain, |opened| guard = Some(opened));
-        guard
-    }
-
-    /// The same, but `keep` is given the guard just before the push, and must not drop it. Says
-    /// whether it pushed.
-    #[inline(always)]
-    pub fn push_then(&self, domain: &'static Domain, keep: impl FnOnce(ScopeGuard)) -> bool {
-        let Some(push) = self.tool_for(domain).and_then(Push::in_domain) else {
-            return false;
-        };
-        keep(ScopeGuard::opened(domain));
-        // SAFETY: the site is ready, so its attributes hold a handle of this domain's.
-        unsafe { push(domain.last_handle(), self.site.attributes()) };
-        true
-    }
-
-    /// Like `push`, with a payload.
-    #[inline(always)]
-    pub fn push_with(&self, domain: &'static Domain, payload: impl Attach) -> Option<ScopeGuard> {
-        let tool = self.tool_for(domain)?;
-        let (push, handle) = (Push::in_domain(tool)?, domain.last_handle());
-        // SAFETY: as in `push_then`, and `attach` keeps the payload alive.
-        unsafe {
-            let mut attributes = *self.site.attributes();
-            payload.attach(
-                Target {
-                    tool,
-                    domain,
-                    handle,
-                },
-                &mut attributes,
-                |attributes| push(handle, attributes),
-            );
+    pub fn get(&'static self, domain: &'static Domain) -> Option<Pusher> {
+        let tool = self.site.ready_tool()?;
+        if !core::ptr::eq(self.domain.load(Relaxed), domain) {
+            return None;
         }
-        Some(ScopeGuard::opened(domain))
+        Some(Pusher {
+            function: Push::in_domain(tool)?,
+            site: &self.site,
+            target: Target {
+                tool,
+                domain,
+                handle: domain.last_handle(),
+            },
+        })
+    }
+}
+
+/// A push that only has to be made. Its site is ready, so the attributes hold a handle of the
+/// target's domain.
+pub struct Pusher {
+    function: InDomain<c_int>,
+    site: &'static PlainSite,
+    target: Target,
+}
+
+impl Pusher {
+    /// The tool that it goes to.
+    #[inline(always)]
+    pub fn tool(&self) -> Attached {
+        self.target.tool
+    }
+
+    /// Pushes. `keep` is given the guard just before that, and must not drop it. The tool's
+    /// function can then be the caller's last call.
+    #[inline(always)]
+    pub fn push<R>(self, keep: impl FnOnce(ScopeGuard) -> R) -> R {
+        let kept = keep(ScopeGuard::opened(self.target.domain));
+        // SAFETY: the handles are the tool's.
+        unsafe { (self.function)(self.target.handle, self.site.attributes()) };
+        kept
+    }
+
+    /// Pushes with these fields. `None` if nothing was pushed, because there are many of them or
+    /// one is yet to be registered.
+    #[inline(always)]
+    pub fn push_with(self, fields: &FieldSet) -> Option<ScopeGuard> {
+        let mut room = [const { MaybeUninit::uninit() }; INLINE_FIELDS];
+        let count = fields.list_if_registered(self.target, &mut room)?;
+        // SAFETY: a ready site's attributes are not written.
+        let mut attributes = unsafe { *self.site.attributes() };
+        point_at(&mut attributes, room.as_ptr().cast(), count);
+        // SAFETY: the handles are the tool's, and the list and its data live through the call.
+        unsafe { (self.function)(self.target.handle, &raw const attributes) };
+        Some(ScopeGuard::opened(self.target.domain))
     }
 }
