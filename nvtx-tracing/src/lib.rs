@@ -35,6 +35,7 @@ mod callsite;
 mod fields;
 mod idle;
 mod layer;
+mod lock;
 mod number;
 #[cfg(feature = "cudarc")]
 mod on_stream;

@@ -1,17 +1,18 @@
 //! The state of open spans, in slots that are used again and never freed.
 //!
 //! A key names a slot and one use of it, so a stale one finds nothing. Each thread keeps some free
-//! slots, so that a span takes no lock and allocates nothing.
+//! slots, so that making a span waits for no other thread and allocates nothing.
 #![allow(unsafe_code)]
 
 use crate::callsite::Site;
 use crate::fields::Values;
+use crate::lock::Lock;
 use crate::stream::Tie;
 use nvtx::RangeGuard;
 use once_cell::race::OnceBox;
 use std::cell::{Cell, RefCell};
+use std::sync::Mutex;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, AtomicUsize, Ordering::*};
-use std::sync::{Mutex, PoisonError};
 use tracing_core::Metadata;
 
 /// Most programs need no more than these. Slot 0 is not used.
@@ -40,8 +41,8 @@ enum AtHand {
 
 #[inline(always)]
 fn slot_at_hand() -> Option<&'static Slot> {
-    match AT_HAND.get() {
-        AtHand::Slot(slot) => Some(slot),
+    match AT_HAND.try_with(Cell::get) {
+        Ok(AtHand::Slot(slot)) => Some(slot),
         _ => None,
     }
 }
@@ -91,7 +92,7 @@ pub(crate) struct Slot {
     has_rest: AtomicBool,
     /// Whether it may have a lifetime range or a stream.
     pub(crate) has_guards: AtomicBool,
-    rest: Mutex<Option<Box<Rest>>>,
+    rest: Lock<Option<Box<Rest>>>,
 }
 
 /// What only some spans have. It stays with the slot, for the sake of its buffers.
@@ -122,7 +123,7 @@ impl Slot {
             serial: AtomicU64::new(0),
             has_rest: AtomicBool::new(false),
             has_guards: AtomicBool::new(false),
-            rest: Mutex::new(None),
+            rest: Lock::new(None),
         }
     }
 
@@ -231,14 +232,18 @@ impl Slot {
     /// Once others can know of the span, `work` must run no code of the user's.
     #[inline(always)]
     pub(crate) fn with_rest<R>(&self, work: impl FnOnce(&mut Rest) -> R) -> R {
-        let mut rest = self.rest.lock().unwrap_or_else(PoisonError::into_inner);
-        let rest = rest.get_or_insert_default();
-        if !self.has_rest() {
-            rest.values.clear();
-            rest.has_begun = false;
-            self.has_rest.store(true, Relaxed);
-        }
-        work(rest)
+        self.rest.with(
+            #[inline(always)]
+            |rest| {
+                let rest = rest.get_or_insert_default();
+                if !self.has_rest() {
+                    rest.values.clear();
+                    rest.has_begun = false;
+                    self.has_rest.store(true, Relaxed);
+                }
+                work(rest)
+            },
+        )
     }
 
     #[inline(always)]

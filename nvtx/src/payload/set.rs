@@ -108,9 +108,9 @@ impl FieldSet {
         if !(1..=8).contains(&size) || field.shape.array.is_some() || !self.has_room(1) {
             return false;
         }
-        let start = 8 * self.data.0.len();
-        self.data.0.push(u64::from_ne_bytes(word));
-        self.entries.push((field, start..start + size));
+        self.data.0.spare_capacity_mut()[0].write(u64::from_ne_bytes(word));
+        // SAFETY: there is room, and the word has been written.
+        unsafe { self.commit(field, 1, size) };
         true
     }
 
@@ -121,7 +121,6 @@ impl FieldSet {
         if !field.shape.is_text() || text.len() > MAX_FIELD_LEN || !self.has_room(words.len() + 1) {
             return false;
         }
-        let len = self.data.0.len();
         let room = &mut self.data.0.spare_capacity_mut()[..=words.len()];
         for (place, &word) in room.iter_mut().zip(words) {
             let word = u64::from_ne_bytes(word);
@@ -139,11 +138,25 @@ impl FieldSet {
             last = last << 8 | u64::from(byte);
         }
         room[words.len()].write(last.to_le());
-        // SAFETY: every word of `room` has been written.
-        unsafe { self.data.0.set_len(len + words.len() + 1) };
-        self.entries
-            .push((field, 8 * len..8 * len + text.len() + 1));
+        // SAFETY: there is room, and every word of it has been written.
+        unsafe { self.commit(field, words.len() + 1, text.len() + 1) };
         true
+    }
+
+    /// Adds a field whose value of `size` bytes lies in the next so many `words` of the data.
+    ///
+    /// # Safety
+    /// `has_room(words)` must hold, and those words must have been written.
+    #[inline(always)]
+    unsafe fn commit(&mut self, field: &'static Field, words: usize, size: usize) {
+        let (count, len) = (self.entries.len(), self.data.0.len());
+        let entry = (field, 8 * len..8 * len + size);
+        // SAFETY: both lists have the capacity, and their new items are written.
+        unsafe {
+            self.entries.as_mut_ptr().add(count).write(entry);
+            self.entries.set_len(count + 1);
+            self.data.0.set_len(len + words);
+        }
     }
 
     /// Whether one more field of so many words needs no allocation.
