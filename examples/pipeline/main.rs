@@ -90,9 +90,9 @@ fn run() -> u64 {
             .sum::<u64>()
     };
     let checksum = results.into_iter().map(sum).sum();
-    threads
-        .into_iter()
-        .for_each(|thread| thread.join().expect("no thread panics"));
+    for thread in threads {
+        thread.join().expect("no thread panics");
+    }
     tracing::info!(checksum, "finished");
     checksum
 }

@@ -69,9 +69,9 @@ fn work(batches: &Mutex<mpsc::Receiver<Vec<Job>>>, model: &RwLock<Model>) -> Opt
     loop {
         let batch = batches.lock().ok()?.recv().ok()?;
         let span = info_span!("batch", size = batch.len()).entered();
-        batch
-            .iter()
-            .for_each(|job| _ = span.follows_from(&job.waiting));
+        for job in &batch {
+            span.follows_from(&job.waiting);
+        }
         if nvtx::plain::scope("wait for model", || model.read())
             .ok()?
             .loaded
@@ -83,9 +83,9 @@ fn work(batches: &Mutex<mpsc::Receiver<Vec<Job>>>, model: &RwLock<Model>) -> Opt
         let model = nvtx::plain::scope("wait for model", || model.read()).ok()?;
         nvtx::scope!("infer");
         std::thread::sleep(Duration::from_millis(2));
-        batch
-            .into_iter()
-            .for_each(|job| _ = job.reply.send(job.input * model.weight));
+        for job in batch {
+            let _ = job.reply.send(job.input * model.weight);
+        }
     }
 }
 

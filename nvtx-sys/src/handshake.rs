@@ -90,10 +90,9 @@ fn offer(
     // SAFETY: `Injection::new`'s contract. The slots are static, and atomics may be written
     // through a shared reference.
     if unsafe { initialize(&raw mut offer) } == 0 {
-        module
-            .slots()
-            .iter()
-            .for_each(|slot| slot.store(null_mut(), Relaxed));
+        for slot in module.slots() {
+            slot.store(null_mut(), Relaxed);
+        }
     } else if plain::is_wanted() {
         // An extension's slots are one array, so a function moves to its stand-in afterwards.
         for (number, slot) in module.slots().iter().enumerate() {

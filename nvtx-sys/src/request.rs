@@ -117,11 +117,9 @@ fn begin(attachment: u32) -> Result<(), Refusal> {
             let bytes = crate::support::text::cut_text(&message, control_block().message.len() - 1)
                 .bytes()
                 .chain([0]);
-            control_block()
-                .message
-                .iter()
-                .zip(bytes)
-                .for_each(|(place, byte)| place.store(byte, Relaxed));
+            for (place, byte) in control_block().message.iter().zip(bytes) {
+                place.store(byte, Relaxed);
+            }
             (control::CANNOT_LOAD, 0)
         })?;
         presence::attach("nvtx-record attach", injection).map_err(|_| (control::OTHER_TOOL, 0))?;

@@ -34,7 +34,9 @@ macro_rules! counted {
                 #[inline(never)]
                 pub(crate) fn report(self) {
                     COUNTS[self as usize].fetch_add(1, Relaxed);
-                    RECEIVER.get().inspect(|receive| receive(self));
+                    if let Some(receive) = RECEIVER.get() {
+                        receive(self);
+                    }
                 }
 
                 /// Sets who is told of each.

@@ -71,7 +71,9 @@ impl Values {
         static PARENT: nvtx::__private::Field =
             nvtx::__private::Field::new("parent_id", u64::SHAPE);
         self.fields.add(&SPAN, &span);
-        parent.inspect(|parent| self.fields.add(&PARENT, parent));
+        if let Some(parent) = parent {
+            self.fields.add(&PARENT, &parent);
+        }
     }
 
     /// Empties it and keeps the buffers.

@@ -114,9 +114,10 @@ impl<F: Filter<S> + 'static, S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> fo
         id: &span::Id,
         context: Context<'_, S>,
     ) {
-        match self.has_joined {
-            true => self.layer.on_new_span(attributes, id, context),
-            false => self.layer.inner().on_new_span(attributes, id, context),
+        if self.has_joined {
+            self.layer.on_new_span(attributes, id, context)
+        } else {
+            self.layer.inner().on_new_span(attributes, id, context)
         }
     }
 
@@ -125,9 +126,10 @@ impl<F: Filter<S> + 'static, S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> fo
     }
 
     fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
-        match self.has_joined {
-            true => self.layer.on_event(event, context),
-            false => self.layer.inner().on_event(event, context),
+        if self.has_joined {
+            self.layer.on_event(event, context)
+        } else {
+            self.layer.inner().on_event(event, context)
         }
     }
 

@@ -239,9 +239,10 @@ impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for NvtxLayer {
 
     fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {
         let site = stack::newest(self.spanner.who(id)).filter(|_| !stream::any_tied());
-        if !site
-            .is_some_and(|site| stack::has_room_on_top() && self.spanner.enter_bare(id, site, None))
-        {
+        let has_entered = site.is_some_and(|site| {
+            stack::has_room_on_top() && self.spanner.enter_bare(id, site, None)
+        });
+        if !has_entered {
             self.enter(id, context);
         }
     }

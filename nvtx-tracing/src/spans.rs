@@ -157,16 +157,16 @@ impl Spanner {
             Relaxed,
         );
         let parent = parent.map_or(0, |parent| parent.life.load(Relaxed));
-        let life = match slot.has_rest()
-            && (site.has_attributes || self.options.fields == Fields::InName)
-        {
-            true => slot.with_rest(|rest| {
-                rest.values.with_event(site, domain, |event| {
-                    begin_span(tool, event, parent, is_range_too)
+        let life =
+            if slot.has_rest() && (site.has_attributes || self.options.fields == Fields::InName) {
+                slot.with_rest(|rest| {
+                    rest.values.with_event(site, domain, |event| {
+                        begin_span(tool, event, parent, is_range_too)
+                    })
                 })
-            }),
-            false => begin_span(tool, site.event(domain), parent, is_range_too),
-        };
+            } else {
+                begin_span(tool, site.event(domain), parent, is_range_too)
+            };
         slot.life.store(life, Relaxed);
     }
 
@@ -251,9 +251,9 @@ impl Spanner {
         };
         if let (Some(id), Some(other), Some(site)) =
             (life(span), life(cause), span.and_then(Slot::site))
+            && let Some(tool) = Attached::get()
         {
-            Attached::get()
-                .inspect(|&tool| link(tool, kind::FOLLOWS, self.domain(site), id, other));
+            link(tool, kind::FOLLOWS, self.domain(site), id, other);
         }
     }
 
@@ -285,7 +285,9 @@ impl Spanner {
         let was_never_entered = slot.life.load(Relaxed) != 0 && slot.cause.load(Relaxed) != 0;
         if let Some(site) = slot.site().filter(|_| was_never_entered && slot.has_rest()) {
             slot.with_rest(|rest| {
-                (!rest.has_begun).then(|| self.send_fields(slot, site, &rest.values))
+                if !rest.has_begun {
+                    self.send_fields(slot, site, &rest.values);
+                }
             });
         }
         end_ranges(slot);

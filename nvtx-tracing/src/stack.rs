@@ -96,8 +96,9 @@ impl Look {
 
     #[inline(always)]
     fn link(&self, tool: Option<Attached>, kind: u32) {
-        tool.filter(|_| self.life != 0)
-            .inspect(|&tool| link(tool, kind, self.domain, self.life, 0));
+        if let Some(tool) = tool.filter(|_| self.life != 0) {
+            link(tool, kind, self.domain, self.life, 0);
+        }
     }
 }
 
@@ -205,10 +206,11 @@ pub(crate) fn is_empty() -> bool {
 /// `push` is the kind of link for the entry's push, if it is to have one.
 #[inline(always)]
 pub(crate) fn enter(who: Who, look: Look, tool: Option<Attached>, push: Option<u32>, tie: &Tie) {
-    match tool
-        .zip(push)
-        .map(|(tool, link_kind)| look.push(tool, link_kind))
-    {
+    let pushed = match (tool, push) {
+        (Some(tool), Some(link_kind)) => Some(look.push(tool, link_kind)),
+        _ => None,
+    };
+    match pushed {
         Some(range) if tie.is_none() && has_room_on_top() => store_top(who, look, range),
         range => with_stack(|stack| {
             look.link(tool.filter(|_| push.is_none()), kind::ENTER);
@@ -236,9 +238,10 @@ pub(crate) fn current(layer: usize) -> Option<(Id, &'static Site)> {
         });
         found
     }
-    let last = match TOP.with(Top::is_empty) {
-        true => TOP.with(|top| top.below.get())?,
-        false => TOP.with(|top| top.look.get().map(|look| (top.who.get(), look.site)))?,
+    let last = if TOP.with(Top::is_empty) {
+        TOP.with(|top| top.below.get())?
+    } else {
+        TOP.with(|top| top.look.get().map(|look| (top.who.get(), look.site)))?
     };
     let (who, site) = if last.0.layer == layer {
         last
@@ -297,22 +300,14 @@ fn exit_out_of_order(stack: &mut Vec<Entry>, span: u64) {
     let domain = stack[index].look.domain;
     let in_the_way =
         |entry: &&mut Entry| std::ptr::eq(entry.look.domain, domain) && entry.range.is_some();
-    stack[index + 1..]
-        .iter_mut()
-        .rev()
-        .filter(in_the_way)
-        .for_each(|entry| entry.range = Some(ScopeGuard::default()));
+    for entry in stack[index + 1..].iter_mut().rev().filter(in_the_way) {
+        entry.range = Some(ScopeGuard::default());
+    }
     stack.remove(index).before_exit();
-    stack[index..]
-        .iter_mut()
-        .filter(in_the_way)
-        .for_each(|entry| {
-            entry.range = Some(
-                Attached::get()
-                    .map(|tool| entry.look.push(tool, kind::POLL))
-                    .unwrap_or_default(),
-            )
-        });
+    for entry in stack[index..].iter_mut().filter(in_the_way) {
+        let pushed_again = Attached::get().map(|tool| entry.look.push(tool, kind::POLL));
+        entry.range = Some(pushed_again.unwrap_or_default());
+    }
 }
 
 /// Visits the span's entries on this thread.

@@ -42,7 +42,9 @@ impl NvtxSubscriber {
             }
             explicit => explicit.and_then(slot_of),
         };
-        parent.inspect(|parent| _ = parent.references.fetch_add(1, Relaxed));
+        if let Some(parent) = parent {
+            parent.references.fetch_add(1, Relaxed);
+        }
         slot.parent.store(parent.map_or(0, Slot::key), Relaxed);
         if !self.spanner.is_bare(site) {
             self.spanner.open(slot, site, attributes, parent);
@@ -92,9 +94,9 @@ fn slot_of(id: &span::Id) -> Option<&'static Slot> {
 
 impl Subscriber for NvtxSubscriber {
     fn on_register_dispatch(&self, whole: &Dispatch) {
-        self.whole
-            .iter()
-            .for_each(|place| _ = place.set(whole.downgrade()));
+        if let Some(place) = &self.whole {
+            let _ = place.set(whole.downgrade());
+        }
     }
 
     fn register_callsite(&self, _: &'static Metadata<'static>) -> Interest {
@@ -127,9 +129,10 @@ impl Subscriber for NvtxSubscriber {
     }
 
     fn record(&self, id: &span::Id, record: &span::Record<'_>) {
-        if let Some(slot) = slot_of(id).filter(|_| nvtx::is_attached()) {
-            slot.site()
-                .inspect(|site| self.spanner.record(slot, site, record));
+        if let Some(slot) = slot_of(id).filter(|_| nvtx::is_attached())
+            && let Some(site) = slot.site()
+        {
+            self.spanner.record(slot, site, record);
         }
     }
 
@@ -158,7 +161,9 @@ impl Subscriber for NvtxSubscriber {
     }
 
     fn clone_span(&self, id: &span::Id) -> span::Id {
-        slot_of(id).inspect(|slot| _ = slot.references.fetch_add(1, Relaxed));
+        if let Some(slot) = slot_of(id) {
+            slot.references.fetch_add(1, Relaxed);
+        }
         id.clone()
     }
 

@@ -246,13 +246,14 @@ impl<const LIMIT: usize> Text<LIMIT> {
     #[cold]
     fn make_room(&mut self, text: &str) -> usize {
         if self.cut == 0 && self.long.is_none() {
-            self.long = Scratch::new(LIMIT + 1).inspect(|long| {
+            self.long = Scratch::new(LIMIT + 1);
+            if let Some(long) = &self.long {
                 // SAFETY: both places hold `len` bytes.
                 unsafe {
                     long.start()
                         .copy_from_nonoverlapping(self.inline.as_ptr().cast(), self.len)
                 }
-            });
+            }
         }
         let capacity = if self.long.is_some() { LIMIT } else { INLINE };
         let fitting = cut_text(text, if self.cut > 0 { 0 } else { capacity - self.len }).len();

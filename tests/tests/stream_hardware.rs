@@ -23,7 +23,9 @@ fn on_both_kinds_of_queue(program: Program) {
             .stdout
             .lines()
             .filter_map(|line| line.strip_prefix("figure: "));
-        figures.for_each(|figure| println!("with {connections} queues, {figure}"));
+        for figure in figures {
+            println!("with {connections} queues, {figure}");
+        }
     }
 }
 

@@ -112,7 +112,10 @@ fn convert(mut conversion: Conversion, targets: &Targets<'_>, occasion: &Occasio
         tell(why_empty(&converted, occasion));
     }
     let warning = size_warning(&conversion, &converted, TOO_LARGE);
-    Ok(warning.inspect(|warning| say(warning)).is_some())
+    if let Some(warning) = &warning {
+        say(warning);
+    }
+    Ok(warning.is_some())
 }
 
 fn why_empty(converted: &Converted, occasion: &Occasion) -> String {

@@ -17,7 +17,9 @@ const NOTICE_TIME: Duration = Duration::from_millis(25);
 /// Stops the taking of new events, and waits for the device ranges that have closed. `keep_alive`
 /// is called meanwhile, and says whether the program is still there to send them.
 pub(crate) fn finish(logs: &[&LiveLog], mut keep_alive: impl FnMut() -> bool) {
-    logs.iter().for_each(|log| log.begin_finishing());
+    for log in logs {
+        log.begin_finishing();
+    }
     let began = Instant::now();
     let is_awaited = || began.elapsed() < NOTICE_TIME || logs.iter().any(|log| log.has_pending());
     while keep_alive() && is_awaited() && began.elapsed().as_millis() < DEVICE_PATIENCE_MS.into() {
@@ -126,9 +128,9 @@ impl<'a> Triggers<'a> {
 
     /// Waits for the traces that are still being written, and says what was not saved.
     pub(crate) fn finish(self) {
-        self.conversions
-            .into_iter()
-            .for_each(|conversion| _ = conversion.join());
+        for conversion in self.conversions {
+            let _ = conversion.join();
+        }
         if self.unsaved > 0 {
             let (count, most) = (self.unsaved, self.options.max_triggers);
             say(format_args!(

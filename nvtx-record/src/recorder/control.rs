@@ -34,7 +34,9 @@ static OFFER: offer::Recorder = offer::Recorder {
 pub unsafe extern "system" fn serve_client(tables: NvtxGetExportTableFunc_t) -> c_int {
     // SAFETY: the caller's contract.
     let is_served = unsafe { handshake::serve_core::<Recorder>(tables) };
-    offers().for_each(|offer| (offer.adopt)(&OFFER));
+    for offer in offers() {
+        (offer.adopt)(&OFFER);
+    }
     tell_clients();
     is_served
 }
@@ -43,7 +45,9 @@ pub unsafe extern "system" fn serve_client(tables: NvtxGetExportTableFunc_t) -> 
 pub(super) fn tell_clients() {
     loop {
         let is_recording = current::is_recording();
-        offers().for_each(|offer| (offer.set_recording)(is_recording));
+        for offer in offers() {
+            (offer.set_recording)(is_recording);
+        }
         if current::is_recording() == is_recording {
             return;
         }

@@ -252,9 +252,9 @@ fn write_header(log: &Log, limited_by: u64, is_remote: bool) {
             if mode == Mode::Grow { SMALL } else { 0 },
         ),
     ];
-    words
-        .into_iter()
-        .for_each(|(index, value)| log.word(index).set(value));
+    for (index, value) in words {
+        log.word(index).set(value);
+    }
     let mut facts = facts().into_bytes();
     facts.resize(header::FACTS.len(), 0);
     for (index, &word) in (header::FACTS.start / 8..).zip(facts.as_chunks().0) {

@@ -92,9 +92,9 @@ pub(super) fn begin(log: Log) -> Result<(), Box<Log>> {
 
 pub(super) fn outdate_desks() {
     // In a forked child the stamp has to rise above the parent's first.
-    Process::current()
-        .and(process::identity())
-        .inspect(|identity| identity.outdate_desks());
+    if let Some(identity) = Process::current().and(process::identity()) {
+        identity.outdate_desks();
+    }
 }
 
 /// Ends the recording, if it is still this one. The caller must be holding the log.

@@ -123,8 +123,9 @@ impl Loggable for Deferred<'_> {
                 },
             );
         })?;
-        end.into_iter()
-            .for_each(|end| desk.check_triggers(label, call.domain, end - start));
+        if let Some(end) = end {
+            desk.check_triggers(label, call.domain, end - start);
+        }
         Some(())
     }
 

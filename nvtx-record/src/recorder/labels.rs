@@ -52,9 +52,9 @@ impl Labels {
     }
 
     fn forget(&self) {
-        self.entries[..=self.mask.get()]
-            .iter()
-            .for_each(|entry| entry.set(0));
+        for entry in &self.entries[..=self.mask.get()] {
+            entry.set(0);
+        }
         self.count.set(0);
     }
 

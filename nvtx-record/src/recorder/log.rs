@@ -157,9 +157,13 @@ impl Log {
             AcqRel,
             Acquire,
         );
-        joined
-            .inspect(|_| process.large_chunks.store(0, Relaxed))
-            .map_or_else(|other| other as u32, |_| serial)
+        match joined {
+            Ok(_) => {
+                process.large_chunks.store(0, Relaxed);
+                serial
+            }
+            Err(other) => other as u32,
+        }
     }
 
     pub(super) fn admission(&self, now: u64) -> Admission {
@@ -214,7 +218,9 @@ impl Log {
     /// reader leaves out what they wrote meanwhile.
     pub(super) fn stop_at_size_limit(&self) {
         self.word(header::STOPPED).replace_if(0, nvtx_tool::now());
-        process::identity().inspect(|identity| identity.outdate_desks());
+        if let Some(identity) = process::identity() {
+            identity.outdate_desks();
+        }
     }
 
     /// Puts off the next attempt for long enough that failing takes little of the program's time.

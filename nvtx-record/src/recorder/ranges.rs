@@ -58,10 +58,9 @@ impl Ranges {
     pub(super) fn copy_from(&self, other: &Self) {
         self.next_id.set(0);
         self.len.set(other.len.get());
-        self.started
-            .iter()
-            .zip(other.listed())
-            .for_each(|(ours, theirs)| ours.set(theirs.get()));
+        for (ours, theirs) in self.started.iter().zip(other.listed()) {
+            ours.set(theirs.get());
+        }
     }
 
     pub(super) fn listed(&self) -> &[Cell<(u64, Kept)>] {

@@ -44,11 +44,9 @@ impl Scopes {
         self.beyond.set(other.beyond.get());
         self.has_overflowed.set(other.has_overflowed.get());
         self.undisturbed.set(other.undisturbed.get());
-        self.stack
-            .iter()
-            .zip(&other.stack)
-            .take(depth)
-            .for_each(|(ours, theirs)| ours.set(theirs.get()));
+        for (ours, theirs) in self.stack.iter().zip(&other.stack).take(depth) {
+            ours.set(theirs.get());
+        }
     }
 
     /// The position of the domain's innermost range among the first `depth`.
@@ -83,9 +81,9 @@ impl Scopes {
 
     /// Takes a range out, and moves those above it down.
     fn remove(&self, position: usize, depth: usize) {
-        self.stack[position..depth]
-            .windows(2)
-            .for_each(|pair| pair[0].set(pair[1].get()));
+        for pair in self.stack[position..depth].windows(2) {
+            pair[0].set(pair[1].get());
+        }
     }
 }
 

@@ -133,7 +133,9 @@ pub(super) extern "C" fn disown_interrupted_events() {
             holds_chunk: false,
             ..desk.stream.get()
         });
-        Process::current().inspect(|process| _ = process.visitors.fetch_add(1, SeqCst));
+        if let Some(process) = Process::current() {
+            process.visitors.fetch_add(1, SeqCst);
+        }
         if super::current::with_log(|log| is_private_for_good(log, stream)) == Some(true)
             && !stream.chunk.is_none()
         {
@@ -167,12 +169,13 @@ impl Seat {
         let thread = nvtx_tool::thread_id();
         // A child of `vfork` has an id of its own, but its parent thread's thread-local. That seat
         // must never seem free.
-        let seat = match os::process_id() == process.id {
-            true => process
+        let seat = if os::process_id() == process.id {
+            process
                 .seats
                 .take_over(process.id, thread)
-                .or_else(|| process.seats.add(process, thread))?,
-            false => process.seats.add(process, NEVER_ENDS)?,
+                .or_else(|| process.seats.add(process, thread))?
+        } else {
+            process.seats.add(process, NEVER_ENDS)?
         };
         // The last owner left the desk with a release, which this look at it pairs with.
         let was_abandoned = seat.desks().any(Desk::is_busy);

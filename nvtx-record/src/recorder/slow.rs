@@ -84,8 +84,11 @@ pub(super) fn settle_interruption(desk: &Desk, displaced: Stream) {
         }
         desk.clock.reset(log.origin);
         desk.shortest_trigger.set(log.shortest_trigger());
-        if displaced.recording == log.number && displaced.holds_chunk {
-            Process::current().inspect(|process| log.release(process, displaced.chunk));
+        if displaced.recording == log.number
+            && displaced.holds_chunk
+            && let Some(process) = Process::current()
+        {
+            log.release(process, displaced.chunk);
         }
     });
 }

@@ -239,9 +239,9 @@ impl Log {
             (chunk::CONTINUED, 0),
             (0, first),
         ];
-        words
-            .into_iter()
-            .for_each(|(index, value)| chunk.word(index).set(value));
+        for (index, value) in words {
+            chunk.word(index).set(value);
+        }
         self.word(header::CHUNKS).add(1);
         (Chunk { sequence, ..chunk }, seed)
     }

@@ -128,7 +128,9 @@ impl Fields<'_, '_> {
         let longest = self.longest_text;
         let texts = texts.iter().map(|text| cut_text(text, longest));
         if self.begin(tag, "", texts.clone().map(|text| text.len() + 8).sum()) {
-            texts.for_each(|text| _ = self.draft.text(text));
+            for text in texts {
+                self.draft.text(text);
+            }
         }
     }
 
@@ -156,9 +158,9 @@ impl Fields<'_, '_> {
             }
             _ => {}
         }
-        color
-            .into_iter()
-            .for_each(|color| self.number("", (tag::NEW_COLOR, color.into())));
+        if let Some(color) = color {
+            self.number("", (tag::NEW_COLOR, color.into()));
+        }
     }
 
     #[inline(never)]

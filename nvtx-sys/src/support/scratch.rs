@@ -90,7 +90,9 @@ pub fn with_values<T, const INLINE: usize, R>(
         len,
         #[inline(always)]
         |room| {
-            room.iter_mut().for_each(|place| _ = place.write(make()));
+            for place in room.iter_mut() {
+                place.write(make());
+            }
             let values =
                 core::ptr::slice_from_raw_parts_mut(room.as_mut_ptr().cast::<T>(), room.len());
             // SAFETY: every value was written above, and none is used after it is dropped.

@@ -192,9 +192,9 @@ pub(super) unsafe extern "C" fn submit_batch<R: Receiver>(
     if has_pops && batch.flags & NVTX_BATCH_FLAG_UNSORTED != NVTX_BATCH_FLAG_TIME_SORTED {
         deliver_sorted::<R>(&mut submission, events);
     } else {
-        events
-            .records()
-            .for_each(|event| submission.deliver::<R>(event));
+        for event in events.records() {
+            submission.deliver::<R>(event);
+        }
     }
 }
 
@@ -209,9 +209,9 @@ fn deliver_sorted<R: Receiver>(submission: &mut Submission, events: Payloads<'_>
     };
     with_values::<_, 1, _>(events.records().count(), Option::default, |sorted| {
         let mut records = events.records();
-        sorted
-            .iter_mut()
-            .for_each(|place| *place = records.next().map(|event| (ticks(&event), event)));
+        for place in sorted.iter_mut() {
+            *place = records.next().map(|event| (ticks(&event), event));
+        }
         sorted.sort_unstable_by_key(|place| place.map(|(ticks, _)| ticks));
         // Out of memory, the rest stay as they are.
         let all = sorted
@@ -219,6 +219,8 @@ fn deliver_sorted<R: Receiver>(submission: &mut Submission, events: Payloads<'_>
             .flatten()
             .map(|&(_, event)| event)
             .chain(records);
-        all.for_each(|event| submission.deliver::<R>(event));
+        for event in all {
+            submission.deliver::<R>(event);
+        }
     });
 }

@@ -69,10 +69,9 @@ impl Sink {
             return Captured::default();
         };
         let mut captured = std::mem::take(&mut *state).captured;
-        captured
-            .records
-            .iter_mut()
-            .for_each(|record| record.thread_name = names.get(&record.thread).cloned());
+        for record in &mut captured.records {
+            record.thread_name = names.get(&record.thread).cloned();
+        }
         captured
     }
 }
@@ -128,10 +127,9 @@ impl State {
 }
 
 fn each(sinks: &Sinks, change: impl Fn(&mut State)) {
-    sinks
-        .iter()
-        .filter_map(|sink| lock(&sink.0))
-        .for_each(|mut state| change(&mut state));
+    for mut state in sinks.iter().filter_map(|sink| lock(&sink.0)) {
+        change(&mut state);
+    }
 }
 
 pub(super) struct CaptureTool;

@@ -93,10 +93,9 @@ impl Points {
                 point.to as u64,
                 point.slope.map_or(0, f64::to_bits),
             ];
-            slot.words
-                .iter()
-                .zip(words)
-                .for_each(|(place, word)| place.store(word, Relaxed));
+            for (place, word) in slot.words.iter().zip(words) {
+                place.store(word, Relaxed);
+            }
             slot.version.store(version + 2, Release);
         }
     }

@@ -50,7 +50,7 @@ pub(crate) fn add_points(domain: DomainId, clocks: [u64; 2], table: &[nvtxSyncPo
         .iter()
         .step_by(table.len().div_ceil(points::CAPACITY - 1).max(1))
         .chain(table.last());
-    spread.for_each(|point| {
+    for point in spread {
         _ = add(
             domain,
             clocks,
@@ -59,8 +59,8 @@ pub(crate) fn add_points(domain: DomainId, clocks: [u64; 2], table: &[nvtxSyncPo
                 to: point.dst,
                 slope: None,
             },
-        )
-    });
+        );
+    }
 }
 
 pub(crate) fn add_factor(domain: DomainId, clocks: [u64; 2], slope: f64, [from, to]: [i64; 2]) {

@@ -176,7 +176,9 @@ impl Clock {
                 })
                 .into();
             (self.oldest, self.newest) = (origin, origin);
-            (0..self.evidence.len()).for_each(|index| self.cut(self.evidence[index]));
+            for index in 0..self.evidence.len() {
+                self.cut(self.evidence[index]);
+            }
             if !self.corners.is_empty() {
                 return;
             }

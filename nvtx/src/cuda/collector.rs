@@ -236,10 +236,9 @@ fn poll(shared: &Shared, context: Context, device: &mut Device, may_query: bool)
     let driver = shared.driver;
     let mut poll_lanes = |driver: Option<&Driver>| {
         let is_in_doubt = device.is_in_doubt();
-        device
-            .lanes
-            .values_mut()
-            .for_each(|queue| drain(shared, driver, &mut device.timeline, queue));
+        for queue in device.lanes.values_mut() {
+            drain(shared, driver, &mut device.timeline, queue);
+        }
         driver
             .filter(|_| !EXITING.load(Relaxed))
             .map_or(Ok(()), |driver| device.timeline.probe(driver, is_in_doubt))
@@ -271,9 +270,9 @@ fn drain(shared: &Shared, driver: Option<&Driver>, timeline: &mut Timeline, queu
         };
         let given_up = match role {
             Role::Start => {
-                stamp
-                    .into_iter()
-                    .for_each(|stamp| queue.placing.start(sequence, stamp));
+                if let Some(stamp) = stamp {
+                    queue.placing.start(sequence, stamp);
+                }
                 None
             }
             Role::Abandon(start) => Some(start),
@@ -288,9 +287,9 @@ fn drain(shared: &Shared, driver: Option<&Driver>, timeline: &mut Timeline, queu
                 (!is_timed).then_some(start)
             }
         };
-        given_up
-            .into_iter()
-            .for_each(|start| queue.placing.abandon(start));
+        if let Some(start) = given_up {
+            queue.placing.abandon(start);
+        }
         shared
             .lock()
             .give_back(lane.stream.0, [awaited.event], given_up.iter().count());

@@ -123,9 +123,9 @@ impl Placing {
         mut deliver: impl FnMut(Placed),
     ) {
         // The evidence about the start of a long range is forgotten before it ends.
-        self.open
-            .values_mut()
-            .for_each(|stamp| *stamp = refined(*stamp, clock));
+        for stamp in self.open.values_mut() {
+            *stamp = refined(*stamp, clock);
+        }
         while let Some(oldest) = self.held.front() {
             let has_waited =
                 self.held.len() > MAX_HELD || now - oldest.ends[1].window.until > MAX_HOLD;
@@ -143,8 +143,9 @@ impl Placing {
             }
             let count = outermost.map_or(self.held.len(), |index| index + 1);
             let mut tree: Vec<_> = self.held.drain(..count).collect();
-            tree.iter_mut()
-                .for_each(|held| held.ends = held.ends.map(|stamp| refined(stamp, clock)));
+            for held in &mut tree {
+                held.ends = held.ends.map(|stamp| refined(stamp, clock));
+            }
             let line = clock.line();
             let shift = self.shift_for(&tree, line);
             for Held { event, ends, .. } in tree {

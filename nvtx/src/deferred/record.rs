@@ -277,9 +277,9 @@ impl Layout {
         let key = |(field, size): (&'static Field, usize)| (core::ptr::from_ref(field), size);
         let mut hasher = std::hash::DefaultHasher::new();
         parts.hash(&mut hasher);
-        fields
-            .clone()
-            .for_each(|field| key(field).hash(&mut hasher));
+        for field in fields.clone() {
+            key(field).hash(&mut hasher);
+        }
         let matches = |layout: &Self| {
             layout.parts == parts
                 && layout

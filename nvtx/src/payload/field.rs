@@ -188,7 +188,9 @@ impl<T: Element, const N: usize> FieldType for [T; N] {
 
     #[inline(always)]
     fn write(&self, visitor: &mut impl Visitor) {
-        self.iter().for_each(|element| element.write(visitor));
+        for element in self {
+            element.write(visitor);
+        }
     }
 }
 

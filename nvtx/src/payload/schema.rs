@@ -69,8 +69,9 @@ impl Schema {
     pub(crate) fn id(&'static self, target: Target) -> u64 {
         self.numbers.get(target, move |target| {
             let mut entries = Entries::default();
-            self.numbers()
-                .for_each(|(field, offset)| entries.add_field(target, field, offset, 0));
+            for (field, offset) in self.numbers() {
+                entries.add_field(target, field, offset, 0);
+            }
             entries.register(target, None, 0, Some(self.size))
         })
     }
@@ -249,10 +250,9 @@ impl Entries {
         else {
             return 0;
         };
-        self.entries
-            .iter_mut()
-            .zip(&self.names)
-            .for_each(|(entry, name)| entry.name = name.as_ptr());
+        for (entry, name) in self.entries.iter_mut().zip(&self.names) {
+            entry.name = name.as_ptr();
+        }
         for (index, semantics) in &self.correlations {
             self.entries[*index].semantics = core::ptr::from_ref(semantics).cast();
         }

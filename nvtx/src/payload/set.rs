@@ -25,9 +25,9 @@ pub struct OwnedPayload {
 
 impl OwnedPayload {
     pub(crate) fn into_fields(mut self) -> FieldSet {
-        self.scalar
-            .into_iter()
-            .for_each(|scalar| scalar.add_to(&mut self.fields));
+        if let Some(scalar) = self.scalar {
+            scalar.add_to(&mut self.fields);
+        }
         self.fields
     }
 }

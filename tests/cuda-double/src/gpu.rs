@@ -231,9 +231,9 @@ impl Gpu {
         let duration = match kernel {
             Kernel::Spin(nanos) => nanos,
             Kernel::ScaleAdd { factor, x, y, len } => {
-                (0..len).for_each(|index| {
-                    *(y as *mut f32).add(index) += factor * *(x as *const f32).add(index)
-                });
+                for index in 0..len {
+                    *(y as *mut f32).add(index) += factor * *(x as *const f32).add(index);
+                }
                 200_000 + len as u64
             }
         };

@@ -53,7 +53,9 @@ fn log(line: String) {
             .unwrap();
         file.write_all(format!("{line}\n").as_bytes()).unwrap();
     }
-    HOOK.get().inspect(|hook| hook(&line));
+    if let Some(hook) = HOOK.get() {
+        hook(&line);
+    }
 }
 
 fn dawdle(over: &str) {

@@ -77,13 +77,14 @@ fn main() {
         result,
     } in FUNCTIONS
     {
-        check(match Module::CLASSIC.contains(module) {
-            true => format!(
+        check(if Module::CLASSIC.contains(module) {
+            format!(
                 "NVTX_CBID_{}_{} == {slot}",
                 format!("{module:?}").to_uppercase(),
                 &name[4..]
-            ),
-            false => format!("NVTX3EXT_CBID_{name} == {slot}"),
+            )
+        } else {
+            format!("NVTX3EXT_CBID_{name} == {slot}")
         });
         let arguments = if arguments.is_empty() {
             "void".into()

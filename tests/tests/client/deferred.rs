@@ -70,7 +70,9 @@ fn times_tracks_and_attributes_arrive_singly_and_in_batches() {
 fn a_batch_is_one_call_and_falls_back_to_what_the_tool_has() {
     let program = program(|| {
         let (mut batch, start) = (Batch::new(), Instant::now());
-        (0..3).for_each(|index| batch.range(format_args!("r{index}"), start, start + MS));
+        for index in 0..3 {
+            batch.range(format_args!("r{index}"), start, start + MS);
+        }
         batch.submit();
     });
     assert_eq!(

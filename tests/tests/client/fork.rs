@@ -97,7 +97,9 @@ fn children_forked_amid_constant_registration_are_each_recorded() {
             }
         });
         nvtx::scope!("around");
-        (0..20).for_each(|_| in_fork(|| nvtx::mark!(domain: nvtx::Domain::named("new"), "child")));
+        for _ in 0..20 {
+            in_fork(|| nvtx::mark!(domain: nvtx::Domain::named("new"), "child"));
+        }
     });
     program
         .tool(library("nvtx_record_inject"))

@@ -145,7 +145,9 @@ fn detached_threads_can_annotate_while_the_program_ends() {
         }
         std::thread::sleep(Duration::from_millis(30));
     });
-    (0..3).for_each(|_| check(&program, &["detached"]));
+    for _ in 0..3 {
+        check(&program, &["detached"]);
+    }
 }
 
 #[test]

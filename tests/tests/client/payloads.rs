@@ -71,9 +71,9 @@ fn every_field_arrives_by_name_whether_sent_now_or_later() {
          shape=[1, -2, 3]; small=200; type={}; wide=-5",
         u128::MAX
     );
-    seen.records
-        .iter()
-        .for_each(|record| assert_eq!(fields(record), expected, "{}", record.name));
+    for record in &seen.records {
+        assert_eq!(fields(record), expected, "{}", record.name);
+    }
 }
 
 #[test]

@@ -130,7 +130,9 @@ fn flips_from_another_thread_leave_every_range_closed() {
             is_done.store(true, Relaxed);
         });
         nvtx::set_enabled(true);
-        (0..6).for_each(|kind| close(open(kind, "last")));
+        for kind in 0..6 {
+            close(open(kind, "last"));
+        }
     })
     .raw_tool("")
     .run();

@@ -149,9 +149,9 @@ fn paths_threads_processes_and_predefined_scopes_name_tracks() {
         (NVTX_SCOPE_CURRENT_SW_THREAD, &own_thread),
         (NVTX_SCOPE_CURRENT_SW_INNERMOST, &own_thread),
     ];
-    expected
-        .into_iter()
-        .for_each(|(id, track)| assert_eq!(of_scope(id), track));
+    for (id, track) in expected {
+        assert_eq!(of_scope(id), track);
+    }
     for track in [
         NVTX_SCOPE_CURRENT_HW_CPU_LOGICAL,
         NVTX_SCOPE_CURRENT_HW_INNERMOST,

@@ -12,7 +12,9 @@ fn each_recording_has_its_own_events_and_in_between_the_program_is_idle() {
             .with(nvtx_tracing::layer())
             .init();
         let work = |count| {
-            (0..count).for_each(|_| tracing::info_span!("span").in_scope(|| nvtx::mark!("mark")));
+            for _ in 0..count {
+                tracing::info_span!("span").in_scope(|| nvtx::mark!("mark"));
+            }
             !tracing::info_span!("probe").is_disabled()
         };
         for round in 1..4 {

@@ -22,7 +22,9 @@ fn recorded() -> (Program, Vec<u8>) {
 fn the_program_to_record() {
     nvtx::scope!("outer");
     let _long = nvtx::range!("long");
-    (0..20_000).for_each(|_| nvtx::plain::scope("inner", || nvtx::mark!("mark")));
+    for _ in 0..20_000 {
+        nvtx::plain::scope("inner", || nvtx::mark!("mark"));
+    }
     assert_eq!(
         nvtx::is_attached(),
         std::env::var_os("NVTX_RECORD_LOG").is_some()
@@ -58,9 +60,9 @@ fn a_damaged_or_wiped_chunk_costs_only_its_own_events() {
         (65_536..98_304, 1700),
     ] {
         let mut bytes = whole.clone();
-        bytes[damaged.clone()]
-            .iter_mut()
-            .for_each(|byte| *byte = if damaged.len() == 1 { !*byte } else { 0 });
+        for byte in &mut bytes[damaged.clone()] {
+            *byte = if damaged.len() == 1 { !*byte } else { 0 };
+        }
         let report = converted(&program, &bytes).unwrap();
         assert!(
             (1..most_lost).contains(&(20_000 - count(&report, "mark"))),
@@ -110,9 +112,9 @@ fn a_bad_file_costs_that_file_and_alone_is_an_error() {
     );
 
     std::fs::write(log_file(&program), &whole).unwrap();
-    bad.iter().zip(["a", "b", "c"]).for_each(|(bytes, name)| {
-        std::fs::write(program.path(&format!("log/{name}.log")), bytes).unwrap()
-    });
+    for (bytes, name) in bad.iter().zip(["a", "b", "c"]) {
+        std::fs::write(program.path(&format!("log/{name}.log")), bytes).unwrap();
+    }
     let report = convert(&program).unwrap();
     assert_eq!(
         (count(&report, "mark"), report.notes.len()),

@@ -52,7 +52,9 @@ fn a_damaged_chunk_of_format_1_costs_only_that_chunk() {
     let stored = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("logs/format-1/marks.log");
     let (folder, mut bytes) = (Program::host("none"), std::fs::read(stored).unwrap());
     let mut marks_in = |flipped: Option<usize>| {
-        flipped.into_iter().for_each(|place| bytes[place] ^= 1);
+        if let Some(place) = flipped {
+            bytes[place] ^= 1;
+        }
         std::fs::write(folder.path("log"), &bytes).unwrap();
         convert(&folder).unwrap()
     };

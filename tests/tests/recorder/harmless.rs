@@ -64,7 +64,9 @@ fn out_of_memory_a_new_thread_drops_its_events_and_nothing_aborts() {
         std::thread::scope(|scope| {
             scope.spawn(|| {
                 _ = (barrier.wait(), barrier.wait());
-                (0..10).for_each(|_| nvtx::mark!("starved"));
+                for _ in 0..10 {
+                    nvtx::mark!("starved");
+                }
                 _ = (barrier.wait(), barrier.wait());
                 nvtx::mark!("fed");
             });
@@ -79,9 +81,9 @@ fn out_of_memory_a_new_thread_drops_its_events_and_nothing_aborts() {
             };
             _ = (barrier.wait(), limit(0), barrier.wait());
             marks(99_999);
-            (0..100_000).for_each(|_| {
-                _ = nvtx::sys::nvtxDomainRegisterStringA(std::ptr::null_mut(), c"text".as_ptr())
-            });
+            for _ in 0..100_000 {
+                _ = nvtx::sys::nvtxDomainRegisterStringA(std::ptr::null_mut(), c"text".as_ptr());
+            }
             _ = (barrier.wait(), limit(libc::RLIM_INFINITY), barrier.wait());
         });
     });
@@ -107,8 +109,9 @@ fn a_child_of_the_bare_fork_call_has_chunks_of_its_own_and_errno_is_left_alone()
         nvtx::scope!("in the parent");
         let child = libc::syscall(libc::SYS_clone, libc::SIGCHLD, 0, 0, 0, 0);
         *libc::__errno_location() = 1234;
-        (0..30_000)
-            .for_each(|_| nvtx::plain::scope(if child == 0 { "child" } else { "parent" }, || ()));
+        for _ in 0..30_000 {
+            nvtx::plain::scope(if child == 0 { "child" } else { "parent" }, || ());
+        }
         let is_kept = *libc::__errno_location() == 1234;
         if child == 0 {
             libc::_exit((!is_kept).into());

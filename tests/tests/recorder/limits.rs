@@ -5,11 +5,11 @@ use crate::*;
 #[test]
 fn short_lived_threads_leak_neither_mappings_nor_disk() {
     let program = program(|| {
-        (0..10_000).for_each(|_| {
+        for _ in 0..10_000 {
             std::thread::spawn(|| nvtx::plain::scope("thread", || ()))
                 .join()
-                .unwrap()
-        });
+                .unwrap();
+        }
         #[cfg(target_os = "linux")]
         {
             let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
@@ -51,7 +51,9 @@ fn a_file_size_limit_and_closed_descriptors_never_harm_the_program() {
             },
         );
         marks(1);
-        (3..100).for_each(|descriptor| _ = libc::close(descriptor));
+        for descriptor in 3..100 {
+            libc::close(descriptor);
+        }
         let own = std::fs::File::create("own").unwrap();
         marks(99_999);
         assert_eq!(own.metadata().unwrap().len(), 0);
@@ -92,7 +94,9 @@ fn a_full_disk_is_named_and_recording_goes_on_once_it_has_room() {
         let opened_meanwhile = nvtx::plain::push("opened meanwhile");
         std::fs::remove_file("disk/filler").unwrap();
         std::thread::sleep(Duration::from_millis(5));
-        (0..10_000).for_each(|_| nvtx::plain::scope("after", || ()));
+        for _ in 0..10_000 {
+            nvtx::plain::scope("after", || ());
+        }
         drop(opened_meanwhile);
         nvtx::mark!("last");
     });
@@ -224,9 +228,9 @@ fn a_pair_takes_under_16_bytes_with_a_thousand_hot_names() {
         let names: Vec<_> = (0..1000)
             .map(|number| format!("layer {number} forward"))
             .collect();
-        (0..400)
-            .flat_map(|_| &names)
-            .for_each(|name| nvtx::plain::scope(name, || ()));
+        for name in (0..400).flat_map(|_| &names) {
+            nvtx::plain::scope(name, || ());
+        }
     });
     by_hand(&program).run();
     let report = convert(&program).unwrap();

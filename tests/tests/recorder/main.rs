@@ -57,7 +57,9 @@ fn has_text(trace: &str, text: &str) -> bool {
 }
 
 fn marks(count: u32) {
-    (0..count).for_each(|_| nvtx::mark!("mark"));
+    for _ in 0..count {
+        nvtx::mark!("mark");
+    }
 }
 
 #[test]
@@ -100,9 +102,9 @@ fn the_summary_has_exact_statistics_and_self_time() {
         );
         let (recording, start) = (nvtx_record::start("trace").unwrap(), Instant::now());
         for (name, count) in [("few", 100), ("many", 10_000)] {
-            (1..=count).for_each(|length| {
-                nvtx::deferred::range(name, start, start + Duration::from_millis(length))
-            });
+            for length in 1..=count {
+                nvtx::deferred::range(name, start, start + Duration::from_millis(length));
+            }
         }
         let before = nvtx_tool::now();
         nvtx::plain::scope("outer", || {

@@ -74,8 +74,9 @@ fn interleaved_and_very_deep_stacks_keep_each_range_with_its_own_pop() {
         } else {
             depths[domain].saturating_sub(times)
         };
-        (after..depths[domain])
-            .for_each(|depth| *closed.entry(format!("{domain} {}", depth % 7)).or_insert(0) += 1);
+        for depth in after..depths[domain] {
+            *closed.entry(format!("{domain} {}", depth % 7)).or_insert(0) += 1;
+        }
         depths[domain] = after;
     }
     let report = convert(&program).unwrap();
@@ -109,9 +110,9 @@ fn depths_are_answered_for_each_domain_and_stray_closings_are_counted() {
             [0, 1, 1, 0, -1]
         );
         drop(other);
-        [nvtxRangeStartA(c"d".as_ptr()); 2]
-            .into_iter()
-            .for_each(|id| nvtxRangeEnd(id));
+        for id in [nvtxRangeStartA(c"d".as_ptr()); 2] {
+            nvtxRangeEnd(id);
+        }
     });
     by_hand(&program).run();
     let report = convert(&program).unwrap();
@@ -135,9 +136,9 @@ fn names_of_every_length_and_a_renamed_category_are_kept_apart() {
     };
     let names = || (1..42).flat_map(move |len| (0..len).map(move |odd_one| name(len, odd_one)));
     let program = program(|| {
-        (0..2)
-            .flat_map(|_| names())
-            .for_each(|name| nvtx::plain::mark(&name));
+        for name in (0..2).flat_map(|_| names()) {
+            nvtx::plain::mark(&name);
+        }
         for category in ["first name", "second name"] {
             nvtx::Domain::global().name_category(3, category);
             nvtx::mark!(category: 3, "categorised");

@@ -107,7 +107,9 @@ fn more_spans_than_the_layer_has_places_for_are_all_counted() {
                 let spans: Vec<_> = (0..20_000)
                     .map(|number| info_span!("open", number))
                     .collect();
-                spans.iter().for_each(|span| span.in_scope(|| ()));
+                for span in &spans {
+                    span.in_scope(|| ());
+                }
             },
         );
         assert_eq!(
@@ -125,7 +127,9 @@ fn spans_that_have_closed_leave_memory_flat_in_the_converter() {
         let peak_after = |count| {
             let report = recorded(nvtx_tracing::builder().subscriber(), || {
                 let _root = info_span!("root").entered();
-                (0..count).for_each(|_| info_span!("child").in_scope(|| ()));
+                for _ in 0..count {
+                    info_span!("child").in_scope(|| ());
+                }
             });
             assert_eq!(row(&report, Kind::Span, "child").count, count);
             nvtx_tests::peak_memory()

@@ -29,7 +29,9 @@ fn a_stream_in_capture_gets_launch_ranges_and_each_replay_is_timed() {
         drop(ended_after);
 
         gpu.spin(&stream, 300 * MS);
-        (0..2).for_each(|_| cuda::device_scope(&stream, "replay", || graph.launch().unwrap()));
+        for _ in 0..2 {
+            cuda::device_scope(&stream, "replay", || graph.launch().unwrap());
+        }
         flush();
         let (stats, seen) = (cuda::stats(), capture.finish());
         assert_eq!(
@@ -45,10 +47,9 @@ fn a_stream_in_capture_gets_launch_ranges_and_each_replay_is_timed() {
             ["begun before", "inside", "ended after"].map(|name| seen.one(name).kind),
             [Kind::Scope; 3]
         );
-        timed(&seen, "replay")
-            .into_iter()
-            .zip(1..)
-            .for_each(|(replay, kernel)| assert_covers(replay, kernel, kernel));
+        for (replay, kernel) in timed(&seen, "replay").into_iter().zip(1..) {
+            assert_covers(replay, kernel, kernel);
+        }
     })
     .run();
 }

@@ -44,7 +44,9 @@ fn a_stream_range_costs_two_records_and_few_other_calls_and_reuses_its_events() 
         let (stream, other) = (gpu.stream(), gpu.stream());
         let _open = nvtx::device_range!(&other, "open");
         gpu.spin(&stream, 50 * MS);
-        (0..2).for_each(|_| drop(nvtx::device_range!(&stream, "warm")));
+        for _ in 0..2 {
+            drop(nvtx::device_range!(&stream, "warm"));
+        }
         flush();
         for _ in 0..50 {
             check(
@@ -213,7 +215,9 @@ fn a_sticky_error_on_a_stream_is_reported_once_and_nothing_hangs() {
     let outcome = on_double(|gpu, capture| {
         let stream = gpu.stream();
         gpu.spin(&stream, 3_600_000 * MS);
-        (0..3).for_each(|_| drop(cuda::device_range(&stream, "pending")));
+        for _ in 0..3 {
+            drop(cuda::device_range(&stream, "pending"));
+        }
         double::fail(c"", 700);
         assert_eq!(
             cuda::flush(Duration::from_secs(30)),
@@ -270,9 +274,9 @@ fn one_failed_call_costs_at_most_one_stream_range() {
         "cuStreamCreate",
         "cuThreadExchangeStreamCaptureMode",
     ];
-    calls
-        .into_iter()
-        .for_each(|call| drop(program.env("CALL", call).run()));
+    for call in calls {
+        drop(program.env("CALL", call).run());
+    }
 }
 
 #[test]
@@ -353,9 +357,9 @@ fn each_recording_waits_for_the_device_ranges_that_are_pending_at_its_end() {
         let stream = gpu.stream();
         for _ in 0..2 {
             let recording = nvtx_record::start("trace").unwrap();
-            (0..3).for_each(|_| {
-                nvtx::cuda::device_scope(&stream, "kernel", || gpu.spin(&stream, 30 * MS))
-            });
+            for _ in 0..3 {
+                nvtx::cuda::device_scope(&stream, "kernel", || gpu.spin(&stream, 30 * MS));
+            }
             let rows = recording.finish().unwrap().rows;
             assert_eq!(
                 rows.iter()

@@ -10,9 +10,9 @@ fn stream_ranges_nest_and_show_when_the_gpu_ran_them() {
         let (left, right) = (gpu.stream(), gpu.stream());
         left.set_nvtx_name("left");
         // Each stream is kept busy first, so a range's start is that of its kernel.
-        [&left, &right]
-            .into_iter()
-            .for_each(|stream| gpu.spin(stream, 400 * MS));
+        for stream in [&left, &right] {
+            gpu.spin(stream, 400 * MS);
+        }
         {
             let _outer = nvtx::device_range!(
                 &left, color: 5, payload: 9, "outer {}", left.context().ordinal()
@@ -186,7 +186,9 @@ fn past_the_bounds_a_stream_range_falls_back_and_is_counted() {
         }
         flush();
         gpu.spin(&stuck, 3_600_000 * MS);
-        (0..cuda::MAX_PENDING + 3).for_each(|_| drop(nvtx::device_range!(&stuck, "stuck")));
+        for _ in 0..cuda::MAX_PENDING + 3 {
+            drop(nvtx::device_range!(&stuck, "stuck"));
+        }
         assert_eq!(
             cuda::flush(std::time::Duration::from_millis(20)),
             Err(cuda::FlushError::TimedOut)

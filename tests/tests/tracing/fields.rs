@@ -118,7 +118,9 @@ fn nvtx_fields_set_attributes() {
 #[test]
 fn colours_are_stable_and_warnings_and_errors_stand_out() {
     let seen = traced(builder(), |_, _| {
-        (0..2).for_each(|_| info_span!(target: "t", "span").in_scope(|| ()));
+        for _ in 0..2 {
+            info_span!(target: "t", "span").in_scope(|| ());
+        }
         warn!("warning");
         error!("error");
     });

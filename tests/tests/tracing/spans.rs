@@ -130,7 +130,9 @@ fn threads_get_their_rust_names_unless_the_user_named_them() {
             let (handle, dispatch) = (capture.handle(), dispatch.clone());
             let work = move || {
                 let _entered = handle.enter();
-                own.inspect(|own| nvtx::plain::name_thread(*own));
+                if let Some(own) = own {
+                    nvtx::plain::name_thread(own);
+                }
                 tracing::dispatcher::with_default(&dispatch, || info_span!("span").in_scope(|| ()));
             };
             std::thread::Builder::new()

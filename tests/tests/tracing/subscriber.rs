@@ -108,7 +108,9 @@ fn a_stale_or_invented_id_does_nothing() {
 #[test]
 fn init_is_idle_with_no_tool_and_wakes_for_a_late_recording() {
     nvtx_tests::program(|| {
-        (0..2).for_each(|_| nvtx_tracing::init());
+        for _ in 0..2 {
+            nvtx_tracing::init();
+        }
         let is_idle = || {
             tracing::level_filters::LevelFilter::current()
                 == tracing::level_filters::LevelFilter::OFF
@@ -159,7 +161,9 @@ fn spans_that_close_on_short_lived_threads_leave_memory_flat() {
         );
         let peak_after = |count| {
             let spans = (0..count).map(|_| info_span!("moved", text));
-            spans.for_each(|span| std::thread::spawn(|| drop(span)).join().unwrap());
+            for span in spans {
+                std::thread::spawn(|| drop(span)).join().unwrap();
+            }
             nvtx_tests::peak_memory()
         };
         let few = peak_after(500);

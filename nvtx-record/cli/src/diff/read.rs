@@ -241,9 +241,9 @@ mod tests {
                     .flat_map(|c| u32::from(c).to_be_bytes())
                     .collect(),
             ];
-            saved
-                .iter()
-                .for_each(|bytes| assert_eq!(Summary::parse(bytes).as_ref(), Ok(&expected)));
+            for bytes in &saved {
+                assert_eq!(Summary::parse(bytes).as_ref(), Ok(&expected));
+            }
         }
     }
 

@@ -329,7 +329,9 @@ fn diff_lists_the_largest_effect_first_and_fails_only_above_the_limit() {
         let track = nvtx::deferred::Track::named("track");
         for range in std::env::var("RANGES").unwrap().split(' ') {
             let (name, length) = range.split_once('=').unwrap();
-            (0..50).for_each(|_| track.range(name, at(0), at(length.parse().unwrap())));
+            for _ in 0..50 {
+                track.range(name, at(0), at(length.parse().unwrap()));
+            }
         }
     });
     for (file, ranges) in [

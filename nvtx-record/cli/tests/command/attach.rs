@@ -106,7 +106,9 @@ fn a_program_with_only_spans_needs_one_line() {
         repeat(|| tracing::info_span!("span").in_scope(|| ()))
     });
     let running = Running::start(&program);
-    (0..2).for_each(|_| _ = running.assert_records("span"));
+    for _ in 0..2 {
+        running.assert_records("span");
+    }
 }
 
 #[test]
@@ -248,7 +250,9 @@ fn a_privileged_process_attaches_to_a_stripped_program_of_another_user_in_a_read
     ]);
     let mut running = Running::until(&contained, "serving as process 1\n");
     running.choose_child();
-    (0..2).for_each(|_| _ = running.assert_records("request"));
+    for _ in 0..2 {
+        running.assert_records("request");
+    }
 }
 
 #[test]

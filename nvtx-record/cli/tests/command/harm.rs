@@ -35,9 +35,9 @@ fn no_program_is_harmed_and_none_of_its_events_is_lost() {
         ("descriptors", &["105000 work@"]),
         ("_Fork", &["20000 child@", "20000 parent@"]),
     ];
-    exact
-        .into_iter()
-        .for_each(|(case, expected)| assert_eq!(run_case(case).1, expected, "{case}"));
+    for (case, expected) in exact {
+        assert_eq!(run_case(case).1, expected, "{case}");
+    }
     // These make a number of events that depends on their timing. The rest is a multiple of their
     // step.
     let steps = [

@@ -148,7 +148,9 @@ fn arrows_join_correlated_events_the_ends_of_ranges_and_launches() {
         let [id, none]: [nvtx::Correlation; 2] = [nvtx::Correlation(7), nvtx::Correlation(0)];
         nvtx::mark!(payload: id, "queued");
         nvtx::mark!(payload: nvtx::Correlation::<2>(7), "in another domain");
-        (0..2).for_each(|_| nvtx::mark!(payload: none, "with none"));
+        for _ in 0..2 {
+            nvtx::mark!(payload: none, "with none");
+        }
         let range = nvtx::range!("handed over");
         on_thread("helper", move || {
             nvtx::scope!(payload: &Job { request: id, batch: nvtx::Correlation(7) }, "served");
@@ -159,7 +161,9 @@ fn arrows_join_correlated_events_the_ends_of_ranges_and_launches() {
             .unwrap()
             .new_stream()
             .unwrap();
-        (0..3).for_each(|_| drop(nvtx::device_range!(&stream, "kernel")));
+        for _ in 0..3 {
+            drop(nvtx::device_range!(&stream, "kernel"));
+        }
         nvtx::cuda::flush(Duration::from_secs(30)).unwrap();
     });
     recorded(&program.with_cuda_double(), &[]).run();
@@ -189,7 +193,9 @@ fn sites(number: u32) {
     nvtx::mark!(color: nvtx::Color::TEAL, payload: number, "computed {number}");
     let _span = tracing::warn_span!(target: "a target", "span").entered();
     tracing::info!("event {number}");
-    (0..2).for_each(|step| nvtx::mark!("short {}", number * 2 + step));
+    for step in 0..2 {
+        nvtx::mark!("short {}", number * 2 + step);
+    }
 }
 
 #[test]

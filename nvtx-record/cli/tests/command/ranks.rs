@@ -68,7 +68,9 @@ fn runs_at_the_same_time_keep_each_trace_and_summary() {
     while files(&program, ".nvtxlog").len() < 4 {
         std::thread::sleep(Duration::from_millis(5));
     }
-    runs.iter_mut().for_each(|run| drop(run.stdin.take()));
+    for run in &mut runs {
+        drop(run.stdin.take());
+    }
     for (number, run) in runs.into_iter().enumerate() {
         let said = String::from_utf8(run.wait_with_output().unwrap().stderr).unwrap();
         let trace = said

@@ -66,7 +66,9 @@ fn a_crash_loses_nothing_and_the_open_ranges_are_named() {
         wait.recv().unwrap();
         nvtx::name_thread!("victim");
         nvtx::scope!("outer");
-        (0..50_000).for_each(|_| nvtx::plain::scope("done", || ()));
+        for _ in 0..50_000 {
+            nvtx::plain::scope("done", || ());
+        }
         nvtx::scope!("inner");
         match &*std::env::var("CRASH").unwrap() {
             "abort" => std::process::abort(),
@@ -186,7 +188,9 @@ fn a_bad_output_or_program_is_refused_before_anything_runs() {
 #[test]
 fn a_failed_conversion_keeps_the_log_for_report() {
     let program = program(|| {
-        (0..100_000).for_each(|_| nvtx::mark!("mark"));
+        for _ in 0..100_000 {
+            nvtx::mark!("mark");
+        }
         std::fs::create_dir("nvtx.pftrace").unwrap();
     });
     let outcome = recorded(&program, &["--max-size", "128K"]).try_run();

@@ -80,7 +80,9 @@ fn a_burst_arrives_whole_and_a_stop_that_the_program_handles_stops_nothing() {
     run_as_a_job(&program(|| {
         let (command, real_time) = (unsafe { libc::getppid() }, libc::SIGRTMIN() + 3);
         count_each(real_time);
-        (0..100).for_each(|_| _ = unsafe { libc::kill(command, real_time) });
+        for _ in 0..100 {
+            unsafe { libc::kill(command, real_time) };
+        }
         wait_for_count(100);
         for signal in [libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU, libc::SIGCHLD] {
             count_each(signal);

@@ -241,9 +241,9 @@ impl Copy {
             (header::SMALL_CURSOR, self.end),
             (header::CHUNKS, self.chunks),
         ];
-        changes
-            .into_iter()
-            .for_each(|(index, value)| header.set(index, value));
+        for (index, value) in changes {
+            header.set(index, value);
+        }
         let written = self
             .file
             .set_len(self.end)

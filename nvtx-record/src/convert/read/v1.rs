@@ -213,7 +213,9 @@ impl<E: Events> Parser<'_, E> {
         let (depths, last_heard) = self.threads.remove(&serial)?;
         self.introduce(head.number, serial, body.text().unwrap_or(""));
         for (domain, depth) in depths {
-            (0..depth).for_each(|_| self.events.lose_pop(domain, last_heard));
+            for _ in 0..depth {
+                self.events.lose_pop(domain, last_heard);
+            }
         }
         Some(())
     }

@@ -382,8 +382,9 @@ impl<S: Sink> Events for Replay<S> {
         let time = time.saturating_add(self.file.shift);
         let all = self.roster.processes.len();
         if self.selection.keeps_time(time) {
-            (all - self.file.processes.len()..all)
-                .for_each(|process| self.sink.notice(process, time, text));
+            for process in all - self.file.processes.len()..all {
+                self.sink.notice(process, time, text);
+            }
         }
     }
 

@@ -217,9 +217,9 @@ impl Spans {
             .filter(|open| open.ending.is_none());
         let mut by_age: Vec<_> = unended.map(|open| (open.age, open.span.number)).collect();
         by_age.sort_unstable();
-        by_age
-            .into_iter()
-            .for_each(|(_, number)| self.announce(number, selection, sink));
+        for (_, number) in by_age {
+            self.announce(number, selection, sink);
+        }
     }
 
     fn announce(&mut self, number: usize, selection: &Selection, sink: &mut impl Sink) {

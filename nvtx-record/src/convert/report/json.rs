@@ -54,9 +54,9 @@ fn row(row: &Row) -> Value {
             "median_total_ns": median,
         });
     }
-    row.owner
-        .iter()
-        .for_each(|owner| add_owner(&mut json, owner));
+    if let Some(owner) = &row.owner {
+        add_owner(&mut json, owner);
+    }
     json
 }
 

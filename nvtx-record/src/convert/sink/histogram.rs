@@ -91,10 +91,9 @@ impl Durations {
             Self::Few(durations) if durations.len() < EXACT => durations.push(duration),
             Self::Few(durations) => {
                 let mut buckets = Buckets::default();
-                durations
-                    .iter()
-                    .chain([&duration])
-                    .for_each(|&duration| buckets.add(duration));
+                for &duration in durations.iter().chain([&duration]) {
+                    buckets.add(duration);
+                }
                 *self = Self::Many(buckets);
             }
         }

@@ -300,7 +300,9 @@ impl Trace {
         }
         if more > 0 {
             self.buffer.extend_from_slice(shared);
-            own.inspect(|own| own.encode_raw(&mut self.buffer));
+            if let Some(own) = own {
+                own.encode_raw(&mut self.buffer);
+            }
         }
     }
 

@@ -102,8 +102,8 @@ impl Rows {
             Some(_) => format!("{name} {thread_id}: "),
             None => format!("{name}: "),
         };
-        domains.chain(self.others).for_each(|(track, title)| {
-            trace.name_track(track, thread, &format!("{prefix}{title}"))
-        });
+        for (track, title) in domains.chain(self.others) {
+            trace.name_track(track, thread, &format!("{prefix}{title}"));
+        }
     }
 }

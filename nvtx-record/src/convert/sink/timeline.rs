@@ -114,9 +114,9 @@ impl Timeline {
             );
         }
         self.flush()?;
-        self.pieces
-            .iter_mut()
-            .for_each(|piece| piece.0 = piece.0.saturating_sub(first_event));
+        for piece in &mut self.pieces {
+            piece.0 = piece.0.saturating_sub(first_event);
+        }
         self.pieces.sort_unstable();
         Ok(TraceSize {
             pieces: self.pieces,
@@ -309,8 +309,9 @@ impl Sink for Timeline {
             opening,
             None,
         );
-        end.into_iter()
-            .for_each(|end| self.trace.close(track, end, &[]));
+        if let Some(end) = end {
+            self.trace.close(track, end, &[]);
+        }
     }
 
     fn sample(

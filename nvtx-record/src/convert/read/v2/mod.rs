@@ -103,9 +103,9 @@ impl Reader {
                 .into_iter()
                 .min()
                 .filter(|&time| time > self.header.word(header::OVERWRITTEN));
-            settled
-                .into_iter()
-                .for_each(|time| parser.events.settle(time));
+            if let Some(time) = settled {
+                parser.events.settle(time);
+            }
             done += chunk.used() as u64;
             pause(parser.events, done)?;
         }

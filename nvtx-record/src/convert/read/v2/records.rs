@@ -397,7 +397,9 @@ impl<'a, E: Events> Parser<'a, E> {
             .drain(kept.min(self.thread.stack.len())..)
             .rev()
             .flatten();
-        lost.for_each(|(domain, _)| self.events.lose_pop(domain, self.thread.time));
+        for (domain, _) in lost {
+            self.events.lose_pop(domain, self.thread.time);
+        }
         self.thread.stack.resize(depth, None);
     }
 
