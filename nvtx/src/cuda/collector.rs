@@ -251,13 +251,16 @@ fn poll(shared: &Shared, context: Context, device: &mut Device, may_query: bool)
 fn drain(shared: &Shared, driver: Option<&Driver>, timeline: &mut Timeline, queue: &mut Queue) {
     while let Some(point) = queue.points.front_mut().filter(|_| !EXITING.load(Relaxed)) {
         let asked = driver.filter(|_| !matches!(point.role, Role::Abandon(_)));
-        let stamp = match asked
-            .and_then(|driver| driver.check(timeline.poll(driver, &mut point.awaited)))
-        {
+        let answer =
+            asked.and_then(|driver| driver.check(timeline.poll(driver, &mut point.awaited)));
+        let stamp = match answer {
+            // The GPU has not got there yet.
             Some(None) => return,
-            stamp => stamp
-                .flatten()
-                .inspect(|stamp| timeline.note_progress(stamp.gpu)),
+            Some(Some(stamp)) => {
+                timeline.note_progress(stamp.gpu);
+                Some(stamp)
+            }
+            None => None,
         };
         let Some(Point {
             sequence,

@@ -210,8 +210,8 @@ fn a_program_can_exit_or_fork_with_stream_ranges_pending() {
 
 #[test]
 fn a_sticky_error_on_a_stream_is_reported_once_and_nothing_hangs() {
-    const MESSAGE: &str = "device ranges: cuEventQuery failed with CUDA error 700: an illegal \
-                           memory access was encountered";
+    // Which call meets the error first depends on how far the collector has got.
+    const CAUSE: &str = " failed with CUDA error 700: an illegal memory access was encountered";
     let outcome = on_double(|gpu, capture| {
         let stream = gpu.stream();
         gpu.spin(&stream, 3_600_000 * MS);
@@ -219,14 +219,18 @@ fn a_sticky_error_on_a_stream_is_reported_once_and_nothing_hangs() {
             drop(cuda::device_range(&stream, "pending"));
         }
         double::fail(c"", 700);
-        assert_eq!(
-            cuda::flush(Duration::from_secs(30)),
-            Err(FlushError::Driver(MESSAGE.into()))
+        let message = match cuda::flush(Duration::from_secs(30)) {
+            Err(FlushError::Driver(message)) => message,
+            other => panic!("flush gave {other:?}"),
+        };
+        assert!(
+            message.starts_with("device ranges: cu") && message.ends_with(CAUSE),
+            "{message}"
         );
         drop(cuda::device_range(&stream, "afterwards"));
         assert_eq!((cuda::stats().failed, cuda::stats().pending), (4, 0));
         assert!(
-            nvtx::status().to_string().ends_with(MESSAGE) && stream.synchronize().is_err(),
+            nvtx::status().to_string().ends_with(&message) && stream.synchronize().is_err(),
             "{}",
             nvtx::status()
         );
@@ -238,7 +242,7 @@ fn a_sticky_error_on_a_stream_is_reported_once_and_nothing_hangs() {
     .env("NVTX_LOG", "1")
     .run();
     assert_eq!(outcome.stderr.matches("device ranges").count(), 1);
-    assert!(outcome.stderr.contains(MESSAGE), "{outcome:?}");
+    assert!(outcome.stderr.contains(CAUSE), "{outcome:?}");
 }
 
 #[test]
