@@ -224,7 +224,7 @@ fn every_site_shows_its_own_source() {
         ["computed", 4, null, null, 3000],
         ["span", 5, "WARN", "a target", 3000],
         ["event", 6, "INFO", module_path!(), 3000],
-        ["short", 7, null, null, 6000],
+        ["short", 8, null, null, 6000],
     ]);
     assert_eq!(query(&program, &sites), expected);
     assert_eq!(
