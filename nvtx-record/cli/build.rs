@@ -40,13 +40,15 @@ fn main() {
     cargo
         .env("CARGO_BUILD_BUILD_DIR", &folder)
         .env_remove("RUSTC_WORKSPACE_WRAPPER");
-    // Cargo does not pass `-Zbuild-std` on to build scripts, but then the target has no std.
+    // Cargo does not pass `-Zbuild-std` on to build scripts. It is needed where the target has no
+    // std, and under ThreadSanitizer, which cannot use the one that it has.
     let libraries = Command::new(variable("RUSTC"))
         .args(["--print", "target-libdir", "--target", &target])
         .output();
-    if libraries
-        .is_ok_and(|output| !PathBuf::from(String::from_utf8_lossy(&output.stdout).trim()).exists())
-    {
+    let lacks_std = libraries.is_ok_and(|output| {
+        !PathBuf::from(String::from_utf8_lossy(&output.stdout).trim()).exists()
+    });
+    if lacks_std || env::var("CARGO_CFG_SANITIZE").is_ok_and(|sanitizer| sanitizer == "thread") {
         cargo.arg("-Zbuild-std");
     }
     assert!(

@@ -165,16 +165,14 @@ fn raw_pushes_are_paired_within_their_domains() {
                 [c"first", c"second"].map(|name| nvtx::sys::nvtxDomainCreateA(name.as_ptr()));
             let attributes = nvtx::sys::nvtxEventAttributes_t {
                 version: 3,
-                size: 48,
+                size: nvtx::sys::NVTX_EVENT_ATTRIB_STRUCT_SIZE,
                 ..std::mem::zeroed()
             };
             nvtx::sys::nvtxDomainRangePushEx(first, &attributes);
             nvtx::set_enabled(false);
             nvtx::sys::nvtxDomainRangePushEx(second, &attributes);
-            _ = (
-                nvtx::sys::nvtxDomainRangePop(first),
-                nvtx::sys::nvtxDomainRangePop(second),
-            );
+            nvtx::sys::nvtxDomainRangePop(first);
+            nvtx::sys::nvtxDomainRangePop(second);
         });
         assert!(seen.is_balanced() && seen.records.len() == 1, "{seen:#?}");
     })

@@ -3,6 +3,7 @@
 
 use crate::running::*;
 use crate::*;
+use nvtx::sys;
 use nvtx_tests::{busy, example, function, library, program};
 use std::ffi::c_char;
 use std::time::Duration;
@@ -119,23 +120,27 @@ fn c_code_on_our_library_keeps_the_domains_and_strings_that_it_made_before() {
             &library,
             c"nvtxDomainCreateA",
         )(c"c".as_ptr());
-        let register = function::<extern "C" fn(usize, *const c_char) -> usize>(
+        let register = function::<extern "C" fn(usize, *const c_char) -> sys::nvtxStringHandle_t>(
             &library,
             c"nvtxDomainRegisterStringA",
         );
-        // The version and size, no category, colour or payload, and a registered message.
-        let attributes = [
-            48 << 16 | 3,
-            0,
-            0,
-            0,
-            3,
-            register(domain, c"registered".as_ptr()) as u64,
-        ];
-        let push =
-            function::<extern "C" fn(usize, &[u64; 6]) -> i32>(&library, c"nvtxDomainRangePushEx");
+        let mut attributes = sys::nvtxEventAttributes_t {
+            version: 3,
+            size: sys::NVTX_EVENT_ATTRIB_STRUCT_SIZE,
+            messageType: sys::NVTX_MESSAGE_TYPE_REGISTERED,
+            ..std::mem::zeroed()
+        };
+        attributes.message.registered = register(domain, c"registered".as_ptr());
+        let push = function::<extern "C" fn(usize, &sys::nvtxEventAttributes_t) -> i32>(
+            &library,
+            c"nvtxDomainRangePushEx",
+        );
         let pop = function::<extern "C" fn(usize) -> i32>(&library, c"nvtxDomainRangePop");
-        repeat(|| _ = (push(domain, &attributes), pop(domain), tick()))
+        repeat(|| {
+            push(domain, &attributes);
+            pop(domain);
+            tick();
+        })
     });
     Running::start(&program).assert_records("registered");
     assert!(
@@ -189,14 +194,26 @@ fn a_snapshot_and_a_trigger_save_a_ring_while_it_is_written() {
     launcher.child.wait().unwrap();
 }
 
+/// `scripts/platforms tsan` runs this under ThreadSanitizer.
 #[test]
-fn hundreds_of_attachments_leave_whole_traces_while_threads_start_exit_and_fork() {
-    let program = program(|| {
-        let fork = || nvtx_tests::in_fork(busy::annotate);
-        busy::beside_threads([busy::in_new_thread, busy::flip_switch, fork], || {
-            repeat(busy::annotate)
-        })
-    });
+fn hundreds_of_attachments_leave_whole_traces_while_threads_start_and_exit() {
+    attach_hundreds_of_times(program(|| stay_busy_beside(busy::annotate)));
+}
+
+#[test]
+fn hundreds_of_attachments_leave_whole_traces_while_a_thread_forks_too() {
+    let fork = || nvtx_tests::in_fork(busy::annotate);
+    attach_hundreds_of_times(program(|| stay_busy_beside(fork)));
+}
+
+/// Annotates for ever, while other threads come and go, flip the switch and repeat `also`.
+fn stay_busy_beside(also: fn()) {
+    busy::beside_threads([busy::in_new_thread, busy::flip_switch, also], || {
+        repeat(busy::annotate)
+    })
+}
+
+fn attach_hundreds_of_times(program: Program) {
     let mut running = Running::start(&program);
     let descriptors = running.descriptors();
     for round in 0..200 {
