@@ -9,6 +9,11 @@ cd "$root"
 step() { printf '\n== %s (at %d s)\n' "$*" "$SECONDS" >&2; }
 as_root() { if ((EUID == 0)); then "$@"; else sudo "$@"; fi; }
 
+# Runs a command that only needs the library inside `nvtx-record` to build, so it is not optimised.
+with_plain_recorder() {
+  CARGO_PROFILE_RECORDER_OPT_LEVEL=0 CARGO_PROFILE_RECORDER_LTO=off "$@"
+}
+
 debian() {
   dpkg -s "$@" &>/dev/null && return
   as_root apt-get update -qq >&2
