@@ -306,10 +306,15 @@ fn a_stream_has_its_busy_share_and_its_waits() {
     let table = recorded(&program.with_cuda_double(), &[]).run().stderr;
     let summary = summary(&program);
     let number = |key: &str| summary["streams"][0][key].as_f64().expect(key);
+    // The first range also holds the time that its kernel's launch took, since the stream was idle.
     assert!(
-        number("count") == 4.0 && (number("busy_ns") - 400e6).abs() < 5e6,
+        number("count") == 4.0 && (395e6..480e6).contains(&number("busy_ns")),
         "{summary}"
     );
+    let rows = summary["rows"].as_array().unwrap();
+    let on_device = rows.iter().find(|row| row["kind"] == "deferred").unwrap();
+    let total = on_device["total_ns"].as_f64().unwrap();
+    assert!((number("busy_ns") - total).abs() < 5e6, "{summary}");
     let share = number("busy_ns") / summary["duration_ns"].as_f64().unwrap();
     assert!((number("busy_share") - share).abs() < 1e-9, "{summary}");
     // The last one waits for the three before it.

@@ -169,11 +169,12 @@ fn a_signal_that_ends_the_whole_group_still_leaves_the_trace() {
 #[test]
 fn the_program_inherits_what_is_ignored_and_what_is_blocked() {
     let program = Program::host("grep").args(["-E", "^Sig(Ign|Blk)", "/proc/self/status"]);
-    for setup in [
-        "--",
-        "--ignore-signal=PIPE,HUP,CHLD",
-        "--block-signal=USR1,TERM",
-    ] {
+    // QEMU handles SIGHUP itself, so nothing that it starts finds that signal ignored.
+    let ignore = match launcher() {
+        None => "--ignore-signal=PIPE,HUP,CHLD",
+        Some(_) => "--ignore-signal=PIPE,CHLD",
+    };
+    for setup in ["--", ignore, "--block-signal=USR1,TERM"] {
         // An emulator keeps the last few signals for itself.
         let usual = |program: &Program| {
             program
