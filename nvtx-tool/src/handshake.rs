@@ -8,6 +8,7 @@ use crate::{Fault, Unsupported};
 use nvtx_sys::__private::{Module, offer};
 use nvtx_sys::*;
 use std::ffi::{c_int, c_uint};
+use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 /// The entry points that attach `R` to the copy of `nvtx-sys` in this program.
 pub(crate) fn injection<R: Receiver>() -> Injection {
@@ -39,7 +40,7 @@ pub unsafe extern "system" fn serve_core<R: Receiver>(tables: NvtxGetExportTable
             if get_table(module.id(), &raw mut table, &raw mut size) != 0 && !table.is_null() {
                 for_each_callback::<R>(module, |slot, function| {
                     if slot < size as usize && !table.add(slot).read().is_null() {
-                        table.add(slot).read().cast::<*const ()>().write(function);
+                        fill(table.add(slot).read().cast(), function);
                     }
                 });
             }
@@ -91,13 +92,18 @@ pub unsafe extern "system" fn serve_extension<R: Receiver>(
         };
         for_each_callback::<R>(module, |slot, function| {
             if slot < segment.slotCount {
-                segment
-                    .functionSlots
-                    .add(slot)
-                    .cast::<*const ()>()
-                    .write(function);
+                fill(segment.functionSlots.add(slot).cast(), function);
             }
         });
     }
     1
+}
+
+/// Stores a function atomically, because the client's other threads may be reading the slot.
+///
+/// # Safety
+/// `slot` must be one of a client's.
+unsafe fn fill(slot: *mut *mut (), function: *const ()) {
+    // SAFETY: a slot is an aligned pointer that the tool may write.
+    unsafe { AtomicPtr::from_ptr(slot) }.store(function.cast_mut(), Relaxed);
 }

@@ -8,6 +8,10 @@
 //! positive ones are remembered. Slot and gate could both change by the same few bytes. The site
 //! would then still call the function that is in the slot now, with a handle that the same tool
 //! gave earlier.
+//!
+//! The slot is read even while the gate says `ASK`, when another thread may be letting the tool fill
+//! it. No shortcut has been set by then, so what was read is thrown away. Our tools store to a slot
+//! atomically for this reason. Any other tool meets the same early read in a client written in C.
 
 use super::Attached;
 use crate::slots::Module;
