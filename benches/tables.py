@@ -2,14 +2,17 @@
 
 import re
 import shutil
+import statistics
 import sys
 import time
 from collections.abc import Callable, Iterator
+from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from measure import RECORD, TARGET, Program, find, run, scratch
+from service import serving
 
 ROOT = Path(__file__).resolve().parent.parent
 OURS = Program(TARGET / "release/cases")
@@ -173,6 +176,28 @@ def recorded_spans() -> Rows:
         yield [name, *("{:.0f} + {:.0f}".format(*min(column)) for column in zip(*turns))]
 
 
+def service() -> Rows:
+    """The services run side by side and take requests in turn, so that all meet the same machine."""
+    yield ["", "CPU µs to tokenize a request", "Against no layer"]
+    builds = {"built without us": ("embeddings-without", ()), "idle": ("embeddings", ()), "under `run`": ("embeddings", (RECORD, "run", "--"))}
+    times: dict[str, list[float]] = {name: [] for name in builds}
+    for _ in range(6):
+        with ExitStack() as stack:
+            services = {}
+            for number, (name, (program, wrapper)) in enumerate(builds.items()):
+                scratch(f"service{number}").mkdir(exist_ok=True)
+                services[name] = stack.enter_context(serving(scratch(f"service{number}"), wrapper, program=program))
+                services[name].load("--requests", "8", "--clients", "1")
+            for _ in range(12):
+                for name, running in services.items():
+                    before = running.stats()["tokenize_cpu_ns"]
+                    running.load("--requests", "8", "--clients", "1")
+                    times[name].append((running.stats()["tokenize_cpu_ns"] - before) / 8e3)
+    for name, turns in times.items():
+        ratio = statistics.median(ours / without for ours, without in zip(turns, times["built without us"]))
+        yield [name, f"{statistics.median(turns):.0f}", f"{ratio - 1:+.1%}"]
+
+
 def profilers() -> Rows:
     yield ["ns a pair: the annotating thread + other threads", "Tracy", "puffin", "fastrace", "Ours"]
     for name, case, peers in (
@@ -255,7 +280,7 @@ def soak() -> Rows:
         yield [name, *(f"{OURS.idle().once(case, count)[1]:.1f}" for count in (MILLION, 100 * MILLION))]
 
 
-TABLES: list[Callable[[], Rows]] = [ranges, features, spans, idle, attach, nsight, program, startup, build, recorder, profilers, recorded_spans, slowest, converter, ranks, collector, soak]
+TABLES: list[Callable[[], Rows]] = [service, ranges, features, spans, idle, attach, nsight, program, startup, build, recorder, profilers, recorded_spans, slowest, converter, ranks, collector, soak]
 
 
 def main() -> None:

@@ -56,3 +56,11 @@ need_python_packages() {
   command -v node >/dev/null || debian nodejs
   export NVTX_PYTHON=$tools/python
 }
+
+# The model and the programs of examples/embeddings. Arguments go to Cargo.
+need_embeddings() {
+  debian curl ca-certificates
+  examples/embeddings/fetch-model "$tools/minilm"
+  cargo build -q --release --locked --manifest-path examples/embeddings/Cargo.toml --target-dir "$target/embeddings" "$@"
+  export EMBEDDINGS=$target/embeddings/release EMBEDDINGS_MODEL=$tools/minilm
+}

@@ -3,7 +3,8 @@
 
 use core::ffi::{CStr, c_char, c_void};
 use core::ptr::without_provenance_mut;
-use nvtx_sys::__private::{early, may_attach_later, offer, os};
+use nvtx_sys::__private::extension::{self, early};
+use nvtx_sys::__private::{may_attach_later, os};
 use nvtx_sys::wchar_t;
 
 /// No string lies this low. With no tool, a client may have passed a number there and come to no
@@ -59,7 +60,8 @@ pub(crate) unsafe fn name_category<U: Unit>(domain: *mut c_void, id: u32, name: 
 
 /// The recorder itself keeps only the name that a thread gives itself.
 pub(crate) unsafe fn name_thread<U: Unit>(thread: u32, name: *const U) {
-    let may_come = may_attach_later() || offer::recorder().is_some() && thread != os::thread_id();
+    let may_come =
+        may_attach_later() || extension::recorder().is_some() && thread != os::thread_id();
     // SAFETY: as above.
     if let Some(name) = unsafe { to_keep(name, may_come) } {
         early::name_thread(thread, &name);

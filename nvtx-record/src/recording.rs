@@ -7,7 +7,7 @@ use crate::recorder::{self, Recorder};
 use crate::settings::Settings;
 use crate::{Error, Options, Report, ToolStatus, convert};
 use nvtx_sys::__private::Attached;
-use nvtx_sys::__private::offer::{self, Text};
+use nvtx_sys::__private::extension::{self, Text};
 use nvtx_sys::Injection;
 use nvtx_tool::__private::handshake;
 use std::path::{Path, PathBuf};
@@ -37,7 +37,7 @@ fn unavailable() -> Error {
 /// The process's recorder, which is attached now if there is no tool. It may be the one that
 /// `nvtx-record attach` left behind.
 #[allow(unsafe_code)]
-fn own_recorder() -> Result<&'static offer::Recorder, Error> {
+fn own_recorder() -> Result<&'static extension::RecorderTable, Error> {
     // SAFETY: these are entry points by the protocol, and `attach` pins this library.
     let injection = unsafe {
         Injection::new(
@@ -47,12 +47,12 @@ fn own_recorder() -> Result<&'static offer::Recorder, Error> {
     };
     let _ = nvtx_sys::attach("nvtx-record", injection);
     Attached::present()
-        .and(offer::recorder())
+        .and(extension::recorder())
         .ok_or_else(unavailable)
 }
 
 #[allow(unsafe_code)]
-fn begin_in(log: &Path, settings: &Settings) -> Result<&'static offer::Recorder, Error> {
+fn begin_in(log: &Path, settings: &Settings) -> Result<&'static extension::RecorderTable, Error> {
     let (file, path) = recorder::create_file(log).map_err(Error::io("record in", log))?;
     #[cfg(unix)]
     let number = std::os::fd::AsRawFd::as_raw_fd(&file) as usize;
@@ -68,7 +68,7 @@ fn begin_in(log: &Path, settings: &Settings) -> Result<&'static offer::Recorder,
         )
     } {
         0 => Ok(recorder),
-        offer::BUSY => Err(unavailable()),
+        extension::BUSY => Err(unavailable()),
         error => Err(Error::io("record in", log)(
             std::io::Error::from_raw_os_error(error),
         )),
@@ -107,7 +107,7 @@ pub fn prepare(trace: &Path) -> Result<PathBuf, Error> {
 #[must_use = "the recording ends when this is dropped"]
 pub struct Recording {
     /// `None` once it has ended.
-    recorder: Option<&'static offer::Recorder>,
+    recorder: Option<&'static extension::RecorderTable>,
     process: u32,
     snapshots: Snapshots,
     trace: Claim,
@@ -121,7 +121,7 @@ pub struct Snapshots {
 
 impl Recording {
     pub(crate) fn begin(trace: &Path, settings: &Settings) -> Result<Self, Error> {
-        let is_free = match (nvtx_sys::status(), offer::recorder()) {
+        let is_free = match (nvtx_sys::status(), extension::recorder()) {
             (_, Some(recorder)) => !(recorder.is_recording)(),
             (status, None) => matches!(status, ToolStatus::NotFound | ToolStatus::Ignored(_)),
         };

@@ -45,6 +45,8 @@ pub struct Settings {
     pub until: Option<u64>,
     /// The domains to record.
     pub domains: Domains,
+    /// Which `tracing` spans and events to record. Empty for the default.
+    pub filter: String,
     /// The ranges whose slowness saves the ring.
     pub triggers: Vec<Trigger>,
 }
@@ -77,6 +79,7 @@ impl Default for Settings {
             from: 0,
             until: None,
             domains: Domains::default(),
+            filter: String::new(),
             triggers: Vec::new(),
         }
     }
@@ -148,6 +151,7 @@ impl Settings {
                 "until" => settings.until = Some(value.parse().ok()?),
                 "include" => settings.domains.included.push(name(value)),
                 "exclude" => settings.domains.excluded.push(name(value)),
+                "filter" => settings.filter = name(value),
                 "trigger" => {
                     let (nanos, range) = value.split_once(' ')?;
                     settings.triggers.push(Trigger {
@@ -171,6 +175,7 @@ impl Settings {
             from,
             until,
             domains,
+            filter,
             triggers,
         } = self;
         let mut lines = vec![
@@ -179,6 +184,7 @@ impl Settings {
             format!("late={is_late}"),
         ];
         lines.push(format!("from={from}"));
+        lines.push(format!("filter={filter}"));
         lines.extend(until.map(|until| format!("until={until}")));
         lines.extend(ring.map(|ring| format!("ring={ring}")));
         lines.extend(

@@ -24,9 +24,10 @@
 //! other's answers. One thread serves at a time, and no other waits for it. A forked child inherits
 //! a request, and passes it over because `process` is not its id.
 //!
-//! Later commands meet this layout in programs that were built long before. Members may only be
-//! added at the end, with a higher `version`.
+//! A command meets programs of other releases. So the members up to `address` never move, and it
+//! uses no other unless `version` is its own.
 
+use crate::extension::VERSION;
 use core::ffi::c_void;
 use core::sync::atomic::{AtomicI32, AtomicPtr, AtomicU8, AtomicU32};
 
@@ -35,16 +36,15 @@ pub const ASK: u32 = 1;
 
 /// The first bytes of the block, by which the command finds it.
 pub const MAGIC: [u8; 16] = *b"\x8fNVTX control\xa7\x1b\xe3";
-/// The version of the block's layout.
-pub const VERSION: u32 = 1;
 
-// The low byte of a request. The rest is a number that the command chose for this attachment.
+// The low byte of a request. The rest is a number that the command chose for this attachment. A
+// command of version 1 checks no version, and asks with 1 to 3.
 /// The request to make the two memory files.
-pub const PREPARE: u32 = 1;
+pub const PREPARE: u32 = 4;
 /// The request to load the recorder and begin.
-pub const BEGIN: u32 = 2;
+pub const BEGIN: u32 = 5;
 /// The request to close the memory files again.
-pub const CANCEL: u32 = 3;
+pub const CANCEL: u32 = 6;
 
 // The values of `obstacle` and `result`.
 /// Nothing stands in the way, or the request worked.
@@ -65,6 +65,8 @@ pub const NO_MEMORY_FILE: u32 = 6;
 pub const CANNOT_LOAD: u32 = 7;
 /// The recorder could not begin.
 pub const CANNOT_RECORD: u32 = 8;
+/// The command is of an earlier release.
+pub const UNKNOWN_REQUEST: u32 = 9;
 
 /// The offset in the log's file at which the command leaves the recording's settings.
 pub const SETTINGS_OFFSET: u64 = 4096;

@@ -5,7 +5,7 @@ use crate::abi::*;
 use crate::injection::Injection;
 use crate::latch::{CLOSED, Latch, OPEN, UNDECIDED};
 use crate::slots::{EXTENSION_SLOTS, Module, Slot};
-use crate::{os, plain};
+use crate::{extension, os, plain};
 use core::ffi::*;
 use core::ptr::{from_ref, null, null_mut};
 use core::sync::atomic::{AtomicPtr, Ordering::*};
@@ -117,7 +117,7 @@ extern "system" fn export_table(id: u32) -> *const c_void {
     match id {
         NVTX_ETID_CALLBACKS => from_ref(&CALLBACKS).cast(),
         NVTX_ETID_VERSIONINFO => from_ref(&VERSIONS).cast(),
-        crate::offer::OFFER_ID => from_ref(&crate::offer::OFFER).cast(),
+        extension::EXPORT_TABLE_ID => from_ref(&extension::CLIENT).cast(),
         _ => null(),
     }
 }

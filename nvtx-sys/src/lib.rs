@@ -31,13 +31,12 @@
 
 mod abi;
 mod control;
-mod early;
+mod extension;
 mod functions;
 mod gate;
 mod handshake;
 mod injection;
 mod latch;
-mod offer;
 mod os;
 mod pairing;
 mod plain;
@@ -86,17 +85,13 @@ pub mod __private {
     pub mod control {
         pub use crate::control::*;
     }
-    /// Names that were given before there was a tool.
-    pub mod early {
-        pub use crate::early::*;
-    }
     /// Memory that is never freed.
     pub mod lasting {
         pub use crate::support::lasting::*;
     }
     /// What our client and our recorder say to each other beyond NVTX.
-    pub mod offer {
-        pub use crate::offer::*;
+    pub mod extension {
+        pub use crate::extension::*;
     }
     /// The operating system.
     pub mod os {

@@ -9,7 +9,7 @@ use crate::injection::Injection;
 use crate::latch::{CLOSED, Latch, OPEN, UNDECIDED};
 use crate::search::{self, Found};
 use crate::status::{ToolSource, ToolStatus};
-use crate::{gate, offer, os};
+use crate::{extension, gate, os};
 use core::sync::atomic::Ordering::*;
 use once_cell::race::{OnceBox, OnceRef};
 
@@ -91,7 +91,7 @@ fn initialize((injection, source): Found) -> ToolStatus {
 fn remember(outcome: ToolStatus) {
     let obstacle = match &outcome {
         ToolStatus::NotFound | ToolStatus::Ignored(_) => control::NO_OBSTACLE,
-        ToolStatus::Attached(_) if offer::recorder().is_some() => control::NO_OBSTACLE,
+        ToolStatus::Attached(_) if extension::recorder().is_some() => control::NO_OBSTACLE,
         ToolStatus::Attached(_) => control::OTHER_TOOL,
         ToolStatus::Disabled(_) => control::DISABLED,
         _ => control::TOOL_FAILED,

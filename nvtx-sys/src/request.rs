@@ -8,7 +8,7 @@
 
 use crate::control::{self, control_block};
 use crate::os::{self, Library};
-use crate::{Injection, offer, presence};
+use crate::{Injection, extension, presence};
 use core::ffi::{CStr, c_int, c_void};
 use core::mem::transmute;
 use core::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, Ordering::*};
@@ -47,6 +47,7 @@ fn serve_alone() {
             control::BEGIN if is_for_us && PREPARED_FOR.load(Relaxed) == request >> 8 => {
                 begin(request >> 8)
             }
+            ..control::PREPARE => Err((control::UNKNOWN_REQUEST, 0)),
             _ => Err((control::OTHER_COMMAND, 0)),
         };
         let is_anothers = is_for_us
@@ -93,7 +94,10 @@ fn close_files() {
 fn prepare(attachment: u32) -> Result<(), Refusal> {
     // A command that was killed may have left some.
     close_files();
-    match (control_block().obstacle.load(Acquire), offer::recorder()) {
+    match (
+        control_block().obstacle.load(Acquire),
+        extension::recorder(),
+    ) {
         (control::NO_OBSTACLE, Some(recorder)) if (recorder.is_recording)() => {
             return Err((control::RECORDING, 0));
         }
@@ -109,7 +113,7 @@ fn begin(attachment: u32) -> Result<(), Refusal> {
     let log = LOG
         .descriptor()
         .ok_or((control::NO_MEMORY_FILE, libc::EBADF))?;
-    if offer::recorder().is_none() {
+    if extension::recorder().is_none() {
         let library = LIBRARY
             .descriptor()
             .ok_or((control::NO_MEMORY_FILE, libc::EBADF))?;
@@ -124,11 +128,11 @@ fn begin(attachment: u32) -> Result<(), Refusal> {
         })?;
         presence::attach("nvtx-record attach", injection).map_err(|_| (control::OTHER_TOOL, 0))?;
     }
-    let recorder = offer::recorder().ok_or((control::OTHER_TOOL, 0))?;
+    let recorder = extension::recorder().ok_or((control::OTHER_TOOL, 0))?;
     // SAFETY: the descriptor is open, and there are no texts.
-    match unsafe { (recorder.begin)(log as usize, offer::Text::NONE, offer::Text::NONE) } {
+    match unsafe { (recorder.begin)(log as usize, extension::Text::NONE, extension::Text::NONE) } {
         0 => Ok(()),
-        offer::BUSY => Err((control::RECORDING, 0)),
+        extension::BUSY => Err((control::RECORDING, 0)),
         error => Err((control::CANNOT_RECORD, error)),
     }
 }

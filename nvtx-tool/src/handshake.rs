@@ -5,7 +5,7 @@ use crate::callbacks::for_each_callback;
 use crate::decode::types::note_long_double;
 use crate::receiver::Receiver;
 use crate::{Fault, Unsupported};
-use nvtx_sys::__private::{Module, offer};
+use nvtx_sys::__private::{Module, extension};
 use nvtx_sys::*;
 use std::ffi::{c_int, c_uint};
 use std::sync::atomic::{AtomicPtr, Ordering::Relaxed};
@@ -34,7 +34,7 @@ pub unsafe extern "system" fn serve_core<R: Receiver>(tables: NvtxGetExportTable
         let Some(get_table) = (*callbacks).GetModuleFunctionTable else {
             return 0;
         };
-        crate::clients::add(tables(offer::OFFER_ID).cast());
+        crate::clients::add(tables(extension::EXPORT_TABLE_ID).cast());
         for module in Module::CLASSIC {
             let (mut table, mut size): (NvtxFunctionTable, c_uint) = (std::ptr::null_mut(), 0);
             if get_table(module.id(), &raw mut table, &raw mut size) != 0 && !table.is_null() {

@@ -75,8 +75,8 @@ pub fn thread_id() -> u32 {
 /// For `export_tool!`, and for the recorder, which is released in step. No part of the API.
 #[doc(hidden)]
 pub mod __private {
-    pub use crate::callbacks::with_values;
-    pub use crate::clients::{early_thread_name, offers, rust_thread_name};
+    pub use crate::callbacks::with_call;
+    pub use crate::clients::{client_tables, early_thread_name, rust_thread_name};
     pub use crate::clock::cycles;
     pub use crate::decode::counter::Counter;
     pub use crate::decode::payload::Payloads;
@@ -85,7 +85,7 @@ pub mod __private {
     pub use crate::halves::{Half, Halves, Joined};
     pub use crate::host::{serve, serve_extension};
     pub use crate::receiver::{Call, Name, Number, Reading, Receiver, Values, When};
-    pub use crate::registry::{DomainId, category_changes};
+    pub use crate::registry::{DomainId, category_changes, register_string};
     pub use crate::text::Text;
     pub use nvtx_sys::{NvtxGetExportTableFunc_t, nvtxExtModuleInfo_t};
 

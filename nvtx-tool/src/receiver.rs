@@ -59,13 +59,6 @@ pub enum Number {
     Unsigned(u64),
     /// A floating-point number.
     Float(f64),
-    /// The range is a span's life, with this parent or 0. Only the recorder is sent these.
-    Span {
-        /// The id of its parent's life.
-        parent: u64,
-        /// Whether the program also wants it as a start/end range.
-        is_range_too: bool,
-    },
 }
 
 impl Values<'_> {

@@ -152,7 +152,7 @@ impl DomainId {
 }
 
 /// Gives the string's handle.
-pub(crate) fn register_string(domain: DomainId, text: &str) -> Option<usize> {
+pub fn register_string(domain: DomainId, text: &str) -> Option<usize> {
     let (number, text) = TEXTS.add(text)?;
     STRINGS
         .get_or_insert(domain, number.into(), text)

@@ -1,10 +1,10 @@
 //! Sets the layer's options, and chooses the form in which it joins a subscriber.
 
 use crate::NvtxSubscriber;
-use crate::idle::{Unfiltered, WhenAttached};
 use crate::layer::NvtxLayer;
 use crate::options::{Domains, Fields, Options, Spans};
-use tracing_core::{Interest, Metadata, Subscriber};
+use crate::to_log::{AlsoToLog, is_tracing_logging};
+use tracing_core::{Dispatch, Interest, Metadata, Subscriber};
 use tracing_subscriber::Layer;
 use tracing_subscriber::layer::{Context, Filter, SubscriberExt};
 use tracing_subscriber::registry::LookupSpan;
@@ -68,8 +68,11 @@ impl<F> Builder<F> {
         self
     }
 
-    /// Shows only what a per-layer filter lets through. It applies only under a tool, whereas
-    /// `with_filter` around the layer would switch call sites on in every run.
+    /// Shows what a per-layer filter lets through, in place of the default of all spans, and events
+    /// from `INFO` up. A filter that is chosen at record time can only narrow it.
+    ///
+    /// It applies only under a tool, whereas `with_filter` around the layer would switch call sites
+    /// on in every run.
     pub fn filter<G>(self, filter: G) -> Builder<G> {
         Builder {
             options: self.options,
@@ -84,18 +87,7 @@ impl<F> Builder<F> {
         S: Subscriber + for<'a> LookupSpan<'a>,
         F: Filter<S> + Send + Sync + 'static,
     {
-        crate::idle::follow_the_tool();
-        let is_filtered = self.filter.is_some();
-        let layer = NvtxLayer::new(self.options).with_filter(WhenAttached(self.filter));
-        if is_filtered {
-            layer.boxed()
-        } else {
-            Unfiltered {
-                layer,
-                has_joined: false,
-            }
-            .boxed()
-        }
+        NvtxLayer::new(self.options, self.filter, true).boxed()
     }
 }
 
@@ -113,9 +105,12 @@ impl<F: Layer<NvtxSubscriber> + Send + Sync> Builder<F> {
 }
 
 fn set_global(subscriber: impl Subscriber + Send + Sync) {
-    if let Err(error) =
-        tracing_core::dispatcher::set_global_default(tracing_core::Dispatch::new(subscriber))
-    {
+    let dispatch = if is_tracing_logging() {
+        Dispatch::new(AlsoToLog(subscriber))
+    } else {
+        Dispatch::new(subscriber)
+    };
+    if let Err(error) = tracing_core::dispatcher::set_global_default(dispatch) {
         nvtx::sys::__private::log(&format_args!("spans are not shown: {error}"));
     }
 }
@@ -139,7 +134,7 @@ impl Builder {
     pub fn build_for_reload<S: Subscriber + for<'a> LookupSpan<'a>>(
         self,
     ) -> Box<dyn Layer<S> + Send + Sync> {
-        NvtxLayer::new(self.options).boxed()
+        NvtxLayer::new(self.options, None::<NoFilter>, false).boxed()
     }
 }
 

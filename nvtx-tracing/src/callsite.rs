@@ -1,9 +1,11 @@
 //! What is worked out once for each `tracing` call site.
 
-use nvtx::__private::{Field, FieldType, NameSite, ReadyPush, Shape, string_with_origin};
+use crate::stored::Turnover;
+use nvtx::__private::{Field, FieldType, NameSite, Shape, string_with_origin};
 use nvtx::sys::__private::AppendMap;
 use nvtx::{Color, Domain, Event, RegisteredString};
 use once_cell::race::OnceRef;
+use std::sync::atomic::AtomicUsize;
 use tracing_core::{Level, Metadata};
 
 /// No reds or oranges: those are for errors and warnings.
@@ -21,10 +23,10 @@ pub(crate) struct Site {
     /// The origin of a name that the fields give.
     pub(crate) origin: NameSite,
     pub(crate) color: Color,
-    pub(crate) push: ReadyPush,
     pub(crate) fields: Box<[SiteField]>,
-    /// Whether any field sets an attribute.
-    pub(crate) has_attributes: bool,
+    pub(crate) turnover: Turnover,
+    /// Which other layers want it, as `guest` has found.
+    pub(crate) audience: AtomicUsize,
     crate_domain: OnceRef<'static, Domain>,
 }
 
@@ -58,25 +60,28 @@ pub(crate) enum Role {
 }
 
 impl Site {
+    /// A number that finds the site again, and fits an atomic.
+    pub(crate) fn key(metadata: &Metadata<'_>) -> u64 {
+        std::ptr::from_ref(metadata).addr() as u64
+    }
+
+    #[inline]
+    pub(crate) fn with_key(key: u64) -> Option<&'static Self> {
+        SITES.get(key, |_| true)
+    }
+
     /// The site, if it has been seen.
-    #[inline(always)]
-    fn known(metadata: &'static Metadata<'static>) -> Option<&'static Self> {
-        SITES.get(std::ptr::from_ref(metadata).addr() as u64, |_| true)
+    #[inline]
+    pub(crate) fn known(metadata: &Metadata<'_>) -> Option<&'static Self> {
+        Self::with_key(Self::key(metadata))
     }
 
-    #[inline(always)]
+    #[inline]
     pub(crate) fn of(metadata: &'static Metadata<'static>) -> &'static Self {
-        #[cold]
-        fn add(metadata: &'static Metadata<'static>) -> &'static Site {
-            SITES.get_or_insert(
-                std::ptr::from_ref(metadata).addr() as u64,
-                |_| true,
-                || Site::new(metadata),
-            )
-        }
-        Self::known(metadata).unwrap_or_else(|| add(metadata))
+        SITES.get_or_insert(Self::key(metadata), |_| true, || Self::new(metadata))
     }
 
+    #[cold]
     fn new(metadata: &'static Metadata<'static>) -> Self {
         let from_log = metadata.is_event() && metadata.fields().field("log.target").is_some();
         let slot = |name: &'static str| SiteField {
@@ -104,22 +109,19 @@ impl Site {
             name: string_with_origin(metadata.name(), origin),
             origin: NameSite::new(origin),
             color: color_of(metadata),
-            push: ReadyPush::new(color_of(metadata)),
             fields: metadata
                 .fields()
                 .iter()
                 .map(|field| slot(field.name()))
                 .collect(),
-            has_attributes: metadata
-                .fields()
-                .iter()
-                .any(|field| field.name().starts_with("nvtx.")),
+            turnover: Turnover::default(),
+            audience: AtomicUsize::new(0),
             crate_domain: OnceRef::new(),
         }
     }
 
-    /// The event of a span with no fields.
-    #[inline(always)]
+    /// The event of a span whose fields set no attribute.
+    #[inline]
     pub(crate) fn event(&'static self, domain: &'static Domain) -> Event<'static> {
         Event::new(&self.name).domain(domain).color(self.color)
     }

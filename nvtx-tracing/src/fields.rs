@@ -10,10 +10,14 @@ use nvtx::__private::{FieldSet, FieldType, Scalar, SetPayload, Source, name_at};
 use nvtx::{Color, Domain, Event, Name};
 use std::cell::{Cell, RefCell};
 use std::fmt::{self, Debug, Display};
+use std::sync::Arc;
 use tracing_core::field::{Field, Visit};
 
 /// A `Debug` may log, and what it logs may have a `Debug` that does. Past this depth none is run.
 const MAX_DEPTH: u8 = 3;
+const MAX_SPARE: usize = 32;
+
+thread_local!(static SPARE: RefCell<Vec<Arc<Values>>> = const { RefCell::new(Vec::new()) });
 
 /// What the fields said.
 #[derive(Clone, Default)]
@@ -27,42 +31,54 @@ pub(crate) struct Values {
     /// The fields as text, for [`Fields::InName`].
     in_name: Vec<(&'static str, String)>,
     pub(crate) log_domain: Option<&'static Domain>,
-    /// Whether anything but `fields` may be set.
-    has_attributes: bool,
 }
 
 impl Values {
-    /// Lends empty values. Each thread keeps its used ones with their buffers, so that this
-    /// allocates nothing.
-    #[inline(always)]
-    pub(crate) fn with_scratch(work: impl FnOnce(&mut Self)) {
-        thread_local!(static USED: RefCell<Vec<Values>> = const { RefCell::new(Vec::new()) });
-        let mut values = USED
-            .try_with(|used| used.try_borrow_mut().ok()?.pop())
-            .ok()
-            .flatten()
-            .unwrap_or_default();
+    /// Those of a span that has no fields.
+    pub(crate) fn none() -> &'static Self {
+        static NONE: Values = Values {
+            name: String::new(),
+            named_by: None,
+            color: None,
+            category: None,
+            scalar: None,
+            fields: FieldSet::new(),
+            in_name: Vec::new(),
+            log_domain: None,
+        };
+        &NONE
+    }
+
+    /// Makes values with `fill`, in buffers that this thread has used before.
+    #[inline]
+    pub(crate) fn make(fill: impl FnOnce(&mut Self)) -> Arc<Self> {
+        let spare = SPARE.try_with(|spare| spare.try_borrow_mut().ok()?.pop());
+        let mut shared = spare.ok().flatten().unwrap_or_default();
+        let values = Arc::make_mut(&mut shared);
         values.clear();
-        work(&mut values);
-        let _ = USED.try_with(|used| used.try_borrow_mut().map(|mut used| used.push(values)));
+        fill(values);
+        shared
+    }
+
+    /// Keeps the buffers for `make`.
+    #[inline]
+    pub(crate) fn recycle(self: Arc<Self>) {
+        let _ = SPARE.try_with(|spare| {
+            if let Ok(mut spare) = spare.try_borrow_mut()
+                && spare.len() < MAX_SPARE
+            {
+                spare.push(self);
+            }
+        });
     }
 
     pub(crate) fn is_empty(&self) -> bool {
-        let Self {
-            named_by,
-            color,
-            category,
-            scalar,
-            fields,
-            in_name,
-            ..
-        } = self;
-        fields.is_empty()
-            && named_by.is_none()
-            && color.is_none()
-            && category.is_none()
-            && scalar.is_none()
-            && in_name.is_empty()
+        self.fields.is_empty()
+            && self.named_by.is_none()
+            && self.color.is_none()
+            && self.category.is_none()
+            && self.scalar.is_none()
+            && self.in_name.is_empty()
     }
 
     /// Adds the ids of a span and of its parent, if it has one.
@@ -78,19 +94,15 @@ impl Values {
 
     /// Empties it and keeps the buffers.
     #[inline]
-    pub(crate) fn clear(&mut self) {
+    fn clear(&mut self) {
+        self.name.clear();
         self.fields.clear();
-        if std::mem::take(&mut self.has_attributes) {
-            self.name.clear();
-            self.in_name.clear();
-            (
-                self.named_by,
-                self.color,
-                self.category,
-                self.scalar,
-                self.log_domain,
-            ) = Default::default();
-        }
+        self.in_name.clear();
+        self.named_by = None;
+        self.color = None;
+        self.category = None;
+        self.scalar = None;
+        self.log_domain = None;
     }
 
     /// These values, with `newer` in place of those that it has too.
@@ -113,23 +125,33 @@ impl Values {
             fields: self.fields.updated(&newer.fields),
             in_name: kept.chain(&newer.in_name).cloned().collect(),
             log_domain: None,
-            has_attributes: self.has_attributes || newer.has_attributes,
         }
     }
 
-    /// Whether the site has all the attributes of their event, and they are only its fields.
-    #[inline(always)]
-    pub(crate) fn are_only_fields(&self) -> bool {
-        !self.has_attributes
+    /// Whether they give the range another name, colour or category than its site's.
+    #[inline]
+    pub(crate) fn has_attributes(&self) -> bool {
+        self.named_by.is_some()
+            || self.color.is_some()
+            || self.category.is_some()
+            || !self.in_name.is_empty()
     }
 
-    #[inline(always)]
-    pub(crate) fn fields(&self) -> &FieldSet {
-        &self.fields
+    /// As `step{batch=7}`.
+    fn name_with_fields(&self, site: &Site) -> String {
+        let name = match self.named_by {
+            Some(_) => &self.name,
+            None => site.metadata.name(),
+        };
+        let pairs = self.in_name.iter();
+        let fields: Vec<_> = pairs
+            .map(|(name, value)| format!("{name}={value}"))
+            .collect();
+        format!("{name}{{{}}}", fields.join(" "))
     }
 
     /// Passes on the event that these values make at a site.
-    #[inline(never)]
+    #[inline(always)]
     pub(crate) fn with_event<R>(
         &self,
         site: &'static Site,
@@ -138,17 +160,7 @@ impl Values {
     ) -> R {
         let with_fields;
         let name = if !self.in_name.is_empty() {
-            let name = if self.named_by.is_some() {
-                &self.name
-            } else {
-                site.metadata.name()
-            };
-            let fields: Vec<_> = self
-                .in_name
-                .iter()
-                .map(|(name, value)| format!("{name}={value}"))
-                .collect();
-            with_fields = format!("{name}{{{}}}", fields.join(" "));
+            with_fields = self.name_with_fields(site);
             name_at(Name::from(&with_fields), &site.origin)
         } else if self.named_by.is_some() {
             name_at(Name::from(&self.name), &site.origin)
@@ -207,7 +219,6 @@ impl FieldReader<'_> {
 
     #[cold]
     fn add_to_name(&mut self, field: &Field, value: fmt::Arguments<'_>) {
-        self.values.has_attributes = true;
         self.values
             .in_name
             .push((field.name(), Source::Format(value).with_str(str::to_owned)));
@@ -226,7 +237,6 @@ impl FieldReader<'_> {
 
     #[inline(never)]
     fn any_number<T: Number>(&mut self, field: &Field, value: T) {
-        self.values.has_attributes |= self.role(field) != Role::Plain;
         match (self.role(field), value.small()) {
             (Role::Payload, _) => self.values.scalar = Some(value.scalar()),
             (Role::Category, Some(id)) => self.values.category = Some(id),
@@ -246,7 +256,6 @@ impl FieldReader<'_> {
         value: &T,
         source: Source<'_>,
     ) {
-        self.values.has_attributes |= self.role(field) != Role::Plain;
         match self.role(field) {
             role @ (Role::Name | Role::Message) => self.name(role, source),
             Role::Color => source.with_str(|text| match Color::parse(text.trim_matches('"')) {

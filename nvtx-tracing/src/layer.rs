@@ -1,274 +1,257 @@
-//! The layer: finds the slot of each of the registry's spans, and hands the work to `spans`.
+//! The layer: finds each of the registry's spans among ours, and passes the work to the handler.
 
 use crate::callsite::Site;
+use crate::filter::Wanted;
+use crate::guest::Guest;
+use crate::handler::Handler;
 use crate::options::Options;
-use crate::slots::Slot;
-use crate::spans::{Spanner, abandon};
 use crate::stack;
-use crate::stream::{self, Tie};
-use once_cell::race::OnceBox;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
-use tracing_core::{Event, Subscriber, span};
+use crate::table::SpanData;
+use nvtx::sys::__private::wants_events;
+use std::any::TypeId;
+use std::cell::Cell;
+use std::sync::atomic::Ordering::Relaxed;
+use tracing_core::{Dispatch, Event, Interest, LevelFilter, Metadata, Subscriber, span};
 use tracing_subscriber::Layer;
-use tracing_subscriber::layer::Context;
+use tracing_subscriber::filter::Filtered;
+use tracing_subscriber::layer::{Context, Filter};
 use tracing_subscriber::registry::LookupSpan;
 
-const PLACES: usize = 1 << 12;
-
-pub(crate) struct NvtxLayer {
-    spanner: Spanner,
-    /// Pairs of a span's id and its slot's key, at the id's hash. A span's extensions would serve,
-    /// but cost hundreds of instructions, so only a span whose place is taken uses those.
-    places: OnceBox<Box<[[AtomicU64; 2]]>>,
-    has_overflowed: AtomicBool,
+pub(crate) struct NvtxLayer<F, S> {
+    handler: Handler,
+    /// It decides only on new spans and events. At an entry, exit or close it would look the span
+    /// up in the registry, to learn what our own table knows.
+    filtered: Filtered<Passed, Guest<F>, S>,
+    /// False for a layer that was built for `reload`.
+    may_filter: bool,
 }
 
-/// In a span's extensions: layers' ids, and the keys of their slots.
-struct Overflow(Vec<(usize, u64)>);
+/// Notes that the per-layer filter has let the span or event through.
+struct Passed;
 
-/// The keys are stale by now, unless `reload` has taken their layer out.
-impl Drop for Overflow {
-    fn drop(&mut self) {
-        self.0
-            .iter()
-            .filter_map(|&(_, key)| Slot::find(key))
-            .for_each(abandon);
+thread_local!(static HAS_PASSED: Cell<bool> = const { Cell::new(false) });
+
+impl<S: Subscriber> Layer<S> for Passed {
+    fn on_new_span(&self, _: &span::Attributes<'_>, _: &span::Id, _: Context<'_, S>) {
+        HAS_PASSED.set(true);
+    }
+
+    fn on_event(&self, _: &Event<'_>, _: Context<'_, S>) {
+        HAS_PASSED.set(true);
     }
 }
 
-impl NvtxLayer {
-    pub(crate) fn new(options: Options) -> Self {
+impl<F, S> NvtxLayer<F, S>
+where
+    F: Filter<S> + 'static,
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    pub(crate) fn new(options: Options, filter: Option<F>, may_filter: bool) -> Self {
+        let wanted = Wanted {
+            has_own_filter: filter.is_some(),
+        };
         Self {
-            spanner: Spanner::new(options),
-            places: OnceBox::new(),
-            has_overflowed: false.into(),
+            handler: Handler::new(options, wanted),
+            filtered: Passed.with_filter(Guest::new(filter, wanted)),
+            may_filter,
         }
     }
 
-    #[inline(always)]
-    fn place(&self, id: &span::Id) -> Option<&[AtomicU64; 2]> {
-        // The registry counts an id's uses in its top bits. Without them, a thread keeps to the
-        // same places.
-        let hash = (id.into_u64() << 13).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-        self.places
-            .get()?
-            .get((hash >> (64 - PLACES.ilog2())) as usize)
+    fn guest(&self) -> &Guest<F> {
+        self.filtered.filter()
     }
 
-    #[inline(always)]
-    fn slot<S: Subscriber + for<'a> LookupSpan<'a>>(
-        &self,
-        id: &span::Id,
-        context: &Context<'_, S>,
-    ) -> Option<&'static Slot> {
-        match self.place(id)? {
-            [owner, key] if owner.load(Relaxed) == id.into_u64() => Slot::find(key.load(Relaxed)),
-            _ if self.has_overflowed.load(Relaxed) => self.overflowed_slot(id, context),
-            _ => None,
+    fn is_filtering(&self) -> bool {
+        self.guest().has_joined
+    }
+
+    /// The site of a span that we took no note of when it was made, if a tool is to see it now.
+    /// The builder's filter decides only once, so with one there is no such span.
+    fn site_of_older_span(&self, id: &span::Id, context: &Context<'_, S>) -> Option<&'static Site> {
+        if !nvtx::is_attached() || self.guest().own_filter.is_some() {
+            return None;
         }
+        let metadata = context.metadata(id)?;
+        let is_shown = self.handler.wanted.shows(metadata);
+        is_shown.then(|| Site::of(metadata))
     }
 
-    /// The same, and gives up the span's place.
-    #[inline(always)]
-    fn remove_slot<S: Subscriber + for<'a> LookupSpan<'a>>(
+    /// The nearest ancestor that this layer has.
+    fn parent(
         &self,
+        span: &span::Attributes<'_>,
         id: &span::Id,
         context: &Context<'_, S>,
-    ) -> Option<&'static Slot> {
-        match self.place(id)? {
-            [owner, key] if owner.load(Relaxed) == id.into_u64() => {
-                let key = key.load(Relaxed);
-                owner.store(0, Release);
-                Slot::find(key)
+    ) -> Option<&SpanData> {
+        let spans = &self.handler.spans;
+        let nearest = if span.is_contextual() {
+            let current = context.current_span().id().map_or(0, span::Id::into_u64);
+            match stack::innermost(self.handler.id, |entry| (entry.id, entry.hidden_above)) {
+                Some((hidden, Some(above))) if above == current => hidden,
+                _ => current,
             }
-            _ if self.has_overflowed.load(Relaxed) => self.overflowed_slot(id, context),
-            _ => None,
-        }
-    }
-
-    #[inline(never)]
-    fn overflowed_slot<S: Subscriber + for<'a> LookupSpan<'a>>(
-        &self,
-        id: &span::Id,
-        context: &Context<'_, S>,
-    ) -> Option<&'static Slot> {
-        let span = context.span(id)?;
-        let &(_, key) = span
-            .extensions()
-            .get::<Overflow>()?
-            .0
-            .iter()
-            .find(|(layer, _)| *layer == self.spanner.id)?;
-        Slot::find(key)
-    }
-
-    #[inline(always)]
-    fn add_slot<S: Subscriber + for<'a> LookupSpan<'a>>(
-        &self,
-        id: &span::Id,
-        site: &'static Site,
-        context: &Context<'_, S>,
-    ) -> &'static Slot {
-        let (slot, _) = Slot::take(site.metadata);
-        slot.serial.store(0, Relaxed);
-        self.places
-            .get_or_init(|| Box::new((0..PLACES).map(|_| Default::default()).collect()));
-        match self.place(id) {
-            Some([owner, key])
-                if owner
-                    .compare_exchange(0, id.into_u64(), Acquire, Relaxed)
-                    .is_ok() =>
-            {
-                key.store(slot.key(), Relaxed)
-            }
-            _ => self.overflow(id, slot, context),
-        }
-        slot
-    }
-
-    #[cold]
-    fn overflow<S: Subscriber + for<'a> LookupSpan<'a>>(
-        &self,
-        id: &span::Id,
-        slot: &Slot,
-        context: &Context<'_, S>,
-    ) {
-        let Some(span) = context.span(id) else { return };
-        let mut extensions = span.extensions_mut();
-        let mut keys = extensions
-            .remove::<Overflow>()
-            .unwrap_or(Overflow(Vec::new()));
-        keys.0.push((self.spanner.id, slot.key()));
-        extensions.insert(keys);
-        self.has_overflowed.store(true, Relaxed);
-    }
-
-    /// The slot of the nearest ancestor that this layer sees.
-    fn parent<S: Subscriber + for<'a> LookupSpan<'a>>(
-        &self,
-        attributes: &span::Attributes<'_>,
-        id: &span::Id,
-        context: &Context<'_, S>,
-    ) -> Option<&'static Slot> {
-        let nearest = match attributes.parent() {
-            None if attributes.is_contextual() => context.current_span().id()?.clone(),
-            explicit => explicit?.clone(),
+        } else {
+            span.parent()?.into_u64()
         };
-        self.slot(&nearest, context)
-            .or_else(|| self.slot(&context.span(id)?.parent()?.id(), context))
-    }
-
-    #[inline(never)]
-    fn new_span<S: Subscriber + for<'a> LookupSpan<'a>>(
-        &self,
-        site: &'static Site,
-        attributes: &span::Attributes<'_>,
-        id: &span::Id,
-        context: Context<'_, S>,
-    ) {
-        stack::forget_newest();
-        if nvtx::is_attached() {
-            let parent = self
-                .spanner
-                .wants_parent()
-                .then(|| self.parent(attributes, id, &context))
-                .flatten();
-            self.spanner
-                .open(self.add_slot(id, site, &context), site, attributes, parent);
+        if nearest == 0 {
+            return None;
         }
-    }
-
-    #[inline(never)]
-    fn enter<S: Subscriber + for<'a> LookupSpan<'a>>(
-        &self,
-        id: &span::Id,
-        context: Context<'_, S>,
-    ) {
-        if !nvtx::is_attached() {
-            return;
+        if let Some(parent) = spans.get(nearest) {
+            return Some(parent);
         }
-        let slot = self.slot(id, &context);
-        let Some(site) = slot
-            .and_then(Slot::site)
-            .or_else(|| Some(Site::of(context.metadata(id)?)))
-        else {
-            return;
-        };
-        let tie = stream::any_tied()
-            .then(|| Some(Tie::of(&context.span(id)?.extensions())))
-            .flatten();
-        self.spanner.enter(id, site, slot, &tie.unwrap_or_default());
+        // A filter around this layer may keep the nearest from us, but not the new span.
+        let start = context
+            .span(&span::Id::from_u64(nearest))
+            .or_else(|| context.span(id))?;
+        let mut ancestors = start.scope();
+        ancestors.find_map(|ancestor| spans.get(ancestor.id().into_u64()))
     }
 }
 
-impl<S: Subscriber + for<'a> LookupSpan<'a>> Layer<S> for NvtxLayer {
-    fn on_new_span(
-        &self,
-        attributes: &span::Attributes<'_>,
-        id: &span::Id,
-        context: Context<'_, S>,
-    ) {
-        match Site::of(attributes.metadata()) {
-            site if self.spanner.is_bare(site) => stack::set_newest(self.spanner.who(id), site),
-            site => self.new_span(site, attributes, id, context),
+impl<F, S> Layer<S> for NvtxLayer<F, S>
+where
+    F: Filter<S> + 'static,
+    S: Subscriber + for<'a> LookupSpan<'a>,
+{
+    fn on_layer(&mut self, subscriber: &mut S) {
+        if self.may_filter {
+            self.filtered.filter_mut().join::<S>();
+            self.filtered.on_layer(subscriber);
+        }
+    }
+
+    fn on_register_dispatch(&self, dispatch: &Dispatch) {
+        self.guest().register_dispatch(dispatch);
+    }
+
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        self.filtered.max_level_hint()
+    }
+
+    fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
+        if !self.is_filtering() {
+            return Interest::always();
+        }
+        self.filtered.register_callsite(metadata)
+    }
+
+    fn enabled(&self, metadata: &Metadata<'_>, context: Context<'_, S>) -> bool {
+        if !self.is_filtering() {
+            return true;
+        }
+        self.guest().look_for_host();
+        self.guest().unmask();
+        !self.guest().vetoes(metadata, &context) && self.filtered.enabled(metadata, context)
+    }
+
+    fn event_enabled(&self, event: &Event<'_>, context: Context<'_, S>) -> bool {
+        self.guest().unmask();
+        !self.is_filtering() || self.filtered.event_enabled(event, context)
+    }
+
+    fn on_event(&self, event: &Event<'_>, context: Context<'_, S>) {
+        let is_taken = if self.is_filtering() {
+            self.filtered.on_event(event, context);
+            HAS_PASSED.take()
+        } else {
+            self.handler.wanted.shows(event.metadata())
+        };
+        if is_taken && wants_events() {
+            self.handler.event(event);
+        }
+    }
+
+    fn on_new_span(&self, span: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
+        self.guest().unmask();
+        if self.is_filtering() {
+            self.filtered.on_new_span(span, id, context.clone());
+            if !HAS_PASSED.take() {
+                return;
+            }
+        } else if !self.handler.wanted.includes(span.metadata()) {
+            return;
+        }
+        let site = Site::of(span.metadata());
+        let mut parent = None;
+        if self.handler.wants_parent() {
+            parent = self.parent(span, id, &context);
+        }
+        if let Some(opened) = self.handler.open(id.into_u64(), site, span, parent) {
+            opened.is_hidden.store(self.guest().hides(site), Relaxed);
         }
     }
 
     fn on_record(&self, id: &span::Id, record: &span::Record<'_>, context: Context<'_, S>) {
-        let Some(site) = nvtx::is_attached()
-            .then(|| context.metadata(id))
-            .flatten()
-            .map(Site::of)
-        else {
-            return;
-        };
-        let slot = self
-            .slot(id, &context)
-            .unwrap_or_else(|| self.add_slot(id, site, &context));
-        self.spanner.record(slot, site, record);
+        let mut span = self.handler.spans.get(id.into_u64());
+        if span.is_none()
+            && let Some(site) = self.site_of_older_span(id, &context)
+        {
+            span = self.handler.spans.insert(id.into_u64(), site);
+            // It may have been entered.
+            span.inspect(|span| span.has_begun.store(true, Relaxed));
+        }
+        if let Some(span) = span
+            && let Some(site) = span.site()
+        {
+            self.guest().own_filter.on_record(id, record, context);
+            self.handler.record(span, site, record);
+        }
     }
 
-    fn on_follows_from(&self, id: &span::Id, cause: &span::Id, context: Context<'_, S>) {
-        self.spanner
-            .follows(self.slot(id, &context), self.slot(cause, &context));
-    }
-
-    fn on_event(&self, event: &Event<'_>, _: Context<'_, S>) {
-        self.spanner.event(event);
+    fn on_follows_from(&self, id: &span::Id, cause: &span::Id, _: Context<'_, S>) {
+        self.handler.follows(id, cause);
     }
 
     fn on_enter(&self, id: &span::Id, context: Context<'_, S>) {
-        let site = stack::newest(self.spanner.who(id)).filter(|_| !stream::any_tied());
-        let has_entered = site.is_some_and(|site| {
-            stack::has_room_on_top() && self.spanner.enter_bare(id, site, None)
-        });
-        if !has_entered {
-            self.enter(id, context);
+        self.guest().unmask();
+        let span = self.handler.spans.get(id.into_u64());
+        let site = match span {
+            Some(span) => span.site(),
+            None => self.site_of_older_span(id, &context),
+        };
+        let Some(site) = site else { return };
+
+        let mut hidden_above = None;
+        if span.is_some_and(|span| span.is_hidden.load(Relaxed)) {
+            self.guest().hide_entry(id);
+            hidden_above = Some(context.current_span().id().map_or(0, span::Id::into_u64));
         }
+        self.guest().own_filter.on_enter(id, context.clone());
+        let mut entry = self.handler.enter(id.into_u64(), site, span);
+        entry.hidden_above = hidden_above;
+        #[cfg(feature = "cudarc")]
+        crate::stream::time_entry(&mut entry, || context.span(id)?.extensions().get().cloned());
+        stack::push(entry);
     }
 
-    fn on_exit(&self, id: &span::Id, _: Context<'_, S>) {
+    fn on_exit(&self, id: &span::Id, context: Context<'_, S>) {
+        self.guest().unmask();
         stack::exit(id.into_u64());
+        if let Some(filter) = &self.guest().own_filter
+            && self.handler.spans.get(id.into_u64()).is_some()
+        {
+            filter.on_exit(id, context);
+        }
     }
 
     fn on_close(&self, id: span::Id, context: Context<'_, S>) {
-        if let Some(slot) = self.remove_slot(&id, &context) {
-            self.spanner.close(slot);
+        if let Some(filter) = &self.guest().own_filter
+            && self.handler.spans.get(id.into_u64()).is_some()
+        {
+            filter.on_close(id.clone(), context);
         }
+        self.handler.close(id.into_u64());
     }
-}
 
-/// `reload` may take the layer out while spans are open.
-impl Drop for NvtxLayer {
-    fn drop(&mut self) {
-        let taken = self
-            .places
-            .get()
-            .into_iter()
-            .flatten()
-            .filter(|[owner, _]| owner.load(Acquire) != 0);
-        taken
-            .filter_map(|[_, key]| Slot::find(key.load(Relaxed)))
-            .for_each(abandon);
+    /// tracing-subscriber learns through this that a layer has a filter of its own.
+    #[allow(unsafe_code)]
+    unsafe fn downcast_raw(&self, id: TypeId) -> Option<*const ()> {
+        if !self.may_filter {
+            return None;
+        }
+        // SAFETY: the answer is that of a field, and points into `self`.
+        let answer = unsafe { self.filtered.downcast_raw(id) }?;
+        self.guest().note_asked();
+        Some(answer)
     }
 }

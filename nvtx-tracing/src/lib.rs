@@ -14,8 +14,12 @@
 //! Rust names. [`builder`] changes the defaults. A program that wants only profiling can call
 //! [`init`] instead.
 //!
-//! With no tool attached, the layer switches on no call site and hides none from other layers. To
-//! keep it so, give a filter to [`Builder::filter`], not to `with_filter`.
+//! By default it shows spans of every level, and events from `INFO` up. The variable `NVTX_FILTER`
+//! chooses others at record time, as in `info,candle_transformers=trace`.
+//!
+//! With no tool attached, the layer switches on no call site. With or without one, the other layers
+//! see what they would without it. To keep it so, give a filter to [`Builder::filter`], not to
+//! `with_filter`. A program that is to be attached to calls [`allow_attach`].
 //!
 //! These fields set an attribute of the range or mark:
 //!
@@ -29,30 +33,37 @@
 //! A value that does not fit stays an ordinary field. Without `nvtx.color`, errors are red,
 //! warnings are orange, and each other call site has a cool colour that is the same in every run.
 
-mod attach;
 mod builder;
 mod callsite;
 mod fields;
-mod idle;
+mod filter;
+mod guest;
+mod handler;
 mod layer;
-mod lock;
+mod log_level;
 mod number;
-#[cfg(feature = "cudarc")]
-mod on_stream;
 mod options;
-mod slots;
-mod spans;
 mod stack;
-#[cfg_attr(not(feature = "cudarc"), path = "no_stream.rs")]
+mod stored;
+#[cfg(feature = "cudarc")]
 mod stream;
 mod subscriber;
+mod table;
+mod to_log;
+mod wake;
 
-pub use attach::allow_attach;
 pub use builder::{Builder, NoFilter, builder};
-#[cfg(feature = "cudarc")]
-pub use on_stream::StreamSpan;
 pub use options::{Domains, Fields, Spans};
+#[cfg(feature = "cudarc")]
+pub use stream::StreamSpan;
 pub use subscriber::NvtxSubscriber;
+pub use wake::allow_attach;
+
+/// For the `nvtx-record` command, which is released in step. No part of the API.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::filter::{FILTER_VARIABLE, parse_filter};
+}
 
 use tracing_core::Subscriber;
 use tracing_subscriber::{Layer, registry::LookupSpan};
@@ -66,7 +77,8 @@ pub fn layer<S: Subscriber + for<'a> LookupSpan<'a>>() -> Box<dyn Layer<S> + Sen
 ///
 /// It shows the same as the [`layer()`], at a fraction of the cost, and with no tool a span costs
 /// no more than one that its level disables. If the program has a subscriber already, this does
-/// nothing but say so under `NVTX_LOG`.
+/// nothing but say so under `NVTX_LOG`. Events that reached a `log` logger, through `tracing`'s
+/// feature `log`, still do.
 ///
 /// ```standalone_crate
 /// nvtx_tracing::init();

@@ -1,106 +1,70 @@
 //! A subscriber with no registry, for programs that want only profiling.
 
+use crate::callsite::Site;
+use crate::filter::Wanted;
+use crate::handler::Handler;
 use crate::options::Options;
-use crate::slots::Slot;
-use crate::spans::Spanner;
-use crate::stack;
-use crate::stream::Tie;
-use nvtx::sys::__private::wants_events;
-use std::num::NonZeroU64;
-use std::sync::OnceLock;
-use std::sync::atomic::Ordering::*;
+use crate::{stack, stored};
+use once_cell::race::OnceBox;
+use std::cell::Cell;
+use std::sync::atomic::{AtomicU64, Ordering::*};
 use tracing_core::dispatcher::WeakDispatch;
 use tracing_core::{Dispatch, Event, Interest, LevelFilter, Metadata, Subscriber, span};
 
 /// The subscriber of [`init`](crate::init) and [`Builder::subscriber`](crate::Builder::subscriber).
 ///
 /// As in tracing-subscriber's registry, a span closes once its handles and its children are gone.
-#[derive(Debug)]
 pub struct NvtxSubscriber {
-    spanner: Spanner,
-    /// Behind a filter, the whole that this is part of. The filter has to hear of each span's
-    /// close.
-    whole: Option<OnceLock<WeakDispatch>>,
+    pub(crate) handler: Handler,
+    /// The outer `Dispatch`, when a filter wraps this subscriber. It must hear of each close.
+    outer: OnceBox<WeakDispatch>,
+}
+
+/// An id that no span has had. A thread takes a block of them at a time.
+#[inline]
+fn new_id() -> u64 {
+    const BLOCK: u64 = 1024;
+    // Far from a registry's first ids, since the two may meet on a thread's stack of entries.
+    static NEXT_BLOCK: AtomicU64 = AtomicU64::new(1 << 32);
+    thread_local!(static NEXT: Cell<u64> = const { Cell::new(0) });
+    let mut id = NEXT.get();
+    if id.is_multiple_of(BLOCK) {
+        id = NEXT_BLOCK.fetch_add(BLOCK, Relaxed);
+    }
+    NEXT.set(id + 1);
+    id
 }
 
 impl NvtxSubscriber {
-    pub(crate) fn new(options: Options, has_filter: bool) -> Self {
-        crate::idle::follow_the_tool();
+    pub(crate) fn new(options: Options, has_own_filter: bool) -> Self {
         Self {
-            spanner: Spanner::new(options),
-            whole: has_filter.then(OnceLock::new),
+            handler: Handler::new(options, Wanted { has_own_filter }),
+            outer: OnceBox::new(),
         }
     }
 
-    #[inline(never)]
-    fn new_span_slowly(&self, attributes: &span::Attributes<'_>) -> span::Id {
-        let (slot, site) = Slot::take(attributes.metadata());
-        slot.references.store(1, Relaxed);
-        let parent = match attributes.parent() {
-            None if attributes.is_contextual() => {
-                stack::current(self.spanner.id).and_then(|(id, _)| slot_of(&id))
-            }
-            explicit => explicit.and_then(slot_of),
-        };
-        if let Some(parent) = parent {
-            parent.references.fetch_add(1, Relaxed);
+    /// Drops one reference. If that closes the span, gives its parent's id or 0.
+    #[inline]
+    fn release(&self, id: u64) -> Option<u64> {
+        let span = self.handler.spans.get(id)?;
+        if span.references.fetch_sub(1, AcqRel) != 1 {
+            return None;
         }
-        slot.parent.store(parent.map_or(0, Slot::key), Relaxed);
-        if !self.spanner.is_bare(site) {
-            self.spanner.open(slot, site, attributes, parent);
-        }
-        span::Id::from_u64(slot.key())
+        let parent = span.parent.load(Relaxed);
+        self.handler.close(id);
+        Some(parent)
     }
-
-    /// The short way in, for a span with no fields and no life in our recorder.
-    #[inline(always)]
-    fn enter_bare(&self, id: &span::Id) -> bool {
-        stack::is_top_free()
-            && Slot::find_among_first(id.into_u64()).is_some_and(|slot| {
-                let is_bare = !slot.has_rest() && slot.life.load(Relaxed) == 0;
-                let site = slot.site().filter(|_| is_bare);
-                site.is_some_and(|site| self.spanner.enter_bare(id, site, Some(slot)))
-            })
-    }
-
-    #[inline(never)]
-    fn enter_slowly(&self, id: &span::Id) {
-        if let Some((slot, site)) = slot_of(id).and_then(|slot| Some((slot, slot.site()?))) {
-            self.spanner
-                .enter(id, site, Some(slot), &Tie::of_slot(slot));
-        }
-    }
-
-    /// A parent may have waited only for this child, and so on.
-    #[inline(never)]
-    fn release_ancestors(&self, mut key: u64) {
-        if let Some(whole) = self.whole.as_ref().and_then(|whole| whole.get()?.upgrade()) {
-            whole.try_close(span::Id::from_u64(key));
-            return;
-        }
-        while let Some(slot) =
-            Slot::find(key).filter(|slot| key != 0 && slot.references.fetch_sub(1, AcqRel) == 1)
-        {
-            key = slot.parent.load(Relaxed);
-            self.spanner.close(slot);
-        }
-    }
-}
-
-#[inline(always)]
-fn slot_of(id: &span::Id) -> Option<&'static Slot> {
-    Slot::find(id.into_u64())
 }
 
 impl Subscriber for NvtxSubscriber {
-    fn on_register_dispatch(&self, whole: &Dispatch) {
-        if let Some(place) = &self.whole {
-            let _ = place.set(whole.downgrade());
+    fn on_register_dispatch(&self, dispatch: &Dispatch) {
+        if self.handler.wanted.has_own_filter {
+            let _ = self.outer.set(Box::new(dispatch.downgrade()));
         }
     }
 
-    fn register_callsite(&self, _: &'static Metadata<'static>) -> Interest {
-        if wants_events() {
+    fn register_callsite(&self, metadata: &'static Metadata<'static>) -> Interest {
+        if self.handler.wanted.includes(metadata) {
             Interest::always()
         } else {
             Interest::never()
@@ -108,45 +72,62 @@ impl Subscriber for NvtxSubscriber {
     }
 
     fn max_level_hint(&self) -> Option<LevelFilter> {
-        (!wants_events()).then_some(LevelFilter::OFF)
+        stored::note_if_unseen();
+        let level = self.handler.wanted.level();
+        // With no hint in place of `TRACE`, the level of the builder's filter stands.
+        (level < LevelFilter::TRACE).then_some(level)
     }
 
-    fn enabled(&self, _: &Metadata<'_>) -> bool {
-        wants_events()
+    fn enabled(&self, metadata: &Metadata<'_>) -> bool {
+        self.handler.wanted.includes(metadata)
     }
 
     fn new_span(&self, attributes: &span::Attributes<'_>) -> span::Id {
-        let is_root = attributes.is_contextual() && stack::is_empty();
-        let Some(slot) = is_root
-            .then(|| Slot::take_if_same(attributes.metadata(), |site| self.spanner.is_bare(site)))
-            .flatten()
-        else {
-            return self.new_span_slowly(attributes);
+        let parent_id = if attributes.is_contextual() {
+            stack::innermost(self.handler.id, |entry| entry.id)
+        } else {
+            attributes.parent().map(span::Id::into_u64)
         };
-        slot.references.store(1, Relaxed);
-        slot.parent.store(0, Relaxed);
-        span::Id::from_non_zero_u64(NonZeroU64::new(slot.key()).unwrap_or(NonZeroU64::MAX))
+        let parent = parent_id.and_then(|id| self.handler.spans.get(id));
+        let (id, site) = (new_id(), Site::of(attributes.metadata()));
+        if let Some(span) = self.handler.open(id, site, attributes, parent) {
+            span.references.store(1, Relaxed);
+            span.parent.store(0, Relaxed);
+            if let (Some(parent), Some(parent_id)) = (parent, parent_id) {
+                parent.references.fetch_add(1, Relaxed);
+                span.parent.store(parent_id, Relaxed);
+            }
+        }
+        span::Id::from_u64(id)
     }
 
     fn record(&self, id: &span::Id, record: &span::Record<'_>) {
-        if let Some(slot) = slot_of(id).filter(|_| nvtx::is_attached())
-            && let Some(site) = slot.site()
+        if let Some(span) = self.handler.spans.get(id.into_u64())
+            && let Some(site) = span.site()
         {
-            self.spanner.record(slot, site, record);
+            self.handler.record(span, site, record);
         }
     }
 
     fn record_follows_from(&self, id: &span::Id, cause: &span::Id) {
-        self.spanner.follows(slot_of(id), slot_of(cause));
+        self.handler.follows(id, cause);
     }
 
     fn event(&self, event: &Event<'_>) {
-        self.spanner.event(event);
+        if nvtx::is_attached() {
+            self.handler.event(event);
+        }
     }
 
     fn enter(&self, id: &span::Id) {
-        if !self.enter_bare(id) {
-            self.enter_slowly(id);
+        if let Some(span) = self.handler.spans.get(id.into_u64())
+            && let Some(site) = span.site()
+        {
+            #[cfg_attr(not(feature = "cudarc"), expect(unused_mut))]
+            let mut entry = self.handler.enter(id.into_u64(), site, Some(span));
+            #[cfg(feature = "cudarc")]
+            crate::stream::time_entry(&mut entry, || span.read(|details| details.stream.clone()));
+            stack::push(entry);
         }
     }
 
@@ -155,28 +136,37 @@ impl Subscriber for NvtxSubscriber {
     }
 
     fn current_span(&self) -> span::Current {
-        stack::current(self.spanner.id).map_or_else(span::Current::none, |(id, site)| {
-            span::Current::new(id, site.metadata)
-        })
+        let current = stack::innermost(self.handler.id, |entry| {
+            span::Current::new(span::Id::from_u64(entry.id), entry.site.metadata)
+        });
+        current.unwrap_or_else(span::Current::none)
     }
 
     fn clone_span(&self, id: &span::Id) -> span::Id {
-        if let Some(slot) = slot_of(id) {
-            slot.references.fetch_add(1, Relaxed);
+        if let Some(span) = self.handler.spans.get(id.into_u64()) {
+            span.references.fetch_add(1, Relaxed);
         }
         id.clone()
     }
 
     fn try_close(&self, id: span::Id) -> bool {
-        let Some(slot) = slot_of(&id).filter(|slot| slot.references.fetch_sub(1, AcqRel) == 1)
-        else {
+        let Some(mut parent) = self.release(id.into_u64()) else {
             return false;
         };
-        let parent = slot.parent.load(Relaxed);
-        self.spanner.close(slot);
-        if parent != 0 {
-            self.release_ancestors(parent);
+        // A parent may have waited only for this child, and so on.
+        while parent != 0 {
+            if let Some(outer) = self.outer.get().and_then(WeakDispatch::upgrade) {
+                outer.try_close(span::Id::from_u64(parent));
+                break;
+            }
+            parent = self.release(parent).unwrap_or(0);
         }
         true
+    }
+}
+
+impl std::fmt::Debug for NvtxSubscriber {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.debug_struct("NvtxSubscriber").finish_non_exhaustive()
     }
 }

@@ -1,19 +1,21 @@
 //! The last step: builds an event's attributes and calls the best function that the tool has.
 #![allow(unsafe_code)]
 
-use crate::Color;
 use crate::domain::{Domain, Target};
-use crate::event::{Event, Name};
+use crate::event::Event;
 use crate::guard::{RangeGuard, ScopeGuard};
 use crate::payload::IntoPayload;
 use crate::text::Source;
+use crate::{Color, recorder};
 use core::ffi::{c_char, c_int};
-use nvtx_sys::__private::{Attached, offer, slot_numbers};
+use nvtx_sys::__private::extension::{self, RecorderTable};
+use nvtx_sys::__private::{Attached, slot_numbers};
 use nvtx_sys::*;
 
 pub(crate) type Global<A> = unsafe extern "system" fn(*const nvtxEventAttributes_t) -> A;
 pub type InDomain<A> =
     unsafe extern "system" fn(nvtxDomainHandle_t, *const nvtxEventAttributes_t) -> A;
+type AtSite<A> = unsafe extern "C" fn(&extension::Event<'_>) -> A;
 type ByName<A> = unsafe extern "system" fn(*const c_char) -> A;
 
 /// Something that a macro can do with an event.
@@ -56,6 +58,8 @@ pub trait CallKind: Copy {
     fn opener_in_domain(tool: Attached) -> Option<InDomain<Self::Answer>>;
     /// The one that takes only a name.
     fn by_name(tool: Attached) -> Option<ByName<Self::Answer>>;
+    /// Our recorder's, which also takes a computed name's site.
+    fn at_site(recorder: &RecorderTable) -> AtSite<Self::Answer>;
     /// The guard of a range that the tool has opened.
     fn guard(domain: &'static Domain, answer: Self::Answer) -> Self::Guard;
 
@@ -115,21 +119,17 @@ pub trait CallKind: Copy {
             return deliver_name(Self::by_name(tool)?, event.name.source());
         };
 
-        let mut attributes = attributes_with(event.category.id(target), event.color);
-        let handle = event.name.handle(target);
-        let answer = event.payload.attach(
+        let answer = event.with_attributes(
             target,
-            &mut attributes,
             #[inline(always)]
-            |attributes| {
-                // Tools discard an event whose string handle is null.
-                if handle.is_null() {
-                    return function.call_with_text(target, attributes, event.name);
+            // SAFETY: `with_attributes` gives valid attributes, with the target's handles.
+            |attributes, site| unsafe {
+                if !site.is_null()
+                    && let Some(answer) = recorder::send_at_site::<Self>(target, attributes, site)
+                {
+                    return answer;
                 }
-                attributes.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
-                attributes.message.registered = handle;
-                // SAFETY: the handle is this domain's, and `attach` keeps the payload alive.
-                unsafe { function.call(target, attributes) }
+                function.call(target, attributes)
             },
         );
         Some((target.domain, answer))
@@ -154,28 +154,39 @@ impl<A> Function<A> {
             }
         }
     }
+}
 
+impl<P: IntoPayload> Event<'_, P> {
+    /// Passes on the event's attributes, which are valid while `send` runs, and the handle of its
+    /// name's site or null.
     #[inline(always)]
-    fn call_with_text(
+    pub(crate) fn with_attributes<R>(
         self,
         target: Target,
-        attributes: &mut nvtxEventAttributes_t,
-        name: Name<'_>,
-    ) -> A {
-        let origin = name.origin(target);
-        name.source().with_c_string_inline(
+        send: impl FnOnce(&nvtxEventAttributes_t, nvtxStringHandle_t) -> R,
+    ) -> R {
+        let mut attributes = attributes_with(self.category.id(target), self.color);
+        let handle = self.name.handle(target);
+        self.payload.attach(
+            target,
+            &mut attributes,
             #[inline(always)]
-            move |text| {
-                let at_site = origin.map(|site| offer::TextAtSite { text, site });
-                (attributes.messageType, attributes.message.ascii) = match &at_site {
-                    Some(message) => (
-                        offer::MESSAGE_TYPE_AT_SITE,
-                        core::ptr::from_ref(message).cast(),
-                    ),
-                    None => (NVTX_MESSAGE_TYPE_ASCII, text),
-                };
-                // SAFETY: the name lives through this closure, and `deliver` set up the rest.
-                unsafe { self.call(target, attributes) }
+            |attributes| {
+                // Tools discard an event whose string handle is null.
+                if !handle.is_null() {
+                    attributes.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
+                    attributes.message.registered = handle;
+                    return send(attributes, core::ptr::null_mut());
+                }
+                let site = self.name.site_handle(target);
+                self.name.source().with_c_string_inline(
+                    #[inline(always)]
+                    move |text| {
+                        attributes.messageType = NVTX_MESSAGE_TYPE_ASCII;
+                        attributes.message.ascii = text;
+                        send(attributes, site)
+                    },
+                )
             },
         )
     }
@@ -238,7 +249,7 @@ impl<C: CallKind> Action for C {
 /// Gives a call its three functions. One that opens a range in a domain counts only if the tool can
 /// close it there.
 macro_rules! functions {
-    ($global:ident, $in_domain:ident $(closed by $close:ident)?, $by_name:ident) => {
+    ($global:ident, $in_domain:ident $(closed by $close:ident)?, $by_name:ident, $at_site:ident) => {
         const GLOBAL_SLOT: usize = slot_numbers::$global;
 
         #[inline(always)]
@@ -261,6 +272,11 @@ macro_rules! functions {
         fn by_name(tool: Attached) -> Option<ByName<Self::Answer>> {
             tool.$by_name()
         }
+
+        #[inline(always)]
+        fn at_site(recorder: &RecorderTable) -> AtSite<Self::Answer> {
+            recorder.$at_site
+        }
     };
 }
 
@@ -272,7 +288,7 @@ impl CallKind for Mark {
     type Answer = ();
     type Guard = ();
 
-    functions!(nvtxMarkEx, nvtxDomainMarkEx, nvtxMarkA);
+    functions!(nvtxMarkEx, nvtxDomainMarkEx, nvtxMarkA, mark);
 
     #[inline(always)]
     fn guard(_: &'static Domain, (): ()) {}
@@ -286,7 +302,7 @@ impl CallKind for Push {
     type Answer = c_int;
     type Guard = ScopeGuard;
 
-    functions!(nvtxRangePushEx, nvtxDomainRangePushEx closed by nvtxDomainRangePop, nvtxRangePushA);
+    functions!(nvtxRangePushEx, nvtxDomainRangePushEx closed by nvtxDomainRangePop, nvtxRangePushA, push);
 
     #[inline(always)]
     fn guard(domain: &'static Domain, _depth: c_int) -> ScopeGuard {
@@ -305,7 +321,8 @@ impl CallKind for Start {
     functions!(
         nvtxRangeStartEx,
         nvtxDomainRangeStartEx closed by nvtxDomainRangeEnd,
-        nvtxRangeStartA
+        nvtxRangeStartA,
+        start
     );
 
     #[inline(always)]

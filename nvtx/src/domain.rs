@@ -5,7 +5,8 @@ use crate::event::Name;
 use crate::registry::{Cached, Interned, to_bits, to_handle};
 use crate::text::Source;
 use core::ptr::null_mut;
-use nvtx_sys::__private::{Attached, early, may_attach_later};
+use nvtx_sys::__private::extension::early;
+use nvtx_sys::__private::{Attached, may_attach_later};
 use nvtx_sys::{nvtxDomainHandle_t, nvtxStringHandle_t};
 
 /// A group of events with its own rows, its own push/pop stack and its own categories.

@@ -8,7 +8,7 @@ use crate::payload::IntoPayload;
 use crate::text::Source;
 use core::ffi::CStr;
 use core::fmt::Arguments;
-use nvtx_sys::__private::{Attached, offer};
+use nvtx_sys::__private::Attached;
 use nvtx_sys::nvtxStringHandle_t;
 
 /// A name: made from a `&str`, `&String`, `&CStr`, `format_args!` or a
@@ -72,14 +72,13 @@ impl<'a> Name<'a> {
         }
     }
 
-    /// The handle of a computed name's origin, if the tool is our recorder.
+    /// The handle of a computed name's origin. Null unless the tool takes those.
     #[inline(always)]
-    pub(crate) fn origin(self, target: Target) -> Option<usize> {
-        let Form::Text(_, site) = self.0 else {
-            return None;
-        };
-        let site = site.filter(|_| offer::recorder().is_some())?;
-        Some(site.handle(target, "").addr()).filter(|&handle| handle != 0)
+    pub(crate) fn site_handle(self, target: Target) -> nvtxStringHandle_t {
+        match self.0 {
+            Form::Text(_, Some(site)) if crate::recorder::is_present() => site.handle(target, ""),
+            _ => core::ptr::null_mut(),
+        }
     }
 }
 

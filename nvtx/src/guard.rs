@@ -39,12 +39,6 @@ impl RangeGuard {
     }
 }
 
-/// A guard that opened no range, and so does nothing when dropped.
-pub const CLOSED_SCOPE: ScopeGuard = ScopeGuard {
-    domain: None,
-    on_one_thread: PhantomData,
-};
-
 impl ScopeGuard {
     #[inline(always)]
     pub(crate) fn opened(domain: &'static Domain) -> Self {

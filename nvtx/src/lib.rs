@@ -64,8 +64,8 @@ mod macros;
 mod origin;
 mod owned;
 mod payload;
+mod recorder;
 mod registry;
-mod relate;
 mod send;
 mod site;
 mod status;
@@ -114,7 +114,6 @@ pub mod __private {
     pub use crate::cuda::{device::Device, launch::Launch};
     pub use crate::event::name_at;
     pub use crate::future::for_macros::polls;
-    pub use crate::guard::CLOSED_SCOPE;
     pub use crate::origin::NameSite;
     pub use crate::owned::{Keep, OwnedEvent};
     pub use crate::payload::field::{Element, FieldType, Shape, Visitor, visit};
@@ -122,14 +121,17 @@ pub mod __private {
     pub use crate::payload::schema::{EnumType, Field, Schema};
     pub use crate::payload::set::{FieldSet, SetPayload};
     pub use crate::payload::structured::Size;
-    pub use crate::relate::{add_fields, begin_span, end_span, link};
-    pub use crate::send::push_inline;
     pub use crate::site::{
-        PlainSite, ReadyPush, category, color, domain, function_name, is_plain, keep_for_later,
-        payload, send_formatted, send_function,
+        PlainSite, category, color, domain, function_name, is_plain, keep_for_later, payload,
+        send_formatted, send_function,
     };
     pub use crate::string::string_with_origin;
     pub use crate::text::Source;
     pub use crate::thread::{is_tool_present, name_thread_by_default};
     pub use nvtx_sys::__private::Attached;
+
+    /// What only our recorder is told.
+    pub mod recorder {
+        pub use crate::recorder::*;
+    }
 }

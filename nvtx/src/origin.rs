@@ -1,12 +1,13 @@
 //! Where in the source a name is used. Only our recorder is told, once for each site and domain.
 
 use crate::domain::{Domain, Target};
+use crate::recorder::register_name;
 use crate::registry::{PerDomain, to_bits, to_handle};
-use crate::text::Source;
-use nvtx_sys::__private::{Attached, offer};
+use nvtx_sys::__private::Attached;
 use nvtx_sys::nvtxStringHandle_t;
 
-/// The handles of one site's name, and its origin as `offer::ORIGIN_FOLLOWS` describes that.
+/// The handles of one site's name, and its origin: `file:line`, and for `tracing` a tab, the
+/// target, a tab and the level.
 #[derive(Debug)]
 pub struct NameSite {
     handles: PerDomain,
@@ -26,7 +27,7 @@ impl NameSite {
     #[inline(always)]
     pub(crate) fn handle(&'static self, target: Target, name: &'static str) -> nvtxStringHandle_t {
         to_handle(self.handles.get(target, move |target| {
-            to_bits(register(target, name, self.origin))
+            to_bits(register_name(target, name, self.origin))
         }))
     }
 
@@ -41,17 +42,5 @@ impl NameSite {
             .known(tool, domain)
             .filter(|&bits| bits != 0)
             .map(to_handle)
-    }
-}
-
-pub(crate) fn register(target: Target, name: &str, origin: &str) -> nvtxStringHandle_t {
-    let fits = name.len() + offer::ORIGIN_FOLLOWS.len() + origin.len() <= crate::MAX_NAME_LEN;
-    if offer::recorder().is_some() && !origin.is_empty() && fits {
-        target.register(Source::Format(format_args!(
-            "{name}{}{origin}",
-            offer::ORIGIN_FOLLOWS
-        )))
-    } else {
-        target.register(Source::Str(name))
     }
 }

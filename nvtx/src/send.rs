@@ -1,7 +1,6 @@
 //! The way from a plain function to the tool, for callers that have no call site of their own.
 
-use crate::ScopeGuard;
-use crate::call::{Action, Push};
+use crate::call::Action;
 use crate::event::Event;
 use crate::payload::IntoPayload;
 use nvtx_sys::__private::Attached;
@@ -33,10 +32,4 @@ pub(crate) fn send<'a, A: Action<Output: Default>, P: IntoPayload, E: Into<Event
         Some(text) => perform_text(action, tool, text),
         None => perform(action, tool, event),
     }
-}
-
-/// `plain::push` for a caller that is already out of line and has seen the tool.
-#[inline(always)]
-pub fn push_inline<P: IntoPayload>(tool: Attached, event: Event<'_, P>) -> ScopeGuard {
-    Push.perform(tool, event)
 }

@@ -1,7 +1,7 @@
 //! What the instrumentation is connected to.
 
 use core::fmt;
-use nvtx_sys::__private::{Attached, offer};
+use nvtx_sys::__private::Attached;
 use nvtx_sys::ToolStatus;
 use once_cell::race::OnceBox;
 
@@ -41,7 +41,7 @@ pub fn set_enabled(is_enabled: bool) {
 /// ```
 pub fn status() -> Status {
     let (tool, is_enabled) = (nvtx_sys::status(), nvtx_sys::__private::is_enabled());
-    let is_idle = offer::recorder().is_some_and(|recorder| !(recorder.is_recording)());
+    let is_idle = crate::recorder::is_idle();
     Status {
         tool,
         cuda_error: CUDA_ERROR.get().cloned(),

@@ -4,7 +4,8 @@
 use crate::text::Source;
 use core::cell::Cell;
 use nvtx_sys::__private::contain;
-use nvtx_sys::__private::{Attached, early, may_attach_later, offer, os};
+use nvtx_sys::__private::extension::early;
+use nvtx_sys::__private::{Attached, may_attach_later, os};
 
 /// In place of an epoch, for a thread that was named before there was a tool.
 const NAMED_EARLY: u32 = u32::MAX;
@@ -15,11 +16,11 @@ thread_local! {
 }
 
 /// Gives the thread its Rust name, unless it has been named.
-#[inline(always)]
-pub fn name_thread_by_default(tool: Attached) {
+#[inline]
+pub fn name_thread_by_default() {
     #[cold]
     fn name(tool: Attached) {
-        let has_name = NAMED.replace(tool.epoch()) == NAMED_EARLY && offer::recorder().is_some();
+        let has_name = NAMED.replace(tool.epoch()) == NAMED_EARLY && crate::recorder::is_present();
         // `current` panics in the last destructors of a thread.
         if !has_name
             && let Some(thread) = contain(std::thread::current)
@@ -28,7 +29,9 @@ pub fn name_thread_by_default(tool: Attached) {
             send(tool, Source::Str(name));
         }
     }
-    if NAMED.get() != tool.epoch() {
+    if let Some(tool) = Attached::present()
+        && NAMED.get() != tool.epoch()
+    {
         name(tool);
     }
 }

@@ -3,6 +3,7 @@
 use crate::units;
 use clap::{Args, CommandFactory, Parser, ValueEnum};
 use nvtx_record::__private::{Domains, Settings, Split, Trigger};
+use nvtx_tracing::__private::{FILTER_VARIABLE, parse_filter};
 use std::ffi::OsString;
 use std::path::PathBuf;
 use std::time::Duration;
@@ -149,6 +150,11 @@ pub(crate) struct Recording {
     pub(crate) duration: Option<Duration>,
     #[command(flatten)]
     domains: DomainNames,
+    /// Which `tracing` spans and events to record, such as 'info,candle_transformers=trace'
+    /// [default: all spans, and events from info up]
+    #[arg(long, value_name = "FILTER", env = FILTER_VARIABLE, hide_env_values = true)]
+    #[arg(value_parser = checked_filter)]
+    pub(crate) filter: Option<String>,
     /// Keep only the newest events, in this much memory, such as 64M
     #[arg(long, value_name = "SIZE", value_parser = units::size, conflicts_with = "max_size")]
     ring: Option<u64>,
@@ -208,6 +214,14 @@ impl DomainNames {
     }
 }
 
+/// An empty one stands for the default, as an empty variable does.
+fn checked_filter(text: &str) -> Result<String, String> {
+    if !text.is_empty() {
+        parse_filter(text)?;
+    }
+    Ok(text.into())
+}
+
 /// A name with commas stands for itself and for each of its parts.
 fn domain_names(given: &[String]) -> Vec<String> {
     let parts = given
@@ -236,6 +250,7 @@ impl Recording {
                 .ring
                 .or((!self.trigger.is_empty()).then_some(DEFAULT_RING)),
             domains: self.domains.chosen(),
+            filter: self.filter.clone().unwrap_or_default(),
             triggers: self.trigger.clone(),
             ..Settings::default()
         })
@@ -243,6 +258,9 @@ impl Recording {
 
     /// Whether an option may be why there are no events.
     pub(crate) fn is_narrowed(&self) -> bool {
-        self.delay.is_some() || self.duration.is_some() || !self.domains.chosen().keeps_all()
+        self.filter.is_some()
+            || self.delay.is_some()
+            || self.duration.is_some()
+            || !self.domains.chosen().keeps_all()
     }
 }

@@ -33,6 +33,8 @@ pub(super) struct Origin {
     pub(super) target_and_level: Option<(String, String)>,
     /// The trace's id for the place.
     pub(super) place_id: Cell<Option<u64>>,
+    /// The replay's number for a call site of spans.
+    pub(super) span_site: Cell<Option<usize>>,
 }
 
 impl Label {

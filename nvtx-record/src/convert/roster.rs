@@ -12,6 +12,8 @@ pub(super) struct Facts {
     pub(super) host: String,
     pub(super) rank: Option<u32>,
     pub(super) command: Vec<String>,
+    /// Whether it has exited normally.
+    pub(super) has_exited: bool,
     /// One moment on the file's own clock, and in nanoseconds since 1970.
     pub(super) started: Option<(u64, u64)>,
 }

@@ -90,6 +90,10 @@ pub(crate) mod flag {
     pub(crate) const CYCLES: u64 = 4;
     /// It is a copy of a ring's or a pool's chunks, one after the other to the file's end.
     pub(crate) const COPY: u64 = 8;
+    /// `tracing` spans were disabled for a time before the recording.
+    pub(crate) const SPANS_UNSEEN: u64 = 16;
+    /// The process that began the recording has exited normally.
+    pub(crate) const EXITED: u64 = 32;
 }
 
 pub(crate) mod phase {
@@ -271,11 +275,33 @@ pub(crate) mod kind {
     pub(crate) const DEFERRED: u32 = 11;
     pub(crate) const SAMPLE: u32 = 12;
     pub(crate) const THREAD_NAME: u32 = 13;
-    /// Its first word is one of `nvtx_sys::offer::link`.
+    /// Its first word is one of `link`.
     pub(crate) const LINK: u32 = 14;
     /// Half of a deferred range. Its first word is one of `half`.
     pub(crate) const HALF: u32 = 15;
 }
+
+/// How events are related.
+pub(crate) mod link {
+    /// The domain's innermost push is an entry of this span.
+    pub(crate) const POLL: u32 = 1;
+    /// The same for a span's first entry, on another thread than its parent's.
+    pub(crate) const CAUSED_POLL: u32 = 2;
+    /// A span whose entries make no push is entered, or left.
+    pub(crate) const ENTER: u32 = 3;
+    pub(crate) const EXIT: u32 = 4;
+    /// The span follows from the second one.
+    pub(crate) const FOLLOWS: u32 = 5;
+    /// The span has these fields too.
+    pub(crate) const FIELDS: u32 = 6;
+    /// The domain's innermost push launches the device range with this number.
+    pub(crate) const LAUNCH: u32 = 7;
+    /// The thread's next deferred range is that device range.
+    pub(crate) const DEVICE: u32 = 8;
+}
+
+/// In a registered name, this comes before the origin. It is a code point that is no character.
+pub(crate) const ORIGIN_FOLLOWS: &str = "\u{FFFE}";
 
 pub(crate) mod half {
     pub(crate) const PUSH: u32 = 1;

@@ -1,14 +1,13 @@
 //! How recordings come and go behind the one attachment: what the recorder offers its clients.
 
-use super::events::{Link, PollLink};
 use super::log::Admission;
-use super::{Recorder, create, current, record};
+use super::{Recorder, create, current, extension};
 use crate::format::v2::{header, phase};
 use crate::settings::Settings;
-use nvtx_sys::__private::offer::{self, Text};
+use nvtx_sys::__private::extension::{BUSY, Text};
 use nvtx_sys::__private::{contain, control};
-use nvtx_sys::{NvtxGetExportTableFunc_t, nvtxDomainHandle_t, nvtxEventAttributes_t};
-use nvtx_tool::__private::{DomainId, Values, handshake, offers, with_values};
+use nvtx_sys::NvtxGetExportTableFunc_t;
+use nvtx_tool::__private::{client_tables, handshake};
 use std::ffi::{OsStr, c_int};
 use std::fs::File;
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
@@ -18,15 +17,6 @@ use std::path::Path;
 /// How long the end of a recording waits for device ranges that the GPU has yet to finish.
 pub const DEVICE_PATIENCE_MS: u32 = 5000;
 
-static OFFER: offer::Recorder = offer::Recorder {
-    size: size_of::<offer::Recorder>(),
-    is_recording,
-    begin,
-    finish,
-    set_pending,
-    link,
-};
-
 /// The recorder's `InitializeInjectionNvtx2`, which begins no recording by itself.
 ///
 /// # Safety
@@ -34,8 +24,9 @@ static OFFER: offer::Recorder = offer::Recorder {
 pub unsafe extern "system" fn serve_client(tables: NvtxGetExportTableFunc_t) -> c_int {
     // SAFETY: the caller's contract.
     let is_served = unsafe { handshake::serve_core::<Recorder>(tables) };
-    for offer in offers() {
-        (offer.adopt)(&OFFER);
+    for client in client_tables() {
+        // SAFETY: the table begins with its header, and is static.
+        unsafe { (client.connect)((&raw const extension::TABLE).cast()) };
     }
     tell_clients();
     is_served
@@ -45,8 +36,8 @@ pub unsafe extern "system" fn serve_client(tables: NvtxGetExportTableFunc_t) -> 
 pub(super) fn tell_clients() {
     loop {
         let is_recording = current::is_recording();
-        for offer in offers() {
-            (offer.set_recording)(is_recording);
+        for client in client_tables() {
+            (client.set_recording)(is_recording);
         }
         if current::is_recording() == is_recording {
             return;
@@ -67,9 +58,9 @@ pub(super) extern "C" fn is_recording() -> bool {
     current::is_recording()
 }
 
-unsafe extern "C" fn begin(file: usize, path: Text, settings: Text) -> i32 {
+pub(super) unsafe extern "C" fn begin(file: usize, path: Text, settings: Text) -> i32 {
     if is_recording() {
-        return offer::BUSY;
+        return BUSY;
     }
     // SAFETY: the client passes an open file that stays its own, and texts that live through the
     // call. It made the path's bytes from a path on this system.
@@ -93,7 +84,7 @@ unsafe extern "C" fn begin(file: usize, path: Text, settings: Text) -> i32 {
     const INVALID: i32 = 22;
     match contain(start) {
         Some(Ok(())) => 0,
-        Some(Err(error)) if error.kind() == ErrorKind::ResourceBusy => offer::BUSY,
+        Some(Err(error)) if error.kind() == ErrorKind::ResourceBusy => BUSY,
         failure => failure
             .and_then(|failure| failure.err()?.raw_os_error())
             .unwrap_or(INVALID),
@@ -124,7 +115,7 @@ fn settings_in(mut file: &File) -> io::Result<Vec<u8>> {
 }
 
 /// It ends for forked children too. The log is then unmapped, unless a thread is stuck in it.
-extern "C" fn finish() {
+pub(super) extern "C" fn finish() {
     current::with_log(|log| log.word(header::PHASE).set(phase::FINISHING));
     current::outdate_desks();
     let has_pending =
@@ -134,42 +125,4 @@ extern "C" fn finish() {
     current::with_log(current::end);
     let mut attempts = 0;
     while !current::unmap_if_unused() && nvtx_sys::__private::sync::pause(&mut attempts, 20) {}
-}
-
-extern "C" fn set_pending(count: u64) -> bool {
-    current::with_log(|log| log.set_pending(count)).unwrap_or(false)
-}
-
-unsafe extern "C" fn link(
-    kind: u32,
-    domain: nvtxDomainHandle_t,
-    id: u64,
-    other: u64,
-    fields: *const nvtxEventAttributes_t,
-) {
-    let link = Link {
-        kind,
-        domain: DomainId::of(domain),
-        ids: [id, other],
-        values: Values::None,
-    };
-    // SAFETY: the client passes null, or attributes that are valid for the call.
-    unsafe {
-        match fields.as_ref() {
-            None if kind <= offer::link::CAUSED_POLL => record(PollLink(link)),
-            _ => record_any_link(link, fields.as_ref()),
-        }
-    }
-}
-
-#[inline(never)]
-unsafe fn record_any_link(link: Link<'_>, fields: Option<&nvtxEventAttributes_t>) {
-    // SAFETY: the caller's contract.
-    unsafe {
-        with_values(
-            link.domain,
-            fields.unwrap_or(&nvtxEventAttributes_t::ZERO),
-            |values| record(Link { values, ..link }),
-        )
-    }
 }

@@ -54,7 +54,12 @@ extern "C" fn forbid_trimming() {
 }
 
 extern "C" fn trim_at_exit() {
-    current::with_log(|log| (log.creator == os::process_id()).then(|| log.trim_file()));
+    current::with_log(|log| {
+        if log.creator == os::process_id() {
+            log.word(header::FLAGS).update(|flags| flags | flag::EXITED);
+            log.trim_file();
+        }
+    });
 }
 
 /// An entry in a folder takes neither a descriptor nor a block of the disk.

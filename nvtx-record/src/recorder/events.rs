@@ -3,8 +3,8 @@
 use super::desk::Desk;
 use super::labels::{self, Found};
 use super::{Loggable, values};
-use crate::format::v2::{NO_TIME, half, kind, long_head, short};
-use nvtx_sys::__private::{cut_text, offer};
+use crate::format::v2::{NO_TIME, half, kind, link, long_head, short};
+use nvtx_sys::__private::cut_text;
 use nvtx_tool::__private::{Call, DomainId, Half, Name, Reading, Values, When};
 
 /// Appends a push or a mark, whose first word is given. Just before the commit, `keep` is told the
@@ -23,7 +23,8 @@ pub(super) fn append_short(
             desk.append([first, label], deeper)
         }
         Values::Number(number) => {
-            let (second, [tag, low, high]) = (label | 3 << 16, values::scalar(number));
+            let (second, [tag, low, high]) =
+                (label | 3 << 16, values::scalar(values::encode(number)));
             keep(second);
             desk.append([first, second, tag, low, high], deeper)
         }
@@ -178,7 +179,7 @@ impl Loggable for Sample<'_> {
     }
 }
 
-/// One of `nvtx_sys::offer::link`, with its two ids.
+/// One of the format's `link`, with its two ids.
 #[derive(Clone, Copy)]
 pub(super) struct Link<'a> {
     pub(super) kind: u32,
@@ -189,36 +190,35 @@ pub(super) struct Link<'a> {
 
 /// The link of each entry of a span, which takes its time from the push before it.
 #[derive(Clone, Copy)]
-pub(super) struct PollLink<'a>(pub(super) Link<'a>);
+pub(super) struct PollLink {
+    pub(super) kind: u32,
+    pub(super) domain: DomainId,
+    pub(super) span: u64,
+}
 
-impl Loggable for PollLink<'_> {
+impl Loggable for PollLink {
     type Answer = ();
     const UNRECORDED: () = ();
     const IS_TIMED: bool = false;
 
     #[inline(always)]
     fn write(self, desk: &Desk, _: u32) -> Option<()> {
-        let Link {
-            kind,
-            domain,
-            ids: [id, _],
-            ..
-        } = self.0;
+        let Self { kind, domain, span } = self;
         // If the push was left out, its domain has no open range for the reader to tie this to.
         desk.append(
             [
                 long_head(kind::LINK, 16),
                 kind,
                 domain.0,
-                id as u32,
-                (id >> 32) as u32,
+                span as u32,
+                (span >> 32) as u32,
             ],
             0,
         )
     }
 
     fn domain(self) -> Option<DomainId> {
-        Some(self.0.domain)
+        Some(self.domain)
     }
 }
 
@@ -247,7 +247,7 @@ impl Loggable for Link<'_> {
 
     /// A device range that is awaited at the end of a recording still gets its arrow.
     fn own_start(self) -> Option<u64> {
-        (self.kind == offer::link::DEVICE).then_some(0)
+        (self.kind == link::DEVICE).then_some(0)
     }
 }
 

@@ -6,9 +6,9 @@
 
 use super::desk::Desk;
 use super::draft::as_bytes;
+use crate::format::v2::ORIGIN_FOLLOWS;
 use crate::format::v2::{AT_SITE, HAS_COLOR, kind, long_head};
 use nvtx_sys::__private::cut_text;
-use nvtx_sys::__private::offer::ORIGIN_FOLLOWS;
 use nvtx_tool::__private::{Call, DomainId, Name, category_changes};
 use std::cell::Cell;
 

@@ -52,6 +52,7 @@ mod current;
 mod desk;
 mod draft;
 mod events;
+mod extension;
 mod labels;
 mod log;
 mod process;
@@ -158,7 +159,7 @@ impl Receiver for Recorder {
 
     #[inline(always)]
     fn start(call: &Call<'_>) -> u64 {
-        record(ranges::Start(*call))
+        record(ranges::Start(*call, None))
     }
 
     #[inline(always)]

@@ -17,7 +17,7 @@ use super::labels::{self, Found};
 use super::prologue::Kept;
 use super::{Loggable, values};
 use crate::format::v2::{SPAN, UNTRACKED, header, kind, long_head};
-use nvtx_tool::__private::{Call, DomainId, Number, Values};
+use nvtx_tool::__private::{Call, DomainId, Values};
 use nvtx_tool::Fault;
 use std::cell::Cell;
 use std::sync::atomic::Ordering::Relaxed;
@@ -167,8 +167,9 @@ impl Desk {
     }
 }
 
+/// For a span, it has the tag and the parent's id that stand in place of values.
 #[derive(Clone, Copy)]
-pub(super) struct Start<'a>(pub(super) Call<'a>);
+pub(super) struct Start<'a>(pub(super) Call<'a>, pub(super) Option<(u32, u64)>);
 
 impl Loggable for Start<'_> {
     type Answer = u64;
@@ -177,7 +178,7 @@ impl Loggable for Start<'_> {
 
     #[inline(always)]
     fn copied(&self) -> Self {
-        Self(self.0.copied())
+        Self(self.0.copied(), self.1)
     }
 
     #[inline(always)]
@@ -189,16 +190,11 @@ impl Loggable for Start<'_> {
         let trigger = has_triggers
             .then(|| desk.trigger_for(label, self.0.domain))
             .flatten();
-        let is_span = matches!(self.0.values, Values::Number(Number::Span { .. }));
-        let span = if is_span { SPAN } else { 0 };
+        let span = if self.1.is_some() { SPAN } else { 0 };
         let id = desk.new_range_id(trigger.map_or(span, |_| WATCHED | span));
 
         let values_at = desk.state.get().used() + START_WORDS;
-        let written = append_start(
-            desk,
-            [time, label, id as u32, (id >> 32) as u32],
-            self.0.values,
-        );
+        let written = append_start(desk, [time, label, id as u32, (id >> 32) as u32], self);
         // If the record does not count, the event is written again, and takes a new id then.
         if written.is_none() || !desk.was_seen() {
             desk.forget_range(id);
@@ -229,17 +225,21 @@ impl Loggable for Start<'_> {
 
 /// The two commonest kinds of start have a fixed size, and are written without a loop.
 #[inline(always)]
-fn append_start(desk: &Desk, body: [u32; 4], values: Values<'_>) -> Option<()> {
+fn append_start(desk: &Desk, body: [u32; 4], Start(call, span): Start<'_>) -> Option<()> {
     let [time, label, id_low, id_high] = body;
-    match values {
+    let scalar = match call.values {
+        Values::Number(number) => Some(values::encode(number)),
+        _ => None,
+    };
+    if let Some(scalar) = span.or(scalar) {
+        let scalar @ [tag, low, high] = values::scalar(scalar);
+        let head = long_head(kind::START, size_of_val(&body) + size_of_val(&scalar));
+        return desk.append([head, time, label, id_low, id_high, tag, low, high], 0);
+    }
+    match call.values {
         Values::None => {
             let head = long_head(kind::START, size_of_val(&body));
             desk.append([head, time, label, id_low, id_high], 0)
-        }
-        Values::Number(number) => {
-            let scalar @ [tag, low, high] = values::scalar(number);
-            let head = long_head(kind::START, size_of_val(&body) + size_of_val(&scalar));
-            desk.append([head, time, label, id_low, id_high, tag, low, high], 0)
         }
         values => desk.append_with(0, |draft| {
             draft.record(kind::START, |draft| {

@@ -17,35 +17,23 @@ const LATER_FIELDS_WORDS: usize = 512;
 pub(super) fn write(desk: &Desk, draft: &mut Draft<'_>, values: Values<'_>) {
     match values {
         Values::None => {}
-        Values::Number(number) => _ = draft.words(scalar(number)),
+        Values::Number(number) => _ = draft.words(scalar(encode(number))),
         Values::Payloads(payloads) => write_fields(desk, draft, payloads),
     }
 }
 
 /// The words of an event's one scalar payload.
 #[inline(always)]
-pub(super) fn scalar(number: Number) -> [u32; 3] {
-    let (tag, bits) = encode(number);
+pub(super) fn scalar((tag, bits): (u32, u64)) -> [u32; 3] {
     [tag | tag::SCALAR, bits as u32, (bits >> 32) as u32]
 }
 
 #[inline(always)]
-fn encode(number: Number) -> (u32, u64) {
+pub(super) fn encode(number: Number) -> (u32, u64) {
     match number {
         Number::Signed(number) => (tag::INT, number as u64),
         Number::Unsigned(number) => (tag::UINT, number),
         Number::Float(number) => (tag::FLOAT, number.to_bits()),
-        Number::Span {
-            parent,
-            is_range_too,
-        } => (
-            if is_range_too {
-                tag::LIFETIME
-            } else {
-                tag::SPAN
-            },
-            parent,
-        ),
     }
 }
 

@@ -77,7 +77,8 @@ pub fn on_fork(
 /// There are no exit handlers here.
 pub fn on_exit(_: extern "C" fn()) {}
 
-pub(crate) fn write_to_stderr(text: &str) {
+/// Writes to standard error, and ignores a failure.
+pub fn write_to_stderr(text: &str) {
     let _ = std::io::stderr().write_all(text.as_bytes());
 }
 

@@ -172,7 +172,7 @@ pub fn on_exit(handler: extern "C" fn()) {
 }
 
 /// Writes without std's lock, which a forked child may have inherited in the locked state.
-pub(crate) fn write_to_stderr(text: &str) {
+pub fn write_to_stderr(text: &str) {
     // SAFETY: the pointer and length are those of one string.
     unsafe { libc::write(libc::STDERR_FILENO, text.as_ptr().cast(), text.len()) };
 }

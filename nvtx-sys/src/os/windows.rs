@@ -110,7 +110,8 @@ pub fn on_fork(
 /// Windows stops the other threads before it shuts libraries down, so there is nothing to prepare.
 pub fn on_exit(_: extern "C" fn()) {}
 
-pub(crate) fn write_to_stderr(text: &str) {
+/// Writes to standard error, and ignores a failure.
+pub fn write_to_stderr(text: &str) {
     let _ = std::io::stderr().write_all(text.as_bytes());
 }
 

@@ -104,3 +104,18 @@ pub fn with_values<T, const INLINE: usize, R>(
         },
     )
 }
+
+/// Lends the parts as one run of bytes. `None` if there is no memory for that.
+pub fn with_joined<R>(parts: &[&[u8]], then: impl FnOnce(&[u8]) -> R) -> Option<R> {
+    let len = parts.iter().map(|part| part.len()).sum();
+    with_room::<u8, 256, _>(len, |buffer| {
+        let buffer = buffer.get_mut(..len)?;
+        for (place, &byte) in buffer.iter_mut().zip(parts.iter().copied().flatten()) {
+            place.write(byte);
+        }
+        // SAFETY: each of these bytes has just been written.
+        Some(then(unsafe {
+            core::slice::from_raw_parts(buffer.as_ptr().cast(), len)
+        }))
+    })
+}

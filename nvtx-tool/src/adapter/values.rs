@@ -72,7 +72,7 @@ pub(super) fn with_event(call: &Call<'_>, then: impl FnOnce(&Event<'_>)) {
 pub(super) fn value_of(number: Number) -> Value {
     match number {
         Number::Signed(number) => number.into(),
-        Number::Unsigned(number) | Number::Span { parent: number, .. } => number.into(),
+        Number::Unsigned(number) => number.into(),
         Number::Float(number) => number.into(),
     }
 }

@@ -7,9 +7,9 @@ use crate::decode::sized;
 use crate::receiver::{Call, Name, Number, Receiver, Values};
 use crate::registry::DomainId;
 use crate::text::{Text, Unit};
-use nvtx_sys::__private::offer;
+use nvtx_sys::__private::extension;
 use nvtx_sys::*;
-use std::ffi::c_int;
+use std::ffi::{CStr, c_int};
 
 /// Marking, pushing or starting.
 pub(super) trait CallKind {
@@ -98,7 +98,6 @@ unsafe fn by_attributes<R: Receiver, O: CallKind>(
         (NVTX_MESSAGE_TYPE_ASCII, NVTX_PAYLOAD_UNKNOWN) => {
             by_text_alone::<R, O>(domain, attributes)
         }
-        (offer::MESSAGE_TYPE_AT_SITE, _) => by_text_at_site::<R, O>(domain, attributes),
         (NVTX_MESSAGE_TYPE_REGISTERED, _) => by_handle_and_number::<R, O>(domain, attributes),
         _ => by_any_attributes::<R, O>(domain, attributes),
     }
@@ -115,24 +114,36 @@ unsafe fn by_text_alone<R: Receiver, O: CallKind>(
     )
 }
 
-#[inline(never)]
-unsafe fn by_text_at_site<R: Receiver, O: CallKind>(
-    domain: DomainId,
-    attributes: &nvtxEventAttributes_t,
-) -> O::Answer {
-    let message = &*attributes.message.ascii.cast::<offer::TextAtSite>();
-    Unit::text(message.text).with_narrow(
+/// Passes on an event that our client sent through the recorder's extension.
+///
+/// # Safety
+/// The event must be what the extension requires.
+#[inline(always)]
+pub unsafe fn with_call<T>(event: &extension::Event<'_>, then: impl Fn(Call<'_>) -> T) -> T {
+    let (domain, attributes) = (DomainId::of(event.domain), event.attributes);
+    let name = if attributes.messageType == NVTX_MESSAGE_TYPE_REGISTERED {
+        let name = Name::Registered(attributes.message.registered.addr());
+        // The commonest form gets a copy of `then` that is made for it alone.
+        if attributes.payloadType == NVTX_PAYLOAD_UNKNOWN {
+            return then(call_of(domain, attributes, name));
+        }
+        name
+    } else {
+        let text = CStr::from_ptr(attributes.message.ascii).to_bytes();
+        match event.site.addr() {
+            0 => Name::Text(text),
+            site => Name::AtSite(text, site),
+        }
+    };
+    with_values(
+        domain,
+        attributes,
         #[inline(always)]
-        |text| match attributes.payloadType {
-            NVTX_PAYLOAD_UNKNOWN => O::open::<R>(&call_of(
-                domain,
-                attributes,
-                Name::AtSite(text, message.site),
-            )),
-            _ => by_any_payload::<R, O>(
-                call_of(domain, attributes, Name::AtSite(text, message.site)),
-                attributes,
-            ),
+        |values| {
+            then(Call {
+                values,
+                ..call_of(domain, attributes, name)
+            })
         },
     )
 }
@@ -166,14 +177,6 @@ unsafe fn number_of(attributes: &nvtxEventAttributes_t) -> Option<Number> {
         NVTX_PAYLOAD_TYPE_UNSIGNED_INT32 => Number::Unsigned(value.uiValue.into()),
         NVTX_PAYLOAD_TYPE_INT32 => Number::Signed(value.iValue.into()),
         NVTX_PAYLOAD_TYPE_FLOAT => Number::Float(value.fValue.into()),
-        offer::PAYLOAD_TYPE_SPAN => Number::Span {
-            parent: value.ullValue,
-            is_range_too: false,
-        },
-        offer::PAYLOAD_TYPE_LIFETIME => Number::Span {
-            parent: value.ullValue,
-            is_range_too: true,
-        },
         _ => return None,
     })
 }
@@ -233,11 +236,8 @@ unsafe fn by_any_payload<R: Receiver, O: CallKind>(
 }
 
 /// Passes on the payload of these attributes.
-///
-/// # Safety
-/// The attributes must be what NVTX requires.
 #[inline(always)]
-pub unsafe fn with_values<T>(
+unsafe fn with_values<T>(
     domain: DomainId,
     attributes: &nvtxEventAttributes_t,
     then: impl FnOnce(Values<'_>) -> T,

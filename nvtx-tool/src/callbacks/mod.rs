@@ -10,7 +10,7 @@ mod events;
 mod extensions;
 mod names;
 
-pub use events::with_values;
+pub use events::with_call;
 
 use crate::receiver::Receiver;
 use nvtx_sys::__private::{FUNCTIONS, Module, signatures};

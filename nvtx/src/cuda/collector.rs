@@ -10,7 +10,7 @@ use super::shared::{CollectorIs, EXITING, Lane, Point, Role, Shared};
 use super::stats::{self, FAILED};
 use super::timeline::Timeline;
 use core::sync::atomic::{AtomicU32, Ordering::*};
-use nvtx_sys::__private::{offer, os};
+use nvtx_sys::__private::os;
 use std::collections::{HashMap, VecDeque};
 use std::sync::PoisonError;
 use std::time::Duration;
@@ -329,7 +329,7 @@ fn deliver(shared: &Shared, context: Context, device: &mut Device, flush_deadlin
              }| {
                 let row = shared.lock().rows.get(lane.stream);
                 let (launch, event) = (event.launch, event.event());
-                crate::relate::link(shared.tool, offer::link::DEVICE, event.domain, launch, 0);
+                crate::recorder::device_range(event.domain, launch);
                 let event = if event.category.is_none() {
                     event.category(&row.category)
                 } else {

@@ -14,7 +14,7 @@ use crate::owned::OwnedEvent;
 use crate::{Event, IntoPayload, ScopeGuard};
 use core::marker::PhantomData;
 use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
-use nvtx_sys::__private::{Attached, offer};
+use nvtx_sys::__private::Attached;
 
 /// Closes a device range when dropped. It borrows the stream and stays on its thread. The default
 /// closes nothing.
@@ -94,12 +94,8 @@ impl Timing {
         if !event.domain.is_enabled() {
             return None;
         }
-        static LAUNCHES: AtomicU64 = AtomicU64::new(1);
         let mut kept = OwnedEvent::new(event.payload(OnStream(event.payload, stream.raw)));
-        if offer::recorder().is_some() {
-            kept.launch = LAUNCHES.fetch_add(1, Relaxed);
-            crate::relate::link(tool, offer::link::LAUNCH, event.domain, kept.launch, 0);
-        }
+        kept.launch = crate::recorder::launch(event.domain);
         Self::try_begin(tool, stream, kept)
             .map_err(|count| count.fetch_add(1, Relaxed))
             .ok()

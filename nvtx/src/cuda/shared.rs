@@ -10,7 +10,7 @@ use crate::owned::OwnedEvent;
 use crate::status::CUDA_ERROR;
 use core::fmt;
 use core::sync::atomic::{AtomicBool, Ordering::*};
-use nvtx_sys::__private::{Attached, offer};
+use nvtx_sys::__private::Attached;
 use once_cell::race::OnceBox;
 use std::collections::HashMap;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
@@ -174,7 +174,7 @@ impl State {
     /// them.
     pub(super) fn change_closed(&mut self, change: i64) -> bool {
         self.closed = self.closed.saturating_add_signed(change);
-        offer::recorder().is_some_and(|recorder| (recorder.set_pending)(self.closed))
+        crate::recorder::set_pending(self.closed)
     }
 
     pub(super) fn flush_deadline(&self) -> Option<f64> {

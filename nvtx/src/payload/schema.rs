@@ -98,13 +98,6 @@ impl Field {
         })
     }
 
-    /// The id of that payload's schema, if it has been registered in the target's domain.
-    #[inline(always)]
-    pub(crate) fn known_id(&self, target: Target) -> Option<u64> {
-        let id = self.alone.known(target.tool, target.domain)?;
-        (id != 0).then_some(id)
-    }
-
     /// As `data`, for a number that lies at the start of `word`.
     pub(crate) fn number(&'static self, target: Target, word: &u64) -> Option<nvtxPayloadData_t> {
         let data = self.data(target, &[])?;

@@ -7,10 +7,9 @@ use super::schema::Field;
 use super::{Attach, Payload, point_at};
 use crate::domain::Target;
 use crate::text::{MAX_FIELD_LEN, Source, Text};
-use core::mem::MaybeUninit;
 use core::ops::Range;
 use nvtx_sys::__private::scratch::with_room;
-use nvtx_sys::{nvtxEventAttributes_t, nvtxPayloadData_t};
+use nvtx_sys::nvtxEventAttributes_t;
 
 /// The most fields of a set that reach a tool.
 const MAX_FIELDS: usize = 128;
@@ -74,6 +73,14 @@ pub struct FieldSet {
 }
 
 impl FieldSet {
+    /// A set with no fields.
+    pub const fn new() -> Self {
+        Self {
+            entries: Vec::new(),
+            data: AlignedBytes(Vec::new()),
+        }
+    }
+
     pub(crate) fn of<T: Payload>(value: &T) -> Self {
         let mut set = Self::default();
         value.visit(&mut SetWriter {
@@ -164,26 +171,6 @@ impl FieldSet {
     fn has_room(&self, words: usize) -> bool {
         let data = &self.data.0;
         self.entries.len() != self.entries.capacity() && data.capacity() - data.len() >= words
-    }
-
-    /// Writes a payload for each field, and says how many. `None` if they do not fit, or if one has
-    /// no schema in the target's domain yet.
-    #[inline(always)]
-    pub(crate) fn list_if_registered(
-        &self,
-        target: Target,
-        room: &mut [MaybeUninit<nvtxPayloadData_t>],
-    ) -> Option<usize> {
-        let room = room.get_mut(..self.entries.len())?;
-        let data = self.data.bytes().as_ptr();
-        for (place, (field, range)) in room.iter_mut().zip(&self.entries) {
-            place.write(nvtxPayloadData_t {
-                schemaId: field.known_id(target)?,
-                size: range.end - range.start,
-                payload: data.wrapping_add(range.start).cast(),
-            });
-        }
-        Some(room.len())
     }
 
     /// These fields, with those of `newer` added or put in place of the ones of the same name.

@@ -4,14 +4,11 @@
 //! |---|---|---|
 //! | `range!("kernel")`, or `#[annotate]` with no keys | [`PlainSite`] | `plain`, which calls the tool itself |
 //! | Anything with keys or a computed name | [`NameSite`](crate::origin::NameSite) | `general`, and then `call` |
-//! | A `tracing` span | [`ReadyPush`] | `ready_push` |
 
 mod general;
 mod keys;
 mod plain;
-mod ready_push;
 
 pub use general::{function_name, keep_for_later, send_formatted, send_function};
 pub use keys::{category, color, domain, payload};
 pub use plain::{PlainSite, is_plain};
-pub use ready_push::ReadyPush;

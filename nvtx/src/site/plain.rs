@@ -25,14 +25,12 @@
 use crate::call::{CallKind, Global, attributes};
 use crate::event::Event;
 use crate::registry::Cached;
-use crate::{Color, Domain, origin};
+use crate::{Domain, recorder};
 use core::cell::UnsafeCell;
 use core::ffi::c_void;
 use core::mem::transmute;
 use nvtx_sys::__private::{Attached, Ready, Shortcut};
-use nvtx_sys::{
-    NVTX_COLOR_ARGB, NVTX_MESSAGE_TYPE_REGISTERED, nvtxEventAttributes_t, nvtxStringHandle_t,
-};
+use nvtx_sys::{NVTX_MESSAGE_TYPE_REGISTERED, nvtxEventAttributes_t, nvtxStringHandle_t};
 
 /// The static of a site with a fixed name and no keys.
 #[repr(C)]
@@ -98,7 +96,7 @@ impl PlainSite {
     fn send_slowly<C: CallKind>(&'static self) -> Option<C::Answer> {
         let (tool, name) = (Attached::get()?, (self.name)());
         self.prepare(tool, || {
-            origin::register(Domain::global().target(tool), name, self.origin)
+            recorder::register_name(Domain::global().target(tool), name, self.origin)
         });
         let ready = self.ready_tool();
         if let Some(tool) = ready {
@@ -127,28 +125,11 @@ impl PlainSite {
         });
     }
 
-    /// Whether `prepare` has run in this epoch, with or without success.
-    pub(super) fn has_tried(&self, tool: Attached) -> bool {
-        self.registration.current(tool).is_some()
-    }
-
     /// The tool, if it wants events and the site is ready. Only then may [`Self::attributes`] be
     /// read.
     #[inline(always)]
     pub(super) fn ready_tool(&self) -> Option<Attached> {
         self.ready.check(Attached::peek()?)
-    }
-
-    #[inline(always)]
-    pub(super) fn attributes(&self) -> *const nvtxEventAttributes_t {
-        self.attributes.get()
-    }
-
-    pub(super) const fn with_color(mut self, color: Color) -> Self {
-        let attributes = self.attributes.get_mut();
-        attributes.colorType = NVTX_COLOR_ARGB;
-        attributes.color = color.0;
-        self
     }
 }
 

@@ -1,7 +1,10 @@
 //! The `tracing` layer, judged by what a tool receives.
 
-mod composition;
 mod fields;
+mod filter;
+mod guest;
+mod locks;
+mod log_level;
 mod model;
 mod spans;
 mod subscriber;

@@ -55,7 +55,7 @@ pub(crate) fn attach(options: &Attach) -> Result<()> {
     };
     if settings.to_text().len() >= MAX_SETTINGS_LEN {
         return Err(format!(
-            "the names of the domains and triggers take more than {MAX_SETTINGS_LEN} bytes"
+            "the domains, the triggers and the filter take more than {MAX_SETTINGS_LEN} bytes"
         )
         .into());
     }

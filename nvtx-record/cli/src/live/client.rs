@@ -7,6 +7,7 @@ use crate::Result;
 use crate::library::LIBRARY;
 use nvtx_record::__private::{LiveLog, POOL_SIZE, Settings};
 use nvtx_sys::__private::control::{self, Control};
+use nvtx_sys::__private::extension::VERSION;
 use std::cell::OnceCell;
 use std::collections::HashSet;
 use std::fs::File;
@@ -124,6 +125,23 @@ impl Client<'_> {
 
     /// Makes the first request, unless the program already knows that it is of no use.
     pub(super) fn prepare(&mut self, attachment: u32) -> Result<()> {
+        match self.read(offset_of!(Control, version)).ok_or(ENDED)? {
+            VERSION => {}
+            ..VERSION => {
+                return Err(
+                    "it was built with an earlier release of nvtx: rebuild it with this \
+                            one, or start it under `nvtx-record run`"
+                        .into(),
+                );
+            }
+            _ => {
+                return Err(
+                    "it was built with a later release of nvtx: rebuild nvtx-record from \
+                            that one, or start it under `nvtx-record run`"
+                        .into(),
+                );
+            }
+        }
         if self.read(offset_of!(Control, pointer_size)) != Some(size_of::<usize>() as u32) {
             return Err(
                 "one of it and this command is a 32-bit program: use an nvtx-record that was \

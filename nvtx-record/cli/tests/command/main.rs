@@ -24,6 +24,7 @@ mod refusals;
 mod run;
 #[cfg(target_os = "linux")]
 mod running;
+mod stored_spans;
 #[cfg(target_os = "linux")]
 mod transparent;
 mod window;

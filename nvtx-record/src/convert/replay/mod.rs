@@ -5,6 +5,7 @@ mod halves;
 mod launches;
 mod spans;
 mod stacks;
+mod stored;
 mod threads;
 
 use super::model::{Ending, Events, Field, Link, Opening, Speaker};
@@ -390,6 +391,7 @@ impl<S: Sink> Events for Replay<S> {
 
     fn end_of_file(&mut self, is_open: &dyn Fn(u64, u64, bool) -> bool) {
         let FileState {
+            facts,
             shift,
             threads,
             stacks,
@@ -406,7 +408,7 @@ impl<S: Sink> Events for Replay<S> {
             self.give_open_scopes(stack, &mut spans);
         }
         self.give_halves(halves);
-        spans.finish(&is_open, &self.selection, &mut self.sink);
+        spans.finish(&is_open, facts.has_exited, &self.selection, &mut self.sink);
         let mut starts: Vec<_> = starts.into_iter().collect();
         starts.sort_by_key(|&(key, _)| key);
         for ((_, id), started) in starts {

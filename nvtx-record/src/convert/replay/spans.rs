@@ -7,6 +7,7 @@
 //! The sink hears only of selected spans. Those that open before the window are announced when the
 //! steps reach it, if they are still open then.
 
+use super::stored::{Sites, Usage};
 use crate::convert::model::{Ending, Field, Opening, Value};
 use crate::convert::selection::Selection;
 use crate::convert::sink::{Place, Scope, Sink, Span};
@@ -32,6 +33,8 @@ pub(super) enum Step {
         fields: Vec<Field>,
         is_caused: bool,
         is_unfinished: bool,
+        /// The spans of the outermost and the innermost entry around it.
+        around: Option<[u64; 2]>,
     },
     /// It is entered, or left, with no push.
     Entry(bool),
@@ -52,19 +55,19 @@ pub(super) struct Spans {
     has_reached_window: bool,
     /// How many spans have opened.
     opened: u64,
+    sites: Sites,
 }
 
 struct Open {
     span: Span,
     key: Key,
-    /// How many opened before it, and when it did, whatever the window.
-    age: u64,
+    usage: Usage,
+    /// When it opened, whatever the window.
     start: u64,
     /// The span's own `parent` is set only if the sink knows that one.
     parent: Option<usize>,
     is_announced: bool,
     is_repeat: bool,
-    polls: u64,
     arrows: usize,
     /// How many children are open, and since when there has been one.
     children: (usize, u64),
@@ -72,6 +75,10 @@ struct Open {
     entries: (usize, u64),
     /// Set once it has ended. It stays until its children have too.
     ending: Option<Ending>,
+    /// When it closed, while it is held in case it proves to be stored.
+    held_since: Option<u64>,
+    /// Whether a child closed while this was open, and was held.
+    has_held_child: bool,
 }
 
 /// An end of the arrow from a span's parent to its first poll.
@@ -161,7 +168,16 @@ impl Spans {
             if is_reentry { 0 } else { length },
             std::mem::take(&mut opening.fields),
         );
+        let outermost = outer.iter().take(MAX_REENTRY).find_map(|scope| scope.span);
+        let innermost = outer
+            .iter()
+            .rev()
+            .take(MAX_REENTRY)
+            .find_map(|scope| scope.span);
         let step = Step::Poll {
+            around: outermost
+                .zip(innermost)
+                .map(|(outer, inner)| [outer.0, inner.0]),
             thread: place.thread,
             busy,
             fields,
@@ -191,7 +207,9 @@ impl Spans {
             }
             match (step, self.numbers.get(&key).copied()) {
                 (Step::Open(place, opening, is_repeat), None) => {
-                    let opened = self.open(key, place, opening, is_repeat, selection);
+                    let site = self.sites.number(&opening.label);
+                    self.note_use(site, sink);
+                    let opened = self.open(key, place, opening, is_repeat, site, selection);
                     if let Some(number) = opened.filter(|_| self.has_reached_window) {
                         self.announce(number, selection, sink);
                     }
@@ -214,8 +232,10 @@ impl Spans {
             .open
             .iter()
             .flatten()
-            .filter(|open| open.ending.is_none());
-        let mut by_age: Vec<_> = unended.map(|open| (open.age, open.span.number)).collect();
+            .filter(|open| open.ending.is_none() && open.held_since.is_none());
+        let mut by_age: Vec<_> = unended
+            .map(|open| (open.usage.age, open.span.number))
+            .collect();
         by_age.sort_unstable();
         for (_, number) in by_age {
             self.announce(number, selection, sink);
@@ -248,6 +268,7 @@ impl Spans {
         place: Place,
         mut opening: Opening,
         is_repeat: bool,
+        site: Option<usize>,
         selection: &Selection,
     ) -> Option<usize> {
         let Value::Span {
@@ -280,25 +301,94 @@ impl Spans {
                 busy,
                 covered,
                 is_entered,
+                is_stored: false,
             },
             key,
-            age: self.opened,
+            usage: Usage {
+                site,
+                age: self.opened,
+                thread: place.thread,
+                polls: 0,
+                reuses: 0,
+            },
             start,
             parent,
             is_announced: false,
             is_repeat,
-            polls: 0,
             arrows: 0,
             children: (0, 0),
             entries: (0, 0),
             ending: None,
+            held_since: None,
+            has_held_child: false,
         });
         self.opened += 1;
         self.numbers.insert(key, number);
         Some(number)
     }
 
+    fn note_use(&mut self, site: Option<usize>, sink: &mut impl Sink) {
+        for number in self.sites.note_use(site) {
+            if let Some(time) = self.open[number].as_ref().and_then(|open| open.held_since) {
+                self.end(number, Ending::Closed(time, Vec::new()), sink);
+            }
+        }
+    }
+
+    /// Whether the span with the id `outer` is younger than this one, and does not descend from it.
+    fn is_reused_in(&self, span: &Open, outer: u64) -> bool {
+        let mut next = self.numbers.get(&(span.key.0, outer)).copied();
+        for generation in 0..MAX_REENTRY {
+            match next.and_then(|number| self.open[number].as_ref()) {
+                Some(older) if older.usage.age <= span.usage.age => {
+                    return generation > 0 && older.key != span.key;
+                }
+                Some(younger) => next = younger.parent,
+                None => return generation > 0,
+            }
+        }
+        false
+    }
+
+    fn count_poll(&mut self, number: usize, around: Option<[u64; 2]>, sink: &mut impl Sink) {
+        let Some(open) = &self.open[number] else {
+            return;
+        };
+        let mut around = around.into_iter().flatten();
+        let is_reuse = around.any(|outer| self.is_reused_in(open, outer));
+        self.note_use(open.usage.site, sink);
+        if is_reuse {
+            self.sites.note_reuse(self.opened);
+        }
+        if let Some(open) = &mut self.open[number] {
+            open.usage.polls += 1;
+            open.usage.reuses += u64::from(is_reuse);
+        }
+    }
+
+    fn close(&mut self, number: usize, time: u64, sink: &mut impl Sink) -> Option<()> {
+        let parent_number = self.open[number].as_ref()?.parent;
+        let parent = parent_number.and_then(|parent| self.open[parent].as_ref());
+        let has_open_parent = parent.is_some_and(|parent| parent.ending.is_none());
+        let open = self.open[number].as_mut()?;
+        let life = time.saturating_sub(open.span.opening.time);
+        open.span.is_plain &= life.saturating_sub(open.span.busy) < WAIT.max(life / 10);
+        if !open.span.is_range_too && self.sites.hold(number, &open.usage, has_open_parent) {
+            open.held_since = Some(time);
+            self.numbers.remove(&open.key);
+            if has_open_parent {
+                self.open[parent_number?].as_mut()?.has_held_child = true;
+            }
+        } else {
+            self.end(number, Ending::Closed(time, Vec::new()), sink);
+        }
+        Some(())
+    }
+
     fn take(&mut self, number: usize, time: u64, step: Step, sink: &mut impl Sink) -> Option<()> {
+        if let Step::Poll { around, .. } = step {
+            self.count_poll(number, around, sink);
+        }
         let open = self.open[number].as_mut()?;
         match step {
             Step::Open(..) => {}
@@ -308,8 +398,8 @@ impl Spans {
                 fields,
                 is_caused,
                 is_unfinished,
+                ..
             } => {
-                open.polls += 1;
                 open.span.busy = open.span.busy.saturating_add(busy);
                 open.span.is_plain &= thread == open.span.place.thread;
                 open.span.is_entered |= is_unfinished;
@@ -351,11 +441,7 @@ impl Spans {
                     sink.late_arrow(&follower.span, time, &arrow);
                 }
             }
-            Step::Close => {
-                let life = time.saturating_sub(open.span.opening.time);
-                open.span.is_plain &= life.saturating_sub(open.span.busy) < WAIT.max(life / 10);
-                self.end(number, Ending::Closed(time, Vec::new()), sink);
-            }
+            Step::Close => self.close(number, time, sink)?,
         }
         Some(())
     }
@@ -378,19 +464,18 @@ impl Spans {
             mut span,
             parent,
             is_announced,
-            polls,
+            usage,
             ending: Some(ending),
             ..
         }) = next.and_then(|number| {
             self.open[number].take_if(|open| open.ending.is_some() && open.children.0 == 0)
         }) {
-            (next, span.is_plain) = (parent, span.is_plain && polls == 1);
+            (next, span.is_plain) = (parent, span.is_plain && usage.polls == 1);
             if let Some(parent) = next.and_then(|parent| self.open[parent].as_mut()) {
-                parent.span.covered =
-                    parent
-                        .span
-                        .covered
-                        .saturating_add(tally(&mut parent.children, false, time));
+                let covered = tally(&mut parent.children, false, time);
+                if !span.is_stored {
+                    parent.span.covered = parent.span.covered.saturating_add(covered);
+                }
             }
             self.free.push(span.number);
             if is_announced {
@@ -399,36 +484,48 @@ impl Spans {
         }
     }
 
+    /// A span keeps its ancestors from closing, so their lives mean no more than its own.
+    fn mark_stored(&mut self, number: usize) {
+        let mut next = Some(number);
+        while let Some(open) = next.and_then(|number| self.open[number].as_mut()) {
+            let had_closed = open.ending.is_some() && !open.has_held_child;
+            if open.span.is_range_too || open.span.is_stored || had_closed {
+                return;
+            }
+            open.span.is_stored = true;
+            next = open.parent;
+        }
+    }
+
     /// `is_open` tells a span that is truly open from one whose end is missing.
     pub(super) fn finish(
         mut self,
         is_open: &dyn Fn(u64, u64, bool) -> bool,
+        has_exited: bool,
         selection: &Selection,
         sink: &mut impl Sink,
     ) {
         self.settle(u64::MAX, selection, sink);
         self.reach_window(selection, sink);
-        for number in 0..self.open.len() {
-            if let Some(Open {
-                span,
-                key,
-                start,
-                is_repeat,
-                ending: None,
-                ..
-            }) = &self.open[number]
-            {
-                let is_open = is_open(key.1, *start, *is_repeat);
-                self.end(
-                    number,
-                    if is_open {
-                        Ending::Never
-                    } else {
-                        Ending::Lost(span.opening.time)
-                    },
-                    sink,
-                );
+        let (mut endings, mut left) = (Vec::new(), Vec::new());
+        for open in self.open.iter().flatten() {
+            let ending = match open.held_since {
+                _ if open.ending.is_some() => continue,
+                Some(time) => Ending::Closed(time, Vec::new()),
+                None if is_open(open.key.1, open.start, open.is_repeat) => Ending::Never,
+                None => Ending::Lost(open.span.opening.time),
+            };
+            left.push((open.usage, !matches!(ending, Ending::Never)));
+            endings.push((open.span.number, ending));
+        }
+        let verdicts = self.sites.are_stored(&left, has_exited);
+        for (&(number, _), is_stored) in endings.iter().zip(verdicts) {
+            if is_stored {
+                self.mark_stored(number);
             }
+        }
+        for (number, ending) in endings {
+            self.end(number, ending, sink);
         }
     }
 }

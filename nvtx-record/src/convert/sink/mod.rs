@@ -107,6 +107,8 @@ pub(super) struct Span {
     pub(super) covered: u64,
     /// Whether it was entered when the log ended.
     pub(super) is_entered: bool,
+    /// Whether it is made once and entered on every pass, so that only its entries mean anything.
+    pub(super) is_stored: bool,
 }
 
 #[allow(unused_variables)]

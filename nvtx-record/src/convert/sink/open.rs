@@ -76,7 +76,9 @@ impl Sink for StillOpen {
 
     /// One that is entered is listed as its poll.
     fn span_ended(&mut self, span: &Span, ending: &Ending) {
-        if matches!(ending, Ending::Never) && (span.is_range_too || !span.is_entered) {
+        if matches!(ending, Ending::Never)
+            && (span.is_range_too || !span.is_entered && !span.is_stored)
+        {
             self.add(
                 span.place,
                 if span.is_range_too {

@@ -119,19 +119,21 @@ impl SpanLanes {
             start,
             ..
         } = self.placed[span.number];
-        if self.trees[root].lane.is_none() && (!span.is_plain || index > 0) {
+        let needs_lane = !span.is_stored && (!span.is_plain || index > 0);
+        if needs_lane && self.trees[root].lane.is_none() {
             self.trees[root].lane = Some(self.take_lane(span.place.process, root));
         }
         let tree = &mut self.trees[root];
         let row = &mut tree.rows[index];
         let end = match *ending {
+            _ if span.is_stored => row.last_end,
             Ending::Closed(time, _) | Ending::Lost(time) => time.max(start).max(row.last_end),
             Ending::Never => u64::MAX,
         };
         row.open.pop();
         row.last_end = end;
         tree.free_rows.extend(row.open.is_empty().then_some(index));
-        if tree.lane.is_some() || span.number != root {
+        if !span.is_stored && (tree.lane.is_some() || span.number != root) {
             let Placed { label, parent, .. } = &self.placed[span.number];
             let parent = parent.iter().map(|parent| Field {
                 name: "parent".into(),

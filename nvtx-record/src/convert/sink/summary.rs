@@ -303,6 +303,9 @@ impl Sink for Summary {
         let &Ending::Closed(end, _) = ending else {
             return;
         };
+        if span.is_stored {
+            return;
+        }
         let closed = Closed {
             maker: span.place.into(),
             opening: &span.opening,

@@ -2,8 +2,8 @@
 
 use super::cursor::Cursor;
 use crate::convert::model::{Label, Origin};
+use crate::format::v2::ORIGIN_FOLLOWS;
 use crate::format::v2::{AT_SITE, HAS_COLOR};
-use nvtx_sys::__private::offer::ORIGIN_FOLLOWS;
 use std::collections::HashMap;
 use std::rc::Rc;
 

@@ -53,6 +53,7 @@ impl Reader {
                 .facts("rank")
                 .next()
                 .and_then(|rank| rank.parse().ok()),
+            has_exited: header.has(flag::EXITED),
             command: header.facts("argument").collect(),
             started: Some((
                 header.word(header::STARTED),
@@ -204,6 +205,13 @@ impl Reader {
             report.notes.push(format!(
                 "the ring of {who} has overwritten older events; it has all of the last \
                  {seconds:.3} s"
+            ));
+        }
+        if header.has(flag::SPANS_UNSEEN) {
+            report.notes.push(format!(
+                "{who} may have stored spans, such as a model's layers, which are missing because \
+                 they were made before the recording: call nvtx_tracing::allow_attach() before \
+                 they are made, or use `nvtx-record run`"
             ));
         }
         if header.has(flag::REMOTE) {

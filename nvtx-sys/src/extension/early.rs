@@ -1,7 +1,7 @@
 //! Names that were given while there was no tool, kept for one of ours that attaches later.
 //!
 //! Nothing is replayed, which could pause the attaching thread for long. The tool asks for each
-//! name when it first needs it (`offer`).
+//! name when it first needs it (`client`).
 
 use crate::os;
 use crate::support::append_map::{AppendMap, hash_of};

@@ -1,0 +1,490 @@
+//! Keeps the layer from changing what the program's other layers see.
+//!
+//! All that leans on how tracing-subscriber behaves is here, and `tests/tracing/guest.rs` pins each
+//! point. Where we cannot tell, we leave things as they are, at our own cost.
+//!
+//! - **The level hint.** An idle layer says `OFF`. In `other.and_then(ours)` on a bare registry,
+//!   and inside `reload`, that would silence the others, so there it gives no hint. `and_then` asks
+//!   for our filter before `on_layer`, `with` after it, and `reload` never.
+//! - **What the others want.** We ask the whole subscriber again, while a thread-local makes our
+//!   own filter give a fixed answer.
+//! - **Hidden spans** are those that only we enable. The registry ignores per-layer filters, so
+//!   such a span would be `Span::current()` and would keep its parent from closing. We make it a
+//!   root, and take it off the registry's stack as soon as it is entered.
+
+use crate::callsite::Site;
+use crate::filter::Wanted;
+use crate::{log_level, stored};
+use nvtx::sys::__private::contain;
+use once_cell::race::OnceBox;
+use std::any::TypeId;
+use std::cell::Cell;
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+use tracing_core::dispatcher::{self, WeakDispatch};
+use tracing_core::subscriber::NoSubscriber;
+use tracing_core::{Dispatch, Event, Interest, LevelFilter, Metadata, Subscriber, span};
+use tracing_subscriber::Registry;
+use tracing_subscriber::layer::{Context, Filter};
+
+/// A question that this thread is putting to the whole subscriber.
+#[derive(Clone, Copy, PartialEq)]
+enum Probe {
+    None,
+    /// Our filter refuses the call site, or takes it.
+    Refuse,
+    Accept,
+    /// A rebuild of `tracing`'s cache in which our level hint is `OFF`.
+    OthersLevel,
+    /// A rebuild of our own, with the most verbose level of events that a layer of ours has wanted.
+    Rebuild(Option<LevelFilter>),
+    /// A question to `log`'s logger, and whether that has come round to us.
+    Logger(bool),
+}
+
+thread_local! {
+    static PROBE: Cell<Probe> = const { Cell::new(Probe::None) };
+    /// The address of the registry whose stack has `NO_SPAN` on top, or 0.
+    static MASKED: Cell<usize> = const { Cell::new(0) };
+}
+
+/// On top of the registry's stack, it makes the registry see no current span.
+const NO_SPAN: span::Id = span::Id::from_non_zero_u64(std::num::NonZeroU64::MAX);
+const LEVELS: [LevelFilter; 6] = [
+    LevelFilter::OFF,
+    LevelFilter::ERROR,
+    LevelFilter::WARN,
+    LevelFilter::INFO,
+    LevelFilter::DEBUG,
+    LevelFilter::TRACE,
+];
+
+/// Counts the rebuilds that were not ours, after each of which the others may want something else.
+static FOREIGN_REBUILDS: AtomicU64 = AtomicU64::new(1);
+/// That count when the others' level was last found, times 8, plus the level's place in `LEVELS`.
+static OTHERS_LEVEL: AtomicU64 = AtomicU64::new(0);
+
+/// Gives the answer, unless another layer panicked, and the probe as it was left.
+fn probing<R>(probe: Probe, ask: impl FnOnce() -> R) -> (Option<R>, Probe) {
+    let outer = PROBE.replace(probe);
+    (contain(ask), PROBE.replace(outer))
+}
+
+fn rebuild_interest_cache() {
+    // While there has been only one subscriber, `tracing` asks this thread's, and if it has none
+    // switches all call sites off for every layer. Once it has seen a second, it asks all that are
+    // alive.
+    if dispatcher::get_default(Dispatch::is::<NoSubscriber>) {
+        drop(Dispatch::new(NoSubscriber::new()));
+    }
+    tracing_core::callsite::rebuild_interest_cache();
+}
+
+/// Has every call site ask its subscribers again. Gives the level of the events that our layers
+/// want, if there are any such layers.
+pub(crate) fn rebuild() -> Option<LevelFilter> {
+    let mut event_level = None;
+    // Of two rebuilds that overlap, the one that read the older filters may finish last.
+    for _ in 0..8 {
+        let before = FOREIGN_REBUILDS.load(SeqCst);
+        if let (_, Probe::Rebuild(level)) = probing(Probe::Rebuild(None), rebuild_interest_cache) {
+            event_level = level;
+        }
+        if FOREIGN_REBUILDS.load(SeqCst) == before {
+            break;
+        }
+    }
+    event_level
+}
+
+/// The most verbose level that would be enabled without our layers.
+#[inline]
+fn others_level() -> LevelFilter {
+    #[cold]
+    fn find(rebuilds: u64) -> LevelFilter {
+        static IS_FINDING: AtomicBool = AtomicBool::new(false);
+        if IS_FINDING.swap(true, Acquire) {
+            return LevelFilter::TRACE;
+        }
+        let (level, _) = probing(Probe::OthersLevel, || {
+            rebuild_interest_cache();
+            LevelFilter::current()
+        });
+        rebuild();
+        let level = level.unwrap_or(LevelFilter::TRACE);
+        let place = LEVELS.partition_point(|&lower| lower < level);
+        OTHERS_LEVEL.store(rebuilds << 3 | place as u64, Release);
+        IS_FINDING.store(false, Release);
+        level
+    }
+    let (rebuilds, known) = (FOREIGN_REBUILDS.load(SeqCst), OTHERS_LEVEL.load(Acquire));
+    if known >> 3 == rebuilds {
+        LEVELS[known as usize & 7]
+    } else {
+        find(rebuilds)
+    }
+}
+
+/// Brings the call sites and `log`'s level up to date with what we want now.
+pub(crate) fn refresh() {
+    let has_layers = FOREIGN_REBUILDS.load(SeqCst) > 1;
+    let others = has_layers.then(others_level);
+    if let (Some(ours), Some(others)) = (rebuild(), others) {
+        log_level::fit(others, ours, || {
+            ask_logger(log::Level::Error, "nvtx") == (Some(false), Probe::Logger(true))
+        });
+    }
+}
+
+/// Whether `log`'s logger would take a record that `tracing` refuses, and whether it asked us.
+fn ask_logger(level: log::Level, target: &str) -> (Option<bool>, Probe) {
+    let record = log::Metadata::builder().level(level).target(target).build();
+    probing(Probe::Logger(false), || log::logger().enabled(&record))
+}
+
+/// Whether it is `tracing::enabled!`, whose answer must stay that of the other layers.
+fn is_question(metadata: &Metadata<'_>) -> bool {
+    metadata.name().starts_with("enabled ")
+}
+
+/// Who besides us wants a call site.
+#[derive(Clone, Copy, PartialEq)]
+enum Audience {
+    /// There is no other layer.
+    Alone = 1,
+    /// Each of the others refuses it.
+    OnlyUs = 2,
+    /// Another may want it, unless it is above their level.
+    Shared = 3,
+}
+
+/// The subscriber that the layer is part of.
+struct Host {
+    dispatch: WeakDispatch,
+    registry_address: usize,
+}
+
+/// Our per-layer filter, around the one that was given to the builder.
+pub(crate) struct Guest<F> {
+    pub(crate) own_filter: Option<F>,
+    wanted: Wanted,
+    /// `reload` puts a layer in without telling it, and a per-layer filter panics then.
+    pub(crate) has_joined: bool,
+    is_on_bare_registry: bool,
+    was_asked_before_joining: AtomicBool,
+    was_asked_after_joining: AtomicBool,
+    host: OnceBox<Host>,
+}
+
+impl<F> Guest<F> {
+    pub(crate) fn new(own_filter: Option<F>, wanted: Wanted) -> Self {
+        Self {
+            own_filter,
+            wanted,
+            has_joined: false,
+            is_on_bare_registry: false,
+            was_asked_before_joining: AtomicBool::new(false),
+            was_asked_after_joining: AtomicBool::new(false),
+            host: OnceBox::new(),
+        }
+    }
+
+    pub(crate) fn join<S: 'static>(&mut self) {
+        self.has_joined = true;
+        self.is_on_bare_registry = TypeId::of::<S>() == TypeId::of::<Registry>();
+    }
+
+    /// tracing-subscriber has learnt that the layer has a filter of its own.
+    pub(crate) fn note_asked(&self) {
+        if self.has_joined {
+            self.was_asked_after_joining.store(true, Relaxed);
+        } else {
+            self.was_asked_before_joining.store(true, Relaxed);
+        }
+    }
+
+    fn is_known_as_filtered(&self) -> bool {
+        self.was_asked_before_joining.load(Relaxed) || self.was_asked_after_joining.load(Relaxed)
+    }
+
+    /// A subscriber in a `Box` or an `Arc` is not told of its dispatcher.
+    #[inline]
+    pub(crate) fn look_for_host(&self)
+    where
+        F: 'static,
+    {
+        if self.host.get().is_none()
+            && self.is_known_as_filtered()
+            && self.wanted.level() > LevelFilter::OFF
+        {
+            dispatcher::get_default(|dispatch| {
+                if dispatch
+                    .downcast_ref()
+                    .is_some_and(|guest| std::ptr::eq(guest, self))
+                {
+                    self.register_dispatch(dispatch);
+                }
+            });
+        }
+    }
+
+    pub(crate) fn register_dispatch(&self, dispatch: &Dispatch) {
+        if self.is_known_as_filtered()
+            && let Some(registry) = dispatch.downcast_ref::<Registry>()
+        {
+            let _ = self.host.set(Box::new(Host {
+                dispatch: dispatch.downgrade(),
+                registry_address: std::ptr::from_ref(registry).addr(),
+            }));
+        }
+    }
+
+    fn may_give_hint(&self) -> bool {
+        if self.was_asked_before_joining.load(Relaxed) {
+            !self.is_on_bare_registry
+        } else {
+            self.was_asked_after_joining.load(Relaxed)
+        }
+    }
+
+    fn dispatch(&self) -> Option<Dispatch> {
+        self.host.get()?.dispatch.upgrade()
+    }
+
+    /// The default dispatcher is nearly always ours, and using it touches no shared count.
+    fn with_registry(&self, work: impl Fn(&Registry)) {
+        let Some(host) = self.host.get() else { return };
+        let work_if_ours = |dispatch: &Dispatch| match dispatch.downcast_ref::<Registry>() {
+            Some(registry) if std::ptr::from_ref(registry).addr() == host.registry_address => {
+                work(registry);
+                true
+            }
+            _ => false,
+        };
+        if !dispatcher::get_default(work_if_ours)
+            && let Some(dispatch) = host.dispatch.upgrade()
+        {
+            work_if_ours(&dispatch);
+        }
+    }
+
+    /// The answer is kept in the site, for one subscriber at a time.
+    fn find_audience(&self, site: &Site) -> Audience {
+        let (Some(host), Some(dispatch)) = (self.host.get(), self.dispatch()) else {
+            return Audience::Shared;
+        };
+        let interest = |probe| probing(probe, || dispatch.register_callsite(site.metadata)).0;
+        let audience = match (interest(Probe::Refuse), interest(Probe::Accept)) {
+            (Some(without), Some(with)) if without.is_never() && with.is_always() => {
+                Audience::Alone
+            }
+            (Some(without), Some(with)) if without.is_never() && with.is_sometimes() => {
+                Audience::OnlyUs
+            }
+            _ => Audience::Shared,
+        };
+        let tagged = host.registry_address | audience as usize;
+        site.audience.store(tagged, Relaxed);
+        audience
+    }
+
+    #[inline]
+    fn audience(&self, site: &Site) -> Audience {
+        let address = self.host.get().map_or(0, |host| host.registry_address);
+        match site.audience.load(Relaxed) ^ address {
+            1 => Audience::Alone,
+            2 => Audience::OnlyUs,
+            3 => Audience::Shared,
+            _ => self.find_audience(site),
+        }
+    }
+
+    #[inline]
+    fn is_above_others_level(&self, metadata: &Metadata<'_>) -> bool {
+        self.host.get().is_some() && self.may_give_hint() && *metadata.level() > others_level()
+    }
+
+    /// Whether the site's spans would be disabled without us, in a program that could tell.
+    #[inline]
+    pub(crate) fn hides(&self, site: &Site) -> bool {
+        match self.audience(site) {
+            Audience::Alone => false,
+            Audience::OnlyUs => true,
+            Audience::Shared => self.is_above_others_level(site.metadata),
+        }
+    }
+
+    /// Takes a hidden span that has just been entered off the registry's stack. Its real exit then
+    /// finds nothing to do there.
+    pub(crate) fn hide_entry(&self, id: &span::Id) {
+        self.with_registry(|registry| registry.exit(id));
+    }
+
+    /// Makes the span that is about to be made a root, if it is a hidden one. Only its fields are
+    /// evaluated between this and the next callback, which calls `unmask`.
+    fn mask_if_hidden(&self, metadata: &Metadata<'_>) {
+        let Some(site) = Site::known(metadata) else {
+            return;
+        };
+        // A global filter may yet refuse it, and no callback would follow.
+        let will_be_made = || {
+            let ask = || self.dispatch().is_some_and(|all| all.enabled(metadata));
+            self.audience(site) == Audience::OnlyUs || probing(Probe::Accept, ask).0 == Some(true)
+        };
+        if MASKED.get() == 0 && self.hides(site) && will_be_made() {
+            self.with_registry(|registry| {
+                registry.enter(&NO_SPAN);
+                MASKED.set(std::ptr::from_ref(registry).addr());
+            });
+        }
+    }
+
+    #[inline]
+    pub(crate) fn unmask(&self) {
+        let masked = MASKED.get();
+        if masked != 0 && self.host.get().map(|host| host.registry_address) == Some(masked) {
+            MASKED.set(0);
+            self.with_registry(|registry| registry.exit(&NO_SPAN));
+        }
+    }
+
+    /// Whether to refuse something for all layers, because only our level hint has let it get here.
+    #[inline]
+    pub(crate) fn vetoes<S: Subscriber>(
+        &self,
+        metadata: &Metadata<'_>,
+        context: &Context<'_, S>,
+    ) -> bool
+    where
+        F: Filter<S>,
+    {
+        match PROBE.get() {
+            Probe::None => {}
+            Probe::Logger(_) => {
+                PROBE.set(Probe::Logger(true));
+                return true;
+            }
+            _ => return false,
+        }
+        if self.wanted.includes(metadata) && !is_question(metadata) {
+            return false;
+        }
+        if metadata.name() == "log record" {
+            return self.vetoes_log_record(metadata, context);
+        }
+        self.wanted.level() > LevelFilter::OFF && self.is_above_others_level(metadata)
+    }
+
+    /// If nobody wants the record, `log`'s level is too high.
+    fn vetoes_log_record<S: Subscriber>(
+        &self,
+        record: &Metadata<'_>,
+        context: &Context<'_, S>,
+    ) -> bool
+    where
+        F: Filter<S>,
+    {
+        let others = if self.is_above_others_level(record) {
+            Some(others_level())
+        } else {
+            self.level_of_global_filter(record, context)
+        };
+        let Some(others) = others else { return false };
+        let level = log_level::as_log((*record.level()).into());
+        log_level::fit(others, self.limited(self.wanted.event_level()), || {
+            // The logger may serve more than `tracing`.
+            let level = level.to_level().unwrap_or(log::Level::Error);
+            ask_logger(level, record.target()).0 == Some(false)
+        });
+        true
+    }
+
+    /// A layer with no filter that is added after a per-layer filter cancels all level hints. The
+    /// layers before ours still know theirs, and it holds for all if they can refuse the record.
+    fn level_of_global_filter<S: Subscriber>(
+        &self,
+        record: &Metadata<'_>,
+        context: &Context<'_, S>,
+    ) -> Option<LevelFilter> {
+        if LevelFilter::current() < LevelFilter::TRACE {
+            return None;
+        }
+        let level = self.dispatch()?.downcast_ref::<S>()?.max_level_hint()?;
+        (*record.level() > level && !context.enabled(record)).then_some(level)
+    }
+
+    /// The level, or that of the builder's filter if it is lower.
+    fn limited<S>(&self, level: LevelFilter) -> LevelFilter
+    where
+        F: Filter<S>,
+    {
+        level.min(self.own_filter.max_level_hint().unwrap_or(level))
+    }
+}
+
+impl<S, F: Filter<S>> Filter<S> for Guest<F> {
+    fn callsite_enabled(&self, metadata: &'static Metadata<'static>) -> Interest {
+        match PROBE.get() {
+            Probe::Refuse => return Interest::never(),
+            Probe::Accept => return Interest::always(),
+            _ => {}
+        }
+        if *metadata.level() > self.limited(self.wanted.level()) || !self.wanted.includes(metadata)
+        {
+            return Interest::never();
+        }
+        let interest = self.own_filter.callsite_enabled(metadata);
+        if interest.is_never() {
+            return interest;
+        }
+        // The probes use up the interests that outer layers have left with the registry, so unless
+        // we are alone the answer must be "sometimes", which covers whatever those were.
+        match self.find_audience(Site::of(metadata)) {
+            Audience::Alone => interest,
+            Audience::OnlyUs if is_question(metadata) => Interest::never(),
+            _ => Interest::sometimes(),
+        }
+    }
+
+    fn enabled(&self, metadata: &Metadata<'_>, context: &Context<'_, S>) -> bool {
+        if PROBE.get() == Probe::Accept {
+            return true;
+        }
+        let is_enabled =
+            self.wanted.includes(metadata) && self.own_filter.enabled(metadata, context);
+        if is_enabled && metadata.is_span() && !is_question(metadata) {
+            self.mask_if_hidden(metadata);
+        }
+        is_enabled
+    }
+
+    fn max_level_hint(&self) -> Option<LevelFilter> {
+        let event_level = self.limited(self.wanted.event_level());
+        match PROBE.get() {
+            Probe::OthersLevel => return self.may_give_hint().then_some(LevelFilter::OFF),
+            Probe::Rebuild(others) => PROBE.set(Probe::Rebuild(others.max(Some(event_level)))),
+            _ => {
+                FOREIGN_REBUILDS.fetch_add(1, SeqCst);
+                log_level::restore();
+            }
+        }
+        stored::note_if_unseen();
+        let level = self.limited(self.wanted.level());
+        // With no hint in place of `TRACE`, a global filter's level stands.
+        (self.may_give_hint() && level < LevelFilter::TRACE).then_some(level)
+    }
+
+    fn event_enabled(&self, event: &Event<'_>, context: &Context<'_, S>) -> bool {
+        self.own_filter.event_enabled(event, context)
+    }
+
+    fn on_new_span(&self, span: &span::Attributes<'_>, id: &span::Id, context: Context<'_, S>) {
+        self.own_filter.on_new_span(span, id, context);
+    }
+}
+
+/// The next subscriber may need more of `log`.
+impl<F> Drop for Guest<F> {
+    fn drop(&mut self) {
+        log_level::restore();
+    }
+}

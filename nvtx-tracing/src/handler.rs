@@ -1,0 +1,258 @@
+//! Turns spans and events into NVTX calls, for the layer and for our own subscriber.
+
+use crate::callsite::Site;
+use crate::fields::{FieldReader, Values};
+use crate::filter::Wanted;
+use crate::guest;
+use crate::options::{Domains, Options, Spans};
+use crate::stack::{self, Entry};
+use crate::table::{SpanData, SpanTable};
+use nvtx::__private::{name_thread_by_default, recorder};
+use nvtx::Domain;
+use nvtx::sys::__private::wants_events;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
+use tracing_core::{Event, span};
+
+pub(crate) struct Handler {
+    options: Options,
+    pub(crate) wanted: Wanted,
+    /// Tells this one's entries from another layer's. An address might be reused.
+    pub(crate) id: usize,
+    pub(crate) spans: SpanTable,
+}
+
+/// A number that no other running thread has.
+#[inline]
+fn this_thread() -> usize {
+    thread_local!(static MARKER: u8 = const { 0 });
+    MARKER.with(|marker| std::ptr::from_ref(marker).addr())
+}
+
+impl Handler {
+    pub(crate) fn new(options: Options, wanted: Wanted) -> Self {
+        static NEXT: AtomicUsize = AtomicUsize::new(0);
+        crate::wake::follow_the_tool();
+        Self {
+            options,
+            wanted,
+            id: NEXT.fetch_add(1, Relaxed),
+            spans: SpanTable::default(),
+        }
+    }
+
+    #[inline]
+    fn domain(&self, site: &Site) -> &'static Domain {
+        match self.options.domains {
+            Domains::One(domain) => domain,
+            Domains::PerCrate => site.crate_domain(),
+        }
+    }
+
+    fn reader<'a>(&self, site: &'static Site, values: &'a mut Values) -> FieldReader<'a> {
+        FieldReader {
+            values,
+            site,
+            mode: self.options.fields,
+            wants_log_domain: matches!(self.options.domains, Domains::PerCrate),
+        }
+    }
+
+    /// Whether a tool is to see the site's spans now.
+    #[inline]
+    pub(crate) fn shows(&self, site: &Site) -> bool {
+        wants_events() && self.wanted.shows(site.metadata)
+    }
+
+    /// Whether `open` has a use for the parent.
+    #[inline]
+    pub(crate) fn wants_parent(&self) -> bool {
+        self.options.has_ids || recorder::is_present()
+    }
+
+    #[inline]
+    pub(crate) fn open(
+        &self,
+        id: u64,
+        site: &'static Site,
+        attributes: &span::Attributes<'_>,
+        parent: Option<&SpanData>,
+    ) -> Option<&SpanData> {
+        if site.turnover.opened() {
+            guest::rebuild();
+        }
+        let mut values = None;
+        if !site.fields.is_empty() || self.options.has_ids {
+            values = Some(Values::make(|values| {
+                attributes.record(&mut self.reader(site, values));
+            }));
+        }
+        let span = self.spans.insert(id, site)?;
+        if self.options.has_ids
+            && let Some(values) = &mut values
+        {
+            static SERIALS: AtomicU64 = AtomicU64::new(1);
+            let serial = SERIALS.fetch_add(1, Relaxed);
+            span.serial.store(serial, Relaxed);
+            let parent = parent.map_or(0, |parent| parent.serial.load(Relaxed));
+            Arc::make_mut(values).add_ids(serial, (parent != 0).then_some(parent));
+        }
+        if self.shows(site) {
+            let values = values.as_deref().unwrap_or(Values::none());
+            self.begin(span, site, values, parent);
+        }
+        if values.is_some() {
+            span.write(|details| std::mem::replace(&mut details.values, values));
+        }
+        Some(span)
+    }
+
+    /// Tells the tool of a new span.
+    #[inline]
+    fn begin(
+        &self,
+        span: &SpanData,
+        site: &'static Site,
+        values: &Values,
+        parent: Option<&SpanData>,
+    ) {
+        let has_lifetime = self.options.spans != Spans::Entries;
+        if has_lifetime {
+            name_thread_by_default();
+            span.has_begun.store(true, Relaxed);
+        }
+        if recorder::is_present() {
+            let parent_thread = parent.map_or(0, |parent| parent.thread.load(Relaxed));
+            span.parent_thread.store(parent_thread, Relaxed);
+            span.thread.store(this_thread(), Relaxed);
+            let parent = parent.map_or(0, |parent| parent.recorder_id.load(Relaxed));
+            let id = if values.has_attributes() {
+                values.with_event(site, self.domain(site), |event| {
+                    recorder::open_span(event, parent, has_lifetime)
+                })
+            } else {
+                recorder::open_span(site.event(self.domain(site)), parent, has_lifetime)
+            };
+            span.recorder_id.store(id, Relaxed);
+            if has_lifetime {
+                self.send_fields(span, site, values);
+            }
+        } else if has_lifetime {
+            let range =
+                values.with_event(site, self.domain(site), |event| nvtx::plain::range(event));
+            span.write(|details| std::mem::replace(&mut details.lifetime, range));
+        }
+    }
+
+    /// For fields that no entry may come to carry.
+    fn send_fields(&self, span: &SpanData, site: &'static Site, values: &Values) {
+        let id = span.recorder_id.load(Relaxed);
+        if id != 0 && !values.is_empty() {
+            values.with_event(site, self.domain(site), |event| {
+                recorder::add_fields(id, event);
+            });
+        }
+    }
+
+    /// Opens a range for the entry, if a tool wants one. A span that is older than the layer has no
+    /// data. The caller puts the entry on the stack.
+    #[inline(always)]
+    pub(crate) fn enter(&self, id: u64, site: &'static Site, span: Option<&SpanData>) -> Entry {
+        let mut entry = Entry::new(self.id, id, site, self.domain(site));
+        if !nvtx::is_attached() || !self.wanted.shows(site.metadata) || !stack::is_usable() {
+            return entry;
+        }
+        name_thread_by_default();
+        let mut is_caused = false;
+        if let Some(span) = span {
+            entry.values = span.values();
+            entry.recorder_id = span.recorder_id.load(Relaxed);
+            // Many threads may enter a stored span at once, so it is written to only if need be.
+            if !span.was_entered.load(Relaxed) {
+                span.was_entered.store(true, Relaxed);
+                span.has_begun.store(true, Relaxed);
+                let parent_thread = span.parent_thread.load(Relaxed);
+                is_caused = parent_thread != 0 && parent_thread != this_thread();
+            }
+            if entry.recorder_id != 0 && span.thread.load(Relaxed) != this_thread() {
+                span.thread.store(this_thread(), Relaxed);
+            }
+        }
+        if self.options.spans == Spans::Lifetime {
+            entry.begin_without_range();
+        } else {
+            entry.push_range(is_caused);
+        }
+        entry
+    }
+
+    pub(crate) fn record(&self, span: &SpanData, site: &'static Site, record: &span::Record<'_>) {
+        let newer = Values::make(|values| record.record(&mut self.reader(site, values)));
+        if !newer.is_empty() {
+            merge(span, &newer);
+            if span.has_begun.load(Relaxed) && self.shows(site) {
+                self.send_fields(span, site, &newer);
+                newer.with_event(site, self.domain(site), |event| nvtx::plain::mark(event));
+            }
+        }
+        newer.recycle();
+    }
+
+    pub(crate) fn follows(&self, id: &span::Id, cause: &span::Id) {
+        if let Some(span) = self.spans.get(id.into_u64())
+            && let Some(cause) = self.spans.get(cause.into_u64())
+            && let Some(site) = span.site()
+        {
+            let (span, cause) = (&span.recorder_id, &cause.recorder_id);
+            recorder::follows(self.domain(site), span.load(Relaxed), cause.load(Relaxed));
+        }
+    }
+
+    pub(crate) fn event(&self, event: &Event<'_>) {
+        name_thread_by_default();
+        let site = Site::of(event.metadata());
+        let values = Values::make(|values| event.record(&mut self.reader(site, values)));
+        let domain = values.log_domain.unwrap_or_else(|| self.domain(site));
+        values.with_event(site, domain, |event| nvtx::plain::mark(event));
+        values.recycle();
+    }
+
+    /// Ends the span's ranges and forgets it.
+    #[inline]
+    pub(crate) fn close(&self, id: u64) {
+        self.spans.remove(id, |span| {
+            let Some(site) = span.site() else { return };
+            if !span.has_begun.load(Relaxed)
+                && let Some(values) = span.values()
+            {
+                self.send_fields(span, site, &values);
+            }
+            if site.turnover.closed() {
+                guest::rebuild();
+            }
+        });
+    }
+}
+
+/// Adds to the span's fields. The new set is made with the lock free, so another thread may have
+/// changed the old one meanwhile.
+fn merge(span: &SpanData, newer: &Values) {
+    const TRIES: u32 = 64;
+    for _ in 0..TRIES {
+        let old = span.values();
+        let mut merged = Some(Arc::new(
+            old.as_deref().unwrap_or(Values::none()).updated(newer),
+        ));
+        let is_merged = span.write(|details| {
+            let is_unchanged =
+                details.values.as_ref().map(Arc::as_ptr) == old.as_ref().map(Arc::as_ptr);
+            if is_unchanged {
+                std::mem::swap(&mut details.values, &mut merged);
+            }
+            is_unchanged
+        });
+        if is_merged != Some(false) {
+            return;
+        }
+    }
+}

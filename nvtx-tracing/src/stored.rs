@@ -1,0 +1,114 @@
+//! Stored spans: those that are made once and entered again and again, as a model's layers are.
+//!
+//! A span that was disabled when it was made stays so, and a tool that comes later cannot see it.
+//! So after `allow_attach` a span's call site stays on with no tool, until its spans prove to be
+//! short-lived.
+
+use crate::callsite::Site;
+use nvtx::__private::recorder;
+use nvtx::sys::__private::wants_events;
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
+use std::time::{SystemTime, UNIX_EPOCH};
+use tracing_core::Metadata;
+
+/// A site is short-lived once it has made spans and closed some so many times over. A model that is
+/// dropped counts once, however many spans it had.
+const TURNOVERS: u32 = 32;
+/// The count starts again after a pause this long, so a model that is reloaded hourly stays visible.
+const TURNOVER_PAUSE_MS: u64 = 10_000;
+/// The most open spans that one site keeps for a tool that may never come.
+const MAX_OPEN: u32 = 1 << 16;
+/// No model is loaded as quickly as this.
+const BRIEF_MS: u64 = 100;
+
+static IS_KEEPING: AtomicBool = AtomicBool::new(false);
+/// When spans first went unseen, or 0.
+static UNSEEN_SINCE_MS: AtomicU64 = AtomicU64::new(0);
+
+fn now_ms() -> u64 {
+    let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH);
+    since_1970.unwrap_or_default().as_millis() as u64
+}
+
+/// How the spans of one call site have come and gone.
+#[derive(Default)]
+pub(crate) struct Turnover {
+    is_short_lived: AtomicBool,
+    has_opened: AtomicBool,
+    open: AtomicU32,
+    count: AtomicU32,
+    last_ms: AtomicU64,
+}
+
+impl Turnover {
+    /// Counts a new span. Says whether the site has just proved not to be worth keeping on.
+    #[inline]
+    pub(crate) fn opened(&self) -> bool {
+        if !is_keeping() || self.is_short_lived.load(Relaxed) {
+            return false;
+        }
+        self.has_opened.store(true, Relaxed);
+        self.open.fetch_add(1, Relaxed) == MAX_OPEN && !self.is_short_lived.swap(true, Relaxed)
+    }
+
+    /// The same for a span that has closed.
+    #[inline]
+    pub(crate) fn closed(&self) -> bool {
+        if !is_keeping() || self.is_short_lived.load(Relaxed) {
+            return false;
+        }
+        let _ = self
+            .open
+            .fetch_update(Relaxed, Relaxed, |open| open.checked_sub(1));
+        if !self.has_opened.swap(false, Relaxed) {
+            return false;
+        }
+        let now = now_ms();
+        if now.abs_diff(self.last_ms.swap(now, Relaxed)) > TURNOVER_PAUSE_MS {
+            self.count.store(0, Relaxed);
+        }
+        self.count.fetch_add(1, Relaxed) >= TURNOVERS && !self.is_short_lived.swap(true, Relaxed)
+    }
+}
+
+pub(crate) fn begin_keeping() {
+    if was_unseen_only_briefly() {
+        UNSEEN_SINCE_MS.store(0, Relaxed);
+    }
+    IS_KEEPING.store(true, Relaxed);
+}
+
+#[inline]
+pub(crate) fn is_keeping() -> bool {
+    IS_KEEPING.load(Relaxed)
+}
+
+/// Whether a call site is to be on even with no tool.
+#[inline]
+pub(crate) fn keeps(metadata: &Metadata<'_>) -> bool {
+    is_keeping()
+        && metadata.is_span()
+        && !Site::known(metadata).is_some_and(|site| site.turnover.is_short_lived.load(Relaxed))
+}
+
+/// A layer or subscriber of ours is in service. Notes the time if it takes no spans.
+pub(crate) fn note_if_unseen() {
+    if !wants_events() && !is_keeping() {
+        let _ = UNSEEN_SINCE_MS.compare_exchange(0, now_ms(), Relaxed, Relaxed);
+    }
+}
+
+fn was_unseen_only_briefly() -> bool {
+    now_ms().abs_diff(UNSEEN_SINCE_MS.load(Relaxed)) < BRIEF_MS
+}
+
+/// Tells a recording that is beginning if it may lack stored spans.
+pub(crate) fn warn_recorder() {
+    if UNSEEN_SINCE_MS.load(Relaxed) != 0 {
+        let is_brief = was_unseen_only_briefly();
+        recorder::spans_were_unseen(is_brief);
+        if is_brief {
+            UNSEEN_SINCE_MS.store(0, Relaxed);
+        }
+    }
+}
