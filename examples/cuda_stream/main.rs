@@ -1,5 +1,5 @@
 //! Copies and a kernel on two CUDA streams, then a graph replayed, all under `tracing` spans that
-//! are tied to their streams. A profiler shows when the GPU really ran each.
+//! are bound to their streams. A profiler shows when the GPU really ran each.
 #![allow(unsafe_code)]
 
 use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};

@@ -154,8 +154,8 @@ pub(crate) fn expand(arguments: TokenStream, item: TokenStream) -> Result<TokenS
         quote! {
             let #local: ::nvtx::ScopeGuard = {
                 fn __nvtx() {}
-                static SITE: ::nvtx::__private::PlainSite =
-                    ::nvtx::__private::PlainSite::new(
+                static SITE: ::nvtx::__private::CachedSite =
+                    ::nvtx::__private::CachedSite::new(
                         || ::nvtx::__private::function_name(__nvtx), ::nvtx::__origin!()
                     );
                 SITE.send::<::nvtx::__private::Push>()

@@ -112,7 +112,7 @@ fn expand_struct(input: &DeriveInput, fields: &Fields) -> Result<TokenStream> {
 
             #[automatically_derived]
             impl #parameters ::nvtx::Payload for #name #arguments #bounds {
-                type Room = ::nvtx::__private::Size<
+                type Buffer = ::nvtx::__private::Size<
                     { ::nvtx::__private::Shape::block_size(&__SHAPES) },
                     { ::nvtx::__private::Shape::text_count(&__SHAPES) },
                 >;

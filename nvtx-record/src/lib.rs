@@ -44,7 +44,7 @@ pub use {
 #[doc(hidden)]
 pub mod __private {
     pub use crate::recorder::{
-        DEVICE_PATIENCE_MS, POOL_SIZE, Recorder, host_name, serve_client, start_from_env,
+        DEVICE_TIMEOUT_MS, POOL_SIZE, Recorder, host_name, serve_client, start_from_env,
     };
     pub use crate::settings::*;
     #[cfg(feature = "convert")]

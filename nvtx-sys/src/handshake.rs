@@ -3,9 +3,9 @@
 
 use crate::abi::*;
 use crate::injection::Injection;
-use crate::latch::{CLOSED, Latch, OPEN, UNDECIDED};
+use crate::once::{CLOSED, OPEN, Once, UNDECIDED};
 use crate::slots::{EXTENSION_SLOTS, Module, Slot};
-use crate::{extension, os, plain};
+use crate::{extension, os, plain_mode};
 use core::ffi::*;
 use core::ptr::{from_ref, null, null_mut};
 use core::sync::atomic::{AtomicPtr, Ordering::*};
@@ -39,7 +39,7 @@ impl Injection {
 }
 
 static MEMORY_ENTRY: AtomicPtr<c_void> = AtomicPtr::new(null_mut());
-static MEMORY: Latch = Latch::new();
+static MEMORY: Once = Once::new();
 
 /// Offers the memory extension at its first use, and says whether its slots may be read.
 ///
@@ -93,10 +93,10 @@ fn offer(
         for slot in module.slots() {
             slot.store(null_mut(), Relaxed);
         }
-    } else if plain::is_wanted() {
+    } else if plain_mode::is_wanted() {
         // An extension's slots are one array, so a function moves to its stand-in afterwards.
         for (number, slot) in module.slots().iter().enumerate() {
-            if let Some(stand_in) = plain::in_place_of(module, number) {
+            if let Some(stand_in) = plain_mode::in_place_of(module, number) {
                 stand_in.store(slot.swap(null_mut(), Relaxed), Relaxed);
             }
         }
@@ -147,10 +147,10 @@ unsafe extern "system" fn function_table(
         return 0;
     };
     let slots = &Module::CLASSIC[index].slots()[..SIZES[index]];
-    let is_plain = plain::is_wanted();
+    let is_plain = plain_mode::is_wanted();
     for (number, (entry, slot)) in TABLES[index].iter().zip(slots).enumerate().skip(1) {
         let stand_in = is_plain
-            .then(|| plain::in_place_of(Module::CLASSIC[index], number))
+            .then(|| plain_mode::in_place_of(Module::CLASSIC[index], number))
             .flatten();
         entry.store(from_ref(stand_in.unwrap_or(slot)).cast_mut(), Relaxed);
     }

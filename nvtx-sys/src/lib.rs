@@ -36,11 +36,10 @@ mod functions;
 mod gate;
 mod handshake;
 mod injection;
-mod latch;
+mod once;
 mod os;
 mod pairing;
-mod plain;
-mod presence;
+mod plain_mode;
 #[cfg_attr(not(target_os = "linux"), path = "no_request.rs")]
 mod request;
 mod search;
@@ -48,15 +47,16 @@ mod slots;
 mod status;
 mod support;
 mod table;
+mod tool_state;
 
 pub use abi::*;
 pub use functions::raw::*;
 pub use injection::Injection;
-pub use presence::{attach, status};
 pub use search::PATH_VARIABLE;
 pub use status::{ToolSource, ToolStatus};
+pub use tool_state::{attach, status};
 
-// The model checks give the latch another module of this name.
+// The model checks give the once another module of this name.
 use support::sync;
 
 /// For our other crates, which are released in step with this one. It is no part of the API, and
@@ -67,7 +67,7 @@ pub mod __private {
     pub use crate::gate::{
         Attached, Ready, Shortcut, is_enabled, on_change, set_enabled, wants_events,
     };
-    pub use crate::presence::{log, may_attach_later};
+    pub use crate::tool_state::{log, may_attach_later};
 
     // The table of functions, and the lists that tests check against NVIDIA's headers.
     pub use crate::abi::catalog::{CONSTANTS, LAYOUTS, Layout};
@@ -86,8 +86,8 @@ pub mod __private {
         pub use crate::control::*;
     }
     /// Memory that is never freed.
-    pub mod lasting {
-        pub use crate::support::lasting::*;
+    pub mod arena {
+        pub use crate::support::arena::*;
     }
     /// What our client and our recorder say to each other beyond NVTX.
     pub mod extension {

@@ -7,7 +7,7 @@
 
 use crate::control::control_block;
 use crate::gate::{self, Attached};
-use crate::presence;
+use crate::tool_state;
 use core::cell::Cell;
 use core::sync::atomic::{AtomicU32, Ordering::*, compiler_fence};
 
@@ -64,7 +64,7 @@ pub(crate) fn close_if_unused() {
         return;
     }
     // With no tool nobody can hold a push, and the counts' page stays untouched.
-    let has_no_tool = presence::known() == Some(false);
+    let has_no_tool = tool_state::known() == Some(false);
     if has_no_tool || HOLDERS.iter().all(|count| count.0.load(SeqCst) == 0) {
         let _ = gate.compare_exchange(token, 0, SeqCst, Relaxed);
     }

@@ -8,7 +8,7 @@
 
 use crate::control::{self, control_block};
 use crate::os::{self, Library};
-use crate::{Injection, extension, presence};
+use crate::{Injection, extension, tool_state};
 use core::ffi::{CStr, c_int, c_void};
 use core::mem::transmute;
 use core::sync::atomic::{AtomicI32, AtomicU32, AtomicU64, Ordering::*};
@@ -35,7 +35,7 @@ pub(crate) fn serve() {
 #[inline(never)]
 fn serve_alone() {
     let process = os::process_id();
-    if presence::known().is_none() || SERVER.swap(process, Acquire) == process {
+    if tool_state::known().is_none() || SERVER.swap(process, Acquire) == process {
         return;
     }
     let request = control_block().request.load(Acquire);
@@ -126,7 +126,8 @@ fn begin(attachment: u32) -> Result<(), Refusal> {
             }
             (control::CANNOT_LOAD, 0)
         })?;
-        presence::attach("nvtx-record attach", injection).map_err(|_| (control::OTHER_TOOL, 0))?;
+        tool_state::attach("nvtx-record attach", injection)
+            .map_err(|_| (control::OTHER_TOOL, 0))?;
     }
     let recorder = extension::recorder().ok_or((control::OTHER_TOOL, 0))?;
     // SAFETY: the descriptor is open, and there are no texts.

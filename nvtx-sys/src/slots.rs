@@ -105,7 +105,7 @@ impl Module {
     /// The function that `NVTX_PLAIN` keeps out of a slot.
     #[cold]
     pub(crate) fn set_aside(self, slot: usize) -> Option<*mut c_void> {
-        let function = crate::plain::stand_in(self, slot)?.load(Relaxed);
+        let function = crate::plain_mode::stand_in(self, slot)?.load(Relaxed);
         (function.addr() > NVTX_EXTENSION_DISABLED).then_some(function)
     }
 }

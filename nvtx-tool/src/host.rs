@@ -82,7 +82,7 @@ pub unsafe fn serve<T: Tool>(
 ) -> c_int {
     // Even if we refuse and the client closes us: `make` may have started something.
     os::pin_this_library();
-    let _error = os::KeptError::new();
+    let _error = os::ErrnoGuard::new();
     let make = || Some(&*Box::leak(Box::new(adapter::contain(make)??)) as &dyn Tool);
     let tool = TOOL
         .get()

@@ -4,7 +4,7 @@
 use crate::domain::{Domain, Target};
 use crate::payload::Payload;
 use crate::payload::schema::{Entries, Schema};
-use crate::payload::structured::Room;
+use crate::payload::structured::Buffer;
 use crate::registry::Cached;
 use crate::text::{MAX_FIELD_LEN, MAX_NAME_LEN, Source, Text};
 use core::ffi::c_void;
@@ -141,7 +141,7 @@ impl<T: Payload> Counter<T> {
     fn tool(&self) -> Option<Attached> {
         const {
             assert!(
-                T::Room::TEXTS == 0,
+                T::Buffer::TEXTS == 0,
                 "a counter group cannot have a string field: add `#[nvtx(skip)]` to it"
             )
         };
@@ -151,7 +151,7 @@ impl<T: Payload> Counter<T> {
 
     #[inline(never)]
     fn send(&self, tool: Attached, values: &T) {
-        T::Room::with_numbers(values, |bytes| {
+        T::Buffer::with_numbers(values, |bytes| {
             self.state
                 .send_bytes(tool, bytes.as_ptr().cast(), bytes.len())
         });
@@ -160,7 +160,7 @@ impl<T: Payload> Counter<T> {
 
 /// Nsight Systems plots neither enums nor arrays, so a group has a schema of plain numbers.
 fn register_group<T: Payload>(target: Target, name: &str, schema: &Schema) -> u64 {
-    if schema.size != T::Room::BYTES {
+    if schema.size != T::Buffer::BYTES {
         return 0;
     }
     let mut entries = Entries::default();

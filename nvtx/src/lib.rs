@@ -122,7 +122,7 @@ pub mod __private {
     pub use crate::payload::set::{FieldSet, SetPayload};
     pub use crate::payload::structured::Size;
     pub use crate::site::{
-        PlainSite, category, color, domain, function_name, is_plain, keep_for_later, payload,
+        CachedSite, category, color, domain, function_name, is_plain, keep_for_later, payload,
         send_formatted, send_function,
     };
     pub use crate::string::string_with_origin;

@@ -1,7 +1,7 @@
 //! The macros. Each begins by reading the *gate*, the word that is 0 unless a tool wants events
 //! (`nvtx-sys/src/gate`).
 //!
-//! A bare literal, as in `range!("kernel")`, leaves that to `PlainSite::send` in `site/plain.rs`.
+//! A bare literal, as in `range!("kernel")`, leaves that to `CachedSite::send` in `site/cached.rs`.
 //! Every other form reads the gate here, and then calls one function in `site/general.rs`.
 
 /// Starts a range that ends when the returned [`RangeGuard`](crate::RangeGuard) is dropped.
@@ -29,7 +29,7 @@
 #[macro_export]
 macro_rules! range {
     ($($event:tt)*) => {
-        $crate::__plain_or_event!(Start, $($event)*)
+        $crate::__cached_or_event!(Start, $($event)*)
     };
 }
 
@@ -52,7 +52,7 @@ macro_rules! range {
 #[macro_export]
 macro_rules! scope {
     ($($event:tt)*) => {
-        let _scope: $crate::ScopeGuard = $crate::__plain_or_event!(Push, $($event)*);
+        let _scope: $crate::ScopeGuard = $crate::__cached_or_event!(Push, $($event)*);
     };
 }
 
@@ -65,7 +65,7 @@ macro_rules! scope {
 #[macro_export]
 macro_rules! mark {
     ($($event:tt)*) => {
-        $crate::__plain_or_event!(Mark, $($event)*)
+        $crate::__cached_or_event!(Mark, $($event)*)
     };
 }
 
@@ -138,11 +138,11 @@ macro_rules! range_end {
 /// Sends a bare literal with no braces down the shortest path, and all else to `__event!`.
 #[doc(hidden)]
 #[macro_export]
-macro_rules! __plain_or_event {
+macro_rules! __cached_or_event {
     ($action:ident, $name:literal $(,)?) => {
         if const { $crate::__private::is_plain($name) } {
-            static SITE: $crate::__private::PlainSite =
-                $crate::__private::PlainSite::new(|| $name, $crate::__origin!());
+            static SITE: $crate::__private::CachedSite =
+                $crate::__private::CachedSite::new(|| $name, $crate::__origin!());
             SITE.send::<$crate::__private::$action>()
         } else {
             $crate::__event!(

@@ -111,12 +111,12 @@ impl Source<'_> {
 /// The commonest text is short and has no NUL, and needs only a copy.
 #[cfg_attr(not(debug_assertions), inline(always))]
 fn with_copy<R>(text: &str, then: impl FnOnce(*const c_char) -> R) -> R {
-    let mut room = [MaybeUninit::uninit(); INLINE + 1];
-    if text.len() > INLINE || !copy_unless_nul(text.as_bytes(), &mut room[..text.len()]) {
+    let mut buffer = [MaybeUninit::uninit(); INLINE + 1];
+    if text.len() > INLINE || !copy_unless_nul(text.as_bytes(), &mut buffer[..text.len()]) {
         return Source::Str(text).with_c_string(then);
     }
-    room[text.len()].write(0);
-    then(room.as_ptr().cast())
+    buffer[text.len()].write(0);
+    then(buffer.as_ptr().cast())
 }
 
 #[cfg_attr(not(debug_assertions), inline(always))]
@@ -287,8 +287,8 @@ impl<const LIMIT: usize> Write for Text<LIMIT> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
         // Short pieces are the rule, and one pass over them beats a search and a `memcpy`.
         if self.cut == 0
-            && let Some(room) = self.inline[..INLINE].get_mut(self.len..self.len + text.len())
-            && copy_unless_nul(text.as_bytes(), room)
+            && let Some(buffer) = self.inline[..INLINE].get_mut(self.len..self.len + text.len())
+            && copy_unless_nul(text.as_bytes(), buffer)
         {
             self.len += text.len();
             return Ok(());

@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use tempfile::TempDir;
 
 const CHILD: &str = "NVTX_TEST_CHILD";
-const PATIENCE: Duration = Duration::from_secs(600);
+const TIMEOUT: Duration = Duration::from_secs(600);
 
 /// A command line, an environment and a folder to run them in. Clones share the folder.
 #[derive(Clone)]
@@ -202,7 +202,7 @@ impl Program {
             .stderr(create("stderr"))
             .spawn()
             .unwrap();
-        let deadline = Instant::now() + PATIENCE;
+        let deadline = Instant::now() + TIMEOUT;
         while child.try_wait().unwrap().is_none() && Instant::now() < deadline {
             std::thread::sleep(Duration::from_millis(3));
         }

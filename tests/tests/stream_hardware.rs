@@ -2,8 +2,8 @@
 //! GPU.
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
-#[path = "stream/assumptions.rs"]
-mod assumptions;
+#[path = "stream/driver_rules.rs"]
+mod driver_rules;
 #[path = "stream/gpu.rs"]
 mod gpu;
 
@@ -141,17 +141,17 @@ fn on_the_driver_stream_ranges_on_a_busy_queue_are_close_to_the_truth() {
             let launch = |_| {
                 let (before, range, opened) =
                     (now(), nvtx::device_range!(&stream, "kernel"), now());
-                let start = assumptions::record(&stream);
+                let start = driver_rules::record(&stream);
                 gpu.spin(&stream, 10 * MS);
-                let (end, closing) = (assumptions::record(&stream), now());
+                let (end, closing) = (driver_rules::record(&stream), now());
                 drop(range);
                 costs.push(opened - before + now() - closing);
                 (before, start, end)
             };
             for (launched, start, end) in (0..20).map(launch).collect::<Vec<_>>() {
                 let (started, _) = (
-                    assumptions::watch(&start, launched),
-                    assumptions::watch(&end, launched),
+                    driver_rules::watch(&start, launched),
+                    driver_rules::watch(&end, launched),
                 );
                 truths.push((
                     launched,

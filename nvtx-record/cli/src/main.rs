@@ -7,10 +7,10 @@ mod library;
 #[cfg_attr(target_os = "linux", path = "live/mod.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "no_live.rs")]
 mod live;
+mod other_profiler;
 mod output;
 mod pattern;
 mod procfs;
-mod rival;
 mod run;
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows.rs")]

@@ -2,7 +2,7 @@
 
 use crate::Result;
 use crate::arguments::{self, Report};
-use crate::rival::Rival;
+use crate::other_profiler::OtherProfiler;
 use crate::targets::{Targets, say_if_renamed};
 use crate::terminal::{Progress, print, quoted, say, tell};
 use nvtx_record::__private::{Conversion, Converted, duration};
@@ -25,12 +25,12 @@ const NONE_IN_WINDOW: &str =
 const TOO_LARGE: u64 = 500_000_000;
 
 /// What came before a conversion.
-pub(crate) enum Occasion {
+pub(crate) enum Origin {
     Report,
     /// Standard output is the program's, so the summary goes to standard error.
     Run {
         is_narrowed: bool,
-        rival: Option<Rival>,
+        other_profiler: Option<OtherProfiler>,
     },
     /// The recorder is known to have been in the program.
     #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
@@ -50,13 +50,13 @@ pub(crate) fn report(options: &Report) -> Result<()> {
     convert(
         conversion,
         &Targets::new(&options.outputs, std::process::id())?,
-        &Occasion::Report,
+        &Origin::Report,
     )
     .map(drop)
 }
 
 /// Writes all the outputs. Says whether the trace is too large, so that the logs are still needed.
-fn convert(mut conversion: Conversion, targets: &Targets<'_>, occasion: &Occasion) -> Result<bool> {
+fn convert(mut conversion: Conversion, targets: &Targets<'_>, origin: &Origin) -> Result<bool> {
     targets.refuse_if_in(&conversion.logs)?;
     conversion.split = targets.options.by.map(arguments::By::split);
     conversion.wants_tree = targets.options.tree || targets.folded.is_some();
@@ -72,10 +72,11 @@ fn convert(mut conversion: Conversion, targets: &Targets<'_>, occasion: &Occasio
         trace,
         ..
     } = &converted;
-    let rivalry = match occasion {
-        Occasion::Run {
-            rival: Some(rival), ..
-        } => rival.explain(converted.has_files),
+    let conflict = match origin {
+        Origin::Run {
+            other_profiler: Some(other_profiler),
+            ..
+        } => other_profiler.explain(converted.has_files),
         _ => None,
     };
     let summary = if targets.options.tree && !report.is_empty() {
@@ -83,10 +84,10 @@ fn convert(mut conversion: Conversion, targets: &Targets<'_>, occasion: &Occasio
     } else {
         report.to_string()
     };
-    match occasion {
+    match origin {
         // That there were no events would be untrue.
-        _ if rivalry.is_some() && !converted.has_files => {}
-        Occasion::Report | Occasion::Live if !targets.takes_standard_output() => print(summary)?,
+        _ if conflict.is_some() && !converted.has_files => {}
+        Origin::Report | Origin::Live if !targets.takes_standard_output() => print(summary)?,
         _ => tell(summary),
     }
     say_if_renamed(&targets.trace, trace);
@@ -102,14 +103,14 @@ fn convert(mut conversion: Conversion, targets: &Targets<'_>, occasion: &Occasio
     if let Some(folded) = &targets.folded {
         folded.write(|mut output| tree.write_folded(&mut output))?;
     }
-    rivalry.iter().for_each(say);
+    conflict.iter().for_each(say);
     if !report.is_empty() {
         say(format_args!(
             "wrote {}; open it at https://ui.perfetto.dev",
             trace.display()
         ));
-    } else if rivalry.is_none() {
-        tell(why_empty(&converted, occasion));
+    } else if conflict.is_none() {
+        tell(why_empty(&converted, origin));
     }
     let warning = size_warning(&conversion, &converted, TOO_LARGE);
     if let Some(warning) = &warning {
@@ -118,9 +119,9 @@ fn convert(mut conversion: Conversion, targets: &Targets<'_>, occasion: &Occasio
     Ok(warning.is_some())
 }
 
-fn why_empty(converted: &Converted, occasion: &Occasion) -> String {
-    match (occasion, converted.whole_length) {
-        (Occasion::Report, Some(length)) => {
+fn why_empty(converted: &Converted, origin: &Origin) -> String {
+    match (origin, converted.whole_length) {
+        (Origin::Report, Some(length)) => {
             let length = duration(length);
             format!(
                 "There are none in the time and the domains that were asked for. All the events \
@@ -128,9 +129,9 @@ fn why_empty(converted: &Converted, occasion: &Occasion) -> String {
                 length.trim_end()
             )
         }
-        (Occasion::Live, _) => NONE_IN_WINDOW.into(),
+        (Origin::Live, _) => NONE_IN_WINDOW.into(),
         (
-            Occasion::Run {
+            Origin::Run {
                 is_narrowed: true, ..
             },
             _,
@@ -170,14 +171,14 @@ fn size_warning(conversion: &Conversion, converted: &Converted, too_large: u64) 
 pub(crate) fn convert_own(
     log: &Path,
     targets: &Targets<'_>,
-    occasion: &Occasion,
+    origin: &Origin,
     keeps_log: bool,
 ) -> bool {
     let conversion = Conversion {
         logs: vec![log.into()],
         ..Conversion::default()
     };
-    let is_too_large = convert(conversion, targets, occasion).map_err(say);
+    let is_too_large = convert(conversion, targets, origin).map_err(say);
     if is_too_large == Ok(false) && !keeps_log {
         let _ = std::fs::remove_dir_all(log);
     } else {

@@ -1,8 +1,8 @@
 //! `nvtx-record run`.
 
 use crate::arguments::Run;
-use crate::output::{self, Occasion};
-use crate::rival::Rival;
+use crate::other_profiler::OtherProfiler;
+use crate::output::{self, Origin};
 use crate::targets::Targets;
 use crate::terminal::say;
 use crate::watch::{self, Triggers};
@@ -58,7 +58,7 @@ pub(crate) fn run(run: &Run) -> Result<()> {
                 targets,
                 folder: log,
                 library,
-                rival: Rival::at_start(&run.command),
+                other_profiler: OtherProfiler::at_start(&run.command),
             };
             watcher = Some(scope.spawn(move || (session.watch(settings, &program), session)));
         });
@@ -110,7 +110,7 @@ struct Session<'a> {
     targets: Targets<'a>,
     folder: &'a Path,
     library: &'a Path,
-    rival: Option<Rival>,
+    other_profiler: Option<OtherProfiler>,
 }
 
 impl Session<'_> {
@@ -133,7 +133,9 @@ impl Session<'_> {
             let pause = pauses.into_iter().flatten().min().unwrap_or(Duration::MAX);
             let has_ended = program.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected);
             if !has_ended && next_search.is_some_and(|time| time <= began.elapsed()) {
-                next_search = self.search_for_rival().then(|| 2 * began.elapsed());
+                next_search = self
+                    .search_for_other_profiler()
+                    .then(|| 2 * began.elapsed());
             }
             let logs = logs_in(folder).take_while(|_| !settings.triggers.is_empty());
             if let Some(what) = logs
@@ -161,12 +163,12 @@ impl Session<'_> {
 
     /// While no process has loaded the recorder, another tool may be why. Says whether to search
     /// again.
-    fn search_for_rival(&mut self) -> bool {
-        if self.rival.is_some() || logs_in(self.folder).next().is_some() {
+    fn search_for_other_profiler(&mut self) -> bool {
+        if self.other_profiler.is_some() || logs_in(self.folder).next().is_some() {
             return false;
         }
-        self.rival = Rival::among_descendants(self.library);
-        self.rival.is_none()
+        self.other_profiler = OtherProfiler::among_descendants(self.library);
+        self.other_profiler.is_none()
     }
 
     /// Tells any process that is still running to stop, and converts the log.
@@ -178,11 +180,11 @@ impl Session<'_> {
                 let _ = compact(&path, &log);
             }
         }
-        let occasion = Occasion::Run {
+        let origin = Origin::Run {
             is_narrowed: recording.is_narrowed(),
-            rival: self.rival.clone(),
+            other_profiler: self.other_profiler.clone(),
         };
-        output::convert_own(self.folder, &self.targets, &occasion, recording.keep_log)
+        output::convert_own(self.folder, &self.targets, &origin, recording.keep_log)
     }
 }
 

@@ -4,9 +4,7 @@
 use crate::Result;
 use crate::arguments::Recording;
 use crate::terminal::say;
-use nvtx_record::__private::{
-    Claim, Conversion, DEVICE_PATIENCE_MS, Destination, LiveLog, LogCopy,
-};
+use nvtx_record::__private::{Claim, Conversion, DEVICE_TIMEOUT_MS, Destination, LiveLog, LogCopy};
 use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -22,7 +20,7 @@ pub(crate) fn finish(logs: &[&LiveLog], mut keep_alive: impl FnMut() -> bool) {
     }
     let began = Instant::now();
     let is_awaited = || began.elapsed() < NOTICE_TIME || logs.iter().any(|log| log.has_pending());
-    while keep_alive() && is_awaited() && began.elapsed().as_millis() < DEVICE_PATIENCE_MS.into() {
+    while keep_alive() && is_awaited() && began.elapsed().as_millis() < DEVICE_TIMEOUT_MS.into() {
         std::thread::sleep(Duration::from_millis(2));
     }
 }

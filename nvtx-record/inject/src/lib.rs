@@ -17,7 +17,7 @@ unsafe extern "system" fn InitializeInjectionNvtx2(tables: NvtxGetExportTableFun
     );
     // Even if we refuse and the client closes us, a handler of ours may be registered.
     os::pin_this_library();
-    let _error = os::KeptError::new();
+    let _error = os::ErrnoGuard::new();
     let begin = || {
         start_from_env()
             .inspect_err(|error| nvtx_sys::__private::log(&format_args!("cannot record: {error}")))

@@ -4,7 +4,7 @@
 //! Files that share a monotonic clock stay exactly as they are to one another. Between clocks, wall
 //! time decides.
 
-use super::roster::Facts;
+use super::process_table::Metadata;
 
 /// Two files of one host share a clock if it began at the same wall time, within this many
 /// nanoseconds. A restart or a time namespace moves that by more.
@@ -16,20 +16,20 @@ pub(super) struct Alignment {
     pub(super) notes: Vec<String>,
 }
 
-pub(super) fn align(files: &[Facts]) -> Alignment {
+pub(super) fn align(files: &[Metadata]) -> Alignment {
     // Each clock as its host, and the wall time at which it read zero.
     let mut clocks: Vec<(&str, i128)> = Vec::new();
     let mut zeros = Vec::new();
-    for facts in files {
-        let zero = facts
+    for metadata in files {
+        let zero = metadata
             .started
             .map(|(own, wall)| i128::from(wall) - i128::from(own));
         zeros.push(zero.map(|zero| {
             let known = clocks
                 .iter()
-                .find(|clock| clock.0 == facts.host && clock.1.abs_diff(zero) <= SAME_CLOCK);
+                .find(|clock| clock.0 == metadata.host && clock.1.abs_diff(zero) <= SAME_CLOCK);
             known.map(|clock| clock.1).unwrap_or_else(|| {
-                clocks.push((&facts.host, zero));
+                clocks.push((&metadata.host, zero));
                 zero
             })
         }));
@@ -47,7 +47,8 @@ pub(super) fn align(files: &[Facts]) -> Alignment {
         ));
     }
     // A file that ends inside its header has no program either, and no events to misplace.
-    let is_format_1 = |facts: &Facts| facts.started.is_none() && !facts.program.is_empty();
+    let is_format_1 =
+        |metadata: &Metadata| metadata.started.is_none() && !metadata.program.is_empty();
     if !clocks.is_empty() && files.iter().any(is_format_1) {
         notes.push(
             "a log of format 1 has no wall time, so it may lie in the wrong place beside the \
@@ -67,11 +68,11 @@ mod tests {
 
     const SECOND: u64 = 1_000_000_000;
 
-    fn file(host: &str, own: u64, wall: u64) -> Facts {
-        Facts {
+    fn file(host: &str, own: u64, wall: u64) -> Metadata {
+        Metadata {
             host: host.into(),
             started: Some((own, wall)),
-            ..Facts::default()
+            ..Metadata::default()
         }
     }
 

@@ -8,10 +8,10 @@ mod clocks;
 #[cfg(test)]
 mod fuzz;
 mod model;
+mod process_table;
 pub(crate) mod read;
 mod replay;
 pub(crate) mod report;
-mod roster;
 mod selection;
 mod sink;
 
@@ -21,10 +21,10 @@ pub use sink::{Split, TraceSize};
 use crate::Error;
 use crate::output::{Claim, Destination, Output};
 use crate::settings::Domains;
+use process_table::Metadata;
 use read::{LogFile, Logs};
 use replay::Replay;
 use report::CallTree;
-use roster::Facts;
 use selection::{FirstEvent, Selection};
 use sink::{Calls, Sinks, StillOpen, Streams, Summary, Timeline};
 use std::path::{Path, PathBuf};
@@ -106,8 +106,8 @@ impl Conversion {
             .try_for_each(|log| destination.refuse_if_in(log))?;
         let (files, notes) = logs.open()?;
         let has_files = !files.is_empty() || !notes.is_empty();
-        let facts: Vec<Facts> = files.iter().map(LogFile::facts).collect();
-        let clocks = clocks::align(&facts);
+        let metadata: Vec<Metadata> = files.iter().map(LogFile::metadata).collect();
+        let clocks = clocks::align(&metadata);
         let mut report = Report {
             notes: [clocks.notes, notes].concat(),
             ..Report::default()
@@ -126,8 +126,8 @@ impl Conversion {
         };
         let mut replay = Replay::new(sinks, selection);
         let (total, mut done) = (files.iter().map(LogFile::size).sum(), 0);
-        for ((file, facts), shift) in files.into_iter().zip(facts).zip(clocks.shifts) {
-            replay.begin_file(facts, shift);
+        for ((file, metadata), shift) in files.into_iter().zip(metadata).zip(clocks.shifts) {
+            replay.begin_file(metadata, shift);
             let read = file.read(&mut replay, &mut report, &mut |replay, position| {
                 progress(done + position, total);
                 replay.sink.timeline.flush().map_err(cannot_write())

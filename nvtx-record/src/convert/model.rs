@@ -76,7 +76,7 @@ pub(super) enum Value {
     Text(String),
     /// Not shown as a value: an arrow joins the events that have this number.
     Flow(u64),
-    /// Not shown as a value: the range is a span's life. The parent is a range's id, or 0.
+    /// Not shown as a value: the range is a span's lifetime. The parent is a range's id, or 0.
     Span {
         parent: u64,
         is_range_too: bool,
@@ -152,7 +152,7 @@ pub(super) enum Ending {
     Never,
 }
 
-/// What a client said of how events are related. The numbers are the ids of spans' lives, or of
+/// What a client said of how events are related. The numbers are the ids of spans' lifetimes, or of
 /// launches.
 #[derive(Debug)]
 pub(super) enum Link {
@@ -178,7 +178,7 @@ pub(super) enum Link {
 }
 
 /// Whose the next events are.
-pub(super) struct Speaker<'a> {
+pub(super) struct ThreadHeader<'a> {
     /// Tells the processes of one file apart. Unlike an id, it is never reused.
     pub(super) process_serial: u32,
     pub(super) process_id: u32,
@@ -195,7 +195,7 @@ pub(super) struct Speaker<'a> {
 /// by chunk. So the end of a start/end range may come before its start.
 pub(super) trait Events {
     /// It comes before any other.
-    fn thread(&mut self, speaker: Speaker<'_>);
+    fn thread(&mut self, header: ThreadHeader<'_>);
     fn push(&mut self, opening: Opening);
     fn pop(&mut self, domain_id: u32, time: u64, fields: Vec<Field>);
     /// The pop of the domain's innermost range is missing, but came after this time.
@@ -214,7 +214,7 @@ pub(super) trait Events {
     fn link(&mut self, domain_id: u32, time: u64, link: Link);
     /// The event at this time, and each earlier one of any thread, has been given.
     fn settle(&mut self, time: u64);
-    /// The start and end of a span's life, in place of `start` and `end`.
+    /// The start and end of a span's lifetime, in place of `start` and `end`.
     fn open_span(&mut self, id: u64, opening: Opening, is_repeat: bool);
     fn close_span(&mut self, id: u64, time: u64);
     fn name_thread(&mut self, thread_id: u32, name: &str);

@@ -1,7 +1,7 @@
 //! Which of a log's events are wanted. The replay asks this before any sink hears of an event, so
 //! the trace and the summary always agree.
 
-use super::model::{Ending, Events, Field, Label, Link, Opening, Speaker};
+use super::model::{Ending, Events, Field, Label, Link, Opening, ThreadHeader};
 use crate::settings::Domains;
 use nvtx_tool::__private::Half;
 
@@ -88,7 +88,7 @@ impl Events for FirstEvent {
     }
 
     // None of the rest can be the first event.
-    fn thread(&mut self, _: Speaker<'_>) {}
+    fn thread(&mut self, _: ThreadHeader<'_>) {}
     fn pop(&mut self, _: u32, _: u64, _: Vec<Field>) {}
     fn lose_pop(&mut self, _: u32, _: u64) {}
     fn end(&mut self, _: u64, _: u64, _: Vec<Field>) {}

@@ -64,7 +64,7 @@ pub(crate) mod header {
     /// A count for each of `Fault::ALL`, with room for more.
     pub(crate) const FAULTS: Range<usize> = 64..80;
     /// Bytes: entries `key=value`, each ended by a zero.
-    pub(crate) const FACTS: Range<usize> = 1024..4096;
+    pub(crate) const METADATA: Range<usize> = 1024..4096;
     /// A count for each of `Unsupported::ALL`, with room for more.
     pub(crate) const UNSUPPORTED: Range<usize> = 80..128;
 }
@@ -323,7 +323,7 @@ pub(crate) const fn long_head(kind: u32, body_bytes: usize) -> u32 {
 pub(crate) const HAS_COLOR: u32 = 1 << 31;
 /// Set in a label's handle if its name is computed, and the label with that handle has its origin.
 pub(crate) const AT_SITE: u32 = 1 << 31;
-/// Set in the id of a range that is a span's life.
+/// Set in the id of a range that is a span's lifetime.
 pub(crate) const SPAN: u64 = 1 << 60;
 /// Deeper ranges are recorded too, but a later chunk does not say that they are open.
 pub(crate) const STACK_CAPACITY: usize = 1024;

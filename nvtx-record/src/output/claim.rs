@@ -28,18 +28,18 @@ pub struct Claim {
 enum MayReplace {
     Anything,
     Nothing,
-    Only(Stamp),
+    Only(FileVersion),
 }
 
 /// Tells one version of a file from the next.
 #[derive(Clone, Debug, PartialEq)]
-struct Stamp {
+struct FileVersion {
     modified: SystemTime,
     len: u64,
     inode: u64,
 }
 
-impl Stamp {
+impl FileVersion {
     fn of(path: &Path) -> Option<Self> {
         let metadata = path.metadata().ok()?;
         #[cfg(unix)]
@@ -69,14 +69,14 @@ impl Claim {
     /// written after `job_began`. The ranks of a job count as running at one time, however late one
     /// of them starts.
     pub fn new(path: &Path, job_began: Option<SystemTime>) -> Self {
-        let older =
-            Stamp::of(path).filter(|stamp| job_began.is_none_or(|began| stamp.modified < began));
+        let older = FileVersion::of(path)
+            .filter(|version| job_began.is_none_or(|began| version.modified < began));
         let tag = crate::settings::rank().map_or_else(
             || std::process::id().to_string(),
             |rank| format!("rank{rank}"),
         );
-        let earlier_jobs = Stamp::of(&with_tag(path, &tag))
-            .filter(|stamp| job_began.is_some_and(|began| stamp.modified < began));
+        let earlier_jobs = FileVersion::of(&with_tag(path, &tag))
+            .filter(|version| job_began.is_some_and(|began| version.modified < began));
         Self {
             path: path.into(),
             may_replace: older.map_or(MayReplace::Nothing, MayReplace::Only),
@@ -144,10 +144,11 @@ fn put_if(
     let expected = match may_replace {
         MayReplace::Anything => return put(file).map(|()| true),
         MayReplace::Nothing => None,
-        MayReplace::Only(stamp) => Some(stamp),
+        MayReplace::Only(version) => Some(version),
     };
     let lock = file.with_file_name(format!(".nvtx-{:016x}.lock", hash_of(file.file_name())));
-    if Stamp::of(&lock).is_some_and(|lock| lock.modified.elapsed().is_ok_and(|age| age > ABANDONED))
+    if FileVersion::of(&lock)
+        .is_some_and(|lock| lock.modified.elapsed().is_ok_and(|age| age > ABANDONED))
     {
         let _ = std::fs::remove_file(&lock);
     }
@@ -157,7 +158,7 @@ fn put_if(
         Err(error) if error.kind() == ErrorKind::AlreadyExists => return Ok(false),
         Err(error) => return Err(error),
     }
-    let is_free = Stamp::of(file).is_none_or(|found| Some(&found) == expected);
+    let is_free = FileVersion::of(file).is_none_or(|found| Some(&found) == expected);
     let outcome = if is_free {
         put(file).map(|()| true)
     } else {

@@ -1,7 +1,7 @@
 //! The monotonic clock, read through the cycle counter where that is steady: at under half the
 //! cost.
 //!
-//! Each desk scales the counter from a recent reading of both. It never reaches further from that
+//! Each writer scales the counter from a recent reading of both. It never reaches further from that
 //! reading than the span that the scale was measured over, so the error stays that of one reading.
 
 use crate::format::v2::TIME_SPAN;

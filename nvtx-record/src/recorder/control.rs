@@ -15,7 +15,7 @@ use std::mem::ManuallyDrop;
 use std::path::Path;
 
 /// How long the end of a recording waits for device ranges that the GPU has yet to finish.
-pub const DEVICE_PATIENCE_MS: u32 = 5000;
+pub const DEVICE_TIMEOUT_MS: u32 = 5000;
 
 /// The recorder's `InitializeInjectionNvtx2`, which begins no recording by itself.
 ///
@@ -117,11 +117,11 @@ fn settings_in(mut file: &File) -> io::Result<Vec<u8>> {
 /// It ends for forked children too. The log is then unmapped, unless a thread is stuck in it.
 pub(super) extern "C" fn finish() {
     current::with_log(|log| log.word(header::PHASE).set(phase::FINISHING));
-    current::outdate_desks();
+    current::outdate_writers();
     let has_pending =
         || current::with_log(|log| log.word(header::PENDING).get() as i64 > 0) == Some(true);
     let mut attempts = 0;
-    while has_pending() && nvtx_sys::__private::sync::pause(&mut attempts, DEVICE_PATIENCE_MS) {}
+    while has_pending() && nvtx_sys::__private::sync::pause(&mut attempts, DEVICE_TIMEOUT_MS) {}
     current::with_log(current::end);
     let mut attempts = 0;
     while !current::unmap_if_unused() && nvtx_sys::__private::sync::pause(&mut attempts, 20) {}

@@ -128,7 +128,7 @@ pub(super) fn start_in(file: &File, path: Option<&Path>, settings: Settings) -> 
     );
     let number = RECORDINGS.fetch_add(1, Relaxed) + 1;
     if number == 1 {
-        os::on_fork(None, None, super::seat::disown_interrupted_events);
+        os::on_fork(None, None, super::thread_state::disown_interrupted_events);
     }
     let log = Log {
         number,
@@ -260,9 +260,9 @@ fn write_header(log: &Log, limited_by: u64, is_remote: bool) {
     for (index, value) in words {
         log.word(index).set(value);
     }
-    let mut facts = facts().into_bytes();
-    facts.resize(header::FACTS.len(), 0);
-    for (index, &word) in (header::FACTS.start / 8..).zip(facts.as_chunks().0) {
+    let mut metadata = metadata().into_bytes();
+    metadata.resize(header::METADATA.len(), 0);
+    for (index, &word) in (header::METADATA.start / 8..).zip(metadata.as_chunks().0) {
         log.word(index).set(u64::from_le_bytes(word));
     }
     log.word(0).set(u64::from_le_bytes(*format::MAGIC));
@@ -295,7 +295,7 @@ fn program_name() -> String {
 }
 
 /// What tells this process from the others of a job. The command line is last, since it may be cut.
-fn facts() -> String {
+fn metadata() -> String {
     let rank = crate::settings::rank()
         .map(|rank| format!("rank={rank}\0"))
         .unwrap_or_default();

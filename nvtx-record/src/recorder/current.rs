@@ -1,17 +1,17 @@
 //! Which log is being written, and when one that has ended can be unmapped.
 //!
-//! A thread says which log it is about to use in its desk, which it has marked busy, and then
+//! A thread says which log it is about to use in its writer, which it has marked busy, and then
 //! checks that this is still the current one. Ending a recording goes the other way round: it
-//! changes the current log and the stamp, and then looks at the desks. So one of the two sees the
+//! changes the current log and the generation, and then looks at the writers. So one of the two sees the
 //! other.
 //!
-//! The short way has no fence between marking the desk and reading the stamp, because that would
-//! cost as much as the rest of the event. In its place, the desks are not trusted until `SETTLING`
+//! The short way has no fence between marking the writer and reading the generation, because that would
+//! cost as much as the rest of the event. In its place, the writers are not trusted until `SETTLING`
 //! after the change: a processor makes a store visible within a thousandth of that, or when it
 //! switches threads.
 
 use super::log::Log;
-use super::process::{self, Process};
+use super::process::{self, ProcessState};
 use crate::format::v2::{header, phase};
 use nvtx_sys::__private::os;
 use std::ptr::{from_ref, null_mut};
@@ -38,7 +38,7 @@ pub(super) fn tidy_up() {
             .fetch_update(Relaxed, Relaxed, |left| left.checked_sub(1))
             .is_ok()
     {
-        let _error = os::KeptError::new();
+        let _error = os::ErrnoGuard::new();
         super::system::without_signals(unmap_if_unused);
     }
 }
@@ -48,8 +48,8 @@ pub(super) fn is_recording() -> bool {
     !CURRENT.load(Acquire).is_null()
 }
 
-/// The current log, which stays mapped for as long as the desk that `hazard` belongs to is busy.
-pub(super) fn hold(hazard: &AtomicPtr<Log>) -> Option<&Log> {
+/// The current log, which stays mapped for as long as the writer that `hazard` belongs to is busy.
+pub(super) fn protect(hazard: &AtomicPtr<Log>) -> Option<&Log> {
     loop {
         let log = CURRENT.load(SeqCst);
         hazard.store(log, SeqCst);
@@ -60,16 +60,16 @@ pub(super) fn hold(hazard: &AtomicPtr<Log>) -> Option<&Log> {
     }
 }
 
-/// Uses the current log without a desk.
+/// Uses the current log without a writer.
 pub(super) fn with_log<R>(work: impl FnOnce(&Log) -> R) -> Option<R> {
-    let visitors = &is_recording().then(Process::current)??.visitors;
-    // A handler that jumped out of this would leave a visitor for ever.
+    let readers = &is_recording().then(ProcessState::current)??.readers;
+    // A handler that jumped out of this would leave a reader for ever.
     super::system::without_signals(|| {
-        visitors.fetch_add(1, SeqCst);
-        // SAFETY: no log is unmapped while there is a visitor, and this one was current after we
+        readers.fetch_add(1, SeqCst);
+        // SAFETY: no log is unmapped while there is a reader, and this one was current after we
         // came.
         let result = unsafe { CURRENT.load(SeqCst).as_ref() }.map(work);
-        visitors.fetch_sub(1, SeqCst);
+        readers.fetch_sub(1, SeqCst);
         result
     })
 }
@@ -85,15 +85,15 @@ pub(super) fn begin(log: Log) -> Result<(), Box<Log>> {
         // SAFETY: nobody else has seen the box.
         return Err(unsafe { Box::from_raw(log) });
     }
-    outdate_desks();
+    outdate_writers();
     super::control::tell_clients();
     Ok(())
 }
 
-pub(super) fn outdate_desks() {
-    // In a forked child the stamp has to rise above the parent's first.
-    if let Some(identity) = Process::current().and(process::identity()) {
-        identity.outdate_desks();
+pub(super) fn outdate_writers() {
+    // In a forked child the generation has to rise above the parent's first.
+    if let Some(fork_state) = ProcessState::current().and(process::fork_state()) {
+        fork_state.outdate_writers();
     }
 }
 
@@ -106,7 +106,7 @@ pub(super) fn end(log: &Log) {
     {
         return;
     }
-    outdate_desks();
+    outdate_writers();
     log.word(header::PHASE).set(phase::OVER);
     super::control::tell_clients();
     let ended = Instant::now();
@@ -144,15 +144,15 @@ fn for_each_ended(deal: impl Fn(*mut Log) -> Option<*mut Log>) {
 #[inline]
 pub(super) fn unmap_if_unused() -> bool {
     if STILL_MAPPED.load(SeqCst) > 0
-        && let Some(process) = Process::current()
+        && let Some(process) = ProcessState::current()
     {
         for_each_ended(|log| {
             let is_used = process
-                .seats
-                .desks()
-                .any(|desk| desk.is_busy() && desk.log.load(SeqCst) == log);
+                .thread_states
+                .writers()
+                .any(|writer| writer.is_busy() && writer.log.load(SeqCst) == log);
             // SAFETY: the log is ours to deal with, and no thread can come to use it any more.
-            if !is_used && process.visitors.load(SeqCst) == 0 && unsafe { (*log).unmap() } {
+            if !is_used && process.readers.load(SeqCst) == 0 && unsafe { (*log).unmap() } {
                 STILL_MAPPED.fetch_sub(1, SeqCst);
             }
             Some(log)

@@ -1,8 +1,8 @@
 //! The events that leave nothing open: marks, deferred events, samples, links and names.
 
-use super::desk::Desk;
 use super::labels::{self, Found};
-use super::{Loggable, values};
+use super::writer::Writer;
+use super::{Record, values};
 use crate::format::v2::{NO_TIME, half, kind, link, long_head, short};
 use nvtx_sys::__private::cut_text;
 use nvtx_tool::__private::{Call, DomainId, Half, Name, Reading, Values, When};
@@ -11,7 +11,7 @@ use nvtx_tool::__private::{Call, DomainId, Half, Name, Reading, Values, When};
 /// second word: the label, and the length of the values.
 #[inline(always)]
 pub(super) fn append_short(
-    desk: &Desk,
+    writer: &Writer,
     [first, label]: [u32; 2],
     values: Values<'_>,
     deeper: isize,
@@ -20,18 +20,18 @@ pub(super) fn append_short(
     match values {
         Values::None => {
             keep(label);
-            desk.append([first, label], deeper)
+            writer.append([first, label], deeper)
         }
         Values::Number(number) => {
             let (second, [tag, low, high]) =
                 (label | 3 << 16, values::scalar(values::encode(number)));
             keep(second);
-            desk.append([first, second, tag, low, high], deeper)
+            writer.append([first, second, tag, low, high], deeper)
         }
-        Values::Payloads(_) => desk.append_with(deeper, |draft| {
-            values::write(desk, draft.words([first, 0]), values);
-            let second = label | (draft.len().saturating_sub(2) as u32) << 16;
-            draft.set(1, second);
+        Values::Payloads(_) => writer.append_with(deeper, |encoder| {
+            values::write(writer, encoder.words([first, 0]), values);
+            let second = label | (encoder.len().saturating_sub(2) as u32) << 16;
+            encoder.set(1, second);
             keep(second);
         }),
     }
@@ -40,7 +40,7 @@ pub(super) fn append_short(
 #[derive(Clone, Copy)]
 pub(super) struct Mark<'a>(pub(super) Call<'a>);
 
-impl Loggable for Mark<'_> {
+impl Record for Mark<'_> {
     type Answer = ();
     const UNRECORDED: () = ();
 
@@ -50,12 +50,12 @@ impl Loggable for Mark<'_> {
     }
 
     #[inline(always)]
-    fn write(self, desk: &Desk, time: u32) -> Option<()> {
-        let Found::At(label) = labels::find(desk, &self.0)? else {
+    fn write(self, writer: &Writer, time: u32) -> Option<()> {
+        let Found::At(label) = labels::find(writer, &self.0)? else {
             return Some(());
         };
         append_short(
-            desk,
+            writer,
             [short::MARK | time << 2, label],
             self.0.values,
             0,
@@ -90,11 +90,11 @@ fn encode_half(which: Half) -> (u32, u64) {
     }
 }
 
-impl Loggable for Deferred<'_> {
+impl Record for Deferred<'_> {
     type Answer = ();
     const UNRECORDED: () = ();
 
-    fn write(self, desk: &Desk, _: u32) -> Option<()> {
+    fn write(self, writer: &Writer, _: u32) -> Option<()> {
         let Self(
             call,
             When {
@@ -104,12 +104,12 @@ impl Loggable for Deferred<'_> {
                 half,
             },
         ) = self;
-        let Found::At(label) = labels::find(desk, call)? else {
+        let Found::At(label) = labels::find(writer, call)? else {
             return Some(());
         };
-        let track = cut_text(track.unwrap_or(""), desk.log().longest_text);
-        desk.append_with(0, |draft| {
-            draft.record(
+        let track = cut_text(track.unwrap_or(""), writer.log().longest_text);
+        writer.append_with(0, |encoder| {
+            encoder.record(
                 if half.is_some() {
                     kind::HALF
                 } else {
@@ -120,12 +120,12 @@ impl Loggable for Deferred<'_> {
                         Some((which, id)) => body.words([which, label]).long(start).long(id),
                         None => body.words([label]).long(start).long(end.unwrap_or(NO_TIME)),
                     };
-                    values::write(desk, body.text(track), call.values);
+                    values::write(writer, body.text(track), call.values);
                 },
             );
         })?;
         if let Some(end) = end {
-            desk.check_triggers(label, call.domain, end - start);
+            writer.check_triggers(label, call.domain, end - start);
         }
         Some(())
     }
@@ -142,11 +142,11 @@ impl Loggable for Deferred<'_> {
 #[derive(Clone, Copy)]
 pub(super) struct Sample<'a>(pub(super) Reading, pub(super) Values<'a>);
 
-impl Loggable for Sample<'_> {
+impl Record for Sample<'_> {
     type Answer = ();
     const UNRECORDED: () = ();
 
-    fn write(self, desk: &Desk, time: u32) -> Option<()> {
+    fn write(self, writer: &Writer, time: u32) -> Option<()> {
         let Self(
             Reading {
                 domain,
@@ -157,16 +157,16 @@ impl Loggable for Sample<'_> {
             values,
         ) = self;
         let call = Call::new(domain, Name::Text(counter.name.as_bytes()));
-        let Found::At(label) = labels::find(desk, &call)? else {
+        let Found::At(label) = labels::find(writer, &call)? else {
             return Some(());
         };
-        let time = own_time.unwrap_or(desk.clock.absolute(time));
-        let [unit, scope] =
-            [counter.unit, scope].map(|text| cut_text(text.unwrap_or(""), desk.log().longest_text));
-        desk.append_with(0, |draft| {
-            draft.record(kind::SAMPLE, |body| {
+        let time = own_time.unwrap_or(writer.clock.absolute(time));
+        let [unit, scope] = [counter.unit, scope]
+            .map(|text| cut_text(text.unwrap_or(""), writer.log().longest_text));
+        writer.append_with(0, |encoder| {
+            encoder.record(kind::SAMPLE, |body| {
                 values::write(
-                    desk,
+                    writer,
                     body.words([label]).long(time).text(unit).text(scope),
                     values,
                 )
@@ -196,16 +196,16 @@ pub(super) struct PollLink {
     pub(super) span: u64,
 }
 
-impl Loggable for PollLink {
+impl Record for PollLink {
     type Answer = ();
     const UNRECORDED: () = ();
     const IS_TIMED: bool = false;
 
     #[inline(always)]
-    fn write(self, desk: &Desk, _: u32) -> Option<()> {
+    fn write(self, writer: &Writer, _: u32) -> Option<()> {
         let Self { kind, domain, span } = self;
         // If the push was left out, its domain has no open range for the reader to tie this to.
-        desk.append(
+        writer.append(
             [
                 long_head(kind::LINK, 16),
                 kind,
@@ -222,21 +222,21 @@ impl Loggable for PollLink {
     }
 }
 
-impl Loggable for Link<'_> {
+impl Record for Link<'_> {
     type Answer = ();
     const UNRECORDED: () = ();
 
-    fn write(self, desk: &Desk, time: u32) -> Option<()> {
-        if !desk.log().keeps(self.domain) {
+    fn write(self, writer: &Writer, time: u32) -> Option<()> {
+        if !writer.log().keeps(self.domain) {
             return Some(());
         }
-        desk.append_with(0, |draft| {
-            draft.record(kind::LINK, |body| {
+        writer.append_with(0, |encoder| {
+            encoder.record(kind::LINK, |body| {
                 body.words([self.kind, self.domain.0])
                     .long(self.ids[0])
                     .long(self.ids[1])
                     .words([time]);
-                values::write(desk, body, self.values);
+                values::write(writer, body, self.values);
             });
         })
     }
@@ -254,14 +254,14 @@ impl Loggable for Link<'_> {
 #[derive(Clone, Copy)]
 pub(super) struct ThreadName<'a>(pub(super) u32, pub(super) &'a str);
 
-impl Loggable for ThreadName<'_> {
+impl Record for ThreadName<'_> {
     type Answer = ();
     const UNRECORDED: () = ();
 
-    fn write(self, desk: &Desk, _: u32) -> Option<()> {
-        let name = cut_text(self.1, desk.log().longest_text);
-        desk.append_with(0, |draft| {
-            draft.record(kind::THREAD_NAME, |body| {
+    fn write(self, writer: &Writer, _: u32) -> Option<()> {
+        let name = cut_text(self.1, writer.log().longest_text);
+        writer.append_with(0, |encoder| {
+            encoder.record(kind::THREAD_NAME, |body| {
                 _ = body.words([self.0]).text(name)
             })
         })
@@ -272,7 +272,7 @@ impl Loggable for ThreadName<'_> {
     }
 }
 
-impl Desk {
+impl Writer {
     /// Tells whoever watches the log if a range that has just closed sets off a trigger.
     #[inline(always)]
     pub(super) fn check_triggers(&self, label: u32, domain: DomainId, duration: u64) {

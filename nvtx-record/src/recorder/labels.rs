@@ -4,8 +4,8 @@
 //! A hash table remembers where the definitions are. It is only a hint: each hit is compared with
 //! the definition itself. So the recorder's memory does not grow with the number of names.
 
-use super::desk::Desk;
-use super::draft::as_bytes;
+use super::encoder::as_bytes;
+use super::writer::Writer;
 use crate::format::v2::ORIGIN_FOLLOWS;
 use crate::format::v2::{AT_SITE, HAS_COLOR, kind, long_head};
 use nvtx_sys::__private::cut_text;
@@ -205,20 +205,20 @@ fn ends(text: &[u8]) -> (u64, u64) {
 /// The place of the call's label, which is defined now if need be. `None` if there is no room for
 /// that.
 #[inline(always)]
-pub(super) fn find(desk: &Desk, call: &Call<'_>) -> Option<Found> {
+pub(super) fn find(writer: &Writer, call: &Call<'_>) -> Option<Found> {
     let key = Key::of(call);
     let hash = key.hash();
-    match desk.labels.look_up(key, hash, desk.written()) {
+    match writer.labels.look_up(key, hash, writer.written()) {
         Ok(place) => Some(Found::At(place)),
         Err(index) => {
             let [domain, category, _, site] = key.attributes;
-            let is_known_site = site == 0 || site == desk.labels.last_site.get();
+            let is_known_site = site == 0 || site == writer.labels.last_site.get();
             match key
                 .text
                 .filter(|text| domain | category == 0 && is_known_site && text.len() <= 16)
             {
-                Some(text) => define_short(desk, text, site, hash, index),
-                None => define(desk, call.copied(), hash, index),
+                Some(text) => define_short(writer, text, site, hash, index),
+                None => define(writer, call.copied(), hash, index),
             }
         }
     }
@@ -228,15 +228,15 @@ pub(super) fn find(desk: &Desk, call: &Call<'_>) -> Option<Found> {
 /// is in the global domain, with no category or colour, and `site` is 0 or one whose origin the
 /// chunk has.
 #[inline(never)]
-fn define_short(desk: &Desk, text: &[u8], site: u32, hash: u64, index: usize) -> Option<Found> {
+fn define_short(writer: &Writer, text: &[u8], site: u32, hash: u64, index: usize) -> Option<Found> {
     let (len, (first, last)) = (text.len(), ends(text));
-    if (first | last) & 0x8080_8080_8080_8080 != 0 || !desk.log().keeps(DomainId::GLOBAL) {
+    if (first | last) & 0x8080_8080_8080_8080 != 0 || !writer.log().keeps(DomainId::GLOBAL) {
         let name = if site == 0 {
             Name::Text(text)
         } else {
             Name::AtSite(text, (site & !AT_SITE) as usize)
         };
-        return define(desk, Call::new(DomainId::GLOBAL, name), hash, index);
+        return define(writer, Call::new(DomainId::GLOBAL, name), hash, index);
     }
     // The two ends overlap, and agree where they do.
     let overlap = if len < 8 {
@@ -249,58 +249,60 @@ fn define_short(desk: &Desk, text: &[u8], site: u32, hash: u64, index: usize) ->
         [0, 32, 64, 96].map(|shift| (bytes >> shift) as u32),
         len.div_ceil(4),
     );
-    let place = desk.state.get().used() as u32;
+    let place = writer.state.get().used() as u32;
     if site == 0 {
-        desk.append_first(1 + words, [long_head(kind::NAME, len), a, b, c, d], 0)?;
+        writer.append_first(1 + words, [long_head(kind::NAME, len), a, b, c, d], 0)?;
     } else {
         let head = long_head(kind::LABEL, 4 * (NAME_LEN_AT + words));
-        desk.append_first(
+        writer.append_first(
             NAME_LEN_AT + 1 + words,
             [head, 0, 0, 0, site, len as u32, a, b, c, d],
             0,
         )?;
     }
-    desk.labels.remember(index, hash, place);
+    writer.labels.remember(index, hash, place);
     Some(Found::At(place))
 }
 
 #[inline(never)]
-fn define(desk: &Desk, call: Call<'_>, hash: u64, index: usize) -> Option<Found> {
-    if !desk.log().keeps(call.domain) {
+fn define(writer: &Writer, call: Call<'_>, hash: u64, index: usize) -> Option<Found> {
+    if !writer.log().keeps(call.domain) {
         return Some(Found::Unwanted);
     }
     if let Name::AtSite(_, site) = call.name {
-        find(desk, &Call::new(call.domain, Name::Registered(site)))?;
-        desk.labels.last_site.set(site as u32 | AT_SITE);
+        find(writer, &Call::new(call.domain, Name::Registered(site)))?;
+        writer.labels.last_site.set(site as u32 | AT_SITE);
     }
     let place =
-        call.with_name(|name| write(desk, &call, cut_text(name, desk.log().longest_text)))?;
+        call.with_name(|name| write(writer, &call, cut_text(name, writer.log().longest_text)))?;
     // A name that had to be mended will never match, and would only lengthen the search.
-    if desk
+    if writer
         .written()
         .get(place as usize..)
         .is_some_and(|words| Key::of(&call).is_in(words))
     {
-        desk.labels.remember(index, hash, place);
+        writer.labels.remember(index, hash, place);
     }
     Some(Found::At(place))
 }
 
-fn write(desk: &Desk, call: &Call<'_>, name: &str) -> Option<u32> {
-    let (key, place) = (Key::of(call), desk.state.get().used() as u32);
+fn write(writer: &Writer, call: &Call<'_>, name: &str) -> Option<u32> {
+    let (key, place) = (Key::of(call), writer.state.get().used() as u32);
     if key.is_plain() {
         let head = long_head(kind::NAME, name.len());
-        return desk
-            .append_with(0, |draft| _ = draft.words([head]).bytes(name.as_bytes()))
+        return writer
+            .append_with(0, |encoder| {
+                _ = encoder.words([head]).bytes(name.as_bytes())
+            })
             .map(|()| place);
     }
     let category = (call.category != 0)
         .then(|| call.domain.category_name(call.category))
         .flatten();
     let others = [call.domain.name(), category.unwrap_or("")]
-        .map(|text| cut_text(text, desk.log().longest_text));
-    desk.append_with(0, |draft| {
-        draft.record(kind::LABEL, |body| {
+        .map(|text| cut_text(text, writer.log().longest_text));
+    writer.append_with(0, |encoder| {
+        encoder.record(kind::LABEL, |body| {
             body.words(key.attributes).text(name);
             if others != ["", ""] {
                 body.text(others[0]).text(others[1]);

@@ -1,7 +1,7 @@
 //! One recording's log, as the processes that write it share it.
 
 use super::clock::Reading;
-use super::process::{self, Process};
+use super::process::{self, ProcessState};
 use super::system::Region;
 use crate::format::v2::{Layout, Loss, header, phase};
 use crate::settings::Settings;
@@ -145,7 +145,7 @@ impl Log {
     }
 
     /// The process's number in this log, from 1. Unlike its id, that is never another's.
-    pub(super) fn serial_of(&self, process: &Process) -> u32 {
+    pub(super) fn serial_of(&self, process: &ProcessState) -> u32 {
         let known = process.membership.load(Acquire);
         if (known >> 32) as u32 == self.number {
             return known as u32;
@@ -218,8 +218,8 @@ impl Log {
     /// reader leaves out what they wrote meanwhile.
     pub(super) fn stop_at_size_limit(&self) {
         self.word(header::STOPPED).replace_if(0, nvtx_tool::now());
-        if let Some(identity) = process::identity() {
-            identity.outdate_desks();
+        if let Some(fork_state) = process::fork_state() {
+            fork_state.outdate_writers();
         }
     }
 

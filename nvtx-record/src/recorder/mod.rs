@@ -1,19 +1,19 @@
 //! The tool that writes the log.
 //!
-//! A call arrives at [`Recorder`], and becomes a [`Loggable`] of `scopes`, `ranges` or `events`.
+//! A call arrives at [`Recorder`], and becomes a [`Record`] of `scopes`, `ranges` or `events`.
 //! That writes itself, with its name from `labels`, in the layout of `format/v2.rs`.
 //!
-//! The log is made of *chunks*. A thread's *desk* is its place in the chunk that it is filling. The
-//! process's *stamp* is a number by which each desk sees whether it is still up to date.
+//! The log is made of *chunks*. A thread's *writer* is its place in the chunk that it is filling. The
+//! process's *generation* is a number by which each writer sees whether it is still up to date.
 //!
 //! # States
 //!
 //! | Of | Its states | Who changes it |
 //! |---|---|---|
-//! | A chunk | free, then held by one desk, then full; in a ring or pool, free again | A thread claims it with one atomic operation. Only its holder writes it. The oldest is freed by the next claimant, or by the reader |
+//! | A chunk | free, then held by one writer, then full; in a ring or pool, free again | A thread claims it with one atomic operation. Only its holder writes it. The oldest is freed by the next claimant, or by the reader |
 //! | A chunk's commit word | how far the chunk is whole | Its holder, with one store after each record |
-//! | A desk | idle, busy, or taken from a call that was interrupted | Its own thread, or a signal handler on that thread |
-//! | The process's stamp | a number that only rises | Whoever begins or ends a recording or finds the log full, and the kernel at a fork |
+//! | A writer | idle, busy, or taken from a call that was interrupted | Its own thread, or a signal handler on that thread |
+//! | The process's generation | a number that only rises | Whoever begins or ends a recording or finds the log full, and the kernel at a fork |
 //!
 //! # Why that is safe
 //!
@@ -27,30 +27,29 @@
 //! and which ranges are open, and defines each name that it uses, so it can be read alone
 //! (`prologue`).
 //!
-//! **Desks.** A thread keeps its place in a desk. It marks the desk busy, compares the desk's stamp
-//! with the process's, writes, and marks it idle (`record`). Whatever makes desks out of date
-//! changes the process's stamp: a recording that begins or ends, the size limit, and a fork, after
-//! which the kernel has zeroed it (`protocol`). A thread whose stamp differs takes the slow path
+//! **Writers.** A thread keeps its place in a writer. It marks the writer busy, compares the writer's generation
+//! with the process's, writes, and marks it idle (`record`). Whatever makes writers out of date
+//! changes the process's generation: a recording that begins or ends, the size limit, and a fork, after
+//! which the kernel has zeroed it (`protocol`). A thread whose generation differs takes the slow path
 //! (`slow`).
 //!
-//! **Interruptions.** A call that finds its desk busy is in a signal handler, or follows a jump out
+//! **Interruptions.** A call that finds its writer busy is in a signal handler, or follows a jump out
 //! of one. It cannot tell which, and never waits. It fixes the old chunk's length at the last
-//! commit, and goes on at another desk in a new chunk. If the interrupted call resumes, it finds
-//! its desk taken, and writes its event again unless that had been committed (`seat`). Changing
+//! commit, and goes on at another writer in a new chunk. If the interrupted call resumes, it finds
+//! its writer taken, and writes its event again unless that had been committed (`thread_state`). Changing
 //! chunks takes many steps, so signals are blocked for that.
 //!
-//! **Threads that end** leave their desks, and a new thread takes those over once the system says
+//! **Threads that end** leave their writers, and a new thread takes those over once the system says
 //! that the owner is gone. There is no destructor, because registering one allocates.
 //!
-//! **The end.** The log is unmapped only when no busy desk refers to it (`current`).
+//! **The end.** The log is unmapped only when no busy writer refers to it (`current`).
 #![allow(unsafe_code)]
 
 mod clock;
 mod control;
 mod create;
 mod current;
-mod desk;
-mod draft;
+mod encoder;
 mod events;
 mod extension;
 mod labels;
@@ -60,13 +59,14 @@ mod prologue;
 mod protocol;
 mod ranges;
 mod scopes;
-mod seat;
 mod slow;
 mod space;
 mod system;
+mod thread_state;
 mod values;
+mod writer;
 
-pub use control::{DEVICE_PATIENCE_MS, serve_client};
+pub use control::{DEVICE_TIMEOUT_MS, serve_client};
 #[cfg(feature = "convert")]
 pub(crate) use create::create_file;
 pub use create::{POOL_SIZE, start_from_env};
@@ -74,13 +74,13 @@ pub use system::host_name;
 
 use crate::format::v2::header;
 use core::sync::atomic as sync;
-use desk::Desk;
 use nvtx_tool::__private::{Call, DomainId, Reading, Receiver, Values, When};
 use nvtx_tool::{Fault, Unsupported};
 use std::ffi::c_int;
+use writer::Writer;
 
 /// Something that a client did, which is to go in the log.
-trait Loggable: Copy {
+trait Record: Copy {
     type Answer: Copy;
     /// The answer when the event is not recorded.
     const UNRECORDED: Self::Answer;
@@ -89,10 +89,10 @@ trait Loggable: Copy {
     /// Whether it needs the clock read.
     const IS_TIMED: bool = true;
 
-    /// Writes it with this time, which counts from the desk's. `None` if the chunk lacks the room.
+    /// Writes it with this time, which counts from the writer's. `None` if the chunk lacks the room.
     ///
     /// It may be called again for the same event, so all that matters must hang on its last commit.
-    fn write(self, desk: &Desk, time: u32) -> Option<Self::Answer>;
+    fn write(self, writer: &Writer, time: u32) -> Option<Self::Answer>;
 
     /// A copy for the slow path. The commonest events make it with [`Call::copied`].
     #[inline(always)]
@@ -100,8 +100,8 @@ trait Loggable: Copy {
         *self
     }
 
-    /// Keeps the desk's books for an event that there is no room for.
-    fn skip(self, _: &Desk) -> Self::Answer {
+    /// Keeps the writer's books for an event that there is no room for.
+    fn skip(self, _: &Writer) -> Self::Answer {
         Self::UNRECORDED
     }
 
@@ -114,28 +114,28 @@ trait Loggable: Copy {
     }
 }
 
-/// The short way, for a thread whose desk is up to date and has room.
+/// The short way, for a thread whose writer is up to date and has room.
 #[inline(always)]
-fn record<E: Loggable>(event: E) -> E::Answer {
-    // A desk that is busy already belongs to a call that this one has interrupted.
-    if let Some(desk) = seat::own_desk().filter(|desk| desk.occupy()) {
-        let written = write_if_current(desk, event);
-        // Leaving gives `None` too if a signal handler took the desk before the commit.
-        if let Some(answer) = desk.leave(written) {
+fn record<E: Record>(event: E) -> E::Answer {
+    // A writer that is busy already belongs to a call that this one has interrupted.
+    if let Some(writer) = thread_state::own_writer().filter(|writer| writer.occupy()) {
+        let written = write_if_current(writer, event);
+        // Leaving gives `None` too if a signal handler took the writer before the commit.
+        if let Some(answer) = writer.leave(written) {
             return answer;
         }
     }
     slow::record(event.copied())
 }
 
-/// `None` if the stamp has changed, the desk's clock needs setting or the chunk is full.
+/// `None` if the generation has changed, the writer's clock needs setting or the chunk is full.
 #[inline(always)]
-fn write_if_current<E: Loggable>(desk: &Desk, event: E) -> Option<E::Answer> {
-    if !desk.is_current() {
+fn write_if_current<E: Record>(writer: &Writer, event: E) -> Option<E::Answer> {
+    if !writer.is_current() {
         return None;
     }
-    let time = if E::IS_TIMED { desk.clock.now()? } else { 0 };
-    event.write(desk, time)
+    let time = if E::IS_TIMED { writer.clock.now()? } else { 0 };
+    event.write(writer, time)
 }
 
 /// The [`Receiver`] that writes the current log, and does nothing while there is none.
@@ -177,20 +177,21 @@ impl Receiver for Recorder {
 
     fn name_thread(thread: u32, name: &str) {
         if thread == nvtx_tool::thread_id() {
-            seat::name_own_thread(name);
+            thread_state::name_own_thread(name);
         }
         record(events::ThreadName(thread, name));
     }
 
     fn wants(domain: DomainId) -> bool {
-        let at_desk = |desk: &Desk| {
-            desk.leave(
-                (desk.is_current() && desk.clock.now().is_some()).then(|| desk.log().keeps(domain)),
+        let at_writer = |writer: &Writer| {
+            writer.leave(
+                (writer.is_current() && writer.clock.now().is_some())
+                    .then(|| writer.log().keeps(domain)),
             )
         };
-        let known = seat::own_desk()
-            .filter(|desk| desk.occupy())
-            .and_then(at_desk);
+        let known = thread_state::own_writer()
+            .filter(|writer| writer.occupy())
+            .and_then(at_writer);
         // A program that asks before each event makes none that would notice the recording's end.
         // One that is yet to begin says yes, since Python's client asks only once.
         let will_take =

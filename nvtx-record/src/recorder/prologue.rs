@@ -1,25 +1,25 @@
 //! How a chunk begins: with its thread, the ranges that are open, and the time.
 
-use super::desk::Desk;
-use super::draft::Draft;
+use super::encoder::Encoder;
 use super::labels;
-use super::process::Process;
-use super::seat::Seat;
+use super::process::ProcessState;
+use super::thread_state::ThreadState;
+use super::writer::Writer;
 use crate::format::v2::{kind, long_head};
 
 /// An open range's values are repeated with it only up to this many words.
 const MAX_REPEATED_VALUES: usize = 128;
 
-/// Where to find the opening of a range in the desk's chunk, to repeat it in the next.
+/// Where to find the opening of a range in the writer's chunk, to repeat it in the next.
 #[derive(Clone, Copy)]
-pub(super) struct Kept {
+pub(super) struct Opening {
     pub(super) time: u64,
     /// Its label's place, or 0 if that is lost, and above it the length of its values.
     label_and_len: u32,
     values_at: u32,
 }
 
-impl Kept {
+impl Opening {
     pub(super) const NOTHING: Self = Self {
         time: 0,
         label_and_len: 0,
@@ -42,59 +42,63 @@ impl Kept {
 }
 
 /// Says whose the next records are.
-pub(super) fn write_thread(desk: &Desk, seat: &Seat, process: &Process) -> Option<()> {
-    let (stream, depth) = (desk.stream.get(), desk.state.get().depth());
-    let undisturbed = desk.scopes.undisturbed.get().min(depth);
-    seat.with_name(|name, is_given| {
-        desk.append_with(0, |draft| {
-            draft.record(kind::THREAD, |body| {
+pub(super) fn write_thread(
+    writer: &Writer,
+    thread_state: &ThreadState,
+    process: &ProcessState,
+) -> Option<()> {
+    let (cursor, depth) = (writer.cursor.get(), writer.state.get().depth());
+    let undisturbed = writer.scopes.undisturbed.get().min(depth);
+    thread_state.with_name(|name, is_given| {
+        writer.append_with(0, |encoder| {
+            encoder.record(kind::THREAD, |body| {
                 body.words([
-                    stream.process_serial,
+                    cursor.process_serial,
                     process.id,
                     process.parent,
-                    stream.thread_serial,
-                    seat.thread_id(),
+                    cursor.thread_serial,
+                    thread_state.thread_id(),
                 ]);
                 body.words([depth as u32, undisturbed as u32, is_given.into()])
                     .text(name);
             });
         })
     })?;
-    desk.scopes.undisturbed.set(usize::MAX);
+    writer.scopes.undisturbed.set(usize::MAX);
     Some(())
 }
 
 /// Makes the next records count from the clock's last reading.
-pub(super) fn write_time(desk: &Desk) -> Option<()> {
-    let time = desk.clock.restart();
-    desk.append(
+pub(super) fn write_time(writer: &Writer) -> Option<()> {
+    let time = writer.clock.restart();
+    writer.append(
         [long_head(kind::TIME, 8), time as u32, (time >> 32) as u32],
         0,
     )
 }
 
 /// Repeats the open ranges from the `old` chunk's words, oldest first, in at most `budget` words.
-pub(super) fn write_open_ranges(desk: &Desk, old: &[u32], budget: usize) {
-    let end = desk.state.get().used() + budget;
-    for (position, place) in desk
+pub(super) fn write_open_ranges(writer: &Writer, old: &[u32], budget: usize) {
+    let end = writer.state.get().used() + budget;
+    for (position, place) in writer
         .scopes
         .stack
         .iter()
-        .take(desk.state.get().depth())
+        .take(writer.state.get().depth())
         .enumerate()
     {
         let mut scope = place.get();
-        scope.kept = repeat(desk, old, end, scope.kept, kind::OPEN_SCOPE, |body| {
+        scope.opening = repeat(writer, old, end, scope.opening, kind::OPEN_SCOPE, |body| {
             _ = body.words([position as u32])
         });
         place.set(scope);
     }
-    desk.ranges.prune(desk);
-    for place in desk.ranges.listed() {
-        let (id, kept) = place.get();
+    writer.ranges.prune(writer);
+    for place in writer.ranges.listed() {
+        let (id, opening) = place.get();
         place.set((
             id,
-            repeat(desk, old, end, kept, kind::OPEN_RANGE, |body| {
+            repeat(writer, old, end, opening, kind::OPEN_RANGE, |body| {
                 _ = body.long(id)
             }),
         ));
@@ -102,33 +106,33 @@ pub(super) fn write_open_ranges(desk: &Desk, old: &[u32], budget: usize) {
 }
 
 fn repeat(
-    desk: &Desk,
+    writer: &Writer,
     old: &[u32],
     end: usize,
-    kept: Kept,
+    opening: Opening,
     kind: u32,
-    identify: impl FnOnce(&mut Draft<'_>),
-) -> Kept {
+    identify: impl FnOnce(&mut Encoder<'_>),
+) -> Opening {
     let values = old
-        .get(kept.values_at as usize..)
-        .and_then(|rest| rest.get(..(kept.label_and_len >> 16) as usize));
+        .get(opening.values_at as usize..)
+        .and_then(|rest| rest.get(..(opening.label_and_len >> 16) as usize));
     let values = values
         .filter(|values| values.len() <= MAX_REPEATED_VALUES)
         .unwrap_or_default();
-    let label = desk.state.get().used();
-    let definition = labels::definition(old, kept.label())
+    let label = writer.state.get().used();
+    let definition = labels::definition(old, opening.label())
         .filter(|words| label + words.len() + values.len() + 6 <= end);
     let written = definition.and_then(|definition| {
-        desk.append_with(0, |draft| {
-            draft.copied(definition).record(kind, |body| {
+        writer.append_with(0, |encoder| {
+            encoder.copied(definition).record(kind, |body| {
                 identify(body);
-                body.words([label as u32]).long(kept.time).copied(values);
+                body.words([label as u32]).long(opening.time).copied(values);
             });
         })
     });
-    let values_at = desk.state.get().used() - written.map_or(0, |()| values.len());
-    Kept::new(
-        kept.time,
+    let values_at = writer.state.get().used() - written.map_or(0, |()| values.len());
+    Opening::new(
+        opening.time,
         written.map_or(0, |()| (label | values.len() << 16) as u32),
         values_at,
     )

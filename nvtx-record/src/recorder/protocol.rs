@@ -5,19 +5,19 @@ use super::sync::{AtomicPtr, AtomicU32, AtomicU64, Ordering::*};
 
 /// What must not survive a fork. It lies in a page that the kernel zeroes in a child.
 ///
-/// The stamp only ever rises, and each new process raises it above all that its ancestors had. So a
-/// desk that was up to date in the parent never seems so in a child.
-pub(super) struct Identity<P> {
+/// The generation only ever rises, and each new process raises it above all that its ancestors had. So a
+/// writer that was up to date in the parent never seems so in a child.
+pub(super) struct ForkState<P> {
     pub(super) process: AtomicPtr<P>,
-    pub(super) stamp: AtomicU64,
+    pub(super) generation: AtomicU64,
 }
 
-impl<P> Identity<P> {
-    /// This process's own state, made now if it has none. `births` counts those made here and in
+impl<P> ForkState<P> {
+    /// This process's own state, made now if it has none. `fork_generation` counts those made here and in
     /// the ancestors, so it must lie in ordinary memory.
     pub(super) fn current(
         &self,
-        births: &AtomicU32,
+        fork_generation: &AtomicU32,
         is_own: impl Fn(*mut P) -> bool,
         make: impl FnOnce() -> Option<*mut P>,
     ) -> Option<*mut P> {
@@ -26,8 +26,10 @@ impl<P> Identity<P> {
             return Some(known);
         }
         let fresh = make()?;
-        self.stamp
-            .fetch_max(u64::from(births.fetch_add(1, Relaxed) + 1) << 32, SeqCst);
+        self.generation.fetch_max(
+            u64::from(fork_generation.fetch_add(1, Relaxed) + 1) << 32,
+            SeqCst,
+        );
         Some(
             self.process
                 .compare_exchange(known, fresh, AcqRel, Acquire)
@@ -37,16 +39,16 @@ impl<P> Identity<P> {
     }
 
     /// Sends every thread to the slow path at its next event.
-    pub(super) fn outdate_desks(&self) {
-        self.stamp.fetch_add(1, SeqCst);
+    pub(super) fn outdate_writers(&self) {
+        self.generation.fetch_add(1, SeqCst);
     }
 }
 
-/// The id of the thread that has a seat.
+/// The id of the thread that has a thread state.
 pub(super) struct Owner(pub(super) AtomicU32);
 
 impl Owner {
-    /// Takes the seat if its owner has ended. A thread with no seat that finds its own id here has
+    /// Takes the thread state if its owner has ended. A thread with no thread state that finds its own id here has
     /// been given the id of one that ended.
     pub(super) fn take_over(&self, thread: u32, has_ended: impl FnOnce(u32) -> bool) -> bool {
         let owner = self.0.load(Acquire);

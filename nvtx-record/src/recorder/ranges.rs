@@ -8,14 +8,14 @@
 //! |---|---|
 //! | 0 to 39 | A count |
 //! | 40 to 59 | Its origin, which tells recordings and forked processes apart |
-//! | 60 | `SPAN`: the range is a span's life |
+//! | 60 | `SPAN`: the range is a span's lifetime |
 //! | 61 | `WATCHED`: a trigger watches it |
 //! | 62 | `UNTRACKED`: the table had no room for it |
 
-use super::desk::Desk;
 use super::labels::{self, Found};
-use super::prologue::Kept;
-use super::{Loggable, values};
+use super::prologue::Opening;
+use super::writer::Writer;
+use super::{Record, values};
 use crate::format::v2::{SPAN, UNTRACKED, header, kind, long_head};
 use nvtx_tool::__private::{Call, DomainId, Values};
 use nvtx_tool::Fault;
@@ -36,7 +36,7 @@ const WATCHED: u64 = 1 << 61;
 const TRIGGER_BITS: u32 = 8;
 /// A start's record has a head, the time, the label and the id's two halves before its values.
 const START_WORDS: usize = 5;
-/// How many of a thread's open ranges its next chunk can repeat. The oldest are kept.
+/// How many of a thread's open ranges its next chunk can repeat. The oldest are opening.
 const CAPACITY: usize = 1024;
 
 #[repr(C)]
@@ -44,9 +44,9 @@ pub(super) struct Ranges {
     next_id: Cell<u64>,
     len: Cell<usize>,
     /// The starts to let by before the full list is searched again for ranges that have ended.
-    patience: Cell<usize>,
-    /// The ranges that were started at this desk, among them all that are still open.
-    started: [Cell<(u64, Kept)>; CAPACITY],
+    backoff: Cell<usize>,
+    /// The ranges that were started at this writer, among them all that are still open.
+    started: [Cell<(u64, Opening)>; CAPACITY],
 }
 
 impl Ranges {
@@ -63,17 +63,17 @@ impl Ranges {
         }
     }
 
-    pub(super) fn listed(&self) -> &[Cell<(u64, Kept)>] {
+    pub(super) fn listed(&self) -> &[Cell<(u64, Opening)>] {
         &self.started[..self.len.get().min(CAPACITY)]
     }
 
     /// Drops the ranges that have ended from the list. Signals must be blocked.
-    pub(super) fn prune(&self, desk: &Desk) {
+    pub(super) fn prune(&self, writer: &Writer) {
         let open = self
             .listed()
             .iter()
             .map(Cell::get)
-            .filter(|&(id, _)| desk.log().range_slot(id).load(Relaxed) == id);
+            .filter(|&(id, _)| writer.log().range_slot(id).load(Relaxed) == id);
         self.len.set(
             self.started
                 .iter()
@@ -84,12 +84,12 @@ impl Ranges {
     }
 
     #[inline(always)]
-    fn add(&self, desk: &Desk, id: u64, kept: Kept) {
+    fn add(&self, writer: &Writer, id: u64, opening: Opening) {
         if self.len.get() == CAPACITY {
-            self.make_room(desk);
+            self.make_room(writer);
         }
         if let Some(place) = self.started.get(self.len.get()) {
-            place.set((id, kept));
+            place.set((id, opening));
             std::sync::atomic::compiler_fence(std::sync::atomic::Ordering::SeqCst);
             self.len.set(self.len.get() + 1);
         }
@@ -97,10 +97,10 @@ impl Ranges {
 
     #[cold]
     #[inline(never)]
-    fn make_room(&self, desk: &Desk) {
-        if self.patience.replace(self.patience.get().saturating_sub(1)) == 0 {
-            desk.undisturbed(|| self.prune(desk));
-            self.patience.set(if self.len.get() > CAPACITY - 64 {
+    fn make_room(&self, writer: &Writer) {
+        if self.backoff.replace(self.backoff.get().saturating_sub(1)) == 0 {
+            writer.undisturbed(|| self.prune(writer));
+            self.backoff.set(if self.len.get() > CAPACITY - 64 {
                 64
             } else {
                 0
@@ -121,11 +121,11 @@ impl Ranges {
     }
 }
 
-impl Desk {
+impl Writer {
     #[inline(always)]
     fn id_origin(&self) -> u64 {
-        let stream = self.stream.get();
-        (u64::from(stream.recording - 1) + ORIGINS_A_PROCESS * u64::from(stream.process_serial - 1))
+        let cursor = self.cursor.get();
+        (u64::from(cursor.recording - 1) + ORIGINS_A_PROCESS * u64::from(cursor.process_serial - 1))
             & ORIGIN_MASK
     }
 
@@ -171,7 +171,7 @@ impl Desk {
 #[derive(Clone, Copy)]
 pub(super) struct Start<'a>(pub(super) Call<'a>, pub(super) Option<(u32, u64)>);
 
-impl Loggable for Start<'_> {
+impl Record for Start<'_> {
     type Answer = u64;
     const UNRECORDED: u64 = 0;
     const OPENS: bool = true;
@@ -182,40 +182,41 @@ impl Loggable for Start<'_> {
     }
 
     #[inline(always)]
-    fn write(self, desk: &Desk, time: u32) -> Option<u64> {
-        let Found::At(label) = labels::find(desk, &self.0)? else {
+    fn write(self, writer: &Writer, time: u32) -> Option<u64> {
+        let Found::At(label) = labels::find(writer, &self.0)? else {
             return Some(Self::UNRECORDED);
         };
-        let has_triggers = desk.shortest_trigger.get() != u64::MAX;
+        let has_triggers = writer.shortest_trigger.get() != u64::MAX;
         let trigger = has_triggers
-            .then(|| desk.trigger_for(label, self.0.domain))
+            .then(|| writer.trigger_for(label, self.0.domain))
             .flatten();
         let span = if self.1.is_some() { SPAN } else { 0 };
-        let id = desk.new_range_id(trigger.map_or(span, |_| WATCHED | span));
+        let id = writer.new_range_id(trigger.map_or(span, |_| WATCHED | span));
 
-        let values_at = desk.state.get().used() + START_WORDS;
-        let written = append_start(desk, [time, label, id as u32, (id >> 32) as u32], self);
+        let values_at = writer.state.get().used() + START_WORDS;
+        let written = append_start(writer, [time, label, id as u32, (id >> 32) as u32], self);
         // If the record does not count, the event is written again, and takes a new id then.
-        if written.is_none() || !desk.was_seen() {
-            desk.forget_range(id);
+        if written.is_none() || !writer.was_seen() {
+            writer.forget_range(id);
             return None;
         }
 
-        let time = desk.clock.absolute(time);
-        let values_len = (desk.state.get().used() - values_at) as u32;
+        let time = writer.clock.absolute(time);
+        let values_len = (writer.state.get().used() - values_at) as u32;
         if let Some(trigger) = trigger.filter(|_| id & WATCHED != 0) {
             let watch = time << TRIGGER_BITS | u64::from(trigger);
-            desk.log().watch_slot(id).store(watch, Relaxed);
+            writer.log().watch_slot(id).store(watch, Relaxed);
         }
         let label_and_len = label | values_len << 16;
-        desk.ranges
-            .add(desk, id, Kept::new(time, label_and_len, values_at));
+        writer
+            .ranges
+            .add(writer, id, Opening::new(time, label_and_len, values_at));
         Some(id)
     }
 
     /// With an id, its end comes to us too, and is counted or recorded.
-    fn skip(self, desk: &Desk) -> u64 {
-        UNTRACKED | desk.id_origin() << COUNTING_BITS
+    fn skip(self, writer: &Writer) -> u64 {
+        UNTRACKED | writer.id_origin() << COUNTING_BITS
     }
 
     fn domain(self) -> Option<DomainId> {
@@ -225,7 +226,7 @@ impl Loggable for Start<'_> {
 
 /// The two commonest kinds of start have a fixed size, and are written without a loop.
 #[inline(always)]
-fn append_start(desk: &Desk, body: [u32; 4], Start(call, span): Start<'_>) -> Option<()> {
+fn append_start(writer: &Writer, body: [u32; 4], Start(call, span): Start<'_>) -> Option<()> {
     let [time, label, id_low, id_high] = body;
     let scalar = match call.values {
         Values::Number(number) => Some(values::encode(number)),
@@ -234,16 +235,16 @@ fn append_start(desk: &Desk, body: [u32; 4], Start(call, span): Start<'_>) -> Op
     if let Some(scalar) = span.or(scalar) {
         let scalar @ [tag, low, high] = values::scalar(scalar);
         let head = long_head(kind::START, size_of_val(&body) + size_of_val(&scalar));
-        return desk.append([head, time, label, id_low, id_high, tag, low, high], 0);
+        return writer.append([head, time, label, id_low, id_high, tag, low, high], 0);
     }
     match call.values {
         Values::None => {
             let head = long_head(kind::START, size_of_val(&body));
-            desk.append([head, time, label, id_low, id_high], 0)
+            writer.append([head, time, label, id_low, id_high], 0)
         }
-        values => desk.append_with(0, |draft| {
-            draft.record(kind::START, |draft| {
-                values::write(desk, draft.words(body), values)
+        values => writer.append_with(0, |encoder| {
+            encoder.record(kind::START, |encoder| {
+                values::write(writer, encoder.words(body), values)
             })
         }),
     }
@@ -252,7 +253,7 @@ fn append_start(desk: &Desk, body: [u32; 4], Start(call, span): Start<'_>) -> Op
 #[derive(Clone, Copy)]
 pub(super) struct End<'a>(pub(super) u64, pub(super) Values<'a>);
 
-impl Loggable for End<'_> {
+impl Record for End<'_> {
     type Answer = ();
     const UNRECORDED: () = ();
 
@@ -262,41 +263,41 @@ impl Loggable for End<'_> {
     }
 
     #[inline(always)]
-    fn write(self, desk: &Desk, time: u32) -> Option<()> {
+    fn write(self, writer: &Writer, time: u32) -> Option<()> {
         let Self(id, values) = self;
-        if !desk.is_open(id) {
-            desk.count_fault_unless_late(Fault::UnknownEnd);
+        if !writer.is_open(id) {
+            writer.count_fault_unless_late(Fault::UnknownEnd);
             return Some(());
         }
         let body = [time, id as u32, (id >> 32) as u32];
         match values {
             Values::None => {
                 let head = long_head(kind::END, size_of_val(&body));
-                desk.append([head, body[0], body[1], body[2]], 0)?
+                writer.append([head, body[0], body[1], body[2]], 0)?
             }
-            _ => desk.append_with(0, |draft| {
-                draft.record(kind::END, |draft| {
-                    values::write(desk, draft.words(body), values)
+            _ => writer.append_with(0, |encoder| {
+                encoder.record(kind::END, |encoder| {
+                    values::write(writer, encoder.words(body), values)
                 })
             })?,
         }
         // An end that is to be written again must find its range still open.
-        if desk.was_seen() {
+        if writer.was_seen() {
             if id & WATCHED != 0 {
-                let watch = desk.log().watch_slot(id).load(Relaxed);
-                let end = desk.clock.absolute(time) << TRIGGER_BITS;
+                let watch = writer.log().watch_slot(id).load(Relaxed);
+                let end = writer.clock.absolute(time) << TRIGGER_BITS;
                 let length = end.saturating_sub(watch) >> TRIGGER_BITS;
-                desk.log().fire_if_longer(watch as u8, length);
+                writer.log().fire_if_longer(watch as u8, length);
             }
-            desk.forget_range(id);
-            desk.ranges.remove_if_last(id);
+            writer.forget_range(id);
+            writer.ranges.remove_if_last(id);
         }
         Some(())
     }
 
-    fn skip(self, desk: &Desk) {
-        if desk.is_open(self.0) {
-            desk.forget_range(self.0);
+    fn skip(self, writer: &Writer) {
+        if writer.is_open(self.0) {
+            writer.forget_range(self.0);
         }
     }
 

@@ -3,11 +3,11 @@
 //! One stack serves all domains, so the usual pop need not name its own. The stack's depth is part
 //! of the commit word, so that a record and its effect on the stack happen in one store.
 
-use super::desk::Desk;
 use super::events::append_short;
 use super::labels::{self, Found};
-use super::prologue::Kept;
-use super::{Loggable, values};
+use super::prologue::Opening;
+use super::writer::Writer;
+use super::{Record, values};
 use crate::format::v2::{DEEP, STACK_CAPACITY, kind, short};
 use nvtx_tool::__private::{Call, DomainId, Values};
 use nvtx_tool::Fault;
@@ -27,7 +27,7 @@ pub(super) struct Scopes {
 
 #[derive(Clone, Copy)]
 pub(super) struct Scope {
-    pub(super) kept: Kept,
+    pub(super) opening: Opening,
     pub(super) domain: DomainId,
     /// How many ranges of its domain are around it.
     depth: c_int,
@@ -90,7 +90,7 @@ impl Scopes {
 #[derive(Clone, Copy)]
 pub(super) struct Push<'a>(pub(super) Call<'a>);
 
-impl Loggable for Push<'_> {
+impl Record for Push<'_> {
     type Answer = c_int;
     const UNRECORDED: c_int = -1;
     const OPENS: bool = true;
@@ -101,43 +101,50 @@ impl Loggable for Push<'_> {
     }
 
     #[inline(always)]
-    fn write(self, desk: &Desk, time: u32) -> Option<c_int> {
+    fn write(self, writer: &Writer, time: u32) -> Option<c_int> {
         let Self(call @ Call { domain, .. }) = self;
-        let Found::At(label) = labels::find(desk, &call)? else {
+        let Found::At(label) = labels::find(writer, &call)? else {
             return Some(Self::UNRECORDED);
         };
-        let state = desk.state.get();
-        let Some(top) = desk.scopes.stack.get(state.depth()) else {
-            return push_deep(desk, call.copied(), time, label);
+        let state = writer.state.get();
+        let Some(top) = writer.scopes.stack.get(state.depth()) else {
+            return push_deep(writer, call.copied(), time, label);
         };
-        let depth = desk.scopes.next_depth(domain, state.depth());
+        let depth = writer.scopes.next_depth(domain, state.depth());
         // The entry is above the top until the commit.
         let keep = |label| {
             top.set(Scope {
-                kept: Kept::new(desk.clock.absolute(time), label, state.used() + 2),
+                opening: Opening::new(writer.clock.absolute(time), label, state.used() + 2),
                 domain,
                 depth,
             })
         };
-        append_short(desk, [short::PUSH | time << 2, label], call.values, 1, keep)?;
+        append_short(
+            writer,
+            [short::PUSH | time << 2, label],
+            call.values,
+            1,
+            keep,
+        )?;
         Some(depth)
     }
 
-    fn skip(self, desk: &Desk) -> c_int {
-        let (state, domain) = (desk.state.get(), self.0.domain);
-        let Some(top) = desk.scopes.stack.get(state.depth()) else {
-            return desk.scopes.push_beyond(domain);
+    fn skip(self, writer: &Writer) -> c_int {
+        let (state, domain) = (writer.state.get(), self.0.domain);
+        let Some(top) = writer.scopes.stack.get(state.depth()) else {
+            return writer.scopes.push_beyond(domain);
         };
-        let depth = desk.scopes.next_depth(domain, state.depth());
-        desk.scopes
+        let depth = writer.scopes.next_depth(domain, state.depth());
+        writer
+            .scopes
             .undisturbed
-            .set(desk.scopes.undisturbed.get().min(state.depth()));
+            .set(writer.scopes.undisturbed.get().min(state.depth()));
         top.set(Scope {
-            kept: Kept::NOTHING,
+            opening: Opening::NOTHING,
             domain,
             depth,
         });
-        desk.state.set(state.with(0, 0, 1));
+        writer.state.set(state.with(0, 0, 1));
         depth
     }
 
@@ -148,19 +155,19 @@ impl Loggable for Push<'_> {
 
 #[cold]
 #[inline(never)]
-fn push_deep(desk: &Desk, call: Call<'_>, time: u32, label: u32) -> Option<c_int> {
-    desk.append_with(0, |draft| {
-        draft.record(kind::DEEP_PUSH, |body| {
-            values::write(desk, body.words([time, label]), call.values)
+fn push_deep(writer: &Writer, call: Call<'_>, time: u32, label: u32) -> Option<c_int> {
+    writer.append_with(0, |encoder| {
+        encoder.record(kind::DEEP_PUSH, |body| {
+            values::write(writer, body.words([time, label]), call.values)
         })
     })?;
-    Some(desk.scopes.push_beyond(call.domain))
+    Some(writer.scopes.push_beyond(call.domain))
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Pop<'a>(pub(super) DomainId, pub(super) Values<'a>);
 
-impl Loggable for Pop<'_> {
+impl Record for Pop<'_> {
     type Answer = c_int;
     const UNRECORDED: c_int = -1;
 
@@ -170,25 +177,25 @@ impl Loggable for Pop<'_> {
     }
 
     #[inline(always)]
-    fn write(self, desk: &Desk, time: u32) -> Option<c_int> {
-        let top = desk
+    fn write(self, writer: &Writer, time: u32) -> Option<c_int> {
+        let top = writer
             .scopes
             .stack
-            .get(desk.state.get().depth().wrapping_sub(1))
+            .get(writer.state.get().depth().wrapping_sub(1))
             .map(Cell::get);
         match (top, self.1) {
             (Some(scope), Values::None)
-                if scope.domain == self.0 && desk.scopes.beyond.get() == 0 =>
+                if scope.domain == self.0 && writer.scopes.beyond.get() == 0 =>
             {
-                desk.append([short::POP | time << 2], -1)?;
-                Some(closed(desk, scope, time))
+                writer.append([short::POP | time << 2], -1)?;
+                Some(closed(writer, scope, time))
             }
-            _ => pop_elsewhere(desk, self.copied(), time),
+            _ => pop_elsewhere(writer, self.copied(), time),
         }
     }
 
-    fn skip(self, desk: &Desk) -> c_int {
-        let (state, scopes) = (desk.state.get(), &desk.scopes);
+    fn skip(self, writer: &Writer) -> c_int {
+        let (state, scopes) = (writer.state.get(), &writer.scopes);
         if scopes.beyond.get() > 0 {
             return scopes.pop_beyond(self.0, state.depth());
         }
@@ -200,7 +207,7 @@ impl Loggable for Pop<'_> {
             .undisturbed
             .set(scopes.undisturbed.get().min(position));
         scopes.remove(position, state.depth());
-        desk.state.set(state.with(0, 0, -1));
+        writer.state.set(state.with(0, 0, -1));
         depth
     }
 
@@ -211,33 +218,33 @@ impl Loggable for Pop<'_> {
 
 #[inline(always)]
 fn closed(
-    desk: &Desk,
+    writer: &Writer,
     Scope {
-        kept,
+        opening,
         domain,
         depth,
     }: Scope,
     time: u32,
 ) -> c_int {
-    desk.check_triggers(
-        kept.label(),
+    writer.check_triggers(
+        opening.label(),
         domain,
-        desk.clock.absolute(time).saturating_sub(kept.time),
+        writer.clock.absolute(time).saturating_sub(opening.time),
     );
     depth
 }
 
 /// A pop that has values, or is not for the range at the top of the stack.
 #[inline(never)]
-fn pop_elsewhere(desk: &Desk, Pop(domain, values): Pop<'_>, time: u32) -> Option<c_int> {
-    if !desk.log().keeps(domain) {
+fn pop_elsewhere(writer: &Writer, Pop(domain, values): Pop<'_>, time: u32) -> Option<c_int> {
+    if !writer.log().keeps(domain) {
         return Some(Pop::UNRECORDED);
     }
-    let (scopes, depth) = (&desk.scopes, desk.state.get().depth());
+    let (scopes, depth) = (&writer.scopes, writer.state.get().depth());
     let write = |position: u32, deeper| {
-        desk.append_with(deeper, |draft| {
-            draft.record(kind::POP_AT, |body| {
-                values::write(desk, body.words([time, domain.0, position]), values)
+        writer.append_with(deeper, |encoder| {
+            encoder.record(kind::POP_AT, |body| {
+                values::write(writer, body.words([time, domain.0, position]), values)
             });
         })
     };
@@ -248,7 +255,7 @@ fn pop_elsewhere(desk: &Desk, Pop(domain, values): Pop<'_>, time: u32) -> Option
         if scopes.has_overflowed.get() {
             return write(DEEP, 0).map(|()| scopes.pop_beyond(domain, depth));
         }
-        desk.count_fault_unless_late(Fault::UnbalancedPop);
+        writer.count_fault_unless_late(Fault::UnbalancedPop);
         return Some(Pop::UNRECORDED);
     };
     let scope = scopes.stack[position].get();
@@ -257,7 +264,7 @@ fn pop_elsewhere(desk: &Desk, Pop(domain, values): Pop<'_>, time: u32) -> Option
     if position + 1 == depth {
         remove()
     } else {
-        desk.undisturbed(remove)?
+        writer.undisturbed(remove)?
     }?;
-    Some(closed(desk, scope, time))
+    Some(closed(writer, scope, time))
 }

@@ -1,58 +1,59 @@
 //! The slow path: all that an event may have to do before it can be written.
 
 use super::current;
-use super::desk::{Desk, OUTDATED, Stream};
 use super::log::{Admission, Log};
-use super::process::{self, Process};
-use super::seat::Seat;
+use super::process::{self, ProcessState};
 use super::space::{Chunk, Size};
-use super::{Loggable, prologue, system};
+use super::thread_state::ThreadState;
+use super::writer::{Cursor, OUTDATED, Writer};
+use super::{Record, prologue, system};
 use crate::format::v2::{Commit, Loss, chunk, header};
-use nvtx_sys::__private::os::KeptError;
+use nvtx_sys::__private::os::ErrnoGuard;
 use std::sync::atomic::Ordering::*;
 
 /// A thread gets large chunks once it has filled this many small ones.
 const SMALL_CHUNKS_FIRST: u32 = 2;
 
-/// A thread's visit to the log, with its desk marked busy.
-struct Visit<'a> {
-    process: &'static Process,
-    seat: &'a Seat,
-    desk: &'a Desk,
+/// A thread's visit to the log, with its writer marked busy.
+struct SlowPath<'a> {
+    process: &'static ProcessState,
+    thread_state: &'a ThreadState,
+    writer: &'a Writer,
     log: &'a Log,
 }
 
 #[cold]
 #[inline(never)]
-pub(super) fn record<E: Loggable>(event: E) -> E::Answer {
+pub(super) fn record<E: Record>(event: E) -> E::Answer {
     if !current::is_recording() {
         current::tidy_up();
         return E::UNRECORDED;
     }
-    let _error = KeptError::new();
+    let _error = ErrnoGuard::new();
     let answer = loop {
-        let Some((process, seat)) =
-            Process::current().and_then(|process| Some((process, Seat::own(process)?)))
+        let Some((process, thread_state)) =
+            ProcessState::current().and_then(|process| Some((process, ThreadState::own(process)?)))
         else {
             current::with_log(|log| {
                 log.count_lost(Loss::NO_MEMORY.with_error(system::OUT_OF_MEMORY))
             });
             return E::UNRECORDED;
         };
-        let desk = occupy_a_desk(seat);
-        // The stamp is read first, so that a later change of the log makes it outdated.
-        let stamp = process::identity().map_or(OUTDATED, |identity| identity.stamp.load(SeqCst));
-        let answer = match current::hold(&desk.log) {
-            Some(log) => Visit {
+        let writer = occupy_a_writer(thread_state);
+        // The generation is read first, so that a later change of the log makes it outdated.
+        let generation =
+            process::fork_state().map_or(OUTDATED, |fork_state| fork_state.generation.load(SeqCst));
+        let answer = match current::protect(&writer.log) {
+            Some(log) => SlowPath {
                 process,
-                seat,
-                desk,
+                thread_state,
+                writer,
                 log,
             }
-            .record(event, stamp),
+            .record(event, generation),
             None => Some(E::UNRECORDED),
         };
-        if let Some(answer) = desk.leave(answer) {
+        if let Some(answer) = writer.leave(answer) {
             break answer;
         }
     };
@@ -61,42 +62,47 @@ pub(super) fn record<E: Loggable>(event: E) -> E::Answer {
 }
 
 #[inline(never)]
-fn occupy_a_desk(seat: &Seat) -> &Desk {
+fn occupy_a_writer(thread_state: &ThreadState) -> &Writer {
     loop {
-        let desk = seat.desk();
-        if !desk.occupy() {
-            system::without_signals(|| seat.desk().is_busy().then(|| seat.move_on()));
-        } else if desk.is_taken() {
-            desk.leave(Some(()));
+        let writer = thread_state.writer();
+        if !writer.occupy() {
+            system::without_signals(|| {
+                thread_state
+                    .writer()
+                    .is_busy()
+                    .then(|| thread_state.move_on())
+            });
+        } else if writer.is_taken() {
+            writer.leave(Some(()));
         } else {
-            desk.stamp.set(OUTDATED);
-            return desk;
+            writer.generation.set(OUTDATED);
+            return writer;
         }
     }
 }
 
-/// Finishes a thread's move to a new desk, whose own stream was `displaced`. Signals are blocked.
-pub(super) fn settle_interruption(desk: &Desk, displaced: Stream) {
+/// Finishes a thread's move to a new writer, whose own position was `displaced`. Signals are blocked.
+pub(super) fn settle_interruption(writer: &Writer, displaced: Cursor) {
     current::with_log(|log| {
-        let stream = desk.stream.get();
-        if stream.recording == log.number && !stream.chunk.is_none() {
-            stream.chunk.word(chunk::FINAL).set(desk.state.get().0);
+        let cursor = writer.cursor.get();
+        if cursor.recording == log.number && !cursor.chunk.is_none() {
+            cursor.chunk.word(chunk::FINAL).set(writer.state.get().0);
         }
-        desk.clock.reset(log.origin);
-        desk.shortest_trigger.set(log.shortest_trigger());
+        writer.clock.reset(log.origin);
+        writer.shortest_trigger.set(log.shortest_trigger());
         if displaced.recording == log.number
             && displaced.holds_chunk
-            && let Some(process) = Process::current()
+            && let Some(process) = ProcessState::current()
         {
             log.release(process, displaced.chunk);
         }
     });
 }
 
-impl Visit<'_> {
-    /// `None` if the desk was taken meanwhile.
-    fn record<E: Loggable>(&self, event: E, stamp: u64) -> Option<E::Answer> {
-        let (desk, log) = (self.desk, self.log);
+impl SlowPath<'_> {
+    /// `None` if the writer was taken meanwhile.
+    fn record<E: Record>(&self, event: E, generation: u64) -> Option<E::Answer> {
+        let (writer, log) = (self.writer, self.log);
         let admission = self.admit()?;
         let is_wanted = match admission {
             Admission::Open | Admission::Full => true,
@@ -115,14 +121,15 @@ impl Visit<'_> {
         };
         for attempt in 0..3 {
             let Ok(()) = outcome else { break };
-            desk.must_fit.set(
-                attempt == 2 || attempt == 1 && desk.stream.get().chunk.size == log.largest_chunk(),
+            writer.must_fit.set(
+                attempt == 2
+                    || attempt == 1 && writer.cursor.get().chunk.size == log.largest_chunk(),
             );
-            let answer = event.write(desk, desk.clock.last_reading());
-            desk.must_fit.set(false);
+            let answer = event.write(writer, writer.clock.last_reading());
+            writer.must_fit.set(false);
             if answer.is_some() {
-                if admission == Admission::Open && process::forks_show_in_stamp() {
-                    desk.stamp.set(stamp);
+                if admission == Admission::Open && process::forks_show_in_generation() {
+                    writer.generation.set(generation);
                 }
                 return answer;
             }
@@ -135,11 +142,11 @@ impl Visit<'_> {
         if event.domain().is_some_and(|domain| !log.keeps(domain)) {
             return Some(E::UNRECORDED);
         }
-        if !desk.stream.get().chunk.is_none() {
-            desk.undisturbed(|| self.stop_writing())?;
+        if !writer.cursor.get().chunk.is_none() {
+            writer.undisturbed(|| self.stop_writing())?;
         }
-        let answer = event.skip(desk);
-        if desk.was_seen() {
+        let answer = event.skip(writer);
+        if writer.was_seen() {
             log.count_lost(outcome.err().unwrap_or(Loss::TOO_LARGE));
         }
         Some(answer)
@@ -148,22 +155,22 @@ impl Visit<'_> {
     /// Reads the clock, and says what the recording takes at that time.
     #[inline(never)]
     fn admit(&self) -> Option<Admission> {
-        if self.desk.stream.get().recording != self.log.number {
-            self.desk.undisturbed(|| self.join())?;
+        if self.writer.cursor.get().recording != self.log.number {
+            self.writer.undisturbed(|| self.join())?;
         }
-        let admission = self.log.admission(self.desk.clock.read());
+        let admission = self.log.admission(self.writer.clock.read());
         if admission == Admission::Over {
             current::end(self.log);
         }
         Some(admission)
     }
 
-    /// Starts the desk afresh in this recording. What it had in another is no longer mapped.
+    /// Starts the writer afresh in this recording. What it had in another is no longer mapped.
     fn join(&self) {
-        let (desk, log) = (self.desk, self.log);
+        let (writer, log) = (self.writer, self.log);
         let process_serial = log.serial_of(self.process);
         let chunk = Chunk::NONE;
-        desk.stream.set(Stream {
+        writer.cursor.set(Cursor {
             recording: log.number,
             process_serial,
             thread_serial: 0,
@@ -171,54 +178,57 @@ impl Visit<'_> {
             holds_chunk: false,
             filled: 0,
         });
-        desk.write_to(chunk, Commit::default());
-        desk.clock.reset(log.origin);
-        desk.shortest_trigger.set(log.shortest_trigger());
-        desk.scopes.clear();
-        desk.ranges.clear();
+        writer.write_to(chunk, Commit::default());
+        writer.clock.reset(log.origin);
+        writer.shortest_trigger.set(log.shortest_trigger());
+        writer.scopes.clear();
+        writer.ranges.clear();
     }
 
     /// Sees to it that there is a chunk which knows the thread and the time.
     #[inline(never)]
     fn prepare(&self) -> Option<Result<(), Loss>> {
-        let desk = self.desk;
-        let is_announced =
-            desk.stream.get().thread_serial != 0 || desk.undisturbed(|| self.announce_thread())?;
-        let has_time = || desk.clock.is_near_zero() || prologue::write_time(desk).is_some();
-        if is_announced && desk.can_write() && has_time() {
+        let writer = self.writer;
+        let is_announced = writer.cursor.get().thread_serial != 0
+            || writer.undisturbed(|| self.announce_thread())?;
+        let has_time = || writer.clock.is_near_zero() || prologue::write_time(writer).is_some();
+        if is_announced && writer.can_write() && has_time() {
             Some(Ok(()))
         } else {
             self.change_chunk(false, true)
         }
     }
 
-    /// A new thread goes on in the chunk that the seat's last owner left, if that has room.
+    /// A new thread goes on in the chunk that the thread state's last owner left, if that has room.
     fn announce_thread(&self) -> bool {
-        let (desk, state) = (self.desk, self.desk.state.get());
+        let (writer, state) = (self.writer, self.writer.state.get());
         let thread_serial = self.log.word(header::LAST_THREAD).add(1) as u32;
-        desk.stream.set(Stream {
+        writer.cursor.set(Cursor {
             thread_serial,
-            ..desk.stream.get()
+            ..writer.cursor.get()
         });
-        desk.state.set(state.with(0, 0, -(state.depth() as isize)));
-        desk.scopes.clear();
-        let is_announced = prologue::write_thread(desk, self.seat, self.process).is_some();
+        writer
+            .state
+            .set(state.with(0, 0, -(state.depth() as isize)));
+        writer.scopes.clear();
+        let is_announced =
+            prologue::write_thread(writer, self.thread_state, self.process).is_some();
         if !is_announced {
-            desk.stop_appending();
+            writer.stop_appending();
         }
         is_announced
     }
 
     #[inline(never)]
     fn change_chunk(&self, needs_large: bool, renews_time: bool) -> Option<Result<(), Loss>> {
-        let (desk, log) = (self.desk, self.log);
-        if let Some(loss) = log.recent_failure(desk.clock.time_of_last_reading()) {
+        let (writer, log) = (self.writer, self.log);
+        if let Some(loss) = log.recent_failure(writer.clock.time_of_last_reading()) {
             return Some(Err(loss));
         }
-        desk.undisturbed(|| {
-            let stream = desk.stream.get();
+        writer.undisturbed(|| {
+            let cursor = writer.cursor.get();
             let is_busy =
-                stream.filled >= SMALL_CHUNKS_FIRST && log.can_spare_large_chunk(self.process);
+                cursor.filled >= SMALL_CHUNKS_FIRST && log.can_spare_large_chunk(self.process);
             let new = log.claim(
                 self.process,
                 if needs_large || is_busy {
@@ -229,81 +239,81 @@ impl Visit<'_> {
             )?;
             // Getting a chunk is slow, and is no part of a range that is about to open.
             if renews_time {
-                desk.clock.read();
+                writer.clock.read();
             }
-            self.continue_in(new, stream);
+            self.continue_in(new, cursor);
             Ok(())
         })
     }
 
     /// Signals are blocked.
     #[inline(never)]
-    fn continue_in(&self, new: Chunk, stream: Stream) {
-        let (desk, log, state) = (self.desk, self.log, self.desk.state.get());
-        let (new, seed) = log.set_up(new, stream.chunk.sequence);
-        let filled = stream
+    fn continue_in(&self, new: Chunk, cursor: Cursor) {
+        let (writer, log, state) = (self.writer, self.log, self.writer.state.get());
+        let (new, seed) = log.set_up(new, cursor.chunk.sequence);
+        let filled = cursor
             .filled
-            .saturating_add((!stream.chunk.is_none() && desk.can_write()).into());
-        desk.stream.set(Stream {
+            .saturating_add((!cursor.chunk.is_none() && writer.can_write()).into());
+        writer.cursor.set(Cursor {
             chunk: new,
             holds_chunk: true,
             filled,
-            ..stream
+            ..cursor
         });
-        desk.write_to(new, Commit::first(seed, state.depth()));
-        desk.labels.clear(new.size);
+        writer.write_to(new, Commit::first(seed, state.depth()));
+        writer.labels.clear(new.size);
         // The smallest chunk has room for all three.
-        prologue::write_thread(desk, self.seat, self.process);
+        prologue::write_thread(writer, self.thread_state, self.process);
         prologue::write_open_ranges(
-            desk,
-            stream.chunk.words(state.used()),
+            writer,
+            cursor.chunk.words(state.used()),
             new.size as usize / 4 / 3,
         );
-        prologue::write_time(desk);
-        if !stream.chunk.is_none() {
-            stream
+        prologue::write_time(writer);
+        if !cursor.chunk.is_none() {
+            cursor
                 .chunk
                 .word(chunk::CONTINUED)
-                .set(desk.clock.time_of_last_reading());
+                .set(writer.clock.time_of_last_reading());
         }
-        self.let_go_of(stream);
+        self.let_go_of(cursor);
     }
 
     /// Gives up the chunk, so that a ring or pool in which every chunk is held can move again.
     /// Whatever is written next then begins a chunk, which tells the reader what was missed.
     /// Signals are blocked.
     fn stop_writing(&self) {
-        let stream = self.desk.stream.get();
+        let cursor = self.writer.cursor.get();
         let chunk = Chunk {
-            sequence: stream.chunk.sequence,
+            sequence: cursor.chunk.sequence,
             ..Chunk::NONE
         };
-        self.desk.stream.set(Stream {
+        self.writer.cursor.set(Cursor {
             chunk,
             holds_chunk: false,
-            ..stream
+            ..cursor
         });
-        self.desk.write_to(chunk, self.desk.state.get());
-        self.let_go_of(stream);
+        self.writer.write_to(chunk, self.writer.state.get());
+        self.let_go_of(cursor);
     }
 
-    /// Lets go of a stream's chunk, and of any that an interrupted call has since finished with.
-    fn let_go_of(&self, old: Stream) {
+    /// Lets go of a position's chunk, and of any that an interrupted call has since finished with.
+    fn let_go_of(&self, old: Cursor) {
         let idle = self
-            .seat
-            .desks()
-            .filter(|desk| desk.is_taken() && !desk.is_busy());
-        let left = idle.map(|desk| {
-            desk.stream.replace(Stream {
+            .thread_state
+            .writers()
+            .filter(|writer| writer.is_taken() && !writer.is_busy());
+        let left = idle.map(|writer| {
+            writer.cursor.replace(Cursor {
                 holds_chunk: false,
-                ..desk.stream.get()
+                ..writer.cursor.get()
             })
         });
-        for stream in left
+        for cursor in left
             .chain([old])
-            .filter(|stream| stream.holds_chunk && stream.recording == self.log.number)
+            .filter(|cursor| cursor.holds_chunk && cursor.recording == self.log.number)
         {
-            self.log.release(self.process, stream.chunk);
+            self.log.release(self.process, cursor.chunk);
         }
     }
 }

@@ -2,7 +2,7 @@
 //! pool.
 
 use super::log::{Log, Word};
-use super::process::Process;
+use super::process::ProcessState;
 use super::{protocol, system};
 use crate::format::v2::{Commit, Layout, Loss, Mode, SMALL, chunk, header, slot, trim};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -87,7 +87,7 @@ impl Slots {
 
 impl Log {
     /// Whether one more thread may hold a large chunk. Half of a ring's are kept for going round.
-    pub(super) fn can_spare_large_chunk(&self, process: &Process) -> bool {
+    pub(super) fn can_spare_large_chunk(&self, process: &ProcessState) -> bool {
         let most = if self.layout.mode == Mode::Grow {
             u64::MAX
         } else {
@@ -98,7 +98,7 @@ impl Log {
     }
 
     /// A chunk that can be written without a fault. A ring or pool gives the other size if it must.
-    pub(super) fn claim(&self, process: &Process, size: Size) -> Result<Chunk, Loss> {
+    pub(super) fn claim(&self, process: &ProcessState, size: Size) -> Result<Chunk, Loss> {
         let (began, other) = (
             nvtx_tool::now(),
             if size == Size::Small {
@@ -179,7 +179,7 @@ impl Log {
         }
     }
 
-    fn claim_slot(&self, process: &Process, size: Size) -> Result<Chunk, Loss> {
+    fn claim_slot(&self, process: &ProcessState, size: Size) -> Result<Chunk, Loss> {
         let slots = Slots::of(self.layout, size);
         let holder =
             slot::HELD | u64::from(process.namespace & 0x3FFF_FFFF) << 32 | u64::from(process.id);
@@ -247,7 +247,7 @@ impl Log {
     }
 
     /// Lets go of a chunk that its thread will not touch again.
-    pub(super) fn release(&self, process: &Process, chunk: Chunk) {
+    pub(super) fn release(&self, process: &ProcessState, chunk: Chunk) {
         let is_large = u64::from(chunk.size) > SMALL;
         let _ = process
             .large_chunks

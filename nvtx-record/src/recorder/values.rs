@@ -1,7 +1,7 @@
 //! Writes the values that an event carries.
 
-use super::desk::Desk;
-use super::draft::Draft;
+use super::encoder::Encoder;
+use super::writer::Writer;
 use crate::format::v2::tag;
 use nvtx_sys::__private::{cut_text, hash_of};
 use nvtx_tool::__private::{Attributes, Item, Number, Payloads, Values, Visitor};
@@ -12,13 +12,13 @@ const CLOSING_WORDS: usize = 48;
 /// The words that a long array leaves for the fields after it.
 const LATER_FIELDS_WORDS: usize = 512;
 
-/// If they do not fit then the draft is spoilt, unless the desk says to leave some out.
+/// If they do not fit then the encoder is overflowed, unless the writer says to leave some out.
 #[inline(always)]
-pub(super) fn write(desk: &Desk, draft: &mut Draft<'_>, values: Values<'_>) {
+pub(super) fn write(writer: &Writer, encoder: &mut Encoder<'_>, values: Values<'_>) {
     match values {
         Values::None => {}
-        Values::Number(number) => _ = draft.words(scalar(encode(number))),
-        Values::Payloads(payloads) => write_fields(desk, draft, payloads),
+        Values::Number(number) => _ = encoder.words(scalar(encode(number))),
+        Values::Payloads(payloads) => write_fields(writer, encoder, payloads),
     }
 }
 
@@ -38,11 +38,11 @@ pub(super) fn encode(number: Number) -> (u32, u64) {
 }
 
 #[inline(never)]
-fn write_fields(desk: &Desk, draft: &mut Draft<'_>, payloads: &Payloads<'_>) {
+fn write_fields(writer: &Writer, encoder: &mut Encoder<'_>, payloads: &Payloads<'_>) {
     let mut fields = Fields {
-        draft,
+        encoder,
         payloads,
-        longest_text: desk.log().longest_text,
+        longest_text: writer.log().longest_text,
         left_out: 0,
         is_truncated: false,
         correlation: 0,
@@ -51,15 +51,15 @@ fn write_fields(desk: &Desk, draft: &mut Draft<'_>, payloads: &Payloads<'_>) {
         fields.amend(attributes);
     }
     payloads.visit(&mut fields);
-    match (fields.is_truncated, desk.must_fit.get()) {
+    match (fields.is_truncated, writer.must_fit.get()) {
         (false, _) => {}
-        (true, true) => _ = draft.words([tag::TRUNCATED]),
-        (true, false) => draft.spoil(),
+        (true, true) => _ = encoder.words([tag::TRUNCATED]),
+        (true, false) => encoder.set_overflowed(),
     }
 }
 
 struct Fields<'a, 'b> {
-    draft: &'a mut Draft<'b>,
+    encoder: &'a mut Encoder<'b>,
     payloads: &'a Payloads<'a>,
     longest_text: usize,
     /// How deep we are inside an array or struct that found no room.
@@ -73,10 +73,10 @@ impl Fields<'_, '_> {
     /// Writes a value's tag and name, if there is room for `bytes` more.
     #[inline(always)]
     fn begin(&mut self, tag: u32, name: &str, bytes: usize) -> bool {
-        let fits =
-            self.left_out == 0 && (name.len() + bytes) / 4 + 4 + CLOSING_WORDS <= self.draft.room();
+        let fits = self.left_out == 0
+            && (name.len() + bytes) / 4 + 4 + CLOSING_WORDS <= self.encoder.room();
         if fits {
-            self.draft
+            self.encoder
                 .words([tag | (name.len() as u32) << 8])
                 .bytes(name.as_bytes());
         }
@@ -87,7 +87,7 @@ impl Fields<'_, '_> {
     #[inline(always)]
     fn number(&mut self, name: &str, (tag, bits): (u32, u64)) {
         if self.begin(tag, name, 8) {
-            self.draft.long(bits);
+            self.encoder.long(bits);
         }
         if self.correlation != 0 && bits != nvtx_sys::NVTX_CORRELATION_VALUE_NONE {
             self.flow(bits);
@@ -97,14 +97,14 @@ impl Fields<'_, '_> {
     #[cold]
     fn flow(&mut self, value: impl std::hash::Hash) {
         if self.begin(tag::FLOW, "", 8) {
-            self.draft.long(hash_of((self.correlation, value)));
+            self.encoder.long(hash_of((self.correlation, value)));
         }
     }
 
     fn text(&mut self, name: &str, text: &str) {
         let text = cut_text(text, self.longest_text);
         if self.begin(tag::TEXT, name, text.len()) {
-            self.draft.text(text);
+            self.encoder.text(text);
         }
         if self.correlation != 0 && !text.is_empty() {
             self.flow(text);
@@ -117,7 +117,7 @@ impl Fields<'_, '_> {
         let texts = texts.iter().map(|text| cut_text(text, longest));
         if self.begin(tag, "", texts.clone().map(|text| text.len() + 8).sum()) {
             for text in texts {
-                self.draft.text(text);
+                self.encoder.text(text);
             }
         }
     }
@@ -142,7 +142,7 @@ impl Fields<'_, '_> {
         match category.map(|id| (id, self.payloads.domain().category_name(id))) {
             Some((_, Some(name))) => self.texts(tag::NEW_CATEGORY, &[name]),
             Some((id, None)) if self.begin(tag::NEW_CATEGORY, "", 16) => {
-                _ = self.draft.displayed(&id, 16)
+                _ = self.encoder.displayed(&id, 16)
             }
             _ => {}
         }
@@ -155,7 +155,7 @@ impl Fields<'_, '_> {
     fn displayed(&mut self, name: &str, value: &dyn fmt::Display, most: usize) {
         let most = most.min(self.longest_text);
         if self.begin(tag::TEXT, name, most) {
-            self.draft.displayed(value, most);
+            self.encoder.displayed(value, most);
         }
     }
 }
@@ -187,7 +187,7 @@ impl Visitor<'_> for Fields<'_, '_> {
                 self.left_out += usize::from(!self.begin(tag, name, 0));
             }
             Item::End if self.left_out > 0 => self.left_out -= 1,
-            Item::End => _ = self.draft.words([tag::END]),
+            Item::End => _ = self.encoder.words([tag::END]),
         }
     }
 
@@ -197,7 +197,7 @@ impl Visitor<'_> for Fields<'_, '_> {
             "nvtx.unreadable",
             name.len().min(self.longest_text),
         ) {
-            self.draft.text(cut_text(name, self.longest_text));
+            self.encoder.text(cut_text(name, self.longest_text));
         }
     }
 
@@ -210,7 +210,7 @@ impl Visitor<'_> for Fields<'_, '_> {
     }
 
     fn wants_elements(&mut self) -> bool {
-        let has_room = self.left_out == 0 && self.draft.room() > LATER_FIELDS_WORDS;
+        let has_room = self.left_out == 0 && self.encoder.room() > LATER_FIELDS_WORDS;
         self.is_truncated |= !has_room;
         has_room
     }

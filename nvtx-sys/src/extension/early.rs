@@ -97,7 +97,7 @@ pub(crate) fn with_own_name<R>(then: impl FnOnce(&str) -> R) -> R {
     )
 }
 
-/// A handle that stands for a domain's name or a registered string, or 0 if there is no room.
+/// A handle that stands for a domain's name or a registered string, or 0 if there is no buffer.
 pub fn handle_for(text: &str) -> usize {
     TEXTS
         .add(text)

@@ -1,10 +1,10 @@
 //! How a call site reads the gate.
 
-use super::facts::FACTS;
+use super::inputs::INPUTS;
 use super::look_again;
 use crate::control::{ASK, control_block};
-use crate::latch::CLOSED;
-use crate::presence;
+use crate::once::CLOSED;
+use crate::tool_state;
 use core::num::NonZeroU32;
 use core::sync::atomic::{AtomicU32, Ordering, Ordering::*};
 
@@ -40,10 +40,10 @@ impl Attached {
     /// names, registrations, and the closing of what it saw open.
     #[inline(always)]
     pub fn present() -> Option<Self> {
-        if cfg!(nvtx_disable) || !presence::is_tool_present() {
+        if cfg!(nvtx_disable) || !tool_state::is_tool_present() {
             return None;
         }
-        Self::from_gate(FACTS.epoch.load(Relaxed))
+        Self::from_gate(INPUTS.epoch.load(Relaxed))
     }
 
     /// For a guard that knows it opened a range, and so needs no look at the gate to close it.
@@ -66,7 +66,7 @@ impl Attached {
     /// A number that is never 0, and changes when our recorder begins another recording.
     #[inline]
     pub fn recording(self) -> u32 {
-        FACTS.recordings.load(Relaxed)
+        INPUTS.recordings.load(Relaxed)
     }
 
     #[inline(always)]

@@ -10,10 +10,10 @@
 //!
 //! # Who may change it
 //!
-//! The gate holds no fact of its own. Its true value is worked out from the `facts`: whether a tool
+//! The gate holds no input of its own. Its true value is worked out from the `inputs`: whether a tool
 //! is present, whether events are wanted, and the epoch.
 //!
-//! - Whoever changes a fact calls `refresh` afterwards.
+//! - Whoever changes a input calls `refresh` afterwards.
 //! - Anyone may store `ASK` at any time. It is the first value, it is how the recorder speaks from
 //!   inside a signal handler, and it is all that `nvtx-record attach` does to the gate from outside
 //!   the process.
@@ -27,34 +27,34 @@
 //! has returned, and is loaded with acquire ordering before any slot is used. A site that reads a
 //! stale value sends one event too many or too few, and its guard closes just what it opened.
 //!
-//! Call sites are in `attached`, the facts and their setters in `facts`, and the `tracing` layer's
+//! Call sites are in `attached`, the inputs and their setters in `inputs`, and the `tracing` layer's
 //! notice in `notice`.
 
 mod attached;
-mod facts;
+mod inputs;
 mod notice;
 mod shortcut;
 
 pub(crate) use attached::cold;
 pub use attached::{Attached, Ready};
-pub(crate) use facts::{has_paused, next_epoch, set_recording};
-pub use facts::{is_enabled, set_enabled, wants_events};
+pub(crate) use inputs::{has_paused, next_epoch, set_recording};
+pub use inputs::{is_enabled, set_enabled, wants_events};
 pub use notice::on_change;
 pub use shortcut::Shortcut;
 
 use crate::control::{ASK, control_block};
-use crate::latch::CLOSED;
-use crate::{os, pairing, presence, request};
+use crate::once::CLOSED;
+use crate::{os, pairing, request, tool_state};
 use core::sync::atomic::Ordering::SeqCst;
-use facts::true_value;
+use inputs::true_value;
 
 /// What a call site does when the gate says `ASK`. The first one runs the search for a tool.
 #[cold]
 #[inline(never)]
 fn look_again() -> Option<Attached> {
     // A call site may stand between a failed system call and the look at its error.
-    let _error = os::KeptError::new();
-    presence::is_tool_present();
+    let _error = os::ErrnoGuard::new();
+    tool_state::is_tool_present();
     // The other threads go on at once, while this one deals with any request.
     store_true_value();
     request::serve();

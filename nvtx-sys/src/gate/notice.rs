@@ -1,7 +1,7 @@
 //! Tells the `tracing` layer that the gate has opened or closed, so that it can wake or sleep.
 
 use super::Attached;
-use super::facts::{FACTS, true_value};
+use super::inputs::{INPUTS, true_value};
 use crate::control::ASK;
 use core::sync::atomic::Ordering::SeqCst;
 use once_cell::race::OnceRef;
@@ -22,15 +22,15 @@ pub fn on_change(listener: &'static fn()) {
 pub(super) fn tell_until_settled() -> bool {
     let mut has_told = false;
     for _ in 0..MAX_TELLINGS {
-        let changes = FACTS.changes.load(SeqCst);
+        let changes = INPUTS.changes.load(SeqCst);
         let is_open = true_value() > ASK;
-        if (FACTS.was_open.swap(is_open, SeqCst) != is_open || has_told)
+        if (INPUTS.was_open.swap(is_open, SeqCst) != is_open || has_told)
             && let Some(listener) = LISTENER.get()
         {
             crate::support::panic::contain(listener);
             has_told = true;
         }
-        if FACTS.changes.load(SeqCst) == changes && (true_value() > ASK) == is_open {
+        if INPUTS.changes.load(SeqCst) == changes && (true_value() > ASK) == is_open {
             return true;
         }
     }

@@ -83,9 +83,9 @@ pub fn write_to_stderr(text: &str) {
 }
 
 /// There is no `errno` to put back.
-pub struct KeptError;
+pub struct ErrnoGuard;
 
-impl KeptError {
+impl ErrnoGuard {
     /// Notes nothing.
     #[allow(clippy::new_without_default)]
     pub fn new() -> Self {

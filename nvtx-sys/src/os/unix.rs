@@ -178,9 +178,9 @@ pub fn write_to_stderr(text: &str) {
 }
 
 /// Puts `errno` back when dropped.
-pub struct KeptError(#[cfg_attr(not(target_os = "linux"), allow(dead_code))] i32);
+pub struct ErrnoGuard(#[cfg_attr(not(target_os = "linux"), allow(dead_code))] i32);
 
-impl KeptError {
+impl ErrnoGuard {
     /// Notes the present error.
     #[allow(clippy::new_without_default)]
     pub fn new() -> Self {
@@ -189,7 +189,7 @@ impl KeptError {
 }
 
 #[cfg(target_os = "linux")]
-impl Drop for KeptError {
+impl Drop for ErrnoGuard {
     fn drop(&mut self) {
         // SAFETY: that is the address of this thread's `errno`.
         unsafe { *libc::__errno_location() = self.0 };
@@ -198,7 +198,7 @@ impl Drop for KeptError {
 
 /// Zeroed pages, straight from the system.
 pub fn map_pages(size: usize) -> Option<NonNull<u8>> {
-    let _error = KeptError::new();
+    let _error = ErrnoGuard::new();
     let (access, flags) = (
         libc::PROT_READ | libc::PROT_WRITE,
         libc::MAP_PRIVATE | libc::MAP_ANONYMOUS,

@@ -116,9 +116,9 @@ pub fn write_to_stderr(text: &str) {
 }
 
 /// Puts the thread's last error back when dropped.
-pub struct KeptError(u32);
+pub struct ErrnoGuard(u32);
 
-impl KeptError {
+impl ErrnoGuard {
     /// Notes the present error.
     #[allow(clippy::new_without_default)]
     pub fn new() -> Self {
@@ -126,7 +126,7 @@ impl KeptError {
     }
 }
 
-impl Drop for KeptError {
+impl Drop for ErrnoGuard {
     fn drop(&mut self) {
         SetLastError(self.0);
     }
@@ -144,7 +144,7 @@ pub(crate) fn with_variable<R>(name: &str, then: impl FnOnce(Option<&std::ffi::O
 pub fn map_pages(size: usize) -> Option<NonNull<u8>> {
     const RESERVE_AND_COMMIT: u32 = 0x3000;
     const READ_AND_WRITE: u32 = 4;
-    let _error = KeptError::new();
+    let _error = ErrnoGuard::new();
     // SAFETY: the system chooses an address that nothing uses.
     NonNull::new(
         unsafe {

@@ -1,6 +1,6 @@
 //! A map that only grows and takes no lock, so it is whole in a forked child.
 
-use crate::support::lasting;
+use crate::support::arena;
 use core::marker::PhantomData;
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicPtr, Ordering::*};
@@ -80,7 +80,7 @@ impl<T, const ROOTS: usize> AppendMap<T, ROOTS> {
         make: impl FnOnce() -> Option<T>,
     ) -> Option<&'static T> {
         self.get(hash, &matches)
-            .or_else(|| Some(self.insert(lasting::keep(Node::new(hash, make()?))?, matches)))
+            .or_else(|| Some(self.insert(arena::keep(Node::new(hash, make()?))?, matches)))
     }
 
     /// The same for a caller that has no way to fail: the global allocator is the last resort.

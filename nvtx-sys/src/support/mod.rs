@@ -2,7 +2,7 @@
 //! are here because this is the one crate that all the others depend on.
 
 pub(crate) mod append_map;
-pub(crate) mod lasting;
+pub(crate) mod arena;
 pub(crate) mod panic;
 pub(crate) mod scratch;
 pub(crate) mod sync;

@@ -1,4 +1,4 @@
-//! Room for the length of one call, when the data is too large for the stack.
+//! Buffer for the length of one call, when the data is too large for the stack.
 //!
 //! Like [`lasting`](crate::support::lasting) memory, it takes no lock and never calls the program's
 //! allocator.
@@ -62,7 +62,7 @@ impl Drop for Scratch {
 /// Passes on room for `len` values: on the stack up to `INLINE` of them, and else in a [`Scratch`].
 /// Out of memory, there is room for only `INLINE`.
 #[inline(always)]
-pub fn with_room<T, const INLINE: usize, R>(
+pub fn with_buffer<T, const INLINE: usize, R>(
     len: usize,
     then: impl FnOnce(&mut [MaybeUninit<T>]) -> R,
 ) -> R {
@@ -86,15 +86,15 @@ pub fn with_values<T, const INLINE: usize, R>(
     make: impl Fn() -> T,
     then: impl FnOnce(&mut [T]) -> R,
 ) -> R {
-    with_room::<T, INLINE, R>(
+    with_buffer::<T, INLINE, R>(
         len,
         #[inline(always)]
-        |room| {
-            for place in room.iter_mut() {
+        |buffer| {
+            for place in buffer.iter_mut() {
                 place.write(make());
             }
             let values =
-                core::ptr::slice_from_raw_parts_mut(room.as_mut_ptr().cast::<T>(), room.len());
+                core::ptr::slice_from_raw_parts_mut(buffer.as_mut_ptr().cast::<T>(), buffer.len());
             // SAFETY: every value was written above, and none is used after it is dropped.
             unsafe {
                 let result = then(&mut *values);
@@ -108,7 +108,7 @@ pub fn with_values<T, const INLINE: usize, R>(
 /// Lends the parts as one run of bytes. `None` if there is no memory for that.
 pub fn with_joined<R>(parts: &[&[u8]], then: impl FnOnce(&[u8]) -> R) -> Option<R> {
     let len = parts.iter().map(|part| part.len()).sum();
-    with_room::<u8, 256, _>(len, |buffer| {
+    with_buffer::<u8, 256, _>(len, |buffer| {
         let buffer = buffer.get_mut(..len)?;
         for (place, &byte) in buffer.iter_mut().zip(parts.iter().copied().flatten()) {
             place.write(byte);

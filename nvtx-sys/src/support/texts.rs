@@ -1,7 +1,7 @@
 //! Texts that last for the rest of the process, each with a number.
 
 use super::append_map::{AppendMap, hash_of};
-use super::lasting;
+use super::arena;
 use core::sync::atomic::{AtomicU32, Ordering::Relaxed};
 
 /// It takes no lock and never calls the program's allocator.
@@ -23,14 +23,14 @@ impl Texts {
         }
     }
 
-    /// The text's number, from 1, and its lasting copy. `None` if it is new and there is no room.
+    /// The text's number, from 1, and its lasting copy. `None` if it is new and there is no buffer.
     pub fn add(&self, text: &str) -> Option<(u32, &'static str)> {
         let make = || {
             let before = self.count.fetch_update(Relaxed, Relaxed, |count| {
                 (count < self.limit).then_some(count + 1)
             });
             let number = before.ok()? + 1;
-            let text = str::from_utf8(lasting::keep_slice(text.len(), |index| {
+            let text = str::from_utf8(arena::keep_slice(text.len(), |index| {
                 Some(text.as_bytes()[index])
             })?)
             .ok()?;

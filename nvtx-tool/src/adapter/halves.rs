@@ -8,7 +8,7 @@ use parking_lot::Mutex;
 use std::time::Duration;
 
 /// A forked child may have inherited the lock held.
-const PATIENCE: Duration = Duration::from_millis(200);
+const TIMEOUT: Duration = Duration::from_millis(200);
 
 /// A domain and a track, or with no track the thread that submits.
 type Stack = (u32, Result<&'static str, u32>);
@@ -47,7 +47,7 @@ pub(super) fn add(tool: &dyn Tool, half: Half, call: &Call<'_>, when: When) {
                 when,
             };
             let stack = (domain.id, when.track.ok_or_else(crate::thread_id));
-            let Some(mut waiting) = WAITING.try_lock_for(PATIENCE) else {
+            let Some(mut waiting) = WAITING.try_lock_for(TIMEOUT) else {
                 return deliver(tool, kept, None);
             };
             let joined = waiting.get_or_insert_default().add(

@@ -5,7 +5,7 @@ use super::extensions::register_in;
 use crate::decode::counter::{COUNTERS, Counter};
 use crate::decode::fields::Usage;
 use crate::decode::payload::Payloads;
-use crate::decode::roles::{Purpose, Stamp};
+use crate::decode::roles::{Purpose, Timestamp};
 use crate::decode::semantics::Semantics;
 use crate::decode::types::Type;
 use crate::decode::{array, read, read_sized};
@@ -225,21 +225,26 @@ fn place(
     let embedded = || {
         [Purpose::Time, Purpose::Begin, Purpose::End]
             .into_iter()
-            .find_map(|purpose| roles.stamp(purpose))
+            .find_map(|purpose| roles.timestamp(purpose))
     };
-    let stamp = match time {
+    let timestamp = match time {
         Time::Now => None,
-        Time::Given(ticks) => Some(Stamp {
+        Time::Given(ticks) => Some(Timestamp {
             ticks: Some(ticks),
-            clock: own.clock.or(embedded().and_then(|stamp| stamp.clock)),
+            clock: own
+                .clock
+                .or(embedded().and_then(|timestamp| timestamp.clock)),
         }),
-        Time::Embedded => embedded().or_fault(Fault::UnknownClock).map(|stamp| Stamp {
-            clock: stamp.clock.or(own.clock),
-            ..stamp
-        }),
+        Time::Embedded => embedded()
+            .or_fault(Fault::UnknownClock)
+            .map(|timestamp| Timestamp {
+                clock: timestamp.clock.or(own.clock),
+                ..timestamp
+            }),
     };
-    let time = stamp
-        .and_then(|stamp| submission.convert(stamp, roles.scope(Purpose::Time, None).or(scope)));
+    let time = timestamp.and_then(|timestamp| {
+        submission.convert(timestamp, roles.scope(Purpose::Time, None).or(scope))
+    });
     Reading {
         domain: submission.domain,
         counter,

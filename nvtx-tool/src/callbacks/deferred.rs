@@ -5,7 +5,7 @@ use crate::clock::Converter;
 use crate::decode::fields::Usage;
 use crate::decode::memory::Flexible;
 use crate::decode::payload::Payloads;
-use crate::decode::roles::{Attributes, Purpose, Roles, Stamp};
+use crate::decode::roles::{Attributes, Purpose, Roles, Timestamp};
 use crate::decode::types::Type;
 use crate::decode::{array, read};
 use crate::fault::OrFault;
@@ -37,17 +37,17 @@ impl Submission {
     }
 
     /// A time on our clock. If it names no clock itself, that of its scope counts.
-    pub(super) fn convert(&mut self, stamp: Stamp, scope: Option<Scope>) -> Option<u64> {
-        let Some(ticks) = stamp.ticks else {
+    pub(super) fn convert(&mut self, timestamp: Timestamp, scope: Option<Scope>) -> Option<u64> {
+        let Some(ticks) = timestamp.ticks else {
             Unsupported::TimestampType.report();
             return None;
         };
         self.converter
-            .convert(stamp.clock.or_else(|| scope?.clock(self.domain)), ticks)
+            .convert(timestamp.clock.or_else(|| scope?.clock(self.domain)), ticks)
     }
 
     fn time(&mut self, roles: &Roles<'_>, purpose: Purpose) -> Option<u64> {
-        self.convert(roles.stamp(purpose)?, roles.scope(purpose, self.scope))
+        self.convert(roles.timestamp(purpose)?, roles.scope(purpose, self.scope))
     }
 
     /// Finds when and where the event happened. If that cannot be known it becomes a mark at this
@@ -59,7 +59,7 @@ impl Submission {
         event_kind: u64,
     ) -> (When, Usage, Attributes<'a>) {
         let roles = payloads.roles();
-        let has = |purpose: &Purpose| roles.stamp(*purpose).is_some();
+        let has = |purpose: &Purpose| roles.timestamp(*purpose).is_some();
         let first = [Purpose::Begin, Purpose::Time, Purpose::End]
             .into_iter()
             .find(has);
@@ -205,7 +205,7 @@ fn deliver_sorted<R: Receiver>(submission: &mut Submission, events: Payloads<'_>
         let roles = event.roles();
         [Purpose::End, Purpose::Time, Purpose::Begin]
             .into_iter()
-            .find_map(|purpose| roles.stamp(purpose)?.ticks)
+            .find_map(|purpose| roles.timestamp(purpose)?.ticks)
     };
     with_values::<_, 1, _>(events.records().count(), Option::default, |sorted| {
         let mut records = events.records();

@@ -1,6 +1,6 @@
 //! The tool's clock, and times on other clocks converted to it.
 //!
-//! `system` has the clocks that we can read ourselves, and `synced` those that a client ties to
+//! `system` has the clocks that we can read ourselves, and `synced` those that a client maps to
 //! others. `sources` reads a client's clock through the function that it gave for that.
 
 mod points;

@@ -6,7 +6,7 @@
 //! waits: a busy slot is passed over.
 
 use super::Line;
-use nvtx_sys::__private::lasting;
+use nvtx_sys::__private::arena;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*, fence};
 
 /// Older points are forgotten.
@@ -74,7 +74,7 @@ impl Slot {
 impl Points {
     pub(super) fn new() -> Option<Self> {
         Some(Self {
-            slots: lasting::keep_slice(CAPACITY, |_| Some(Slot::default()))?,
+            slots: arena::keep_slice(CAPACITY, |_| Some(Slot::default()))?,
             added: AtomicUsize::new(0),
         })
     }

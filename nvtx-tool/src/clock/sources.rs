@@ -5,7 +5,7 @@
 use super::points::Point;
 use super::{now, synced, system};
 use crate::registry::{DomainId, Table};
-use nvtx_sys::__private::lasting;
+use nvtx_sys::__private::arena;
 use nvtx_sys::*;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::*};
@@ -30,7 +30,7 @@ struct Source {
     last_read: AtomicU64,
 }
 
-/// Ties a clock to ours by reading it now, and again as times are converted through it.
+/// Maps a clock to ours by reading it now, and again as times are converted through it.
 ///
 /// A provider that is unsafe after teardown is read only now. The client's own exit handlers run
 /// before any of ours, so we cannot tell when its teardown has begun.
@@ -46,7 +46,7 @@ pub(crate) unsafe fn add(
 ) -> Option<()> {
     let source = SOURCES.get_or_insert(domain, clock, Source::default())?;
     let is_lasting = flags & NVTX_TIMER_SOURCE_UNSAFE_CALL_AFTER_PROCESS_TEARDOWN == 0;
-    let kept = is_lasting.then(|| lasting::keep(provider)).flatten();
+    let kept = is_lasting.then(|| arena::keep(provider)).flatten();
     let kept = kept.map_or(std::ptr::null_mut(), std::ptr::from_mut);
     source.provider.store(kept, Release);
 

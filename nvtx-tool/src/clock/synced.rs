@@ -1,6 +1,6 @@
-//! The clocks that a client registers, and the ties between clocks that it gives.
+//! The clocks that a client registers, and the mappings between clocks that it gives.
 //!
-//! A time is converted by following ties until they reach a clock that we can read. Only what the
+//! A time is converted by following mappings until they reach a clock that we can read. Only what the
 //! client has said by the time of the call can be used.
 
 use super::points::{self, Point, Points};
@@ -11,19 +11,19 @@ use nvtx_sys::__private::{AppendMap, hash_of};
 use nvtx_sys::*;
 use std::sync::atomic::{AtomicU64, Ordering::*};
 
-/// How many ties a time may be led through, and how many are followed from one clock.
+/// How many mappings a time may be led through, and how many are followed from one clock.
 const MAX_HOPS: usize = 4;
 const MAX_NEIGHBOURS: usize = 8;
 
 static CLOCKS: Table<nvtxTimeDomainAttr_t> = Table::new();
 /// For each `NVTX_TIMESTAMP_TYPE_*`, the first clock that was registered with it.
 static FIRST_OF_KIND: Table<u64> = Table::new();
-/// For each clock, one more than the ids of those that it is tied to, or 0.
+/// For each clock, one more than the ids of those that it is mapped to, or 0.
 static NEIGHBOURS: Table<[AtomicU64; MAX_NEIGHBOURS]> = Table::new();
-static TIES: AppendMap<Tie> = AppendMap::new();
+static MAPPINGS: AppendMap<Mapping> = AppendMap::new();
 
 /// The points go from the clock with the lower id to the other.
-struct Tie {
+struct Mapping {
     key: (u32, u64, u64),
     points: Points,
 }
@@ -36,7 +36,7 @@ pub(crate) fn register(domain: DomainId, clock: nvtxTimeDomainAttr_t) -> Option<
     Some(id)
 }
 
-/// Whether it is predefined, registered, or at least tied to another.
+/// Whether it is predefined, registered, or at least mapped to another.
 pub(super) fn is_known(domain: DomainId, clock: u64) -> bool {
     clock < NVTX_TIME_DOMAIN_ID_STATIC_START
         || CLOCKS.get(domain, clock).is_some()
@@ -78,13 +78,14 @@ pub(crate) fn add_factor(domain: DomainId, clocks: [u64; 2], slope: f64, [from, 
 pub(super) fn add(domain: DomainId, [from, to]: [u64; 2], point: Point) -> Option<()> {
     let key = (domain.0, from.min(to), from.max(to));
     let make = || {
-        Some(Tie {
+        Some(Mapping {
             key,
             points: Points::new()?,
         })
     };
-    let tie = TIES.try_get_or_insert(hash_of(key), |tie| tie.key == key, make)?;
-    tie.points
+    let mapping = MAPPINGS.try_get_or_insert(hash_of(key), |mapping| mapping.key == key, make)?;
+    mapping
+        .points
         .add(if from < to { point } else { point.reversed() });
     introduce(domain, from, to).and(introduce(domain, to, from))
 }
@@ -143,7 +144,7 @@ pub(super) fn convert(
     search.convert(clock, time)
 }
 
-/// A search along ties for a clock that we can read.
+/// A search along mappings for a clock that we can read.
 struct Search<'a> {
     converter: &'a mut Converter,
     /// The clocks that the time has come through.
@@ -159,14 +160,14 @@ impl Search<'_> {
             let alias = FIRST_OF_KIND.get(domain, clock).copied();
             let read = self.converter.by_reading(clock, time);
             return read.or_else(|why| {
-                self.by_ties(clock, time)
-                    .or_else(|| self.by_ties(alias?, time))
+                self.by_mappings(clock, time)
+                    .or_else(|| self.by_mappings(alias?, time))
                     .ok_or(why)
             });
         };
-        // A registered clock may be another machine's, so its own ties count for more than its
+        // A registered clock may be another machine's, so its own mappings count for more than its
         // type.
-        if let Some(converted) = self.by_ties(clock, time) {
+        if let Some(converted) = self.by_mappings(clock, time) {
             return Ok(converted);
         }
         let (kind, rate) = (
@@ -177,7 +178,7 @@ impl Search<'_> {
             Ok(converted) => return Ok(converted),
             Err(why) => why,
         };
-        if let Some(converted) = self.by_ties(kind, time) {
+        if let Some(converted) = self.by_mappings(kind, time) {
             return Ok(converted);
         }
         let by_epoch = || {
@@ -218,7 +219,7 @@ impl Search<'_> {
             .map_or(plain, Ok)
     }
 
-    fn by_ties(&mut self, clock: u64, time: i64) -> Option<i64> {
+    fn by_mappings(&mut self, clock: u64, time: i64) -> Option<i64> {
         let domain = self.converter.domain;
         super::sources::read_if_due(domain, clock);
         let neighbours = NEIGHBOURS.get(domain, clock)?;
@@ -240,10 +241,10 @@ impl Search<'_> {
 #[inline(never)]
 fn across(domain: DomainId, from: u64, to: u64, time: i64) -> Option<i64> {
     let key = (domain.0, from.min(to), from.max(to));
-    let tie = TIES.get(hash_of(key), |tie| tie.key == key)?;
+    let mapping = MAPPINGS.get(hash_of(key), |mapping| mapping.key == key)?;
     let directed = |point: Point| if from < to { point } else { point.reversed() };
-    let any = directed(tie.points.iter().next()?);
+    let any = directed(mapping.points.iter().next()?);
     let nominal =
         rate(domain, from, any.from).and_then(|own| Some(rate(domain, to, any.to)? / own));
-    points::line_at(tie.points.iter().map(directed), time, nominal)?.at(time)
+    points::line_at(mapping.points.iter().map(directed), time, nominal)?.at(time)
 }

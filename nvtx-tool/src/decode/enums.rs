@@ -6,7 +6,7 @@ use super::{array, read};
 use crate::registry::DomainId;
 use crate::text::{self, Text};
 use crate::{Fault, Unsupported};
-use nvtx_sys::__private::lasting;
+use nvtx_sys::__private::arena;
 use nvtx_sys::*;
 use std::fmt;
 
@@ -110,13 +110,13 @@ pub(crate) unsafe fn register(domain: DomainId, from: *const nvtxPayloadEnumAttr
     };
 
     // Of two variants with one value, the first is shown.
-    let order = lasting::keep_slice(given.len(), Some)?;
+    let order = arena::keep_slice(given.len(), Some)?;
     order.sort_unstable_by_key(|&index| (value_of(&given[index]), index));
-    let variants = lasting::keep_slice(given.len(), |place| Some(variant(&given[order[place]])))?;
+    let variants = arena::keep_slice(given.len(), |place| Some(variant(&given[order[place]])))?;
     let mut flags = given
         .iter()
         .filter(|entry| entry.isFlag != 0 && value_of(entry) != 0);
-    let flags = lasting::keep_slice(flags.clone().count(), |_| flags.next().map(variant))?;
+    let flags = arena::keep_slice(flags.clone().count(), |_| flags.next().map(variant))?;
 
     let is_bool =
         has(NVTX_PAYLOAD_ENUM_ATTR_FIELD_NAME) && name_of(attributes.name) == Some("bool");
@@ -128,7 +128,7 @@ pub(crate) unsafe fn register(domain: DomainId, from: *const nvtxPayloadEnumAttr
     TYPES.add(
         domain,
         id,
-        Type::Enum(lasting::keep(Enum {
+        Type::Enum(arena::keep(Enum {
             size,
             is_bool,
             variants,

@@ -82,7 +82,7 @@ impl Role {
 
 /// A time as the client wrote it.
 #[derive(Clone, Copy)]
-pub(crate) struct Stamp {
+pub(crate) struct Timestamp {
     /// `None` if it is no integer.
     pub(crate) ticks: Option<i64>,
     pub(crate) clock: Option<u64>,
@@ -113,15 +113,15 @@ pub(crate) struct Roles<'a> {
     pub(crate) attributes: Attributes<'a>,
     pub(crate) range_id: Option<u64>,
     /// By purpose.
-    stamps: [Option<Stamp>; Purpose::General as usize],
+    timestamps: [Option<Timestamp>; Purpose::General as usize],
     scopes: [Scopes; Purpose::General as usize + 1],
     /// The entry whose value comes next, if it has a role.
     awaited: Option<&'static Entry>,
 }
 
 impl<'a> Roles<'a> {
-    pub(crate) fn stamp(&self, purpose: Purpose) -> Option<Stamp> {
-        self.stamps.get(purpose as usize).copied().flatten()
+    pub(crate) fn timestamp(&self, purpose: Purpose) -> Option<Timestamp> {
+        self.timestamps.get(purpose as usize).copied().flatten()
     }
 
     /// The scope that counts for a purpose, in the order that `nvToolsExtPayload.h` gives.
@@ -164,7 +164,7 @@ impl<'a> Roles<'a> {
                 } else {
                     None
                 };
-                self.stamps[purpose as usize] = Some(Stamp {
+                self.timestamps[purpose as usize] = Some(Timestamp {
                     ticks,
                     clock: entry.and_then(|entry| entry.semantics.clock),
                 });

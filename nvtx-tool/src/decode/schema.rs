@@ -9,7 +9,7 @@ use crate::fault::OrFault;
 use crate::registry::DomainId;
 use crate::text;
 use crate::{Fault, Unsupported};
-use nvtx_sys::__private::lasting;
+use nvtx_sys::__private::arena;
 use nvtx_sys::*;
 
 /// A chain of schemas could overflow the stack.
@@ -42,7 +42,7 @@ pub(crate) unsafe fn register(
         .filter(|entries| !entries.is_empty())?;
     // SAFETY: the module's contract.
     let copy = |index| unsafe { copy_entry(domain, &given_entries[index], layout, index) };
-    let entries = lasting::keep_slice(given_entries.len(), copy)?;
+    let entries = arena::keep_slice(given_entries.len(), copy)?;
     let holds_itself = |entry: &Entry| {
         entry.kind.is_none() && entry.storage == Storage::Embedded && entry.code == given.schemaId
     };
@@ -55,7 +55,7 @@ pub(crate) unsafe fn register(
     if schema.nesting >= MAX_NESTING {
         return refuse(Unsupported::SchemaSize);
     }
-    TYPES.add(domain, given.schemaId, Type::Schema(lasting::keep(schema)?))
+    TYPES.add(domain, given.schemaId, Type::Schema(arena::keep(schema)?))
 }
 
 fn refuse(why: Unsupported) -> Option<u64> {

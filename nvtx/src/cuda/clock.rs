@@ -3,7 +3,7 @@
 //! The GPU stamped an event after its record and its last "not ready", and before its first
 //! "ready". Over some seconds, CPU time is a straight line in GPU time, and that line must pass
 //! through the window of each event. One window may be milliseconds wide, but together they leave
-//! little room.
+//! little buffer.
 //!
 //! A line is an offset and a drift, so the lines that fit are a convex polygon in that plane, and
 //! each side of a window cuts a piece off it. All times here are nanoseconds.

@@ -18,8 +18,8 @@ use std::time::Duration;
 /// How long the events and the share of a context are kept for the next range, in nanoseconds.
 const LINGER: f64 = 100e6;
 /// How long a flush waits for more evidence about ranges that the GPU has finished.
-const FLUSH_PATIENCE: f64 = 250e6;
-const EXIT_PATIENCE_MS: u32 = 2000;
+const FLUSH_TIMEOUT: f64 = 250e6;
+const EXIT_TIMEOUT_MS: u32 = 2000;
 
 /// The id of this process while the collector may be inside the driver.
 static BUSY: AtomicU32 = AtomicU32::new(0);
@@ -49,7 +49,7 @@ extern "C" fn stop() {
     EXITING.store(true, SeqCst);
     let mut attempts = 0;
     while BUSY.load(SeqCst) == os::process_id()
-        && nvtx_sys::__private::sync::pause(&mut attempts, EXIT_PATIENCE_MS)
+        && nvtx_sys::__private::sync::pause(&mut attempts, EXIT_TIMEOUT_MS)
     {}
 }
 
@@ -310,7 +310,7 @@ fn deliver(shared: &Shared, context: Context, device: &mut Device, flush_deadlin
         let has_waited = queue
             .placing
             .last_finished()
-            .is_some_and(|finished| time - finished > FLUSH_PATIENCE);
+            .is_some_and(|finished| time - finished > FLUSH_TIMEOUT);
         let hurry = match flush_deadline {
             Some(deadline) if time > deadline => Hurry::Now,
             Some(_) if queue.points.is_empty() && has_waited => Hurry::Now,

@@ -11,7 +11,7 @@ use crate::payload::{Attach, IntoPayload, point_at, scalar};
 use crate::registry::to_handle;
 use crate::{Event, ScopeGuard};
 use nvtx_sys::__private::Attached;
-use nvtx_sys::__private::scratch::with_room;
+use nvtx_sys::__private::scratch::with_buffer;
 use nvtx_sys::*;
 
 static STREAM: Field = Field::new("stream", u64::SHAPE);
@@ -62,7 +62,7 @@ impl<P: Attach> Attach for OnStream<P> {
                 },
                 _ => number.as_slice(),
             };
-            with_room::<_, INLINE_FIELDS, R>(given.len() + 1, |list| {
+            with_buffer::<_, INLINE_FIELDS, R>(given.len() + 1, |list| {
                 let all = given.iter().chain([&last]);
                 let count = list
                     .iter_mut()

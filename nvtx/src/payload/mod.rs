@@ -12,7 +12,7 @@ use field::Visitor;
 use nvtx_sys::nvtxEventAttributes_t;
 use schema::Schema;
 use set::OwnedPayload;
-use structured::Room;
+use structured::Buffer;
 
 /// A struct whose fields travel with an event, each under its name. Derive it.
 ///
@@ -35,7 +35,7 @@ use structured::Room;
 )]
 pub trait Payload {
     #[doc(hidden)]
-    type Room: Room;
+    type Buffer: Buffer;
     #[doc(hidden)]
     fn schema() -> &'static Schema;
     #[doc(hidden)]
@@ -43,7 +43,7 @@ pub trait Payload {
 }
 
 impl<T: Payload> Payload for &T {
-    type Room = T::Room;
+    type Buffer = T::Buffer;
 
     #[inline(always)]
     fn schema() -> &'static Schema {

@@ -8,7 +8,7 @@ use super::{Attach, Payload, point_at};
 use crate::domain::Target;
 use crate::text::{MAX_FIELD_LEN, Source, Text};
 use core::ops::Range;
-use nvtx_sys::__private::scratch::with_room;
+use nvtx_sys::__private::scratch::with_buffer;
 use nvtx_sys::nvtxEventAttributes_t;
 
 /// The most fields of a set that reach a tool.
@@ -87,7 +87,7 @@ impl FieldSet {
             set: &mut set,
             fields: T::schema().fields.iter(),
             current: None,
-            room: 0..0,
+            buffer: 0..0,
         });
         set
     }
@@ -102,7 +102,7 @@ impl FieldSet {
                 set: self,
                 fields,
                 current: None,
-                room: 0..0,
+                buffer: 0..0,
             },
         );
     }
@@ -116,7 +116,7 @@ impl FieldSet {
             return false;
         }
         self.data.0.spare_capacity_mut()[0].write(u64::from_ne_bytes(word));
-        // SAFETY: there is room, and the word has been written.
+        // SAFETY: there is buffer, and the word has been written.
         unsafe { self.commit(field, 1, size) };
         true
     }
@@ -128,8 +128,8 @@ impl FieldSet {
         if !field.shape.is_text() || text.len() > MAX_FIELD_LEN || !self.has_room(words.len() + 1) {
             return false;
         }
-        let room = &mut self.data.0.spare_capacity_mut()[..=words.len()];
-        for (place, &word) in room.iter_mut().zip(words) {
+        let buffer = &mut self.data.0.spare_capacity_mut()[..=words.len()];
+        for (place, &word) in buffer.iter_mut().zip(words) {
             let word = u64::from_ne_bytes(word);
             if has_zero_byte(word) {
                 return false;
@@ -144,8 +144,8 @@ impl FieldSet {
             }
             last = last << 8 | u64::from(byte);
         }
-        room[words.len()].write(last.to_le());
-        // SAFETY: there is room, and every word of it has been written.
+        buffer[words.len()].write(last.to_le());
+        // SAFETY: there is buffer, and every word of it has been written.
         unsafe { self.commit(field, words.len() + 1, text.len() + 1) };
         true
     }
@@ -226,14 +226,14 @@ struct SetWriter<'a> {
     fields: core::slice::Iter<'static, Field>,
     current: Option<&'static Field>,
     /// What is left to fill of the current number or array.
-    room: Range<usize>,
+    buffer: Range<usize>,
 }
 
 impl Visitor for SetWriter<'_> {
     #[inline(always)]
     fn field(&mut self, _: Shape) {
         self.current = self.fields.next();
-        self.room = match self.current {
+        self.buffer = match self.current {
             Some(field) if field.shape.size() > 0 => self.set.put(field, &[], field.shape.size()),
             _ => 0..0,
         };
@@ -241,9 +241,9 @@ impl Visitor for SetWriter<'_> {
 
     #[inline(always)]
     fn element(&mut self, bytes: &[u8]) {
-        if bytes.len() <= self.room.len() {
-            self.set.data.bytes_mut()[self.room.start..][..bytes.len()].copy_from_slice(bytes);
-            self.room.start += bytes.len();
+        if bytes.len() <= self.buffer.len() {
+            self.set.data.bytes_mut()[self.buffer.start..][..bytes.len()].copy_from_slice(bytes);
+            self.buffer.start += bytes.len();
         }
     }
 
@@ -269,7 +269,7 @@ impl Attach for SetPayload<'_> {
         attributes: &mut nvtxEventAttributes_t,
         send: impl FnOnce(&mut nvtxEventAttributes_t) -> R,
     ) -> R {
-        with_room::<_, INLINE_FIELDS, R>(
+        with_buffer::<_, INLINE_FIELDS, R>(
             self.0.entries.len() + 1,
             #[inline(always)]
             |list| {

@@ -17,7 +17,7 @@ const INLINE_TEXTS: usize = 3;
 pub struct Size<const BYTES: usize, const TEXTS: usize>;
 
 /// Carries a `Size` into generic code. It cannot be named outside the crate.
-pub trait Room {
+pub trait Buffer {
     const BYTES: usize;
     const TEXTS: usize;
 
@@ -112,7 +112,7 @@ fn list_parts<P: Payload>(
     count
 }
 
-impl<const BYTES: usize, const TEXTS: usize> Room for Size<BYTES, TEXTS> {
+impl<const BYTES: usize, const TEXTS: usize> Buffer for Size<BYTES, TEXTS> {
     const BYTES: usize = BYTES;
     const TEXTS: usize = TEXTS;
 
@@ -169,7 +169,7 @@ impl<const BYTES: usize, const TEXTS: usize> Room for Size<BYTES, TEXTS> {
 }
 
 impl<T: Payload> Attach for &T {
-    const IS_SMALL_STRUCT: bool = T::Room::TEXTS == 0 && T::Room::BYTES <= 64;
+    const IS_SMALL_STRUCT: bool = T::Buffer::TEXTS == 0 && T::Buffer::BYTES <= 64;
 
     #[inline(always)]
     fn attach<R>(
@@ -178,7 +178,7 @@ impl<T: Payload> Attach for &T {
         attributes: &mut nvtxEventAttributes_t,
         send: impl FnOnce(&mut nvtxEventAttributes_t) -> R,
     ) -> R {
-        T::Room::attach(self, target, attributes, send)
+        T::Buffer::attach(self, target, attributes, send)
     }
 
     fn keep(self) -> OwnedPayload {

@@ -2,7 +2,7 @@
 //!
 //! # States
 //!
-//! | `stamp` | Means | Who may change it, and to what |
+//! | `state` | Means | Who may change it, and to what |
 //! |---|---|---|
 //! | 0, or of an earlier epoch, busy or not | There is no value yet | Any thread, to `epoch` with `BUSY`, by a compare-exchange |
 //! | `epoch` with `BUSY` | The `worker` is computing | Only that thread, to `epoch` |
@@ -11,27 +11,27 @@
 //! # Why that is safe
 //!
 //! One compare-exchange wins, so the tool is asked once. The worker stores the value before it
-//! releases the stamp, and a reader acquires the stamp before it loads the value. A thread that
-//! finds the stamp busy waits, but never for itself, as when the tool calls back, and never for
+//! releases the state, and a reader acquires the state before it loads the value. A thread that
+//! finds the state busy waits, but never for itself, as when the tool calls back, and never for
 //! long. It then gets `None`, and sends its event without the handle. A forked child never waits
-//! for a thread that it does not have, because the stamp is of an earlier epoch.
+//! for a thread that it does not have, because the state is of an earlier epoch.
 //!
 //! The file takes all that it needs from `sync`, so that loom can check it as it stands.
 
 use crate::sync_primitives::{AtomicU32, AtomicU64, Ordering::*, pause, thread_id};
 
-/// Set in the stamp while a thread computes.
+/// Set in the state while a thread computes.
 const BUSY: u32 = 1 << 31;
 
 /// How long a thread waits for another's registration, which might be waiting for this thread.
-const PATIENCE_MS: u32 = 1000;
+const TIMEOUT_MS: u32 = 1000;
 
 /// In place of the worker once a wait has run out, so that later calls do not each wait again.
 const STALLED: u32 = u32::MAX;
 
 #[derive(Debug, Default)]
 pub(crate) struct OncePerEpoch {
-    stamp: AtomicU32,
+    state: AtomicU32,
     worker: AtomicU32,
     value: AtomicU64,
 }
@@ -40,7 +40,7 @@ impl OncePerEpoch {
     #[cfg(not(loom))]
     pub(crate) const fn new() -> Self {
         Self {
-            stamp: AtomicU32::new(0),
+            state: AtomicU32::new(0),
             worker: AtomicU32::new(0),
             value: AtomicU64::new(0),
         }
@@ -54,7 +54,7 @@ impl OncePerEpoch {
 
     #[inline(always)]
     pub(crate) fn current(&self, epoch: u32) -> Option<u64> {
-        (self.stamp.load(Acquire) == epoch).then(|| self.last())
+        (self.state.load(Acquire) == epoch).then(|| self.last())
     }
 
     #[inline(always)]
@@ -68,7 +68,7 @@ impl OncePerEpoch {
         if self.claim(epoch)? {
             self.value.store(compute(), Relaxed);
             self.worker.store(0, Relaxed);
-            self.stamp.store(epoch, Release);
+            self.state.store(epoch, Release);
         }
         Some(self.last())
     }
@@ -77,14 +77,14 @@ impl OncePerEpoch {
     fn claim(&self, epoch: u32) -> Option<bool> {
         let mut attempts = 0;
         loop {
-            let stamp = self.stamp.load(Acquire);
-            if stamp == epoch {
+            let state = self.state.load(Acquire);
+            if state == epoch {
                 return Some(false);
             }
-            if stamp != epoch | BUSY {
+            if state != epoch | BUSY {
                 if self
-                    .stamp
-                    .compare_exchange(stamp, epoch | BUSY, Acquire, Relaxed)
+                    .state
+                    .compare_exchange(state, epoch | BUSY, Acquire, Relaxed)
                     .is_ok()
                 {
                     self.worker.store(thread_id(), Relaxed);
@@ -92,7 +92,7 @@ impl OncePerEpoch {
                 }
             } else if [thread_id(), STALLED].contains(&self.worker.load(Relaxed)) {
                 return None;
-            } else if !pause(&mut attempts, PATIENCE_MS) {
+            } else if !pause(&mut attempts, TIMEOUT_MS) {
                 self.worker.store(STALLED, Relaxed);
             }
         }

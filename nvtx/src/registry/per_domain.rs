@@ -31,7 +31,7 @@ impl PerDomain {
     pub(crate) fn get(&self, target: Target, register: impl FnOnce(Target) -> u64) -> u64 {
         match self.known(target.tool, target.domain) {
             Some(value) => value,
-            None => self.get_slowly(target.tool, target.domain, target.handle, register),
+            None => self.get_slow(target.tool, target.domain, target.handle, register),
         }
     }
 
@@ -44,7 +44,7 @@ impl PerDomain {
     /// The target comes in pieces so that it stays in the caller's registers.
     #[cold]
     #[inline(never)]
-    fn get_slowly(
+    fn get_slow(
         &self,
         tool: Attached,
         domain: &'static Domain,

@@ -3,10 +3,10 @@
 #![cfg(all(test, target_os = "linux", target_arch = "x86_64"))]
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
-#[path = "../../../nvtx-sys/src/latch.rs"]
-mod latch;
-#[path = "../../../nvtx/src/registry/once.rs"]
+#[path = "../../../nvtx-sys/src/once.rs"]
 mod once;
+#[path = "../../../nvtx/src/registry/once.rs"]
+mod once_per_epoch;
 #[path = "../../../nvtx-record/src/recorder/protocol.rs"]
 mod protocol;
 mod recorder;
@@ -38,10 +38,10 @@ mod sync {
 }
 use sync as sync_primitives;
 
-use latch::{CLOSED, Latch, OPEN, UNDECIDED};
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
-use once::OncePerEpoch;
+use once::{CLOSED, OPEN, Once, UNDECIDED};
+use once_per_epoch::OncePerEpoch;
 use sync::{AtomicBool, AtomicU32, Ordering::Acquire};
 
 /// Runs `work` on two threads. The counter is not atomic, so loom fails on any unordered access.
@@ -63,8 +63,8 @@ fn read(calls: &UnsafeCell<u32>) -> u32 {
     calls.with(|calls| unsafe { *calls })
 }
 
-fn latch(gate: u32, holder: u32) -> Latch {
-    Latch {
+fn once(gate: u32, holder: u32) -> Once {
+    Once {
         gate: AtomicU32::new(gate),
         holder: AtomicU32::new(holder),
         stalled: AtomicBool::new(false),
@@ -74,17 +74,17 @@ fn latch(gate: u32, holder: u32) -> Latch {
 #[test]
 fn the_tool_is_initialised_once_and_whole_before_any_thread_sees_it() {
     race(
-        || latch(UNDECIDED, 0),
-        |latch, calls| {
-            if latch.gate.load(Acquire) == UNDECIDED {
-                latch.decide(|gate, interrupted| {
+        || once(UNDECIDED, 0),
+        |once, calls| {
+            if once.gate.load(Acquire) == UNDECIDED {
+                once.decide(|gate, interrupted| {
                     assert!(!interrupted, "a first decision was called interrupted");
-                    latch.decide(|_, _| panic!("re-entered"));
+                    once.decide(|_, _| panic!("re-entered"));
                     (gate == UNDECIDED).then(|| count(calls));
                     OPEN
                 });
             }
-            assert_eq!((latch.gate.load(Acquire), read(calls)), (OPEN, 1));
+            assert_eq!((once.gate.load(Acquire), read(calls)), (OPEN, 1));
         },
     );
 }
@@ -92,9 +92,9 @@ fn the_tool_is_initialised_once_and_whole_before_any_thread_sees_it() {
 #[test]
 fn one_thread_of_a_forked_child_takes_over_from_the_parents() {
     race(
-        || latch(UNDECIDED, 6),
-        |latch, calls| {
-            latch.decide(|gate, interrupted| {
+        || once(UNDECIDED, 6),
+        |once, calls| {
+            once.decide(|gate, interrupted| {
                 assert_eq!(interrupted, gate == UNDECIDED);
                 interrupted.then(|| count(calls));
                 CLOSED

@@ -1,24 +1,24 @@
 //! The recorder's forks and hand-overs.
 
-use crate::protocol::{Identity, Owner, give_up_slot, take_slot};
+use crate::protocol::{ForkState, Owner, give_up_slot, take_slot};
 use crate::sync::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::*};
 use crate::{count, race, read};
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
 use std::ptr::{null_mut, without_provenance_mut};
 
-/// The stamp that the forking thread's desk has from a parent which was the third process.
-const PARENTS_STAMP: u64 = 3 << 32 | 5;
+/// The generation that the forking thread's writer has from a parent which was the third process.
+const PARENTS_GENERATION: u64 = 3 << 32 | 5;
 const PARENT: usize = 8;
 
-/// The two threads' identity, the count of births, and the process that they have agreed on.
-type Child = (Identity<u8>, AtomicU32, AtomicPtr<u8>);
+/// The two threads' fork_state, the count of fork_generation, and the process that they have agreed on.
+type Child = (ForkState<u8>, AtomicU32, AtomicPtr<u8>);
 
-fn child(process: *mut u8, stamp: u64) -> Child {
+fn child(process: *mut u8, generation: u64) -> Child {
     (
-        Identity {
+        ForkState {
             process: AtomicPtr::new(process),
-            stamp: AtomicU64::new(stamp),
+            generation: AtomicU64::new(generation),
         },
         AtomicU32::new(3),
         AtomicPtr::new(null_mut()),
@@ -26,14 +26,14 @@ fn child(process: *mut u8, stamp: u64) -> Child {
 }
 
 #[test]
-fn the_threads_of_a_forked_child_agree_on_one_new_process_and_no_old_desk_is_current() {
+fn the_threads_of_a_forked_child_agree_on_one_new_process_and_no_old_writer_is_current() {
     let wiped = || child(null_mut(), 0);
-    let not_wiped = || child(without_provenance_mut(PARENT), PARENTS_STAMP);
+    let not_wiped = || child(without_provenance_mut(PARENT), PARENTS_GENERATION);
     for make in [wiped, not_wiped] {
-        race(make, |(identity, births, agreed), _| {
+        race(make, |(fork_state, fork_generation, agreed), _| {
             let fresh = || Some(without_provenance_mut(crate::sync::thread_id() as usize));
-            let process = identity
-                .current(births, |process| process.addr() != PARENT, fresh)
+            let process = fork_state
+                .current(fork_generation, |process| process.addr() != PARENT, fresh)
                 .unwrap();
             let first = agreed
                 .compare_exchange(null_mut(), process, Relaxed, Relaxed)
@@ -43,46 +43,46 @@ fn the_threads_of_a_forked_child_agree_on_one_new_process_and_no_old_desk_is_cur
                 first == process && process.addr() != PARENT,
                 "{first:?}, then {process:?}"
             );
-            identity.outdate_desks();
+            fork_state.outdate_writers();
             assert!(
-                identity.stamp.load(Relaxed) > PARENTS_STAMP,
-                "the child kept its parent's stamp"
+                fork_state.generation.load(Relaxed) > PARENTS_GENERATION,
+                "the child kept its parent's generation"
             );
         });
     }
 }
 
-/// Both threads find that thread 1 has ended. One of them gets its seat, with all that it wrote
+/// Both threads find that thread 1 has ended. One of them gets its thread state, with all that it wrote
 /// there.
 #[test]
-fn an_ended_threads_seat_goes_to_one_new_thread() {
+fn an_ended_threads_thread_state_goes_to_one_new_thread() {
     loom::model(|| {
-        let seat = Arc::new((
+        let thread_state = Arc::new((
             Owner(AtomicU32::new(1)),
             AtomicBool::new(true),
             UnsafeCell::new(0),
         ));
         let newcomer = |id| {
-            let seat = seat.clone();
+            let thread_state = thread_state.clone();
             loom::thread::spawn(move || {
-                let (owner, is_busy, desk) = &*seat;
-                // The system knows of the end only after the thread has left its desk.
+                let (owner, is_busy, writer) = &*thread_state;
+                // The system knows of the end only after the thread has left its writer.
                 let is_taken = owner.take_over(id, |owner| owner == 1 && !is_busy.load(Relaxed));
                 if is_taken {
                     assert!(!is_busy.load(Acquire), "it is still busy");
-                    count(desk);
+                    count(writer);
                 }
                 u32::from(is_taken)
             })
         };
         let newcomers = [newcomer(2), newcomer(3)];
-        count(&seat.2);
-        seat.1.store(false, Release);
+        count(&thread_state.2);
+        thread_state.1.store(false, Release);
         let taken: u32 = newcomers.map(|thread| thread.join().unwrap()).iter().sum();
         assert!(
-            taken <= 1 && read(&seat.2) == 1 + taken,
+            taken <= 1 && read(&thread_state.2) == 1 + taken,
             "{taken} taken, {} read",
-            read(&seat.2)
+            read(&thread_state.2)
         );
     });
 }

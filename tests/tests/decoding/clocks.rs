@@ -1,4 +1,4 @@
-//! Predefined clocks, registered ones, and the ties between them.
+//! Predefined clocks, registered ones, and the mappings between them.
 
 use crate::*;
 use nvtx::sys::__private::os;
@@ -204,7 +204,7 @@ fn the_cycle_counters_rate_is_measured() {
 }
 
 #[test]
-fn a_timer_source_is_read_to_tie_its_clock() {
+fn a_timer_source_is_read_to_map_its_clock() {
     unsafe extern "C" fn thrice() -> i64 {
         3 * now() as i64 - 777 * SECOND
     }
@@ -232,13 +232,13 @@ fn a_timer_source_is_read_to_tie_its_clock() {
 
 #[test]
 fn sync_points_tables_factors_and_chains_convert_exactly() {
-    let tie = |from, to, times: [i64; 2]| unsafe {
+    let mapping = |from, to, times: [i64; 2]| unsafe {
         nvtxTimeSyncPoint(null_mut(), from, to, times[0], times[1])
     };
     let two_points = || {
         let clock = own_clock(0);
-        tie(clock, OUR_CLOCK, [0, SECOND]);
-        tie(OUR_CLOCK, clock, [SECOND + 30 * MS, 30_000]);
+        mapping(clock, OUR_CLOCK, [0, SECOND]);
+        mapping(OUR_CLOCK, clock, [SECOND + 30 * MS, 30_000]);
         clock
     };
     assert_eq!(
@@ -247,7 +247,7 @@ fn sync_points_tables_factors_and_chains_convert_exactly() {
     );
     let one_point_and_a_rate = || {
         Some(own_clock(1000))
-            .inspect(|&clock| tie(clock, OUR_CLOCK, [5, SECOND]))
+            .inspect(|&clock| mapping(clock, OUR_CLOCK, [5, SECOND]))
             .unwrap()
     };
     assert_eq!(

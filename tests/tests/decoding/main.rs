@@ -3,11 +3,11 @@
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
 mod attributes;
+mod clock_mappings;
 mod clocks;
 mod counters;
-mod indirect;
 mod layouts;
-mod ties;
+mod pointers;
 mod types;
 
 use nvtx::sys::*;

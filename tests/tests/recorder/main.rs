@@ -1,13 +1,13 @@
 //! A program recording itself, and the limits of the log.
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
-mod again;
-mod damage;
+mod damaged_logs;
 mod formats;
 #[cfg(target_os = "linux")]
-mod harmless;
+mod hostile_places;
 mod limits;
 mod nesting;
+mod repeated_recordings;
 mod ring;
 mod spans;
 mod stress;

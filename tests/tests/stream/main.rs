@@ -1,9 +1,9 @@
 //! CUDA stream ranges on the driver double, which ends a program that breaks one of CUDA's rules.
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
+mod driver_errors;
 mod gpu;
 mod graphs;
-mod harmless;
 mod in_nsight;
 mod spans;
 mod timing;

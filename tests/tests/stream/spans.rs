@@ -1,4 +1,4 @@
-//! Spans that are tied to a stream.
+//! Spans that are bound to a stream.
 
 use crate::*;
 use nvtx_tracing::StreamSpan;
@@ -23,7 +23,7 @@ fn each_entry_of_a_span_on_a_stream_is_timed_with_its_fields() {
         );
         nvtx_tests::poll_once(task.as_mut());
         std::thread::scope(|scope| drop(scope.spawn(|| nvtx_tests::block_on(task))));
-        info_span!("tied inside").in_scope(|| {
+        info_span!("bound inside").in_scope(|| {
             tracing::Span::current().on_stream(&stream);
             gpu.spin(&stream, 5 * MS);
         });
@@ -40,7 +40,7 @@ fn each_entry_of_a_span_on_a_stream_is_timed_with_its_fields() {
             2,
             2,
         );
-        assert_covers(timed(&seen, "tied inside")[0], 3, 3);
+        assert_covers(timed(&seen, "bound inside")[0], 3, 3);
         assert!(
             polls.iter().all(
                 |poll| (poll.domain, poll.field("layer"), poll.field("kind"))
@@ -93,7 +93,7 @@ fn a_span_that_is_a_streams_last_owner_leaves_the_context_alone() {
 }
 
 #[test]
-fn our_own_subscriber_ties_spans_to_streams_too() {
+fn our_own_subscriber_binds_spans_to_streams_too() {
     on_double(|gpu, capture| {
         nvtx_tracing::init();
         let stream = gpu.stream();

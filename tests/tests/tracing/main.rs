@@ -5,7 +5,7 @@ mod filter;
 mod guest;
 mod locks;
 mod log_level;
-mod model;
+mod random_programs;
 mod spans;
 mod subscriber;
 

@@ -3,9 +3,9 @@
 
 use super::client::{self, Begun, Client};
 use super::memory_file;
-use super::process::Process;
+use super::process::Target;
 use crate::arguments::Attach;
-use crate::output::{self, Occasion};
+use crate::output::{self, Origin};
 use crate::targets::Targets;
 use crate::terminal::say;
 use crate::watch::{self, Triggers};
@@ -60,7 +60,7 @@ pub(crate) fn attach(options: &Attach) -> Result<()> {
         .into());
     }
     let targets = Targets::new(&options.outputs, options.process)?;
-    let process = Process::open(options.process)?;
+    let process = Target::open(options.process)?;
     let refusal =
         |cause: &dyn std::fmt::Display| format!("cannot attach to process {}: {cause}", process.id);
     let clients = client::find(&process)?;
@@ -76,7 +76,7 @@ pub(crate) fn attach(options: &Attach) -> Result<()> {
         settings,
         folder: &folder,
         clients,
-        taps: Vec::new(),
+        connections: Vec::new(),
         refusal: None,
     };
     if let Err(cause) = session.begin(&process) {
@@ -85,12 +85,8 @@ pub(crate) fn attach(options: &Attach) -> Result<()> {
     }
     // What was saved before a failure is still converted.
     let is_whole = session.record(targets.trace.path()).map_err(say).is_ok();
-    if !output::convert_own(
-        &folder,
-        &targets,
-        &Occasion::Live,
-        options.recording.keep_log,
-    ) || !is_whole
+    if !output::convert_own(&folder, &targets, &Origin::Live, options.recording.keep_log)
+        || !is_whole
     {
         std::process::exit(FAILED);
     }
@@ -108,13 +104,13 @@ struct Session<'a> {
     folder: &'a Path,
     /// A process may hold several copies of the client. Each has a recording of its own.
     clients: Vec<Client<'a>>,
-    taps: Vec<Tap>,
+    connections: Vec<Connection>,
     /// Why the first client that refused did so.
     refusal: Option<String>,
 }
 
 /// One client's recording, and the file that it goes to.
-struct Tap {
+struct Connection {
     client: usize,
     begun: Begun,
     path: PathBuf,
@@ -124,7 +120,7 @@ struct Tap {
 
 impl Session<'_> {
     /// Returns once one client is recording. The others join when their call sites are reached.
-    fn begin(&mut self, process: &Process) -> Result<()> {
+    fn begin(&mut self, process: &Target) -> Result<()> {
         let attachment = (hash_of((std::process::id(), nvtx_tool::now())) as u32 >> 8).max(1);
         for client in &mut self.clients {
             if let Err(refusal) = client.prepare(attachment) {
@@ -132,7 +128,7 @@ impl Session<'_> {
             }
         }
         let (began, timeout) = (Instant::now(), self.options.timeout);
-        while self.taps.is_empty() {
+        while self.connections.is_empty() {
             let is_waiting =
                 self.clients.iter().any(Client::is_waiting) && began.elapsed() < timeout;
             match &self.refusal {
@@ -192,7 +188,7 @@ impl Session<'_> {
                         .is_none()
                         .then(|| Drain::new(&begun.log, &path))
                         .transpose()?;
-                    self.taps.push(Tap {
+                    self.connections.push(Connection {
                         client: index,
                         begun,
                         path,
@@ -214,9 +210,9 @@ impl Session<'_> {
         let recorded = self.record_until_stopped(&mut triggers);
         self.clients.iter_mut().for_each(Client::give_up);
         let (logs, mut drains): (Vec<_>, Vec<_>) = self
-            .taps
+            .connections
             .iter_mut()
-            .map(|tap| (&tap.begun.log, &mut tap.drain))
+            .map(|connection| (&connection.begun.log, &mut connection.drain))
             .unzip();
         watch::finish(&logs, || {
             for (log, drain) in logs.iter().zip(&mut drains) {
@@ -227,19 +223,19 @@ impl Session<'_> {
         });
         self.look_at_triggers(&mut triggers);
         let mut saved = Ok(());
-        for Tap {
+        for Connection {
             client,
             begun: Begun { log, file },
             path,
             drain,
-        } in self.taps
+        } in self.connections
         {
             saved = saved.and(drain.map_or_else(|| log.copy_to(&path), |drain| drain.finish(&log)));
             memory_file::free_after(&file, HEADER_SIZE);
             log.end();
             let _ = self.clients[client]
                 .is_there()
-                .then(|| self.clients[client].knock());
+                .then(|| self.clients[client].wake());
         }
         triggers.finish();
         recorded.and(saved.map_err(Into::into))
@@ -252,11 +248,11 @@ impl Session<'_> {
         );
         while began.elapsed() < duration && !IS_INTERRUPTED.load(Relaxed) {
             let mut was_busy = false;
-            for Tap {
+            for Connection {
                 begun: Begun { log, .. },
                 drain,
                 ..
-            } in &mut self.taps
+            } in &mut self.connections
             {
                 log.renew_lease();
                 was_busy |= drain
@@ -279,40 +275,51 @@ impl Session<'_> {
     }
 
     fn reason_to_stop(&self) -> Option<&'static str> {
-        let is_full = |tap: &Tap| {
-            tap.drain
+        let is_full = |connection: &Connection| {
+            connection
+                .drain
                 .as_ref()
                 .is_some_and(|drain| drain.size() >= self.settings.max_bytes)
         };
         match () {
             () if !self.clients.iter().any(Client::is_there) => Some("the program has ended"),
-            () if self.taps.iter().any(is_full) => {
+            () if self.connections.iter().any(is_full) => {
                 Some("the log has reached the size limit, which --max-size sets")
             }
-            () if self.taps.iter().all(|tap| tap.begun.log.is_over()) => Some(
-                "the program has ended the recording, because this command stood still for over \
+            () if self
+                .connections
+                .iter()
+                .all(|connection| connection.begun.log.is_over()) =>
+            {
+                Some(
+                    "the program has ended the recording, because this command stood still for over \
                  two seconds",
-            ),
+                )
+            }
             () => None,
         }
     }
 
     fn look_at_triggers(&self, triggers: &mut Triggers<'_>) {
-        let taps = self
-            .taps
+        let connections = self
+            .connections
             .iter()
             .filter(|_| !self.settings.triggers.is_empty());
-        if let Some(what) = taps
-            .filter_map(|tap| triggers.look_at(&tap.path, &tap.begun.log))
+        if let Some(what) = connections
+            .filter_map(|connection| triggers.look_at(&connection.path, &connection.begun.log))
             .last()
         {
-            let copy = |folder: &Path, tap: &Tap| {
-                tap.begun
+            let copy = |folder: &Path, connection: &Connection| {
+                connection
+                    .begun
                     .log
-                    .copy_to(&folder.join(tap.path.file_name().unwrap_or_default()))
+                    .copy_to(&folder.join(connection.path.file_name().unwrap_or_default()))
             };
             triggers.save(what, |folder| {
-                Ok(self.taps.iter().try_for_each(|tap| copy(folder, tap))?)
+                Ok(self
+                    .connections
+                    .iter()
+                    .try_for_each(|connection| copy(folder, connection))?)
             });
         }
     }

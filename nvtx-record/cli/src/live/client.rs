@@ -2,7 +2,7 @@
 //! `nvtx-sys` has the other side, in `control` and `request`.
 
 use super::memory_file;
-use super::process::{Mapping, Process};
+use super::process::{Mapping, Target};
 use crate::Result;
 use crate::library::LIBRARY;
 use nvtx_record::__private::{LiveLog, POOL_SIZE, Settings};
@@ -19,10 +19,10 @@ use std::time::{Duration, Instant};
 /// The data of a program and its libraries is rarely larger. The smallest parts are searched first.
 const MAX_SEARCHED: u64 = 1 << 30;
 /// A little longer than a recording lasts once its command has stopped.
-const LEASE_PATIENCE: Duration = Duration::from_millis(2300);
+const LEASE_TIMEOUT: Duration = Duration::from_millis(2300);
 
 pub(super) struct Client<'a> {
-    process: &'a Process,
+    process: &'a Target,
     /// Where its control block is.
     address: u64,
     /// The request that has not been answered yet, or 0.
@@ -39,7 +39,7 @@ pub(super) struct Begun {
 }
 
 /// Finds the control blocks in the data of the program and its libraries.
-pub(super) fn find(process: &Process) -> Result<Vec<Client<'_>>> {
+pub(super) fn find(process: &Target) -> Result<Vec<Client<'_>>> {
     // A file of data, such as a model's weights, has no code. Reading it would load it into the
     // program.
     let mappings = process.mappings()?;
@@ -160,12 +160,12 @@ impl Client<'_> {
     fn ask(&mut self, request: u32) -> Result<()> {
         self.request = request;
         self.write(offset_of!(Control, request), &request.to_ne_bytes())?;
-        self.knock()
+        self.wake()
     }
 
     /// Sets both gates to "ask". The program may overwrite that before it has seen the request, so
     /// this is repeated until it answers.
-    pub(super) fn knock(&self) -> Result<()> {
+    pub(super) fn wake(&self) -> Result<()> {
         // In this order, because a call site that finds the main gate asking sets both right.
         self.write(offset_of!(Control, pairing_gate), &1_u32.to_ne_bytes())?;
         self.write(offset_of!(Control, gate), &1_u32.to_ne_bytes())
@@ -197,7 +197,7 @@ impl Client<'_> {
             // A program times a lease from when it sees it, so that of a killed command may have
             // just begun.
             (Some(answered), _) if answered == request && self.may_be_left_over() => {
-                std::thread::sleep(LEASE_PATIENCE / 25);
+                std::thread::sleep(LEASE_TIMEOUT / 25);
                 return self.ask(request.wrapping_add(1 << 8)).map(|()| None);
             }
             (Some(answered), _) if answered == request => {
@@ -206,7 +206,7 @@ impl Client<'_> {
             (_, Some(latest)) if latest != request => self.check(Some(control::OTHER_COMMAND))?,
             _ => {
                 self.request = request;
-                return self.knock().map(|()| None);
+                return self.wake().map(|()| None);
             }
         }
         let Some(file) = self.log.take() else {
@@ -233,7 +233,7 @@ impl Client<'_> {
         };
         self.log.is_none()
             && self.read(offset_of!(Control, result)) == Some(control::RECORDING)
-            && self.first_refused.get_or_init(Instant::now).elapsed() < LEASE_PATIENCE
+            && self.first_refused.get_or_init(Instant::now).elapsed() < LEASE_TIMEOUT
             && has_leased_log()
     }
 

@@ -1,7 +1,7 @@
 //! The memory files that a program makes at our request.
 #![allow(unsafe_code)]
 
-use super::process::Process;
+use super::process::Target;
 use std::fs::File;
 use std::io;
 use std::os::fd::{AsRawFd, FromRawFd};
@@ -29,7 +29,7 @@ fn checked(result: libc::c_int) -> io::Result<libc::c_int> {
 ///
 /// The process chose the number, and could have anything there: a file that only we may write, or a
 /// device. So it is first opened as a mere reference, which does nothing, and checked through that.
-pub(super) fn open(process: &Process, descriptor: i32) -> io::Result<File> {
+pub(super) fn open(process: &Target, descriptor: i32) -> io::Result<File> {
     let reference = File::options()
         .read(true)
         .custom_flags(libc::O_PATH)

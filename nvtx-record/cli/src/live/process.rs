@@ -7,7 +7,7 @@ use std::os::fd::AsRawFd;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 
-pub(super) struct Process {
+pub(super) struct Target {
     pub(super) id: u32,
     /// Its folder in `/proc`. Unlike the id, this never comes to mean another process.
     folder: File,
@@ -52,7 +52,7 @@ impl Mapping {
     }
 }
 
-impl Process {
+impl Target {
     pub(super) fn open(id: u32) -> Result<Self> {
         let open = || {
             let folder = File::open(format!("/proc/{id}"))?;

@@ -1,8 +1,8 @@
 //! `nvtx-record snapshot`. It reads the ring out of the program's memory, wherever its file is.
 
-use super::process::{Mapping, Process};
+use super::process::{Mapping, Target};
 use crate::arguments::Outputs;
-use crate::output::{self, Occasion};
+use crate::output::{self, Origin};
 use crate::targets::Targets;
 use crate::{FAILED, Result};
 use nvtx_record::__private::{LiveLog, prepare};
@@ -11,7 +11,7 @@ use std::collections::HashSet;
 pub(crate) fn snapshot(id: u32, outputs: &Outputs) -> Result<()> {
     let targets = Targets::new(outputs, id)?;
     let (mut logs, mut seen) = (Vec::new(), HashSet::new());
-    add_logs(&Process::open(id)?, &mut logs, &mut seen)?;
+    add_logs(&Target::open(id)?, &mut logs, &mut seen)?;
     let is_recorded = !logs.is_empty();
     logs.retain(LiveLog::is_ring);
     if logs.is_empty() {
@@ -32,7 +32,7 @@ pub(crate) fn snapshot(id: u32, outputs: &Outputs) -> Result<()> {
         .enumerate()
         .try_for_each(copy)
         .inspect_err(|_| _ = std::fs::remove_dir_all(&folder))?;
-    if !output::convert_own(&folder, &targets, &Occasion::Live, false) {
+    if !output::convert_own(&folder, &targets, &Origin::Live, false) {
         std::process::exit(FAILED);
     }
     Ok(())
@@ -41,7 +41,7 @@ pub(crate) fn snapshot(id: u32, outputs: &Outputs) -> Result<()> {
 /// Adds the logs that the process is writing. If it has none it may be a launcher, such as
 /// `nvtx-record run`, and then those of its descendants count. Forked children share their
 /// parent's.
-fn add_logs(process: &Process, logs: &mut Vec<LiveLog>, seen: &mut HashSet<u64>) -> Result<()> {
+fn add_logs(process: &Target, logs: &mut Vec<LiveLog>, seen: &mut HashSet<u64>) -> Result<()> {
     let (mappings, mut has_own) = (process.mappings()?, false);
     let may_be_log = |mapping: &&Mapping| {
         let is_file = mapping
@@ -72,7 +72,7 @@ fn add_logs(process: &Process, logs: &mut Vec<LiveLog>, seen: &mut HashSet<u64>)
         process.children()
     } {
         // One that we may not read, or that has just ended, is passed over.
-        let _ = Process::open(child).and_then(|child| add_logs(&child, logs, seen));
+        let _ = Target::open(child).and_then(|child| add_logs(&child, logs, seen));
     }
     Ok(())
 }

@@ -2,8 +2,8 @@
 #![allow(unsafe_code)]
 
 mod relay;
+mod sentinel;
 mod signal_set;
-mod witness;
 
 pub(crate) use relay::run_to_end;
 

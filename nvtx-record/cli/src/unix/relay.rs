@@ -1,10 +1,10 @@
 //! Runs the program so that it gets each signal just as it would without us: once, and with its own
 //! settings.
 
+use super::sentinel::Sentinel;
 use super::signal_set::{
     Signal, SignalSet, is_pending, is_stopped, take_any_pending, take_if_pending,
 };
-use super::witness::Witness;
 use std::collections::VecDeque;
 use std::io;
 use std::os::unix::process::CommandExt;
@@ -13,7 +13,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 /// A sender that goes through the processes one by one, as Slurm and systemd do, gets this long to
-/// reach the witness.
+/// reach the sentinel.
 const GRACE: Duration = Duration::from_millis(10);
 /// How often new signals are looked for while others are held.
 const POLL: Duration = Duration::from_micros(500);
@@ -65,13 +65,13 @@ pub(crate) fn run_to_end(
             Ok(())
         })
     };
-    let witness = Witness::start();
+    let sentinel = Sentinel::start();
     let status = command.spawn().and_then(|program| {
         super::survive_file_size_limit();
         started(program.id());
         let relay = Relay {
             program,
-            witness,
+            sentinel,
             held: VecDeque::new(),
             stop: None,
             has_sent_stop: false,
@@ -87,8 +87,8 @@ pub(crate) fn run_to_end(
 struct Relay {
     program: Child,
     /// Without one, every signal is passed on.
-    witness: Option<Witness>,
-    /// The signals that the witness has not had yet, each with the time at which it is passed on.
+    sentinel: Option<Sentinel>,
+    /// The signals that the sentinel has not had yet, each with the time at which it is passed on.
     held: VecDeque<(Signal, Instant)>,
     /// The stop signal that we got, until the job is continued.
     stop: Option<libc::c_int>,
@@ -158,19 +158,19 @@ impl Relay {
 
     /// Whether it was sent to our whole group, and the program is in that.
     fn has_reached_program(&mut self, signal: Signal) -> bool {
-        let Some(witness) = &mut self.witness else {
+        let Some(sentinel) = &mut self.sentinel else {
             return false;
         };
-        let Some(has_got) = witness.has_got(signal) else {
-            self.witness = None;
+        let Some(has_got) = sentinel.has_got(signal) else {
+            self.sentinel = None;
             return false;
         };
-        // In a burst, the witness may have counted as one what we count as two.
+        // In a burst, the sentinel may have counted as one what we count as two.
         while has_got
             && signal.can_merge()
             && let Some(again) = take_if_pending(signal.number)
         {
-            witness.has_got(again);
+            sentinel.has_got(again);
         }
         // SAFETY: the calls take only numbers.
         has_got && unsafe { libc::getpgid(self.id()) == libc::getpgrp() }

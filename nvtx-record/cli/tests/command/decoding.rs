@@ -135,7 +135,7 @@ fn perfetto_shows_each_value_the_last_name_and_a_track_for_each_counter() {
         (SELECT display_value FROM args WHERE arg_set_id = slice.arg_set_id
         AND key LIKE 'debug.%' ORDER BY 1)) FROM slice ORDER BY ts";
     assert_eq!(
-        outside::query(&program, values),
+        other_tools::query(&program, values),
         json!([
             ["final", 0, "#112233 1 2 3 5 6 op"],
             ["child", 1, null],
@@ -150,7 +150,7 @@ fn perfetto_shows_each_value_the_last_name_and_a_track_for_each_counter() {
         ["heat (GPU0)", "", "40.0"],
         ["heat (GPU1)", "", "80.0"]
     ]);
-    assert_eq!(outside::query(&program, tracks), expected);
+    assert_eq!(other_tools::query(&program, tracks), expected);
 }
 
 #[test]

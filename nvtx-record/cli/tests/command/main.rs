@@ -3,30 +3,30 @@
 // `program` finds its test by the name of the closure that it is given.
 #![allow(clippy::redundant_closure)]
 
-mod answers;
 #[cfg(target_os = "linux")]
 mod attach;
 mod decoding;
 #[path = "../../../../tests/tests/stream/gpu.rs"]
 mod gpu;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod harm;
+mod hostile_programs;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod layouts;
+mod other_tools;
 mod outputs;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod outside;
-#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
-mod picture;
+mod payload_layouts;
 mod ranks;
 #[cfg(target_os = "linux")]
 mod refusals;
+mod reports;
 mod run;
 #[cfg(target_os = "linux")]
 mod running;
-mod stored_spans;
 #[cfg(target_os = "linux")]
-mod transparent;
+mod signals;
+mod stored_spans;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod trace_layout;
 mod window;
 
 use nvtx_tests::{Program, binary, launcher};

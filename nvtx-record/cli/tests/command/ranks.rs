@@ -231,7 +231,7 @@ fn around_mpirun_the_ranks_stand_in_order_with_their_workers() {
         FROM process WHERE pid > 0 ORDER BY upid";
     let expected = |place: usize| json!([name(place), 1]);
     assert_eq!(
-        outside::query(&program, sql),
+        other_tools::query(&program, sql),
         (0..6).map(expected).collect::<Value>()
     );
     assert_eq!(row(&program, "step")["ranks"]["slowest_rank"], 2);
@@ -281,7 +281,7 @@ fn hosts_of_a_privileged_process_meet_by_wall_time_with_their_ids_apart() {
         "SELECT substr(p.name, 1, 14), (s.ts - extract_arg(s.arg_set_id, 'debug.payload')) / 1000
         FROM slice s JOIN thread_track t ON t.id = s.track_id JOIN thread USING (utid)
         JOIN process p USING (upid) ORDER BY s.ts";
-    let marks = outside::query(&program, sql);
+    let marks = other_tools::query(&program, sql);
     for rank in 0..3 {
         // The mark follows the reading by as long as it takes to load the recorder.
         let error = marks[rank][1].as_i64().unwrap() - marks[0][1].as_i64().unwrap();

@@ -10,7 +10,7 @@ pub use copy::{Drain, LiveLog, copy_log};
 
 use super::Report;
 use super::model::Events;
-use super::roster::Facts;
+use super::process_table::Metadata;
 use crate::{Error, format};
 use source::Source;
 use std::collections::HashSet;
@@ -57,14 +57,14 @@ impl LogFile {
         }
     }
 
-    pub(super) fn facts(&self) -> Facts {
+    pub(super) fn metadata(&self) -> Metadata {
         match self {
-            Self::V1(reader) => Facts {
+            Self::V1(reader) => Metadata {
                 program: reader.program(),
-                ..Facts::default()
+                ..Metadata::default()
             },
-            Self::V2(reader) => reader.facts(),
-            Self::Stub(_) => Facts::default(),
+            Self::V2(reader) => reader.metadata(),
+            Self::Stub(_) => Metadata::default(),
         }
     }
 
@@ -134,12 +134,12 @@ impl Logs {
             return Err(errors.swap_remove(0));
         }
         files.sort_by_cached_key(|file| {
-            let Facts {
+            let Metadata {
                 rank,
                 host,
                 started,
                 ..
-            } = file.facts();
+            } = file.metadata();
             (rank.is_none(), rank, host, started.map(|(_, wall)| wall))
         });
         self.notes.extend(errors.iter().map(unusable_file));

@@ -2,7 +2,7 @@
 
 use super::notes::{self, Damage};
 use super::source::{Source, words};
-use crate::convert::model::{Events, Field, Label, Opening, Speaker, Value};
+use crate::convert::model::{Events, Field, Label, Opening, ThreadHeader, Value};
 use crate::format::v1::{Head, MAX_CHUNK, NO_TIME, UNIT, WIDE_DOMAIN, chunk, header, kind, tag};
 use crate::{Error, Report};
 use std::collections::HashMap;
@@ -181,7 +181,7 @@ impl<E: Events> Parser<'_, E> {
     fn introduce(&mut self, thread_id: u32, thread_serial: u64, name: &str) {
         self.thread = Some(thread_serial);
         let process_id = self.process;
-        self.events.thread(Speaker {
+        self.events.thread(ThreadHeader {
             process_serial: 1,
             process_id,
             parent_id: 0,

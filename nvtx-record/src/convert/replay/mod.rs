@@ -8,8 +8,8 @@ mod stacks;
 mod stored;
 mod threads;
 
-use super::model::{Ending, Events, Field, Link, Opening, Speaker};
-use super::roster::{Facts, Names, Roster};
+use super::model::{Ending, Events, Field, Link, Opening, ThreadHeader};
+use super::process_table::{Metadata, Names, ProcessTable};
 use super::selection::Selection;
 use super::sink::{Place, Sink};
 use halves::{Outcome, Submitted};
@@ -24,7 +24,7 @@ use threads::Thread;
 pub(super) struct Replay<S> {
     pub(super) sink: S,
     selection: Selection,
-    roster: Roster,
+    process_table: ProcessTable,
     /// How many stacks the sink has been told of, in all files.
     stacks: usize,
     /// The times of the first and the last event, whether or not they are selected.
@@ -44,7 +44,7 @@ pub(super) struct Extent {
 /// All that is forgotten at the end of a file.
 #[derive(Default)]
 struct FileState {
-    facts: Rc<Facts>,
+    metadata: Rc<Metadata>,
     /// What puts its times on the common timeline.
     shift: u64,
     /// The sink's number for each process, by its serial number.
@@ -76,11 +76,11 @@ struct Started {
 
 impl<S: Sink> Replay<S> {
     pub(super) fn new(sink: S, selection: Selection) -> Self {
-        let (roster, file) = Default::default();
+        let (process_table, file) = Default::default();
         Self {
             sink,
             selection,
-            roster,
+            process_table,
             stacks: 0,
             first: u64::MAX,
             last: 0,
@@ -88,9 +88,9 @@ impl<S: Sink> Replay<S> {
         }
     }
 
-    pub(super) fn begin_file(&mut self, facts: Facts, shift: u64) {
+    pub(super) fn begin_file(&mut self, metadata: Metadata, shift: u64) {
         self.file = FileState {
-            facts: facts.into(),
+            metadata: metadata.into(),
             shift,
             ..FileState::default()
         };
@@ -106,7 +106,7 @@ impl<S: Sink> Replay<S> {
             whole_length: self.last.checked_sub(self.first),
             selected_length,
         };
-        (self.sink, self.roster.finish(), extent)
+        (self.sink, self.process_table.finish(), extent)
     }
 
     /// Puts one of the file's times on the common timeline.
@@ -217,8 +217,8 @@ impl<S: Sink> Replay<S> {
 }
 
 impl<S: Sink> Events for Replay<S> {
-    fn thread(&mut self, speaker: Speaker<'_>) {
-        self.switch_thread(speaker);
+    fn thread(&mut self, header: ThreadHeader<'_>) {
+        self.switch_thread(header);
     }
 
     #[inline(always)]
@@ -381,7 +381,7 @@ impl<S: Sink> Events for Replay<S> {
 
     fn notice(&mut self, time: u64, text: &str) {
         let time = time.saturating_add(self.file.shift);
-        let all = self.roster.processes.len();
+        let all = self.process_table.processes.len();
         if self.selection.keeps_time(time) {
             for process in all - self.file.processes.len()..all {
                 self.sink.notice(process, time, text);
@@ -391,7 +391,7 @@ impl<S: Sink> Events for Replay<S> {
 
     fn end_of_file(&mut self, is_open: &dyn Fn(u64, u64, bool) -> bool) {
         let FileState {
-            facts,
+            metadata,
             shift,
             threads,
             stacks,
@@ -408,7 +408,12 @@ impl<S: Sink> Events for Replay<S> {
             self.give_open_scopes(stack, &mut spans);
         }
         self.give_halves(halves);
-        spans.finish(&is_open, facts.has_exited, &self.selection, &mut self.sink);
+        spans.finish(
+            &is_open,
+            metadata.has_exited,
+            &self.selection,
+            &mut self.sink,
+        );
         let mut starts: Vec<_> = starts.into_iter().collect();
         starts.sort_by_key(|&(key, _)| key);
         for ((_, id), started) in starts {

@@ -13,7 +13,7 @@ use crate::convert::selection::Selection;
 use crate::convert::sink::{Place, Scope, Sink, Span};
 use std::collections::HashMap;
 
-/// A process, and the id of a span's life there.
+/// A process, and the id of a span's lifetime there.
 type Key = (usize, u64);
 
 /// A span that lives for ever must not gather arrows for ever.

@@ -1,14 +1,14 @@
 //! Keeps track of whose events are being read, and of what each thread is called.
 
 use super::Replay;
-use crate::convert::model::Speaker;
-use crate::convert::roster::{ProcessInfo, ThreadInfo};
+use crate::convert::model::ThreadHeader;
+use crate::convert::process_table::{ProcessInfo, ThreadInfo};
 use crate::convert::sink::Sink;
 use std::collections::HashMap;
 use std::rc::Rc;
 
 pub(super) struct Thread {
-    /// Its place in the roster, and that of its process.
+    /// Its place in the process table, and that of its process.
     pub(super) number: usize,
     pub(super) process: usize,
     /// Whether the program named it, which counts for more than the system's name.
@@ -21,26 +21,26 @@ pub(super) struct Thread {
 
 impl<S: Sink> Replay<S> {
     /// Makes this the thread that the next events belong to.
-    pub(super) fn switch_thread(&mut self, speaker: Speaker<'_>) {
-        let (file, roster) = (&mut self.file, &mut self.roster);
-        let known_process = file.processes.entry(speaker.process_serial);
+    pub(super) fn switch_thread(&mut self, header: ThreadHeader<'_>) {
+        let (file, process_table) = (&mut self.file, &mut self.process_table);
+        let known_process = file.processes.entry(header.process_serial);
         let process = *known_process.or_insert_with(|| {
             let process = ProcessInfo {
-                id: speaker.process_id,
-                parent: speaker.parent_id,
-                facts: Rc::clone(&file.facts),
+                id: header.process_id,
+                parent: header.parent_id,
+                metadata: Rc::clone(&file.metadata),
             };
             self.sink.process(&process);
-            roster.processes.push(process);
-            roster.processes.len() - 1
+            process_table.processes.push(process);
+            process_table.processes.len() - 1
         });
-        let known_thread = file.threads_by_serial.entry(speaker.thread_serial);
+        let known_thread = file.threads_by_serial.entry(header.thread_serial);
         file.current = *known_thread.or_insert_with(|| {
-            let number = roster.threads.len();
-            roster.threads.push(ThreadInfo {
+            let number = process_table.threads.len();
+            process_table.threads.push(ThreadInfo {
                 process,
-                id: speaker.thread_id,
-                name: speaker.name.into(),
+                id: header.thread_id,
+                name: header.name.into(),
             });
             self.sink.thread();
             file.threads.push(Thread {
@@ -53,12 +53,12 @@ impl<S: Sink> Replay<S> {
             file.threads.len() - 1
         });
         file.last_stack = None;
-        self.rename_current(speaker.name, speaker.is_name_given);
+        self.rename_current(header.name, header.is_name_given);
     }
 
     /// Takes a name that the current thread gave to itself or to another thread.
     pub(super) fn give_name(&mut self, thread_id: u32, name: &str) {
-        if thread_id == self.roster.threads[self.thread_number()].id {
+        if thread_id == self.process_table.threads[self.thread_number()].id {
             self.rename_current(name, true);
         } else {
             let key = (self.process(), thread_id);
@@ -70,7 +70,7 @@ impl<S: Sink> Replay<S> {
         let thread = &mut self.file.threads[self.file.current];
         if is_given || !thread.is_name_given {
             thread.is_name_given = is_given;
-            name.clone_into(&mut self.roster.threads[thread.number].name);
+            name.clone_into(&mut self.process_table.threads[thread.number].name);
         }
     }
 
@@ -81,7 +81,7 @@ impl<S: Sink> Replay<S> {
         mut names: HashMap<(usize, u32), String>,
     ) {
         for thread in threads.iter().filter(|thread| !thread.is_name_given) {
-            let info = &mut self.roster.threads[thread.number];
+            let info = &mut self.process_table.threads[thread.number];
             if let Some(name) = names.remove(&(info.process, info.id)) {
                 info.name = name;
             }

@@ -5,8 +5,8 @@
 
 use super::{Maker, Place, Sink, Split};
 use crate::convert::model::{Ending, Label, Opening};
+use crate::convert::process_table::Names;
 use crate::convert::report::{CallTree, TreeNode};
-use crate::convert::roster::Names;
 use std::collections::HashMap;
 
 /// With so many different stacks, further names share one child of their parent.

@@ -4,10 +4,10 @@
 //! first to have an id keeps it. A later one gets digits in front, so that 4711 can still be read
 //! in 14711.
 
-use crate::convert::roster::Names;
+use crate::convert::process_table::Names;
 use std::collections::{HashMap, HashSet};
 
-/// Both by their places in the roster.
+/// Both by their places in the process table.
 pub(super) struct TraceIds {
     pub(super) processes: Vec<u32>,
     pub(super) threads: Vec<u32>,

@@ -136,7 +136,7 @@ pub(super) struct Track {
     #[prost(string, tag = "2")]
     pub(super) name: String,
     #[prost(message, optional, tag = "3")]
-    pub(super) process: Option<Process>,
+    pub(super) process: Option<ProcessDescriptor>,
     #[prost(message, optional, tag = "4")]
     pub(super) thread: Option<Thread>,
     #[prost(uint64, tag = "5")]
@@ -151,7 +151,7 @@ pub(super) struct Track {
 }
 
 #[derive(Message)]
-pub(super) struct Process {
+pub(super) struct ProcessDescriptor {
     #[prost(int32, required, tag = "1")]
     pub(super) id: i32,
     #[prost(string, repeated, tag = "2")]

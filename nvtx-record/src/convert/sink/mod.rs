@@ -21,8 +21,8 @@ pub(super) use timeline::Timeline;
 pub use timeline::TraceSize;
 
 use super::model::{Ending, Field, Label, Opening};
+use super::process_table::{Names, ProcessInfo};
 use super::report::Owner;
-use super::roster::{Names, ProcessInfo};
 use std::cell::Cell;
 
 /// Where an event happened. Each number counts from 0, in the order of first appearance.

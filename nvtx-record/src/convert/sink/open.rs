@@ -2,7 +2,7 @@
 
 use super::{Place, Scope, Sink, Span};
 use crate::convert::model::{Ending, Label, Opening};
-use crate::convert::roster::Names;
+use crate::convert::process_table::Names;
 use crate::{Kind, OpenRange};
 use std::collections::HashSet;
 use std::rc::Rc;

@@ -210,7 +210,7 @@ impl Trace {
             (!process.command.is_empty()).then(|| process.command.join(" ")),
         ];
         let labels = labels.into_iter().flatten().collect();
-        let process = Process {
+        let process = ProcessDescriptor {
             id: place.id as i32,
             command: process.command.clone(),
             position: place.position as i32 + 1,

@@ -3,8 +3,8 @@
 use super::Sink;
 use super::histogram::Durations;
 use crate::convert::model::Opening;
+use crate::convert::process_table::{Names, ProcessInfo};
 use crate::convert::report::{Owner, Stream, Waits};
-use crate::convert::roster::{Names, ProcessInfo};
 use std::collections::{BTreeMap, HashMap};
 
 /// How many busy stretches of a stream are remembered, so that a later range can overlap them.

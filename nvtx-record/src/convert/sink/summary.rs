@@ -3,8 +3,8 @@
 use super::histogram::Durations;
 use super::{Maker, Place, Scope, Sink, Span, Split};
 use crate::convert::model::{Ending, Field, Label, Opening, Value};
+use crate::convert::process_table::{Names, ProcessInfo};
 use crate::convert::report::{Instance, Ranks};
-use crate::convert::roster::{Names, ProcessInfo};
 use crate::{Kind, Row, Times};
 use nvtx_sys::__private::cut_text;
 use std::cmp::Reverse;
@@ -270,7 +270,7 @@ impl Tally {
 
 impl Sink for Summary {
     fn process(&mut self, process: &ProcessInfo) {
-        self.ranks.push(process.facts.rank);
+        self.ranks.push(process.metadata.rank);
     }
 
     #[inline(always)]

@@ -7,14 +7,14 @@ use super::rows::Rows;
 use super::span_lanes::SpanLanes;
 use super::{Place, Scope, Sink, Span};
 use crate::convert::model::{Ending, Field, Label, Opening, Value};
-use crate::convert::roster::{Names, ProcessInfo};
+use crate::convert::process_table::{Names, ProcessInfo};
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
 
 pub(in crate::convert) struct Timeline {
     trace: Trace,
-    processes: Vec<Process>,
+    processes: Vec<ProcessTracks>,
     threads: Vec<Rows>,
     /// For each piece of the file, the time of its last event and its size.
     pieces: Vec<(u64, u64)>,
@@ -24,7 +24,7 @@ pub(in crate::convert) struct Timeline {
 }
 
 #[derive(Default)]
-struct Process {
+struct ProcessTracks {
     track: u64,
     /// The lanes of deferred events, by their track's name.
     lanes: HashMap<String, Lanes>,
@@ -201,9 +201,9 @@ fn description<'a>(following: &'a [Field], what: &str) -> Option<&'a str> {
 
 impl Sink for Timeline {
     fn process(&mut self, _: &ProcessInfo) {
-        self.processes.push(Process {
+        self.processes.push(ProcessTracks {
             track: self.trace.new_track(),
-            ..Process::default()
+            ..ProcessTracks::default()
         });
     }
 

@@ -16,11 +16,11 @@ mod chosen {
     use std::arch::{asm, global_asm};
 
     global_asm!(
-        ".pushsection .tbss.nvtx_record_desk,\"awT\",@nobits",
+        ".pushsection .tbss.nvtx_record_writer,\"awT\",@nobits",
         ".p2align 3",
-        ".globl nvtx_record_desk",
-        ".hidden nvtx_record_desk",
-        "nvtx_record_desk: .zero 8",
+        ".globl nvtx_record_writer",
+        ".hidden nvtx_record_writer",
+        "nvtx_record_writer: .zero 8",
         ".popsection",
     );
 
@@ -30,7 +30,7 @@ mod chosen {
         // SAFETY: this reads the word above, as the compiler does for the initial-exec model.
         unsafe {
             asm!(
-                "mov {0}, qword ptr [rip + nvtx_record_desk@GOTTPOFF]",
+                "mov {0}, qword ptr [rip + nvtx_record_writer@GOTTPOFF]",
                 "mov {0}, qword ptr fs:[{0}]",
                 out(reg) pointer,
                 options(nostack, readonly, preserves_flags),
@@ -43,7 +43,7 @@ mod chosen {
         // SAFETY: this writes the word above.
         unsafe {
             asm!(
-                "mov {0}, qword ptr [rip + nvtx_record_desk@GOTTPOFF]",
+                "mov {0}, qword ptr [rip + nvtx_record_writer@GOTTPOFF]",
                 "mov qword ptr fs:[{0}], {1}",
                 out(reg) _,
                 in(reg) pointer.expose_provenance(),

@@ -82,7 +82,7 @@ pub(crate) fn has_process_ended(process: u32) -> bool {
         && last_error() == libc::ESRCH
 }
 
-/// Always false where that cannot be asked, so that seats are not used again there.
+/// Always false where that cannot be asked, so that thread states are not used again there.
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
 pub(crate) fn has_thread_ended(process: u32, thread: u32) -> bool {
     #[cfg(target_os = "linux")]

@@ -73,10 +73,10 @@ pub(crate) fn thread_name(buffer: &mut [u8; 256]) -> (&[u8], bool) {
                 .map(|index| *name.add(index))
                 .take_while(|&unit| unit != 0);
             for character in char::decode_utf16(units).flatten() {
-                let Some(room) = buffer.get_mut(len..len + character.len_utf8()) else {
+                let Some(buffer) = buffer.get_mut(len..len + character.len_utf8()) else {
                     break;
                 };
-                len += character.encode_utf8(room).len();
+                len += character.encode_utf8(buffer).len();
             }
             LocalFree(name);
         }

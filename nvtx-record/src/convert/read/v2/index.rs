@@ -64,16 +64,16 @@ impl Header {
         (self.word(header::IDENTITY) >> 32) as u32
     }
 
-    /// The values of the facts with this key.
-    pub(in crate::convert) fn facts(&self, key: &str) -> impl Iterator<Item = String> {
-        let entries = self.bytes[header::FACTS].split(|&byte| byte == 0);
+    /// The values of the metadata with this key.
+    pub(in crate::convert) fn metadata(&self, key: &str) -> impl Iterator<Item = String> {
+        let entries = self.bytes[header::METADATA].split(|&byte| byte == 0);
         let values =
             entries.filter_map(move |entry| entry.strip_prefix(key.as_bytes())?.strip_prefix(b"="));
         values.map(|value| String::from_utf8_lossy(value).into())
     }
 
     pub(in crate::convert) fn program(&self) -> String {
-        self.facts("program").next().unwrap_or_default()
+        self.metadata("program").next().unwrap_or_default()
     }
 
     /// How long the file has to be to hold every chunk.

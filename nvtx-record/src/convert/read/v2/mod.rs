@@ -8,7 +8,7 @@ mod records;
 use super::notes::{self, Damage};
 use super::source::Source;
 use crate::convert::model::Events;
-use crate::convert::roster::Facts;
+use crate::convert::process_table::Metadata;
 use crate::format::v2::{Loss, Mode, UNTRACKED, flag, header};
 use crate::{Error, Report};
 use index::{Content, Header, Listed};
@@ -44,17 +44,17 @@ impl Reader {
         })
     }
 
-    pub(super) fn facts(&self) -> Facts {
+    pub(super) fn metadata(&self) -> Metadata {
         let header = &self.header;
-        Facts {
+        Metadata {
             program: header.program(),
-            host: header.facts("host").next().unwrap_or_default(),
+            host: header.metadata("host").next().unwrap_or_default(),
             rank: header
-                .facts("rank")
+                .metadata("rank")
                 .next()
                 .and_then(|rank| rank.parse().ok()),
             has_exited: header.has(flag::EXITED),
-            command: header.facts("argument").collect(),
+            command: header.metadata("argument").collect(),
             started: Some((
                 header.word(header::STARTED),
                 header.word(header::STARTED_WALL),
@@ -142,12 +142,12 @@ impl Reader {
     /// `too_late` events were written after another process had found the log full.
     fn add_notes(&self, report: &mut Report, damage: &Damage, too_late: u64, last_time: u64) {
         let (header, is_ring) = (&self.header, self.header.layout.mode == Mode::Ring);
-        let Facts {
+        let Metadata {
             program,
             host,
             rank,
             ..
-        } = self.facts();
+        } = self.metadata();
         let name = rank
             .map(|rank| format!("{program}, rank {rank} on {host}"))
             .unwrap_or(program);

@@ -6,7 +6,7 @@
 use super::cursor::Cursor;
 use super::index::Listed;
 use super::labels::Sites;
-use crate::convert::model::{Events, Label, Link, Opening, Speaker};
+use crate::convert::model::{Events, Label, Link, Opening, ThreadHeader};
 use crate::format::v2::link;
 use crate::format::v2::{DEEP, NO_TIME, SPAN, STACK_CAPACITY, chunk, half, kind, short};
 use nvtx_tool::__private::Half;
@@ -367,7 +367,7 @@ impl<'a, E: Events> Parser<'a, E> {
                 .extend(last.serial.map(|serial| (serial, last)));
         }
         let thread_serial = serial.into();
-        self.events.thread(Speaker {
+        self.events.thread(ThreadHeader {
             process_serial,
             process_id,
             parent_id,

@@ -1,19 +1,19 @@
 //! Whether there is a tool: the search at the first call, and attaching one later.
 //!
-//! The latch is undecided, then closed or open. It goes from closed to open if the search found
+//! The once is undecided, then closed or open. It goes from closed to open if the search found
 //! nothing and a tool attaches later, and never changes once open. Only the thread that holds the
-//! latch changes it, so a tool is initialised once, and is whole before any thread sees it.
+//! once changes it, so a tool is initialised once, and is whole before any thread sees it.
 
 use crate::control::{self, control_block};
 use crate::injection::Injection;
-use crate::latch::{CLOSED, Latch, OPEN, UNDECIDED};
+use crate::once::{CLOSED, OPEN, Once, UNDECIDED};
 use crate::search::{self, Found};
 use crate::status::{ToolSource, ToolStatus};
 use crate::{extension, gate, os};
 use core::sync::atomic::Ordering::*;
 use once_cell::race::{OnceBox, OnceRef};
 
-static LATCH: Latch = Latch::new();
+static SEARCH: Once = Once::new();
 
 /// The outcome that can no longer change. It stays unset while a tool may attach late.
 static SETTLED: OnceRef<'static, ToolStatus> = OnceRef::new();
@@ -23,7 +23,7 @@ static IGNORED: OnceBox<ToolStatus> = OnceBox::new();
 /// `None` until the search has ended.
 #[inline(always)]
 pub(crate) fn known() -> Option<bool> {
-    Some(LATCH.gate.load(Acquire))
+    Some(SEARCH.gate.load(Acquire))
         .filter(|&state| state != UNDECIDED)
         .map(|state| state == OPEN)
 }
@@ -37,7 +37,7 @@ pub(crate) fn is_tool_present() -> bool {
         decide(None);
         known() == Some(true)
     }
-    match LATCH.gate.load(Acquire) {
+    match SEARCH.gate.load(Acquire) {
         CLOSED => false,
         state => state == OPEN || search(),
     }
@@ -52,9 +52,9 @@ pub fn may_attach_later() -> bool {
 /// call attached `own`.
 fn decide(own: Option<Found>) -> bool {
     // The first NVTX call may stand between a failed system call and the look at its error.
-    let _error = os::KeptError::new();
+    let _error = os::ErrnoGuard::new();
     let mut own_attached = false;
-    LATCH.decide(|state, interrupted| {
+    SEARCH.decide(|state, interrupted| {
         let found = match own {
             _ if state == OPEN || (state == CLOSED && SETTLED.get().is_some()) => return state,
             None if state == CLOSED => return state,
@@ -66,7 +66,7 @@ fn decide(own: Option<Found>) -> bool {
         log(&outcome);
         own_attached = matches!(outcome, ToolStatus::Attached(ToolSource::Program(_)));
         remember(outcome);
-        // In a child forked just before the latch opened, the tool is whole and this opens it.
+        // In a child forked just before the once opened, the tool is whole and this opens it.
         if matches!(SETTLED.get(), Some(ToolStatus::Attached(_))) {
             OPEN
         } else {

@@ -19,7 +19,7 @@
 use crate::sync::{AtomicBool, AtomicU32, Ordering::*, pause, process_id, thread_local};
 use core::cell::Cell;
 
-/// The latch's value when there is no tool.
+/// The once's value when there is no tool.
 pub(crate) const CLOSED: u32 = 0;
 /// Its value until the search ends.
 pub(crate) const UNDECIDED: u32 = 1;
@@ -27,13 +27,13 @@ pub(crate) const UNDECIDED: u32 = 1;
 pub(crate) const OPEN: u32 = 2;
 
 /// How long a thread waits for another's initialisation, which might be waiting for this thread.
-const PATIENCE_MS: u32 = 10_000;
+const TIMEOUT_MS: u32 = 10_000;
 
 thread_local! {
     static DECIDING: Cell<bool> = const { Cell::new(false) };
 }
 
-pub(crate) struct Latch {
+pub(crate) struct Once {
     pub(crate) gate: AtomicU32,
     /// The process whose thread is deciding, or 0.
     pub(crate) holder: AtomicU32,
@@ -41,7 +41,7 @@ pub(crate) struct Latch {
     pub(crate) stalled: AtomicBool,
 }
 
-impl Latch {
+impl Once {
     #[cfg(not(loom))]
     pub(crate) const fn new() -> Self {
         Self {
@@ -71,7 +71,7 @@ impl Latch {
             {
                 break holder != 0;
             }
-            if self.stalled.load(Relaxed) || !pause(&mut attempts, PATIENCE_MS) {
+            if self.stalled.load(Relaxed) || !pause(&mut attempts, TIMEOUT_MS) {
                 return self.stalled.store(true, Relaxed);
             }
         };

@@ -51,7 +51,7 @@ fn take_from(block: NonNull<u8>, layout: Layout) -> Option<NonNull<u8>> {
     Some(unsafe { block.add(FIRST_VALUE + start_after(before)) })
 }
 
-/// Room for `len` values, with every byte zero.
+/// Buffer for `len` values, with every byte zero.
 pub fn zeroed<T>(len: usize) -> Option<&'static mut [MaybeUninit<T>]> {
     const { assert!(align_of::<T>() <= FIRST_VALUE) };
     let start = allocate(Layout::array::<T>(len).ok()?)?;
@@ -69,10 +69,10 @@ pub fn keep_slice<T>(
     len: usize,
     mut make: impl FnMut(usize) -> Option<T>,
 ) -> Option<&'static mut [T]> {
-    let room = zeroed::<T>(len)?;
-    for (index, place) in room.iter_mut().enumerate() {
+    let buffer = zeroed::<T>(len)?;
+    for (index, place) in buffer.iter_mut().enumerate() {
         place.write(make(index)?);
     }
     // SAFETY: the loop wrote every value.
-    Some(unsafe { core::slice::from_raw_parts_mut(room.as_mut_ptr().cast(), len) })
+    Some(unsafe { core::slice::from_raw_parts_mut(buffer.as_mut_ptr().cast(), len) })
 }

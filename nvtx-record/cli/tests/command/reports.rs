@@ -221,7 +221,7 @@ fn a_window_applies_to_every_kind() {
 fn a_windows_trace_has_just_what_its_summary_has() {
     let program = program(|| all_kinds_around_a_window());
     let length = cut_between_edges(&program);
-    let slices = outside::query(
+    let slices = other_tools::query(
         &program,
         "SELECT name, depth FROM slice ORDER BY name, depth",
     );
@@ -238,7 +238,7 @@ fn a_windows_trace_has_just_what_its_summary_has() {
         ])
     );
     assert_eq!(
-        outside::query(&program, "SELECT end_ts - start_ts FROM trace_bounds"),
+        other_tools::query(&program, "SELECT end_ts - start_ts FROM trace_bounds"),
         json!([[length]])
     );
 }

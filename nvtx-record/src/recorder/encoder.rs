@@ -4,27 +4,30 @@ use crate::format::v2::long_head;
 use nvtx_sys::__private::cut_text;
 use std::fmt;
 
-/// Once something has not fitted, nothing more is written, and the draft cannot be committed.
-pub(super) struct Draft<'a> {
+/// Once something has not fitted, nothing more is written, and the encoder cannot be committed.
+pub(super) struct Encoder<'a> {
     words: &'a mut [u32],
     len: usize,
-    is_spoilt: bool,
+    has_overflowed: bool,
 }
 
-impl<'a> Draft<'a> {
+impl<'a> Encoder<'a> {
     #[inline(always)]
     pub(super) fn new(words: &'a mut [u32]) -> Self {
         Self {
             words,
             len: 0,
-            is_spoilt: false,
+            has_overflowed: false,
         }
     }
 
     /// How many words there are, and their sum.
     #[inline(always)]
     pub(super) fn finish(self) -> Option<(usize, u32)> {
-        let words = self.words.get(..self.len).filter(|_| !self.is_spoilt)?;
+        let words = self
+            .words
+            .get(..self.len)
+            .filter(|_| !self.has_overflowed)?;
         let mut sum = 0_u32;
         for word in words {
             // Records are short, and a vector loop would stall on the words that were just stored.
@@ -42,27 +45,27 @@ impl<'a> Draft<'a> {
     /// How many more words fit.
     #[inline(always)]
     pub(super) fn room(&self) -> usize {
-        if self.is_spoilt {
+        if self.has_overflowed {
             0
         } else {
             self.words.len() - self.len
         }
     }
 
-    pub(super) fn spoil(&mut self) {
-        self.is_spoilt = true;
+    pub(super) fn set_overflowed(&mut self) {
+        self.has_overflowed = true;
     }
 
     #[inline(always)]
     fn extend(&mut self, count: usize) -> Option<&mut [u32]> {
         let start = self.len;
         match self.words.get_mut(start..start + count) {
-            Some(room) => {
+            Some(buffer) => {
                 self.len += count;
-                Some(room)
+                Some(buffer)
             }
             None => {
-                self.is_spoilt = true;
+                self.has_overflowed = true;
                 None
             }
         }
@@ -70,16 +73,16 @@ impl<'a> Draft<'a> {
 
     #[inline(always)]
     pub(super) fn words<const N: usize>(&mut self, words: [u32; N]) -> &mut Self {
-        if let Some(room) = self.extend(N) {
-            room.copy_from_slice(&words.map(u32::to_le));
+        if let Some(buffer) = self.extend(N) {
+            buffer.copy_from_slice(&words.map(u32::to_le));
         }
         self
     }
 
     /// Words as they lie in another chunk.
     pub(super) fn copied(&mut self, words: &[u32]) -> &mut Self {
-        if let Some(room) = self.extend(words.len()) {
-            room.copy_from_slice(words);
+        if let Some(buffer) = self.extend(words.len()) {
+            buffer.copy_from_slice(words);
         }
         self
     }
@@ -92,9 +95,9 @@ impl<'a> Draft<'a> {
     /// The bytes, padded with zeros.
     #[inline(always)]
     pub(super) fn bytes(&mut self, bytes: &[u8]) -> &mut Self {
-        if let Some(room @ [_, ..]) = self.extend(bytes.len().div_ceil(4)) {
-            room[room.len() - 1] = 0;
-            let to = &mut as_bytes_mut(room)[..bytes.len()];
+        if let Some(buffer @ [_, ..]) = self.extend(bytes.len().div_ceil(4)) {
+            buffer[buffer.len() - 1] = 0;
+            let to = &mut as_bytes_mut(buffer)[..bytes.len()];
             // Names are short, and two copies of a fixed size need no call.
             match bytes.len() {
                 4..=8 => copy_ends::<4>(to, bytes),
@@ -114,14 +117,14 @@ impl<'a> Draft<'a> {
     /// The same for what `value` displays as, cut to `limit` bytes.
     pub(super) fn displayed(&mut self, value: &dyn fmt::Display, limit: usize) -> &mut Self {
         let head = self.len;
-        let room = self.words([0]).room();
+        let free = self.words([0]).room();
         let mut text = Bounded {
-            room: &mut as_bytes_mut(&mut self.words[self.len..])[..limit.min(4 * room)],
+            buffer: &mut as_bytes_mut(&mut self.words[self.len..])[..limit.min(4 * free)],
             len: 0,
         };
         let is_cut = fmt::write(&mut text, format_args!("{value}")).is_err();
         let len = text.len;
-        self.is_spoilt |= is_cut && 4 * room < limit;
+        self.has_overflowed |= is_cut && 4 * free < limit;
         if let Some(words) = self.extend(len.div_ceil(4)) {
             as_bytes_mut(words)[len..].fill(0);
         }
@@ -147,14 +150,14 @@ impl<'a> Draft<'a> {
 }
 
 struct Bounded<'a> {
-    room: &'a mut [u8],
+    buffer: &'a mut [u8],
     len: usize,
 }
 
 impl fmt::Write for Bounded<'_> {
     fn write_str(&mut self, text: &str) -> fmt::Result {
-        let fitting = cut_text(text, self.room.len() - self.len);
-        self.room[self.len..][..fitting.len()].copy_from_slice(fitting.as_bytes());
+        let fitting = cut_text(text, self.buffer.len() - self.len);
+        self.buffer[self.len..][..fitting.len()].copy_from_slice(fitting.as_bytes());
         self.len += fitting.len();
         if fitting.len() == text.len() {
             Ok(())

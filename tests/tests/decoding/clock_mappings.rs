@@ -20,7 +20,7 @@ fn one_sync_point_with_a_cpp_clock_takes_that_clocks_unit() {
 }
 
 #[test]
-fn a_clock_with_many_ties_keeps_the_one_that_leads_to_ours() {
+fn a_clock_with_many_mappings_keeps_the_one_that_leads_to_ours() {
     let [start, end] = times(|| unsafe {
         let hub = own_clock(1000 * MS);
         let devices = [(); 16].map(|()| own_clock(1000 * MS));

@@ -2,13 +2,13 @@
 
 use super::{Attached, refresh};
 use crate::control::{ASK, control_block};
-use crate::latch::{CLOSED, OPEN};
-use crate::{pairing, presence};
+use crate::once::{CLOSED, OPEN};
+use crate::{pairing, tool_state};
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::*};
 
 /// They are one static with a value that is not zero, so that the first call touches no new page
 /// for them.
-pub(super) struct Facts {
+pub(super) struct Inputs {
     /// It rises only in a forked child.
     pub(super) epoch: AtomicU32,
     /// The program's own switch.
@@ -24,7 +24,7 @@ pub(super) struct Facts {
     pub(super) was_open: AtomicBool,
 }
 
-pub(super) static FACTS: Facts = Facts {
+pub(super) static INPUTS: Inputs = Inputs {
     epoch: AtomicU32::new(OPEN),
     is_switched_off: AtomicBool::new(false),
     is_tool_idle: AtomicBool::new(false),
@@ -36,10 +36,10 @@ pub(super) static FACTS: Facts = Facts {
 
 /// What the gate ought to hold.
 pub(super) fn true_value() -> u32 {
-    let is_wanted = || !FACTS.is_switched_off.load(SeqCst) && !FACTS.is_tool_idle.load(SeqCst);
-    match presence::known() {
+    let is_wanted = || !INPUTS.is_switched_off.load(SeqCst) && !INPUTS.is_tool_idle.load(SeqCst);
+    match tool_state::known() {
         None => ASK,
-        Some(true) if is_wanted() => FACTS.epoch.load(SeqCst),
+        Some(true) if is_wanted() => INPUTS.epoch.load(SeqCst),
         Some(_) => CLOSED,
     }
 }
@@ -53,36 +53,36 @@ pub fn wants_events() -> bool {
 /// Flips the program's own switch.
 pub fn set_enabled(is_enabled: bool) {
     if !cfg!(nvtx_disable) {
-        FACTS.has_paused.fetch_or(!is_enabled, SeqCst);
-        FACTS.is_switched_off.store(!is_enabled, SeqCst);
-        FACTS.changes.fetch_add(1, SeqCst);
+        INPUTS.has_paused.fetch_or(!is_enabled, SeqCst);
+        INPUTS.is_switched_off.store(!is_enabled, SeqCst);
+        INPUTS.changes.fetch_add(1, SeqCst);
         control_block()
             .is_switched_off
             .store((!is_enabled).into(), Relaxed);
-        presence::is_tool_present();
+        tool_state::is_tool_present();
         refresh();
     }
 }
 
 /// Whether the program's own switch is on.
 pub fn is_enabled() -> bool {
-    !FACTS.is_switched_off.load(SeqCst)
+    !INPUTS.is_switched_off.load(SeqCst)
 }
 
 pub(crate) fn has_paused() -> bool {
-    FACTS.has_paused.load(Relaxed)
+    INPUTS.has_paused.load(Relaxed)
 }
 
 /// The recorder's word on whether it has a recording. It only stores, so it is safe anywhere.
 pub(crate) extern "C" fn set_recording(is_recording: bool) {
-    FACTS.has_paused.fetch_or(!is_recording, SeqCst);
-    if is_recording && FACTS.is_tool_idle.load(SeqCst) {
-        let _ = FACTS
+    INPUTS.has_paused.fetch_or(!is_recording, SeqCst);
+    if is_recording && INPUTS.is_tool_idle.load(SeqCst) {
+        let _ = INPUTS
             .recordings
             .fetch_update(Relaxed, Relaxed, |count| Some(count.wrapping_add(1).max(1)));
     }
-    FACTS.is_tool_idle.store(!is_recording, SeqCst);
-    FACTS.changes.fetch_add(1, SeqCst);
+    INPUTS.is_tool_idle.store(!is_recording, SeqCst);
+    INPUTS.changes.fetch_add(1, SeqCst);
     // A call site may close both gates between any two of these.
     pairing::open();
     control_block().gate.store(ASK, SeqCst);
@@ -92,7 +92,7 @@ pub(crate) extern "C" fn set_recording(is_recording: bool) {
 
 /// Runs in a forked child, where the tool may no longer know the parent's handles.
 pub(crate) extern "C" fn next_epoch() {
-    let epoch = FACTS.epoch.fetch_add(1, SeqCst) + 1;
+    let epoch = INPUTS.epoch.fetch_add(1, SeqCst) + 1;
     let _ = control_block()
         .gate
         .fetch_update(SeqCst, SeqCst, |gate| (gate > ASK).then_some(epoch));

@@ -6,7 +6,7 @@ use std::rc::Rc;
 
 /// What a log's file says of the program that wrote it. Its forked children share all of this.
 #[derive(Clone, Debug, Default)]
-pub(super) struct Facts {
+pub(super) struct Metadata {
     pub(super) program: String,
     /// Empty if the log does not say.
     pub(super) host: String,
@@ -22,7 +22,7 @@ pub(super) struct ProcessInfo {
     pub(super) id: u32,
     /// 0 if it is not known.
     pub(super) parent: u32,
-    pub(super) facts: Rc<Facts>,
+    pub(super) metadata: Rc<Metadata>,
 }
 
 pub(super) struct ThreadInfo {
@@ -33,12 +33,12 @@ pub(super) struct ThreadInfo {
 
 /// The sinks know a process or a thread by its place in these lists.
 #[derive(Default)]
-pub(super) struct Roster {
+pub(super) struct ProcessTable {
     pub(super) processes: Vec<ProcessInfo>,
     pub(super) threads: Vec<ThreadInfo>,
 }
 
-/// The roster once all is known, with the same places.
+/// The process table once all is known, with the same places.
 pub(super) struct Names {
     pub(super) processes: Vec<Process>,
     /// The places of the processes in the order to show them: by rank, each before its workers.
@@ -47,28 +47,29 @@ pub(super) struct Names {
     pub(super) threads: Vec<(usize, Thread)>,
 }
 
-impl Roster {
+impl ProcessTable {
     pub(super) fn finish(self) -> Names {
         let parents = self.parents();
         let has_many_hosts = self
             .processes
             .windows(2)
-            .any(|pair| pair[0].facts.host != pair[1].facts.host);
+            .any(|pair| pair[0].metadata.host != pair[1].metadata.host);
         // A worker inherits its rank's variables, so only its parent tells it from the rank itself.
-        let is_worker =
-            |place: usize| self.processes[place].facts.rank.is_some() && parents[place].is_some();
+        let is_worker = |place: usize| {
+            self.processes[place].metadata.rank.is_some() && parents[place].is_some()
+        };
         let mut order: Vec<usize> = (0..self.processes.len()).collect();
         order.sort_by_key(|&place| {
-            let rank = self.processes[place].facts.rank;
+            let rank = self.processes[place].metadata.rank;
             (rank.is_none(), rank, is_worker(place))
         });
         let describe = |(place, process): (usize, &ProcessInfo)| Process {
-            name: name_of(&process.facts, is_worker(place), has_many_hosts),
+            name: name_of(&process.metadata, is_worker(place), has_many_hosts),
             id: process.id,
             parent: (process.parent != 0).then_some(process.parent),
-            host: process.facts.host.clone(),
-            rank: process.facts.rank,
-            command: process.facts.command.clone(),
+            host: process.metadata.host.clone(),
+            rank: process.metadata.rank,
+            command: process.metadata.command.clone(),
         };
         let processes = self.processes.iter().enumerate().map(describe).collect();
         let threads = self
@@ -85,10 +86,19 @@ impl Roster {
     /// A parent is looked for on the same host and in the same rank, since ids repeat elsewhere.
     fn parents(&self) -> Vec<Option<usize>> {
         let places: HashMap<_, _> = (self.processes.iter().enumerate())
-            .map(|(place, process)| ((&process.facts.host, process.facts.rank, process.id), place))
+            .map(|(place, process)| {
+                (
+                    (&process.metadata.host, process.metadata.rank, process.id),
+                    place,
+                )
+            })
             .collect();
         let parent_of = |process: &ProcessInfo| {
-            let key = (&process.facts.host, process.facts.rank, process.parent);
+            let key = (
+                &process.metadata.host,
+                process.metadata.rank,
+                process.parent,
+            );
             places
                 .get(&key)
                 .copied()
@@ -99,12 +109,12 @@ impl Roster {
 }
 
 /// Such as `rank 1 (node1) app`. A process with no rank, among others of its host, is just `app`.
-fn name_of(facts: &Facts, is_worker: bool, has_many_hosts: bool) -> String {
-    let shows_host = !facts.host.is_empty() && (has_many_hosts || facts.rank.is_some());
+fn name_of(metadata: &Metadata, is_worker: bool, has_many_hosts: bool) -> String {
+    let shows_host = !metadata.host.is_empty() && (has_many_hosts || metadata.rank.is_some());
     let words = [
-        facts.rank.map(|rank| format!("rank {rank}")),
-        shows_host.then(|| format!("({})", facts.host)),
-        Some(facts.program.clone()),
+        metadata.rank.map(|rank| format!("rank {rank}")),
+        shows_host.then(|| format!("({})", metadata.host)),
+        Some(metadata.program.clone()),
         is_worker.then(|| "worker".into()),
     ];
     words.into_iter().flatten().collect::<Vec<_>>().join(" ")

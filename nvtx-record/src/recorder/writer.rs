@@ -1,7 +1,7 @@
 //! A thread's place in the log.
 
 use super::clock::Clock;
-use super::draft::Draft;
+use super::encoder::Encoder;
 use super::labels::Labels;
 use super::log::Log;
 use super::ranges::Ranges;
@@ -13,55 +13,55 @@ use nvtx_sys::__private::os;
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering::*, compiler_fence};
 
-/// A stamp that no process ever has.
+/// A generation that no process ever has.
 pub(super) const OUTDATED: u64 = u64::MAX;
 
-/// All zeros is a desk that has not been used. Only its thread, and that thread's signal handlers,
+/// All zeros is a writer that has not been used. Only its thread, and that thread's signal handlers,
 /// touch the cells. Other threads read `busy` and `log`.
 #[repr(C)]
-pub(super) struct Desk {
+pub(super) struct Writer {
     busy: AtomicBool,
-    /// Set when an interrupting call has moved the thread to another desk.
+    /// Set when an interrupting call has moved the thread to another writer.
     is_taken: AtomicBool,
     /// Whether an event is to leave out values rather than ask for a larger chunk.
     pub(super) must_fit: Cell<bool>,
-    pub(super) stamp: Cell<u64>,
-    pub(super) process_stamp: Cell<*const AtomicU64>,
+    pub(super) generation: Cell<u64>,
+    pub(super) process_generation: Cell<*const AtomicU64>,
     /// The chunk's words, and how many of them may be written: none while there is no chunk.
     words: Cell<*mut u32>,
     limit: Cell<usize>,
     /// The one word whose store commits an event, for a signal handler. The chunk has a copy.
     pub(super) state: Cell<Commit>,
     pub(super) clock: Clock,
-    /// The log that this desk may be using while it is busy.
+    /// The log that this writer may be using while it is busy.
     pub(super) log: AtomicPtr<Log>,
     /// No range that is shorter than this sets off a trigger.
     pub(super) shortest_trigger: Cell<u64>,
     /// The state as the interrupting call found it.
     state_when_taken: Cell<Commit>,
-    pub(super) stream: Cell<Stream>,
+    pub(super) cursor: Cell<Cursor>,
     pub(super) scopes: Scopes,
     pub(super) labels: Labels,
     pub(super) ranges: Ranges,
 }
 
-/// What passes from one chunk to the next, and with the thread from one desk to another.
+/// What passes from one chunk to the next, and with the thread from one writer to another.
 #[derive(Clone, Copy)]
-pub(super) struct Stream {
+pub(super) struct Cursor {
     /// The number of the recording that all this belongs to, or 0.
     pub(super) recording: u32,
     pub(super) process_serial: u32,
     /// 0 if the thread has not been announced in this recording.
     pub(super) thread_serial: u32,
     pub(super) chunk: Chunk,
-    /// Whether this desk is to let go of the chunk. One that was interrupted keeps that duty.
+    /// Whether this writer is to let go of the chunk. One that was interrupted keeps that duty.
     pub(super) holds_chunk: bool,
     /// How many chunks in a row the thread has filled.
     pub(super) filled: u32,
 }
 
-impl Desk {
-    /// Marks the desk busy. False if it already is, because this call has interrupted another.
+impl Writer {
+    /// Marks the writer busy. False if it already is, because this call has interrupted another.
     #[inline(always)]
     pub(super) fn occupy(&self) -> bool {
         let is_free = !self.busy.load(Relaxed);
@@ -72,7 +72,7 @@ impl Desk {
         is_free
     }
 
-    /// Marks the desk idle. Gives the answer back unless the event has to be written again.
+    /// Marks the writer idle. Gives the answer back unless the event has to be written again.
     #[inline(always)]
     pub(super) fn leave<A>(&self, answer: Option<A>) -> Option<A> {
         compiler_fence(SeqCst);
@@ -94,7 +94,7 @@ impl Desk {
     #[cold]
     #[inline(never)]
     fn leave_taken(&self) -> bool {
-        self.stamp.set(OUTDATED);
+        self.generation.set(OUTDATED);
         let is_whole = self.was_seen();
         compiler_fence(SeqCst);
         self.busy.store(false, Release);
@@ -113,12 +113,12 @@ impl Desk {
     /// Whether nothing has happened that the slow path has to deal with.
     #[inline(always)]
     pub(super) fn is_current(&self) -> bool {
-        // SAFETY: `make_ready` pointed it at the identity, which lasts, before the desk was handed
+        // SAFETY: `make_ready` pointed it at the fork_state, which lasts, before the writer was handed
         // out.
-        self.stamp.get() == unsafe { (*self.process_stamp.get()).load(Relaxed) }
+        self.generation.get() == unsafe { (*self.process_generation.get()).load(Relaxed) }
     }
 
-    /// Only for a desk that is busy and up to date, which keeps the log from being freed.
+    /// Only for a writer that is busy and up to date, which keeps the log from being freed.
     #[inline(always)]
     pub(super) fn log(&self) -> &Log {
         // SAFETY: see above.
@@ -133,10 +133,10 @@ impl Desk {
         }
     }
 
-    /// Readies an idle or abandoned desk for a thread to move to.
-    pub(super) fn make_ready(&self, process_stamp: &'static AtomicU64) {
-        self.process_stamp.set(process_stamp);
-        self.stamp.set(OUTDATED);
+    /// Readies an idle or abandoned writer for a thread to move to.
+    pub(super) fn make_ready(&self, process_generation: &'static AtomicU64) {
+        self.process_generation.set(process_generation);
+        self.generation.set(OUTDATED);
         self.is_taken.store(false, Relaxed);
         self.vacate();
     }
@@ -146,16 +146,16 @@ impl Desk {
         self.busy.store(false, Release);
     }
 
-    /// Moves the thread here from the desk of a call that was interrupted. Signals must be blocked.
+    /// Moves the thread here from the writer of a call that was interrupted. Signals must be blocked.
     pub(super) fn take_over(&self, old: &Self) {
         let state = old.state.get();
         old.state_when_taken.set(state);
         old.is_taken.store(true, Relaxed);
-        old.stamp.set(OUTDATED);
-        self.stream.set(Stream {
+        old.generation.set(OUTDATED);
+        self.cursor.set(Cursor {
             holds_chunk: false,
             filled: 0,
-            ..old.stream.get()
+            ..old.cursor.get()
         });
         self.state.set(state);
         self.words.set(old.words.get());
@@ -164,12 +164,12 @@ impl Desk {
         self.ranges.copy_from(&old.ranges);
     }
 
-    /// Runs `work` with signals blocked, unless the desk has been taken.
+    /// Runs `work` with signals blocked, unless the writer has been taken.
     pub(super) fn undisturbed<R>(&self, work: impl FnOnce() -> R) -> Option<R> {
         system::without_signals(|| (!self.is_taken()).then(work))
     }
 
-    /// Makes the desk write to a chunk from `state` on, or with no chunk, nowhere.
+    /// Makes the writer write to a chunk from `state` on, or with no chunk, nowhere.
     pub(super) fn write_to(&self, chunk: Chunk, state: Commit) {
         self.words.set(chunk.start.cast());
         // The last word stays unused, so that the count fits its 16 bits.
@@ -191,7 +191,7 @@ impl Desk {
     #[inline(always)]
     pub(super) fn written(&self) -> &[u32] {
         if self.can_write() {
-            // SAFETY: a desk that can write has a chunk, and these words of it are no longer
+            // SAFETY: a writer that can write has a chunk, and these words of it are no longer
             // changed.
             unsafe { std::slice::from_raw_parts(self.words.get(), self.state.get().used()) }
         } else {
@@ -233,12 +233,12 @@ impl Desk {
         Some(())
     }
 
-    /// Appends the record that `fill` drafts, if it fits.
+    /// Appends the record that `fill` encodes, if it fits.
     #[inline(always)]
     pub(super) fn append_with<R>(
         &self,
         deeper: isize,
-        fill: impl FnOnce(&mut Draft<'_>) -> R,
+        fill: impl FnOnce(&mut Encoder<'_>) -> R,
     ) -> Option<R> {
         let state = self.state.get();
         let room = self
@@ -248,11 +248,11 @@ impl Desk {
             .filter(|&room| room > 0)?;
         // SAFETY: the chunk is this thread's, and nothing else refers to its words after the last
         // commit.
-        let mut draft = Draft::new(unsafe {
+        let mut encoder = Encoder::new(unsafe {
             std::slice::from_raw_parts_mut(self.words.get().add(state.used()), room)
         });
-        let result = fill(&mut draft);
-        let (len, sum) = draft.finish()?;
+        let result = fill(&mut encoder);
+        let (len, sum) = encoder.finish()?;
         self.commit(state.with(len, sum, deeper));
         Some(result)
     }

@@ -10,7 +10,7 @@ use std::path::Path;
 const PROFILERS: [&str; 4] = ["nsys", "ncu", "nvprof", "nvtx-record"];
 
 #[derive(Clone, Debug)]
-pub(crate) enum Rival {
+pub(crate) enum OtherProfiler {
     /// It started this command.
     Around(String),
     /// The program started it.
@@ -38,7 +38,7 @@ fn file_name(path: &OsStr) -> String {
         .into()
 }
 
-impl Rival {
+impl OtherProfiler {
     /// The one that the command line or the environment shows.
     pub(crate) fn at_start(command: &[OsString]) -> Option<Self> {
         let assigned = |word: &OsString| {

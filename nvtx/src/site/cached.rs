@@ -10,7 +10,7 @@
 //!
 //! | `ready` holds | The attributes | An event |
 //! |---|---|---|
-//! | 0, or an earlier epoch | may be written, by the one thread that `registration` lets register | takes `send_slowly` |
+//! | 0, or an earlier epoch | may be written, by the one thread that `registration` lets register | takes `send_slow` |
 //! | the gate's epoch | are whole, and nobody writes them | hands them over as they are |
 //!
 //! The thread that registers the name stores the handle and then sets `ready`, with release
@@ -34,7 +34,7 @@ use nvtx_sys::{NVTX_MESSAGE_TYPE_REGISTERED, nvtxEventAttributes_t, nvtxStringHa
 
 /// The static of a site with a fixed name and no keys.
 #[repr(C)]
-pub struct PlainSite {
+pub struct CachedSite {
     attributes: UnsafeCell<nvtxEventAttributes_t>,
     ready: Ready,
     /// Set only by a thread that has seen `ready`.
@@ -48,11 +48,11 @@ pub struct PlainSite {
 }
 
 // SAFETY: the states above never let `attributes` be read and written at once.
-unsafe impl Sync for PlainSite {}
+unsafe impl Sync for CachedSite {}
 // SAFETY: its only pointer is a handle, which is good on any thread.
-unsafe impl Send for PlainSite {}
+unsafe impl Send for CachedSite {}
 
-impl PlainSite {
+impl CachedSite {
     /// A site whose name is yet to be registered.
     pub const fn new(name: fn() -> &'static str, origin: &'static str) -> Self {
         let attributes = nvtxEventAttributes_t {
@@ -83,7 +83,7 @@ impl PlainSite {
                 let call = transmute::<*mut c_void, Global<C::Answer>>(function);
                 call(self.attributes.get())
             }),
-            None => self.send_slowly::<C>(),
+            None => self.send_slow::<C>(),
         };
         answer.map_or_else(C::Guard::default, |answer| {
             C::guard(Domain::global(), answer)
@@ -93,7 +93,7 @@ impl PlainSite {
     /// The first event of an epoch, and every one under a tool that lacks something.
     #[cold]
     #[inline(never)]
-    fn send_slowly<C: CallKind>(&'static self) -> Option<C::Answer> {
+    fn send_slow<C: CallKind>(&'static self) -> Option<C::Answer> {
         let (tool, name) = (Attached::get()?, (self.name)());
         self.prepare(tool, || {
             recorder::register_name(Domain::global().target(tool), name, self.origin)

@@ -10,21 +10,21 @@ use std::os::unix::net::UnixStream;
 use std::time::Duration;
 
 /// It answers at once, unless someone has stopped it.
-const PATIENCE: Duration = Duration::from_secs(5);
+const TIMEOUT: Duration = Duration::from_secs(5);
 
 /// Any other answer is the signal's sender.
 const NOT_GOT: i32 = -1;
 
-pub(super) struct Witness {
+pub(super) struct Sentinel {
     process: libc::pid_t,
     socket: UnixStream,
 }
 
-impl Witness {
+impl Sentinel {
     /// This process must have no other thread yet.
     pub(super) fn start() -> Option<Self> {
         let (socket, its_socket) = UnixStream::pair().ok()?;
-        socket.set_read_timeout(Some(PATIENCE)).ok()?;
+        socket.set_read_timeout(Some(TIMEOUT)).ok()?;
         // SAFETY: with no other thread, the child may do anything.
         match unsafe { libc::fork() } {
             ..0 => None,
@@ -57,7 +57,7 @@ impl Witness {
     }
 }
 
-impl Drop for Witness {
+impl Drop for Sentinel {
     fn drop(&mut self) {
         // SAFETY: the calls take only numbers, and the id is ours until we have waited for it.
         unsafe {
@@ -81,11 +81,11 @@ fn serve(mut socket: UnixStream) -> ! {
     unsafe { libc::_exit(0) }
 }
 
-/// `pkill nvtx-record` must not reach the witness, or the program would be thought to have had the
+/// `pkill nvtx-record` must not reach the sentinel, or the program would be thought to have had the
 /// signal.
 #[cfg(target_os = "linux")]
 fn take_another_name() {
-    const NAME: &std::ffi::CStr = c"signal witness";
+    const NAME: &std::ffi::CStr = c"signal sentinel";
     unsafe extern "C" {
         static program_invocation_name: *mut u8;
     }

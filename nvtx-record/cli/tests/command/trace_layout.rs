@@ -1,6 +1,6 @@
 //! Parents, arrows, sources and names, in Perfetto's own tables.
 
-use crate::outside::query;
+use crate::other_tools::query;
 use crate::*;
 use nvtx_tests::{example, program};
 use serde_json::json;
