@@ -1,7 +1,7 @@
 //! How much of a core the collector of device ranges takes.
 
 use cudarc::driver::{CudaStream, LaunchConfig, PushKernelArg};
-use nvtx::sys::__private::hash_of;
+use nvtx_support::hash_of;
 use std::time::{Duration, Instant};
 
 /// The collector's CPU time so far, by the kernel's account.

@@ -7,8 +7,8 @@ mod workload;
 
 use cudarc::driver::{CudaContext, CudaStream};
 use harness::{bare_span, much_work, repeat, span_with_fields, work};
-use nvtx::sys::__private::hash_of;
 use nvtx::{Color, Counter, Domain, FutureExt, RegisteredString};
+use nvtx_support::hash_of;
 use std::sync::{Arc, OnceLock};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};

@@ -3,8 +3,9 @@
 
 use core::ffi::{CStr, c_char, c_void};
 use core::ptr::without_provenance_mut;
+use nvtx_support::os;
 use nvtx_sys::__private::extension::{self, early};
-use nvtx_sys::__private::{may_attach_later, os};
+use nvtx_sys::__private::may_attach_later;
 use nvtx_sys::wchar_t;
 
 /// No string lies this low. With no tool, a client may have passed a number there and come to no

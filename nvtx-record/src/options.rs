@@ -1,8 +1,26 @@
 //! What a program's own recording is to keep.
 
-use crate::settings::{Domains, SMALLEST_SIZE, Settings};
 use crate::{Error, Recording};
-use std::path::Path;
+use nvtx_record_format::settings::{Domains, SMALLEST_SIZE, Settings};
+use std::path::{Path, PathBuf};
+
+/// Starts to record this process, for a Perfetto trace at `trace`. [`Options`] has more choices.
+///
+/// It sees the Rust code that shares this copy of `nvtx-sys`, in forked children too. For C
+/// libraries and for programs that this one starts, use `nvtx-record run`. A process can have any
+/// number of recordings, one after the other. In between, its annotations cost what they do with no
+/// tool.
+///
+/// The log lies beside the trace, as `NAME-PID.nvtxlog`, until it has been converted. If another
+/// run writes `trace` meanwhile, this one gets a name with its rank or process id, which the report
+/// gives.
+///
+/// # Errors
+/// [`Error::Unavailable`] if another tool or recording has the events, as under Nsight. No file is
+/// touched then. [`Error::Io`] if the trace cannot be written.
+pub fn start(trace: impl AsRef<Path>) -> Result<Recording, Error> {
+    Options::new().start(trace)
+}
 
 /// Options for a recording. [`start`](crate::start) has the defaults.
 ///
@@ -19,6 +37,8 @@ pub struct Options {
     ring: Option<u64>,
     max_size: Option<u64>,
     domains: Domains,
+    keeps_arguments: bool,
+    log_dir: Option<PathBuf>,
 }
 
 impl Options {
@@ -52,6 +72,19 @@ impl Options {
         self
     }
 
+    /// Stores the program's command line. By default the recording has no arguments, since they may
+    /// hold secrets.
+    pub fn arguments(mut self) -> Self {
+        self.keeps_arguments = true;
+        self
+    }
+
+    /// Makes the log inside this folder, and not beside the trace.
+    pub fn log_dir(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.log_dir = Some(folder.into());
+        self
+    }
+
     /// Starts to record this process, as [`start`](crate::start) does.
     ///
     /// # Errors
@@ -65,13 +98,21 @@ impl Options {
         let max_bytes = self
             .max_size
             .map_or_else(|| from_env().map(|settings| settings.max_bytes), Ok)?;
-        let Self { ring, domains, .. } = self;
+        let Self {
+            ring,
+            domains,
+            keeps_arguments,
+            log_dir,
+            ..
+        } = self;
         Recording::begin(
             trace,
+            log_dir.as_deref(),
             &Settings {
                 max_bytes,
                 ring,
                 domains,
+                keeps_arguments,
                 is_late: true,
                 ..Settings::default()
             },

@@ -1,34 +1,16 @@
 //! A program recording itself.
 
-use crate::convert::Conversion;
-use crate::convert::read::copy_log;
-use crate::output::{Claim, Destination};
-use crate::recorder::{self, Recorder};
-use crate::settings::Settings;
-use crate::{Error, Options, Report, ToolStatus, convert};
-use nvtx_sys::__private::Attached;
+use crate::log_folder::LogFolder;
+use crate::output::Claim;
+use crate::trace::{Older, convert, write_trace};
+use crate::{Error, Report, ToolStatus};
+use nvtx_record_convert::{Conversion, copy_log};
+use nvtx_record_format::settings::Settings;
+use nvtx_record_writer::{create_file, entry_points};
 use nvtx_sys::__private::extension::{self, Text};
+use nvtx_sys::__private::{Attached, refresh};
 use nvtx_sys::Injection;
-use nvtx_tool::__private::handshake;
 use std::path::{Path, PathBuf};
-
-/// Starts to record this process, for a Perfetto trace at `trace`. [`Options`] has more choices.
-///
-/// It sees the Rust code that shares this copy of `nvtx-sys`, in forked children too. For C
-/// libraries and for programs that this one starts, use `nvtx-record run`. A process can have any
-/// number of recordings, one after the other. In between, its annotations cost what they do with no
-/// tool.
-///
-/// The log lies beside the trace, as `NAME-PID.nvtxlog`, until it has been converted. If another
-/// run writes `trace` meanwhile, this one gets a name with its rank or process id, which the report
-/// gives.
-///
-/// # Errors
-/// [`Error::Unavailable`] if another tool or recording has the events, as under Nsight. No file is
-/// touched then. [`Error::Io`] if the trace cannot be written.
-pub fn start(trace: impl AsRef<Path>) -> Result<Recording, Error> {
-    Options::new().start(trace)
-}
 
 fn unavailable() -> Error {
     Error::Unavailable(nvtx_sys::status())
@@ -41,8 +23,8 @@ fn own_recorder() -> Result<&'static extension::RecorderTable, Error> {
     // SAFETY: these are entry points by the protocol, and `attach` pins this library.
     let injection = unsafe {
         Injection::new(
-            recorder::serve_client,
-            Some(handshake::serve_extension::<Recorder>),
+            entry_points::serve_core,
+            Some(entry_points::serve_extension),
         )
     };
     let _ = nvtx_sys::attach("nvtx-record", injection);
@@ -53,7 +35,7 @@ fn own_recorder() -> Result<&'static extension::RecorderTable, Error> {
 
 #[allow(unsafe_code)]
 fn begin_in(log: &Path, settings: &Settings) -> Result<&'static extension::RecorderTable, Error> {
-    let (file, path) = recorder::create_file(log).map_err(Error::io("record in", log))?;
+    let (file, path) = create_file(log).map_err(Error::io("record in", log))?;
     #[cfg(unix)]
     let number = std::os::fd::AsRawFd::as_raw_fd(&file) as usize;
     #[cfg(windows)]
@@ -75,39 +57,11 @@ fn begin_in(log: &Path, settings: &Settings) -> Result<&'static extension::Recor
     }
 }
 
-/// Checks that the trace can be written, without changing it, and makes an empty folder for its
-/// log.
-pub fn prepare(trace: &Path) -> Result<PathBuf, Error> {
-    let is_device = !matches!(Destination::checked(trace)?, Destination::File(_));
-    /// A longer name would leave no room in a file's name for the rest.
-    const LONGEST_STEM: usize = 200;
-    let stem = trace.file_stem().filter(|stem| stem.len() <= LONGEST_STEM);
-    let stem = stem.unwrap_or("nvtx".as_ref());
-    let mut number = std::process::id();
-    loop {
-        let mut name = stem.to_owned();
-        name.push(format!("-{number}.nvtxlog"));
-        let log = if is_device {
-            std::env::temp_dir().join(name)
-        } else {
-            trace.with_file_name(name)
-        };
-        match std::fs::create_dir(&log) {
-            Err(error) if error.kind() == std::io::ErrorKind::AlreadyExists => number += 1,
-            made => {
-                return made
-                    .and_then(|()| std::path::absolute(&log))
-                    .map_err(Error::io("create", &log));
-            }
-        }
-    }
-}
-
 /// A recording in progress. Dropping it writes the trace too, but silently.
 #[must_use = "the recording ends when this is dropped"]
 pub struct Recording {
     /// `None` once it has ended.
-    recorder: Option<&'static extension::RecorderTable>,
+    running: Option<(&'static extension::RecorderTable, LogFolder)>,
     process: u32,
     snapshots: Snapshots,
     trace: Claim,
@@ -120,23 +74,30 @@ pub struct Snapshots {
 }
 
 impl Recording {
-    pub(crate) fn begin(trace: &Path, settings: &Settings) -> Result<Self, Error> {
+    pub(crate) fn begin(
+        trace: &Path,
+        log_dir: Option<&Path>,
+        settings: &Settings,
+    ) -> Result<Self, Error> {
         let is_free = match (nvtx_sys::status(), extension::recorder()) {
             (_, Some(recorder)) => !(recorder.is_recording)(),
             (status, None) => matches!(status, ToolStatus::NotFound | ToolStatus::Ignored(_)),
         };
-        is_free.then_some(()).ok_or_else(unavailable)?;
+        if !is_free {
+            return Err(unavailable());
+        }
         let trace = std::path::absolute(trace).map_err(Error::io("write", trace))?;
-        let log = prepare(&trace)?;
+        let log = LogFolder::for_recording(&trace, log_dir, settings.ring)?;
         let trace = Claim::new(&trace, None);
-        let recorder =
-            begin_in(&log, settings).inspect_err(|_| _ = std::fs::remove_dir_all(&log))?;
+        let recorder = begin_in(log.path(), settings)?;
         // This opens the gate now, and wakes the `tracing` layer.
-        Attached::get();
+        refresh();
         Ok(Self {
-            recorder: Some(recorder),
+            snapshots: Snapshots {
+                log: log.path().into(),
+            },
+            running: Some((recorder, log)),
             process: std::process::id(),
-            snapshots: Snapshots { log },
             trace,
         })
     }
@@ -165,29 +126,24 @@ impl Recording {
     }
 
     fn stop(&mut self) -> Result<Report, Error> {
-        let Some(recorder) = self
-            .recorder
-            .take()
-            .filter(|_| self.process == std::process::id())
+        let (Some((recorder, log)), true) =
+            (self.running.take(), self.process == std::process::id())
         else {
             return Ok(Report::default());
         };
         (recorder.finish)();
         // This closes the gate now, and puts the `tracing` layer to sleep.
-        Attached::get();
-        let conversion = Conversion {
-            logs: vec![self.snapshots.log.clone()],
-            ..Conversion::default()
-        };
-        let converted = conversion.run(&self.trace, |_, _| ())?;
-        let mut report = converted.report;
-        if converted.trace != self.trace.path() {
-            let (wanted, trace) = (self.trace.path().display(), converted.trace.display());
+        refresh();
+        let conversion = Conversion::of(log.path());
+        let written = write_trace(&conversion, &self.trace, Older::Replace, |_, _| Ok(()));
+        let written = written.inspect_err(|_| _ = log.keep())?;
+        let mut report = written.converted.report;
+        if written.path != self.trace.path() {
+            let (wanted, trace) = (self.trace.path().display(), written.path.display());
             report.notes.push(format!(
                 "another run wrote {wanted} meanwhile, so this trace is {trace}"
             ));
         }
-        let _ = std::fs::remove_dir_all(&self.snapshots.log);
         Ok(report)
     }
 }
@@ -203,31 +159,9 @@ impl Snapshots {
     /// # Errors
     /// If the trace cannot be written, or the recording has ended.
     pub fn snapshot(&self, trace: impl AsRef<Path>) -> Result<Report, Error> {
-        let copy = LogCopy::beside(trace.as_ref())?;
-        copy_log(&self.log, copy.folder())?;
-        convert(copy.folder(), trace, |_, _| ())
-    }
-}
-
-/// An empty folder for the copy of a log that is still being written. Dropping this removes it.
-#[derive(Debug)]
-pub struct LogCopy(PathBuf);
-
-impl LogCopy {
-    /// Checks that the trace can be written, and makes the folder.
-    pub fn beside(trace: &Path) -> Result<Self, Error> {
-        prepare(trace).map(Self)
-    }
-
-    /// Where the copy is to go.
-    pub fn folder(&self) -> &Path {
-        &self.0
-    }
-}
-
-impl Drop for LogCopy {
-    fn drop(&mut self) {
-        let _ = std::fs::remove_dir_all(&self.0);
+        let copy = LogFolder::for_copies(trace.as_ref(), None)?;
+        copy_log(&self.log, copy.path())?;
+        convert(copy.path(), trace, |_, _| ())
     }
 }
 

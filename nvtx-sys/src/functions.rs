@@ -2,24 +2,10 @@
 #![allow(non_snake_case, unsafe_code)]
 
 use crate::abi::*;
-use crate::gate::Attached;
-use crate::slots::Module;
+use crate::attached::Attached;
+use crate::slots::{Module, function_in};
+use crate::{loader, plain_mode};
 use core::ffi::{c_char, c_int, c_void};
-
-/// A line of the table, for tests and tools.
-#[derive(Debug)]
-pub struct Function {
-    /// The function's C name.
-    pub name: &'static str,
-    /// The group of slots that it is in.
-    pub module: Module,
-    /// Its place there.
-    pub slot: usize,
-    /// The Rust type of each argument.
-    pub arguments: &'static [&'static str],
-    /// Empty for none.
-    pub result: &'static str,
-}
 
 /// When a raw function reaches the tool.
 #[derive(Clone, Copy)]
@@ -58,11 +44,20 @@ impl Reach {
     }
 }
 
+/// The function in a slot, if the tool has put one there.
+#[inline(always)]
+fn function(module: Module, slot: usize) -> Option<*mut c_void> {
+    if module == Module::Memory && !loader::offer_memory() {
+        return None;
+    }
+    function_in(&module.slots()[slot])
+}
+
 /// The function in a slot, if it is to be called now.
 #[inline(always)]
 fn to_call(module: Module, slot: usize, pairs_pops: bool, domain: usize) -> Option<*mut c_void> {
     Reach::of(module, slot).tool(pairs_pops, domain)?;
-    module.function(slot).or_else(|| module.set_aside(slot))
+    function(module, slot).or_else(|| plain_mode::set_aside(module, slot))
 }
 
 /// The address of the domain among a function's arguments. Those of the core module have none.
@@ -153,19 +148,13 @@ macro_rules! define {
             $($(pub type $name = unsafe extern $abi fn($($type),*) $(-> $result)?;)*)*
         }
 
-        /// The number of each function's slot in its module.
-        #[allow(missing_docs, non_upper_case_globals)]
-        pub mod slot_numbers {
-            $($(pub const $name: usize = $slot;)*)*
-        }
-
         /// What the tool has in each slot now. A tool may change its slots at any time.
         #[allow(missing_docs)]
         impl Attached {
             $($(
                 #[inline(always)]
                 pub fn $name(self) -> Option<signatures::$name> {
-                    let function = Module::$module.function($slot)?;
+                    let function = function(Module::$module, $slot)?;
                     // SAFETY: the protocol fixes this slot's signature, and the pointer is not
                     // null.
                     Some(unsafe {
@@ -174,15 +163,6 @@ macro_rules! define {
                 }
             )*)*
         }
-
-        /// Every function.
-        pub const FUNCTIONS: &[Function] = &[$($(Function {
-            name: stringify!($name),
-            module: Module::$module,
-            slot: $slot,
-            arguments: &[$(stringify!($type)),*],
-            result: concat!($(stringify!($result))?),
-        },)*)*];
     };
 }
 

@@ -23,6 +23,10 @@
 //! `NVTX_DISABLE=1` skips the search, and `NVTX_LOG=1` prints its outcome on standard error.
 //! `NVTX_PLAIN=1` keeps the `nvtx` crate to the plain `A` functions, and changes nothing here.
 //!
+//! # Features
+//!
+//! `attach` (default) lets `nvtx-record attach` begin a recording from outside, on Linux.
+//!
 //! # Threads and forks
 //!
 //! The tool is initialised once and gets no call before that returns. Calls
@@ -30,79 +34,56 @@
 //! seconds of waiting, and all calls in a child forked during the initialisation.
 
 mod abi;
-mod control;
+#[cfg(all(feature = "attach", target_os = "linux"))]
+mod attach;
+mod attached;
 mod extension;
 mod functions;
 mod gate;
-mod handshake;
-mod injection;
-mod once;
-mod os;
+mod loader;
 mod pairing;
 mod plain_mode;
-#[cfg_attr(not(target_os = "linux"), path = "no_request.rs")]
-mod request;
-mod search;
+mod shortcut;
 mod slots;
-mod status;
-mod support;
 mod table;
-mod tool_state;
 
 pub use abi::*;
 pub use functions::raw::*;
-pub use injection::Injection;
-pub use search::PATH_VARIABLE;
-pub use status::{ToolSource, ToolStatus};
-pub use tool_state::{attach, status};
-
-// The model checks give the once another module of this name.
-use support::sync;
+pub use loader::{Injection, PATH_VARIABLE, ToolSource, ToolStatus, attach, status};
 
 /// For our other crates, which are released in step with this one. It is no part of the API, and
 /// any of it may change.
 #[doc(hidden)]
 pub mod __private {
     // What a call site reads, and who may change that.
-    pub use crate::gate::{
-        Attached, Ready, Shortcut, is_enabled, on_change, set_enabled, wants_events,
-    };
-    pub use crate::tool_state::{log, may_attach_later};
+    pub use crate::attached::{Attached, Ready};
+    pub use crate::gate::{is_enabled, wants_events};
+    pub use crate::loader::{CUDA_DRIVER, log, may_attach_later, on_change, refresh, set_enabled};
+    pub use crate::shortcut::Shortcut;
 
     // The table of functions, and the lists that tests check against NVIDIA's headers.
     pub use crate::abi::catalog::{CONSTANTS, LAYOUTS, Layout};
-    pub use crate::functions::{FUNCTIONS, Function, signatures, slot_numbers, unpaired};
-    pub use crate::handshake::C_TYPES;
-    pub use crate::slots::Module;
+    pub use crate::functions::{signatures, unpaired};
+    pub use crate::loader::C_TYPES;
+    pub use crate::slots::{FUNCTIONS, Function, Module, slot_numbers};
 
-    // Tools for the event path.
-    pub use crate::support::append_map::{AppendMap, hash_of};
-    pub use crate::support::panic::contain;
-    pub use crate::support::text::cut_text;
-    pub use crate::support::texts::Texts;
+    #[cfg(all(feature = "attach", target_os = "linux"))]
+    pub use crate::attach::{control, serve_for_ever};
 
-    /// What `nvtx-record attach` writes to a running program.
-    pub mod control {
-        pub use crate::control::*;
-    }
-    /// Memory that is never freed.
-    pub mod arena {
-        pub use crate::support::arena::*;
-    }
     /// What our client and our recorder say to each other beyond NVTX.
     pub mod extension {
         pub use crate::extension::*;
     }
-    /// The operating system.
-    pub mod os {
-        pub use crate::os::*;
-    }
-    /// Memory for the length of one call.
-    pub mod scratch {
-        pub use crate::support::scratch::*;
-    }
-    /// What the lock-free code builds on.
-    pub mod sync {
-        pub use crate::support::sync::*;
-    }
+
+    /// The `NVTX_TIMESTAMP_TYPE_*` of `nvtx_support::os::ticks`.
+    pub const CLOCK: u64 = if cfg!(unix) {
+        crate::NVTX_TIMESTAMP_TYPE_CPU_CLOCK_GETTIME_MONOTONIC
+    } else if cfg!(windows) {
+        crate::NVTX_TIMESTAMP_TYPE_WIN_QPC
+    } else {
+        crate::NVTX_TIMESTAMP_TYPE_NONE
+    };
+
+    /// Where this crate's source is, for the command's build script.
+    pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");
 }

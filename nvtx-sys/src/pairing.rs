@@ -5,13 +5,12 @@
 //! either. So these calls have a gate of their own, which closes only once the main gate is closed
 //! and no thread has a sent push open. While it is 0 they do nothing.
 
-use crate::control::control_block;
-use crate::gate::{self, Attached};
-use crate::tool_state;
+use crate::attached::{Attached, cold};
+use crate::gate::protocol::{CLOSED, OPEN, OpenPushes, input};
+use crate::gate::{OPEN_PUSHES, gate};
 use core::cell::Cell;
-use core::sync::atomic::{AtomicU32, Ordering::*, compiler_fence};
+use core::sync::atomic::{Ordering::*, compiler_fence};
 
-const OPEN: u32 = 1;
 /// It is even, so that when there is no room for another run, pushes join a run that is skipped.
 const MAX_RUNS: usize = 16;
 /// With pushes open in more domains than this at once, the last ones share a record.
@@ -39,42 +38,11 @@ thread_local! {
     static PUSHES: [Pushes; MAX_DOMAINS] = const { [const { Pushes::none() }; MAX_DOMAINS] };
 }
 
-#[repr(align(128))]
-struct Count(AtomicU32);
-
-/// How many records have a sent push open. There are many, so that threads seldom share one.
-static HOLDERS: [Count; 32] = [const { Count(AtomicU32::new(0)) }; 32];
-
-pub(crate) fn open() {
-    control_block().pairing_gate.store(OPEN, SeqCst);
-}
-
-/// Closes this gate, unless the main one is open or a push is.
-///
-/// It first leaves a token there, and closes only if that is still there after its checks. Whoever
-/// opens the main gate or becomes a holder meanwhile has overwritten it.
-pub(crate) fn close_if_unused() {
-    static TOKENS: AtomicU32 = AtomicU32::new(2);
-    let token = TOKENS.fetch_add(1 << 8, Relaxed);
-    let gate = &control_block().pairing_gate;
-    let token_if_open = |word| (word != 0).then_some(token);
-    if gate.fetch_update(SeqCst, SeqCst, token_if_open).is_err()
-        || control_block().gate.load(SeqCst) != 0
-    {
-        return;
-    }
-    // With no tool nobody can hold a push, and the counts' page stays untouched.
-    let has_no_tool = tool_state::known() == Some(false);
-    if has_no_tool || HOLDERS.iter().all(|count| count.0.load(SeqCst) == 0) {
-        let _ = gate.compare_exchange(token, 0, SeqCst, Relaxed);
-    }
-}
-
 #[inline(always)]
 fn is_idle() -> bool {
-    let is_idle = cfg!(nvtx_disable) || control_block().pairing_gate.load(Relaxed) == 0;
+    let is_idle = cfg!(nvtx_disable) || gate().pairing.load(Relaxed) == 0;
     if !is_idle {
-        gate::cold();
+        cold();
     }
     is_idle
 }
@@ -112,12 +80,15 @@ fn note_push(domain: usize) -> Option<Attached> {
     with_record(domain, |pushes| {
         let len = pushes.len.get();
         if len == 0 {
-            tool?;
-            pushes.domain.set(domain);
-            pushes.holders().fetch_add(1, SeqCst);
-            if control_block().pairing_gate.load(SeqCst) != OPEN {
-                open();
+            if tool.is_none() {
+                // The command opens this gate from outside, and nothing else may come to close it.
+                if gate().main.load(Relaxed) == CLOSED && gate().pairing.load(Relaxed) == OPEN {
+                    gate().close_pairing_if_unused(&OPEN_PUSHES);
+                }
+                return None;
             }
+            pushes.domain.set(domain);
+            gate().add_open_push(pushes.count());
         }
         if len == 0 || (len % 2 == 1) != tool.is_some() && len < MAX_RUNS {
             // A signal handler that pushes and pops before the length is stored leaves the run at
@@ -130,7 +101,11 @@ fn note_push(domain: usize) -> Option<Attached> {
         } else {
             pushes.runs[len - 1].set(pushes.runs[len - 1].get().saturating_add(1));
         }
-        tool.filter(|_| pushes.len.get() % 2 == 1)
+        if pushes.len.get() % 2 == 1 {
+            tool
+        } else {
+            None
+        }
     })
 }
 
@@ -140,26 +115,32 @@ fn note_pop(domain: usize) -> Option<Attached> {
         let len = pushes.len.get();
         let Some(run) = pushes.runs.get(len.wrapping_sub(1)) else {
             // Until events have been off, this pop may be for a push that other code made.
-            return Attached::get().filter(|_| !gate::has_paused());
+            let tool = Attached::get();
+            return if gate().has(input::HAS_PAUSED) {
+                None
+            } else {
+                tool
+            };
         };
         match run.get() {
             0 | 1 => pushes.len.set(len - 1),
             count => run.set(count - 1),
         }
         if pushes.len.get() == 0 {
-            pushes.holders().fetch_sub(1, SeqCst);
-            if control_block().gate.load(SeqCst) == 0 {
-                close_if_unused();
-            }
+            gate().remove_open_push(pushes.count(), &OPEN_PUSHES);
         }
-        (len % 2 == 1).then(Attached::present).flatten()
+        if len % 2 == 1 {
+            Attached::present()
+        } else {
+            None
+        }
     })
 }
 
 impl Pushes {
     #[inline(always)]
-    fn holders(&self) -> &'static AtomicU32 {
+    fn count(&self) -> &'static OpenPushes {
         let page = (core::ptr::from_ref(self).addr() >> 12) as u32;
-        &HOLDERS[(page.wrapping_mul(0x9E37_79B9) >> 27) as usize].0
+        &OPEN_PUSHES[(page.wrapping_mul(0x9E37_79B9) >> 27) as usize]
     }
 }

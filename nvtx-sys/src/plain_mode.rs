@@ -4,7 +4,7 @@
 //! slots empty and falls back, as it does under any tool that lacks them. A raw function still
 //! reaches the tool through its stand-in, because its caller chose it by name.
 
-use crate::slots::{EXTENSION_SLOTS, Module, Slot};
+use crate::slots::{EXTENSION_SLOTS, Module, Slot, function_in, slot_numbers};
 use core::ptr::null_mut;
 
 type Slots = [Slot; EXTENSION_SLOTS];
@@ -14,32 +14,34 @@ static STAND_INS: [Slots; 3] = [const { [const { Slot::new(null_mut()) }; EXTENS
 /// The modules that have marks and ranges, in the order of `STAND_INS`.
 const MODULES: [Module; 3] = [Module::Core, Module::Core2, Module::Payload];
 
-const RICHER: [&str; 10] = [
-    "nvtxMarkEx",
-    "nvtxRangeStartEx",
-    "nvtxRangePushEx",
-    "nvtxDomainMarkEx",
-    "nvtxDomainRangeStartEx",
-    "nvtxDomainRangeEnd",
-    "nvtxDomainRangePushEx",
-    "nvtxDomainRangePop",
-    "nvtxEventSubmit",
-    "nvtxEventBatchSubmit",
+const RICHER: [(Module, usize); 10] = [
+    (Module::Core, slot_numbers::nvtxMarkEx),
+    (Module::Core, slot_numbers::nvtxRangeStartEx),
+    (Module::Core, slot_numbers::nvtxRangePushEx),
+    (Module::Core2, slot_numbers::nvtxDomainMarkEx),
+    (Module::Core2, slot_numbers::nvtxDomainRangeStartEx),
+    (Module::Core2, slot_numbers::nvtxDomainRangeEnd),
+    (Module::Core2, slot_numbers::nvtxDomainRangePushEx),
+    (Module::Core2, slot_numbers::nvtxDomainRangePop),
+    (Module::Payload, slot_numbers::nvtxEventSubmit),
+    (Module::Payload, slot_numbers::nvtxEventBatchSubmit),
 ];
 
-pub(crate) fn is_wanted() -> bool {
-    crate::search::switched_on("NVTX_PLAIN")
-}
-
 /// A slot's stand-in, if its module has marks or ranges.
-pub(crate) fn stand_in(module: Module, slot: usize) -> Option<&'static Slot> {
+fn stand_in(module: Module, slot: usize) -> Option<&'static Slot> {
     Some(&STAND_INS[MODULES.iter().position(|&known| known == module)?][slot])
 }
 
 /// The stand-in for a slot that the safe API is not to use.
 pub(crate) fn in_place_of(module: Module, slot: usize) -> Option<&'static Slot> {
-    let function = crate::functions::FUNCTIONS
-        .iter()
-        .find(|function| function.module == module && function.slot == slot)?;
-    stand_in(module, slot).filter(|_| RICHER.contains(&function.name))
+    if !RICHER.contains(&(module, slot)) {
+        return None;
+    }
+    stand_in(module, slot)
+}
+
+/// The function that this mode keeps out of a slot.
+#[cold]
+pub(crate) fn set_aside(module: Module, slot: usize) -> Option<*mut core::ffi::c_void> {
+    function_in(stand_in(module, slot)?)
 }

@@ -1,7 +1,7 @@
 //! The slots: one function pointer for each NVTX function, written by the tool.
 
 use crate::abi::*;
-use crate::control::{CORE_SLOTS, SHARED};
+use crate::gate::{CORE_SLOTS, SHARED};
 use core::ffi::c_void;
 use core::ptr::null_mut;
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
@@ -70,8 +70,8 @@ impl Module {
     /// Nsight Systems refuses a table without it.
     pub const fn table_size(self) -> usize {
         let (mut size, mut index) = (0, 0);
-        while index < crate::functions::FUNCTIONS.len() {
-            let function = &crate::functions::FUNCTIONS[index];
+        while index < FUNCTIONS.len() {
+            let function = &FUNCTIONS[index];
             if function.module as u8 == self as u8 && function.slot >= size {
                 size = function.slot + 1;
             }
@@ -91,21 +91,52 @@ impl Module {
             _ => &SLOTS[self as usize],
         }
     }
-
-    /// The function in a slot. An extension's slot is also empty when it holds "disabled".
-    #[inline(always)]
-    pub(crate) fn function(self, slot: usize) -> Option<*mut c_void> {
-        if self == Self::Memory && !crate::handshake::offer_memory() {
-            return None;
-        }
-        let function = self.slots()[slot].load(Relaxed);
-        (function.addr() > NVTX_EXTENSION_DISABLED).then_some(function)
-    }
-
-    /// The function that `NVTX_PLAIN` keeps out of a slot.
-    #[cold]
-    pub(crate) fn set_aside(self, slot: usize) -> Option<*mut c_void> {
-        let function = crate::plain_mode::stand_in(self, slot)?.load(Relaxed);
-        (function.addr() > NVTX_EXTENSION_DISABLED).then_some(function)
-    }
 }
+
+/// The function in a slot. An extension's slot is also empty when it holds "disabled".
+#[inline(always)]
+pub(crate) fn function_in(slot: &Slot) -> Option<*mut c_void> {
+    let function = slot.load(Relaxed);
+    (function.addr() > NVTX_EXTENSION_DISABLED).then_some(function)
+}
+
+/// A line of the table, for tests and tools.
+#[derive(Debug)]
+pub struct Function {
+    /// The function's C name.
+    pub name: &'static str,
+    /// The group of slots that it is in.
+    pub module: Module,
+    /// Its place there.
+    pub slot: usize,
+    /// The Rust type of each argument.
+    pub arguments: &'static [&'static str],
+    /// Empty for none.
+    pub result: &'static str,
+}
+
+macro_rules! list {
+    ($($module:ident $abi:literal {
+        $(
+            $(#[$doc:meta])*
+            $slot:literal $name:ident($($arg:ident: $type:ty),*) $(-> $result:ty = $default:expr)?;
+        )*
+    })*) => {
+        /// The number of each function's slot in its module.
+        #[allow(missing_docs, non_upper_case_globals)]
+        pub mod slot_numbers {
+            $($(pub const $name: usize = $slot;)*)*
+        }
+
+        /// Every function.
+        pub const FUNCTIONS: &[Function] = &[$($(Function {
+            name: stringify!($name),
+            module: Module::$module,
+            slot: $slot,
+            arguments: &[$(stringify!($type)),*],
+            result: concat!($(stringify!($result))?),
+        },)*)*];
+    };
+}
+
+crate::with_function_table!(list);

@@ -3,13 +3,15 @@
 
 use nvtx_sys::__private::extension::{ClientTable, Header, Text};
 use std::ptr::null_mut;
-use std::sync::atomic::{AtomicPtr, Ordering::*};
+use std::sync::atomic::{AtomicPtr, AtomicU32, Ordering::*};
 
 /// Each copy of the crate is a client of its own. Further ones are served, but not asked anything.
 static TABLES: [AtomicPtr<ClientTable>; 32] = [const { AtomicPtr::new(null_mut()) }; 32];
+/// How many calls are using the tables.
+static READERS: AtomicU32 = AtomicU32::new(0);
 
 /// # Safety
-/// `header` must be null, or begin a client's table that is never freed.
+/// `header` must be null, or begin a client's table that lasts until it is removed.
 pub(crate) unsafe fn add(header: *const Header) {
     // SAFETY: the caller's contract.
     let Some(table) = (unsafe { Header::check::<ClientTable>(header) }) else {
@@ -26,12 +28,34 @@ pub(crate) unsafe fn add(header: *const Header) {
     }
 }
 
-/// The table of each client that is of this release.
-pub fn client_tables() -> impl Iterator<Item = &'static ClientTable> {
-    // SAFETY: `add`'s contract.
-    TABLES
+/// Forgets a client that is about to be unloaded, and waits for the calls that are using it.
+pub fn remove_client(header: *const Header) {
+    /// A forked child may have inherited a count that no thread of its own will take back.
+    const TIMEOUT_MS: u32 = 200;
+    for place in &TABLES {
+        let _ = place.compare_exchange(header.cast_mut().cast(), null_mut(), SeqCst, SeqCst);
+    }
+    let mut attempts = 0;
+    while READERS.load(SeqCst) > 0 && nvtx_support::sync::pause(&mut attempts, TIMEOUT_MS) {}
+}
+
+/// Asks each client that is of this release, until one answers.
+fn find_answer<T>(mut ask: impl FnMut(&ClientTable) -> Option<T>) -> Option<T> {
+    READERS.fetch_add(1, SeqCst);
+    // SAFETY: `add`'s contract, and `remove_client` waits for us.
+    let answer = TABLES
         .iter()
-        .map_while(|place| unsafe { place.load(Acquire).as_ref() })
+        .find_map(|place| ask(unsafe { place.load(SeqCst).as_ref() }?));
+    READERS.fetch_sub(1, SeqCst);
+    answer
+}
+
+/// Passes on the table of each client that is of this release.
+pub fn for_each_client(tell: impl Fn(&ClientTable)) {
+    find_answer(|client| {
+        tell(client);
+        None::<()>
+    });
 }
 
 /// Writes the first name for this thread that a client has, and gives its length: 0 if none has
@@ -40,9 +64,12 @@ fn thread_name(
     buffer: &mut [u8],
     question: fn(&ClientTable) -> unsafe extern "C" fn(*mut u8, usize) -> usize,
 ) -> usize {
-    // SAFETY: the pointer and size are those of one buffer.
-    let ask = |client: &ClientTable| unsafe { question(client)(buffer.as_mut_ptr(), buffer.len()) };
-    client_tables().map(ask).find(|&len| len > 0).unwrap_or(0)
+    let ask = |client: &ClientTable| {
+        // SAFETY: the pointer and size are those of one buffer.
+        let len = unsafe { question(client)(buffer.as_mut_ptr(), buffer.len()) };
+        (len > 0).then_some(len)
+    };
+    find_answer(ask).unwrap_or(0)
 }
 
 /// The name that Rust's std has for this thread.
@@ -57,7 +84,7 @@ pub fn early_thread_name(buffer: &mut [u8]) -> usize {
 
 fn first_answer(ask: impl Fn(&ClientTable) -> Text) -> Option<&'static str> {
     // SAFETY: a text that a client answers with lasts.
-    client_tables().find_map(|client| str::from_utf8(unsafe { ask(client).bytes() }?).ok())
+    find_answer(|client| str::from_utf8(unsafe { ask(client).bytes() }?).ok())
 }
 
 pub(crate) fn early_category_name(domain: &str, id: u32) -> Option<&'static str> {

@@ -4,7 +4,7 @@
 use crate::Tool;
 use crate::adapter::{self, Decoding, TOOL};
 use crate::handshake;
-use nvtx_sys::__private::os;
+use nvtx_support::os;
 use nvtx_sys::*;
 use std::ffi::c_int;
 

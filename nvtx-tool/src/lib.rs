@@ -69,14 +69,17 @@ pub use unsupported::Unsupported;
 
 /// The calling thread's native id, as [`Tool::name_thread`] gets it.
 pub fn thread_id() -> u32 {
-    nvtx_sys::__private::os::thread_id()
+    nvtx_support::os::thread_id()
 }
 
 /// For `export_tool!`, and for the recorder, which is released in step. No part of the API.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::callbacks::with_call;
-    pub use crate::clients::{client_tables, early_thread_name, rust_thread_name};
+    /// Where this crate's source is, for the command's build script.
+    pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");
+
+    pub use crate::clients::{early_thread_name, for_each_client, remove_client, rust_thread_name};
     pub use crate::clock::cycles;
     pub use crate::decode::counter::Counter;
     pub use crate::decode::payload::Payloads;

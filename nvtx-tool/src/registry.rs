@@ -6,7 +6,7 @@
 
 use crate::fault::{Fault, OrFault};
 use crate::{Category, Domain, clients};
-use nvtx_sys::__private::{AppendMap, Texts};
+use nvtx_support::{AppendMap, Texts};
 use nvtx_sys::{NVTX_PAYLOAD_SCHEMA_ID_DYNAMIC_START, NVTX_PAYLOAD_SCHEMA_ID_STATIC_START};
 use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
 

@@ -4,7 +4,7 @@
 use crate::Unsupported;
 use crate::registry::{self, DomainId, Table};
 use crate::text::Text;
-use nvtx_sys::__private::scratch::with_values;
+use nvtx_support::scratch::with_values;
 use nvtx_sys::*;
 use std::io::Write;
 

@@ -3,8 +3,8 @@
 #![allow(unsafe_code)]
 
 use crate::Fault;
-use nvtx_sys::__private::cut_text;
-use nvtx_sys::__private::scratch::with_values;
+use nvtx_support::cut_text;
+use nvtx_support::scratch::with_values;
 use nvtx_sys::wchar_t;
 use std::ffi::{CStr, c_char};
 

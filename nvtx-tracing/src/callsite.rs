@@ -2,8 +2,8 @@
 
 use crate::stored::Turnover;
 use nvtx::__private::{Field, FieldType, NameSite, Shape, string_with_origin};
-use nvtx::sys::__private::AppendMap;
 use nvtx::{Color, Domain, Event, RegisteredString};
+use nvtx_support::AppendMap;
 use once_cell::race::OnceRef;
 use std::sync::atomic::AtomicUsize;
 use tracing_core::{Level, Metadata};

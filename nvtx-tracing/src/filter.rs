@@ -1,8 +1,10 @@
 //! Which spans and events are wanted: by default, or by the filter that is chosen at record time.
 
+use crate::callsite::Site;
 use crate::stored;
 use nvtx::__private::recorder;
-use nvtx::sys::__private::{AppendMap, hash_of, wants_events};
+use nvtx::sys::__private::wants_events;
+use nvtx_support::{AppendMap, hash_of};
 use std::sync::atomic::{AtomicU64, Ordering::*};
 use tracing_core::{Level, LevelFilter, Metadata};
 use tracing_subscriber::filter::Targets;
@@ -69,7 +71,7 @@ fn complain_once(problem: &str) {
     static LAST: AtomicU64 = AtomicU64::new(0);
     if LAST.swap(hash_of(problem), Relaxed) != hash_of(problem) {
         let line = format!("nvtx: {FILTER_VARIABLE} is ignored, because {problem}\n");
-        nvtx::sys::__private::os::write_to_stderr(&line);
+        nvtx_support::os::write_to_stderr(&line);
     }
 }
 
@@ -101,7 +103,7 @@ impl Wanted {
     /// Whether the call site is to be on: for a tool that is here, or for one that may attach.
     #[inline]
     pub(crate) fn includes(self, metadata: &Metadata<'_>) -> bool {
-        wants_events() && self.shows(metadata) || stored::keeps(metadata)
+        wants_events() && self.shows(metadata) || is_kept_on(metadata)
     }
 
     /// The most verbose level of an event that is wanted now.
@@ -128,4 +130,12 @@ impl Wanted {
             self.event_level()
         }
     }
+}
+
+/// Whether a call site is to be on even with no tool.
+#[inline]
+fn is_kept_on(metadata: &Metadata<'_>) -> bool {
+    stored::is_keeping()
+        && metadata.is_span()
+        && !Site::known(metadata).is_some_and(|site| site.turnover.is_short_lived())
 }

@@ -15,7 +15,7 @@
 use crate::callsite::Site;
 use crate::filter::Wanted;
 use crate::{log_level, stored};
-use nvtx::sys::__private::contain;
+use nvtx_support::contain;
 use once_cell::race::OnceBox;
 use std::any::TypeId;
 use std::cell::Cell;

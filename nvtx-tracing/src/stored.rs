@@ -4,12 +4,10 @@
 //! So after `allow_attach` a span's call site stays on with no tool, until its spans prove to be
 //! short-lived.
 
-use crate::callsite::Site;
 use nvtx::__private::recorder;
 use nvtx::sys::__private::wants_events;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::{SystemTime, UNIX_EPOCH};
-use tracing_core::Metadata;
 
 /// A site is short-lived once it has made spans and closed some so many times over. A model that is
 /// dropped counts once, however many spans it had.
@@ -41,6 +39,11 @@ pub(crate) struct Turnover {
 }
 
 impl Turnover {
+    #[inline]
+    pub(crate) fn is_short_lived(&self) -> bool {
+        self.is_short_lived.load(Relaxed)
+    }
+
     /// Counts a new span. Says whether the site has just proved not to be worth keeping on.
     #[inline]
     pub(crate) fn opened(&self) -> bool {
@@ -81,14 +84,6 @@ pub(crate) fn begin_keeping() {
 #[inline]
 pub(crate) fn is_keeping() -> bool {
     IS_KEEPING.load(Relaxed)
-}
-
-/// Whether a call site is to be on even with no tool.
-#[inline]
-pub(crate) fn keeps(metadata: &Metadata<'_>) -> bool {
-    is_keeping()
-        && metadata.is_span()
-        && !Site::known(metadata).is_some_and(|site| site.turnover.is_short_lived.load(Relaxed))
 }
 
 /// A layer or subscriber of ours is in service. Notes the time if it takes no spans.

@@ -6,7 +6,7 @@
 use crate::callsite::Site;
 use crate::fields::Values;
 use nvtx::RangeGuard;
-use nvtx::sys::__private::sync::pause;
+use nvtx_support::sync::pause;
 use once_cell::race::OnceBox;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::*};
 use std::sync::{Arc, RwLock};

@@ -4,9 +4,6 @@ use crate::{filter, guest, stored};
 use nvtx::ToolStatus;
 use nvtx::sys::__private::{on_change, wants_events};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
-
-const INTERVAL: Duration = Duration::from_millis(100);
 
 /// Looks for a tool if nothing has yet, and follows it from now on.
 pub(crate) fn follow_the_tool() {
@@ -53,15 +50,9 @@ pub fn allow_attach() {
     stored::begin_keeping();
     guest::refresh();
 
-    let is_other_tool =
-        matches!(status, ToolStatus::Attached(_)) && !nvtx::__private::recorder::is_present();
-    if cfg!(target_os = "linux") && !is_other_tool {
+    #[cfg(all(feature = "attach", target_os = "linux"))]
+    if !matches!(status, ToolStatus::Attached(_)) || nvtx::__private::recorder::is_present() {
         let thread = std::thread::Builder::new().name("nvtx-attach".into());
-        let _ = thread.spawn(|| {
-            loop {
-                std::hint::black_box(nvtx::is_attached());
-                std::thread::sleep(INTERVAL);
-            }
-        });
+        let _ = thread.spawn(|| nvtx::sys::__private::serve_for_ever());
     }
 }

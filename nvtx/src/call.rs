@@ -1,21 +1,20 @@
-//! The last step: builds an event's attributes and calls the best function that the tool has.
+//! The general path: builds an event's attributes and calls the best function that the tool has.
 #![allow(unsafe_code)]
 
+use crate::Color;
 use crate::domain::{Domain, Target};
 use crate::event::Event;
 use crate::guard::{RangeGuard, ScopeGuard};
 use crate::payload::IntoPayload;
+use crate::recorder::{self, AtSite};
 use crate::text::Source;
-use crate::{Color, recorder};
 use core::ffi::{c_char, c_int};
-use nvtx_sys::__private::extension::{self, RecorderTable};
 use nvtx_sys::__private::{Attached, slot_numbers};
 use nvtx_sys::*;
 
 pub(crate) type Global<A> = unsafe extern "system" fn(*const nvtxEventAttributes_t) -> A;
 pub type InDomain<A> =
     unsafe extern "system" fn(nvtxDomainHandle_t, *const nvtxEventAttributes_t) -> A;
-type AtSite<A> = unsafe extern "C" fn(&extension::Event<'_>) -> A;
 type ByName<A> = unsafe extern "system" fn(*const c_char) -> A;
 
 /// Something that a macro can do with an event.
@@ -23,18 +22,27 @@ pub trait Action: Copy {
     /// What the macro evaluates to.
     type Output;
 
-    /// Does it, whatever that takes.
+    /// Does it.
     fn perform<P: IntoPayload>(self, tool: Attached, event: Event<'_, P>) -> Self::Output;
+}
 
-    /// Does it only if the tool already knows the event's name, domain and category. The name must
-    /// be that of a site which performs only this action.
-    #[inline(always)]
-    fn perform_if_registered<P: IntoPayload>(
-        self,
-        _: Attached,
-        _: Event<'_, P>,
-    ) -> Option<Self::Output> {
-        None
+/// Performs the action if a tool wants events. It is for callers that have no site of their own.
+#[inline(always)]
+pub(crate) fn send<'a, A: Action<Output: Default>, P: IntoPayload>(
+    action: A,
+    event: impl Into<Event<'a, P>>,
+) -> A::Output {
+    #[inline(never)]
+    fn perform<A: Action, P: IntoPayload>(
+        action: A,
+        tool: Attached,
+        event: Event<'_, P>,
+    ) -> A::Output {
+        action.perform(tool, event)
+    }
+    match Attached::get() {
+        Some(tool) => perform(action, tool, event.into()),
+        None => A::Output::default(),
     }
 }
 
@@ -54,50 +62,12 @@ pub trait CallKind: Copy {
     fn global(tool: Attached) -> Option<Global<Self::Answer>>;
     /// The one for any domain, if the tool can also close the range there.
     fn in_domain(tool: Attached) -> Option<InDomain<Self::Answer>>;
-    /// The same, whether or not it can.
-    fn opener_in_domain(tool: Attached) -> Option<InDomain<Self::Answer>>;
     /// The one that takes only a name.
     fn by_name(tool: Attached) -> Option<ByName<Self::Answer>>;
     /// Our recorder's, which also takes a computed name's site.
-    fn at_site(recorder: &RecorderTable) -> AtSite<Self::Answer>;
+    fn at_site() -> Option<AtSite<Self::Answer>>;
     /// The guard of a range that the tool has opened.
     fn guard(domain: &'static Domain, answer: Self::Answer) -> Self::Guard;
-
-    /// The short form of `deliver`, for an event that needs no registration and no fallback. It
-    /// goes to its own domain.
-    ///
-    /// The name must be that of a site which makes only this call. That it was registered in the
-    /// domain then shows that the tool can close the range there.
-    #[inline(always)]
-    fn deliver_if_registered<P: IntoPayload>(
-        tool: Attached,
-        event: Event<'_, P>,
-    ) -> Option<Self::Answer> {
-        let domain = event.domain;
-        // A name is registered in a domain only after the domain itself, so that has its handle
-        // too.
-        let handle = event.name.known_handle(tool, domain)?;
-        let function = if domain.is_global() {
-            Function::Global(Self::global(tool)?)
-        } else {
-            Function::InDomain(Self::opener_in_domain(tool)?)
-        };
-        let target = Target {
-            tool,
-            domain,
-            handle: domain.last_handle(),
-        };
-        let mut attributes = attributes_with(event.category.known_id(tool, domain)?, event.color);
-        attributes.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
-        attributes.message.registered = handle;
-        // SAFETY: the handle is this domain's, and `attach` keeps the payload alive.
-        Some(event.payload.attach(
-            target,
-            &mut attributes,
-            #[inline(always)]
-            |attributes| unsafe { function.call(target, attributes) },
-        ))
-    }
 
     /// Gives the domain that the event went to and the tool's answer, or `None` if it took no call.
     #[inline(always)]
@@ -125,9 +95,9 @@ pub trait CallKind: Copy {
             // SAFETY: `with_attributes` gives valid attributes, with the target's handles.
             |attributes, site| unsafe {
                 if !site.is_null()
-                    && let Some(answer) = recorder::send_at_site::<Self>(target, attributes, site)
+                    && let Some(at_site) = Self::at_site()
                 {
-                    return answer;
+                    return at_site(&recorder::event(target, attributes, site));
                 }
                 function.call(target, attributes)
             },
@@ -235,15 +205,6 @@ impl<C: CallKind> Action for C {
             None => C::Guard::default(),
         }
     }
-
-    #[inline(always)]
-    fn perform_if_registered<P: IntoPayload>(
-        self,
-        tool: Attached,
-        event: Event<'_, P>,
-    ) -> Option<C::Guard> {
-        C::deliver_if_registered(tool, event).map(|answer| C::guard(event.domain, answer))
-    }
 }
 
 /// Gives a call its three functions. One that opens a range in a domain counts only if the tool can
@@ -264,18 +225,13 @@ macro_rules! functions {
         }
 
         #[inline(always)]
-        fn opener_in_domain(tool: Attached) -> Option<InDomain<Self::Answer>> {
-            tool.$in_domain()
-        }
-
-        #[inline(always)]
         fn by_name(tool: Attached) -> Option<ByName<Self::Answer>> {
             tool.$by_name()
         }
 
         #[inline(always)]
-        fn at_site(recorder: &RecorderTable) -> AtSite<Self::Answer> {
-            recorder.$at_site
+        fn at_site() -> Option<AtSite<Self::Answer>> {
+            recorder::$at_site()
         }
     };
 }
@@ -288,7 +244,7 @@ impl CallKind for Mark {
     type Answer = ();
     type Guard = ();
 
-    functions!(nvtxMarkEx, nvtxDomainMarkEx, nvtxMarkA, mark);
+    functions!(nvtxMarkEx, nvtxDomainMarkEx, nvtxMarkA, mark_at_site);
 
     #[inline(always)]
     fn guard(_: &'static Domain, (): ()) {}
@@ -302,7 +258,7 @@ impl CallKind for Push {
     type Answer = c_int;
     type Guard = ScopeGuard;
 
-    functions!(nvtxRangePushEx, nvtxDomainRangePushEx closed by nvtxDomainRangePop, nvtxRangePushA, push);
+    functions!(nvtxRangePushEx, nvtxDomainRangePushEx closed by nvtxDomainRangePop, nvtxRangePushA, push_at_site);
 
     #[inline(always)]
     fn guard(domain: &'static Domain, _depth: c_int) -> ScopeGuard {
@@ -322,7 +278,7 @@ impl CallKind for Start {
         nvtxRangeStartEx,
         nvtxDomainRangeStartEx closed by nvtxDomainRangeEnd,
         nvtxRangeStartA,
-        start
+        start_at_site
     );
 
     #[inline(always)]

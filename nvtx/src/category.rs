@@ -1,9 +1,11 @@
 //! Categories: numbered groups of events inside a domain.
 
 use crate::domain::{Domain, Target};
-use crate::registry::PerDomain;
+use crate::name::Name;
+use crate::per_domain::PerDomain;
 use crate::text::Source;
-use nvtx_sys::__private::Attached;
+use nvtx_sys::__private::extension::early;
+use nvtx_sys::__private::{Attached, may_attach_later};
 
 /// A numbered group of events with a name, which the tool learns in each domain that uses it.
 ///
@@ -30,6 +32,25 @@ impl Category {
     }
 }
 
+impl Domain {
+    /// Names a category of this domain at run time. A static [`Category`](crate::Category) names
+    /// itself.
+    ///
+    /// With no tool, the name is kept for a recording that begins later.
+    #[inline]
+    pub fn name_category<'a>(&'static self, id: u32, name: impl Into<Name<'a>>) {
+        match Attached::present() {
+            Some(tool) => self.target(tool).name_category(id, name.into().source()),
+            None if may_attach_later() => Source::Str(self.name).with_str(|domain| {
+                name.into()
+                    .source()
+                    .with_str(|name| early::name_category(domain, id, name));
+            }),
+            None => {}
+        }
+    }
+}
+
 /// A category as an event holds it: made from a `u32` or a `&'static Category`.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct CategoryRef {
@@ -38,17 +59,9 @@ pub struct CategoryRef {
 }
 
 impl CategoryRef {
-    #[inline(always)]
+    #[cfg(feature = "cuda")]
     pub(crate) fn is_none(self) -> bool {
         self.id == 0
-    }
-
-    /// The number, if the tool need not be told its name first.
-    #[inline(always)]
-    pub(crate) fn known_id(self, tool: Attached, domain: &'static Domain) -> Option<u32> {
-        self.named
-            .is_none_or(|category| category.named.known(tool, domain).is_some())
-            .then_some(self.id)
     }
 
     /// The number, once the tool knows its name.

@@ -1,12 +1,10 @@
 //! Domains: name spaces for events.
 #![allow(unsafe_code)]
 
-use crate::event::Name;
 use crate::registry::{Cached, Interned, to_bits, to_handle};
 use crate::text::Source;
 use core::ptr::null_mut;
-use nvtx_sys::__private::extension::early;
-use nvtx_sys::__private::{Attached, may_attach_later};
+use nvtx_sys::__private::Attached;
 use nvtx_sys::{nvtxDomainHandle_t, nvtxStringHandle_t};
 
 /// A group of events with its own rows, its own push/pop stack and its own categories.
@@ -23,7 +21,7 @@ use nvtx_sys::{nvtxDomainHandle_t, nvtxStringHandle_t};
 /// ```
 #[derive(Debug)]
 pub struct Domain {
-    name: &'static str,
+    pub(crate) name: &'static str,
     handle: Cached,
 }
 
@@ -60,23 +58,6 @@ impl Domain {
                 .is_none_or(|ask| unsafe { ask(domain.target(tool).handle) } != 0)
         }
         Attached::get().is_some_and(|tool| ask(self, tool))
-    }
-
-    /// Names a category of this domain at run time. A static [`Category`](crate::Category) names
-    /// itself.
-    ///
-    /// With no tool, the name is kept for a recording that begins later.
-    #[inline]
-    pub fn name_category<'a>(&'static self, id: u32, name: impl Into<Name<'a>>) {
-        match Attached::present() {
-            Some(tool) => self.target(tool).name_category(id, name.into().source()),
-            None if may_attach_later() => Source::Str(self.name).with_str(|domain| {
-                name.into()
-                    .source()
-                    .with_str(|name| early::name_category(domain, id, name));
-            }),
-            None => {}
-        }
     }
 
     #[inline(always)]

@@ -2,104 +2,9 @@
 
 use crate::Color;
 use crate::category::CategoryRef;
-use crate::domain::{Domain, Target};
-use crate::origin::NameSite;
+use crate::domain::Domain;
+use crate::name::Name;
 use crate::payload::IntoPayload;
-use crate::text::Source;
-use core::ffi::CStr;
-use core::fmt::Arguments;
-use nvtx_sys::__private::Attached;
-use nvtx_sys::nvtxStringHandle_t;
-
-/// A name: made from a `&str`, `&String`, `&CStr`, `format_args!` or a
-/// [`&RegisteredString`](crate::RegisteredString).
-///
-/// Any text is safe. A NUL and bytes that are not UTF-8 become U+FFFD, and text past
-/// [`MAX_NAME_LEN`](crate::MAX_NAME_LEN) is cut. If a `Display` fails or panics, the name is what
-/// it had written, and the program goes on.
-#[derive(Clone, Copy, Debug)]
-pub struct Name<'a>(pub(crate) Form<'a>);
-
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Form<'a> {
-    Registered(&'static NameSite, &'static str),
-    /// With the site that has its origin, if any.
-    Text(Source<'a>, Option<&'static NameSite>),
-}
-
-impl<'a> Name<'a> {
-    #[inline(always)]
-    pub(crate) fn registered(handles: &'static NameSite, text: &'static str) -> Self {
-        Self(Form::Registered(handles, text))
-    }
-
-    #[inline(always)]
-    pub(crate) fn source(self) -> Source<'a> {
-        match self.0 {
-            Form::Registered(_, text) => Source::Str(text),
-            Form::Text(source, _) => source,
-        }
-    }
-
-    /// Null if the name is to be sent as text.
-    #[inline(always)]
-    pub(crate) fn handle(self, target: Target) -> nvtxStringHandle_t {
-        match self.0 {
-            Form::Registered(site, text) => site.handle(target, text),
-            Form::Text(..) => core::ptr::null_mut(),
-        }
-    }
-
-    /// The handle of a name that has been registered in this domain, if that was its first.
-    #[inline(always)]
-    pub(crate) fn known_handle(
-        self,
-        tool: Attached,
-        domain: &'static Domain,
-    ) -> Option<nvtxStringHandle_t> {
-        let Form::Registered(site, _) = self.0 else {
-            return None;
-        };
-        site.known_handle(tool, domain)
-    }
-
-    /// Gives a computed name an origin. The site must be used for no registered name.
-    #[inline(always)]
-    pub(crate) fn at(self, site: &'static NameSite) -> Self {
-        match self.0 {
-            Form::Text(source, _) => Self(Form::Text(source, Some(site))),
-            Form::Registered(..) => self,
-        }
-    }
-
-    /// The handle of a computed name's origin. Null unless the tool takes those.
-    #[inline(always)]
-    pub(crate) fn site_handle(self, target: Target) -> nvtxStringHandle_t {
-        match self.0 {
-            Form::Text(_, Some(site)) if crate::recorder::is_present() => site.handle(target, ""),
-            _ => core::ptr::null_mut(),
-        }
-    }
-}
-
-macro_rules! names {
-    ($($type:ty => $variant:ident,)*) => {$(
-        impl<'a> From<$type> for Name<'a> {
-            #[inline(always)]
-            fn from(text: $type) -> Self {
-                Self(Form::Text(Source::$variant(text), None))
-            }
-        }
-    )*};
-}
-
-names! {
-    &'a str => Str,
-    &'a String => Str,
-    &'a CStr => C,
-    &'a std::ffi::CString => C,
-    Arguments<'a> => Format,
-}
 
 /// A name with the attributes that the macros take as keys.
 ///
@@ -167,39 +72,15 @@ impl<'a, P> Event<'a, P> {
     /// Passes on the event with a name that runs none of the user's code.
     #[cfg(feature = "cuda")]
     pub(crate) fn with_name_formatted<R>(self, then: impl FnOnce(Event<'_, P>) -> R) -> R {
-        match self.name.0 {
-            Form::Text(source @ Source::Format(_), site) => source.with_str(|name| {
-                let Self {
-                    domain,
-                    category,
-                    color,
-                    payload,
-                    ..
-                } = self;
-                then(Event {
-                    name: Name(Form::Text(Source::Str(name), site)),
-                    domain,
-                    category,
-                    color,
-                    payload,
-                })
-            }),
-            _ => then(self),
-        }
-    }
-
-    /// Its name, if it was made from an `E` that is only a string.
-    #[inline(always)]
-    pub(crate) fn bare_text<E>(&self) -> Option<&'a str> {
-        let Form::Text(Source::Str(text), None) = self.name.0 else {
-            return None;
+        use crate::name::Form;
+        use crate::text::Source;
+        let Form::Text(source @ Source::Format(_), site) = self.name.0 else {
+            return then(self);
         };
-        let has_keys = !self.domain.is_global()
-            || !self.category.is_none()
-            || self.color.is_some()
-            || size_of::<P>() > 0;
-        // Only a name is as small as this, and then the optimiser knows the answer.
-        (!has_keys && size_of::<E>() <= size_of::<&str>()).then_some(text)
+        source.with_str(|name| {
+            let name = Name(Form::Text(Source::Str(name), site));
+            then(Event { name, ..self })
+        })
     }
 
     /// Puts the event in a domain.
@@ -238,10 +119,4 @@ impl<'a, P> Event<'a, P> {
             payload,
         }
     }
-}
-
-/// Gives a computed name an origin. The site must be used for no registered name.
-#[inline(always)]
-pub fn name_at<'a>(name: Name<'a>, site: &'static NameSite) -> Name<'a> {
-    name.at(site)
 }

@@ -1,13 +1,15 @@
 //! Ranges around futures.
 
-use crate::call::{Action, Start};
-use crate::event::{Event, Name};
+use crate::call::{Action, Push, Start};
+use crate::event::Event;
+use crate::name::Name;
 use crate::owned::OwnedEvent;
 use crate::payload::IntoPayload;
 use crate::{RangeGuard, RegisteredString, ScopeGuard};
 use core::any::type_name;
 use core::pin::Pin;
 use core::task::{Context, Poll, ready};
+use nvtx_support::is_same_type;
 use nvtx_sys::__private::Attached;
 use pin_project_lite::pin_project;
 
@@ -67,19 +69,17 @@ fn keep<'a, F, P: IntoPayload, E: Into<Event<'a, P>>>(event: E) -> OwnedEvent {
     }
 }
 
-/// Whether turning an `E` into an event is known to run none of the user's code. Types that borrow
-/// have no `TypeId`, so they are told apart by name. The optimiser folds all this to a constant.
+/// Whether turning an `E` into an event is known to run none of the user's code.
 #[inline(always)]
 fn converts_for_free<P, E>() -> bool {
-    let name = type_name::<E>();
-    name == type_name::<&str>()
-        || name == type_name::<Event<'_, P>>()
-        || name == type_name::<&String>()
-        || name == type_name::<&RegisteredString>()
-        || name == type_name::<core::fmt::Arguments<'_>>()
-        || name == type_name::<Name<'_>>()
-        || name == type_name::<&core::ffi::CStr>()
-        || name == type_name::<&std::ffi::CString>()
+    is_same_type::<E, Event<'_, P>>()
+        || is_same_type::<E, Name<'_>>()
+        || is_same_type::<E, &str>()
+        || is_same_type::<E, &String>()
+        || is_same_type::<E, &RegisteredString>()
+        || is_same_type::<E, core::fmt::Arguments<'_>>()
+        || is_same_type::<E, &core::ffi::CStr>()
+        || is_same_type::<E, &std::ffi::CString>()
 }
 
 pin_project! {
@@ -126,7 +126,10 @@ impl<F: Future> Future for Polls<F> {
     fn poll(self: Pin<&mut Self>, context: &mut Context<'_>) -> Poll<F::Output> {
         #[inline(never)]
         fn push(event: &OwnedEvent) -> ScopeGuard {
-            Attached::get().map_or_else(ScopeGuard::default, |tool| event.push(tool))
+            match Attached::get() {
+                Some(tool) => Push.perform(tool, event.event()),
+                None => ScopeGuard::default(),
+            }
         }
         let this = self.project();
         let _guard = if Attached::peek().is_some() {

@@ -52,7 +52,9 @@ impl ScopeGuard {
 impl Drop for RangeGuard {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(domain) = self.domain.filter(|_| !cfg!(nvtx_disable)) {
+        if let Some(domain) = self.domain
+            && !cfg!(nvtx_disable)
+        {
             // SAFETY: a tool opened this range.
             end(unsafe { Attached::assume() }, domain, self.id);
         }
@@ -62,7 +64,9 @@ impl Drop for RangeGuard {
 impl Drop for ScopeGuard {
     #[inline(always)]
     fn drop(&mut self) {
-        if let Some(domain) = self.domain.filter(|_| !cfg!(nvtx_disable)) {
+        if let Some(domain) = self.domain
+            && !cfg!(nvtx_disable)
+        {
             // SAFETY: a tool opened this range.
             pop(unsafe { Attached::assume() }, domain);
         }

@@ -36,6 +36,7 @@
 //!
 //! | Feature | Adds |
 //! |---|---|
+//! | `attach` (default) | The door for `nvtx-record attach`, on Linux |
 //! | `macros` (default) | `#[annotate]` and `#[derive(Payload)]` |
 //! | `parking_lot` | `sync::Mutex` |
 //! | `cuda` | `cuda`: ranges around work on raw CUDA streams |
@@ -61,13 +62,15 @@ mod domain;
 mod event;
 mod guard;
 mod macros;
+mod name;
 mod origin;
 mod owned;
 mod payload;
+mod per_domain;
 mod recorder;
 mod registry;
-mod send;
 mod site;
+mod span;
 mod status;
 mod string;
 mod text;
@@ -86,9 +89,10 @@ pub use category::{Category, CategoryRef};
 pub use color::Color;
 pub use counter::Counter;
 pub use domain::Domain;
-pub use event::{Event, Lazy, Name};
+pub use event::{Event, Lazy};
 pub use future::FutureExt;
 pub use guard::{RangeGuard, ScopeGuard};
+pub use name::Name;
 #[cfg(feature = "macros")]
 pub use nvtx_macros::{Payload, annotate};
 /// The raw functions and types under their C names.
@@ -100,8 +104,6 @@ pub use status::{Status, is_attached, set_enabled, status};
 pub use string::RegisteredString;
 pub use text::{MAX_FIELD_LEN, MAX_NAME_LEN};
 
-use nvtx_sys::__private::sync as sync_primitives;
-
 /// For the macros and `nvtx-tracing`. Only the six functions that begin with `_` are here to stay:
 /// crates written for `nvtx` 1.3 call them.
 #[doc(hidden)]
@@ -112,8 +114,8 @@ pub mod __private {
     pub use crate::cuda::with_cudarc::{SharedRange, SharedStream};
     #[cfg(feature = "cuda")]
     pub use crate::cuda::{device::Device, launch::Launch};
-    pub use crate::event::name_at;
     pub use crate::future::for_macros::polls;
+    pub use crate::name::name_at;
     pub use crate::origin::NameSite;
     pub use crate::owned::{Keep, OwnedEvent};
     pub use crate::payload::field::{Element, FieldType, Shape, Visitor, visit};
@@ -133,5 +135,6 @@ pub mod __private {
     /// What only our recorder is told.
     pub mod recorder {
         pub use crate::recorder::*;
+        pub use crate::span::*;
     }
 }

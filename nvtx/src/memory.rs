@@ -16,7 +16,7 @@
 #![allow(unsafe_code, clippy::needless_update)]
 
 use crate::Domain;
-use crate::event::Name;
+use crate::name::Name;
 use crate::registry::{to_bits, to_handle};
 use crate::text::Source;
 use core::ffi::c_void;

@@ -1,9 +1,9 @@
 //! Where in the source a name is used. Only our recorder is told, once for each site and domain.
 
-use crate::domain::{Domain, Target};
+use crate::domain::Target;
+use crate::per_domain::PerDomain;
 use crate::recorder::register_name;
-use crate::registry::{PerDomain, to_bits, to_handle};
-use nvtx_sys::__private::Attached;
+use crate::registry::{to_bits, to_handle};
 use nvtx_sys::nvtxStringHandle_t;
 
 /// The handles of one site's name, and its origin: `file:line`, and for `tracing` a tab, the
@@ -29,18 +29,5 @@ impl NameSite {
         to_handle(self.handles.get(target, move |target| {
             to_bits(register_name(target, name, self.origin))
         }))
-    }
-
-    /// The same without registering anything. It is never null.
-    #[inline(always)]
-    pub(crate) fn known_handle(
-        &self,
-        tool: Attached,
-        domain: &'static Domain,
-    ) -> Option<nvtxStringHandle_t> {
-        self.handles
-            .known(tool, domain)
-            .filter(|&bits| bits != 0)
-            .map(to_handle)
     }
 }

@@ -1,15 +1,17 @@
 //! An event that owns its name and payload, so that it can be sent later, often or from another
 //! thread.
 
-use crate::call::{Action, Push};
+use crate::call::Action;
 use crate::category::CategoryRef;
-use crate::event::{Event, Form, Name};
+use crate::event::Event;
+use crate::name::{Form, Name};
 use crate::origin::NameSite;
 use crate::payload::IntoPayload;
 use crate::payload::set::{OwnedPayload, SetPayload};
 use crate::text::{Source, Terminated};
-use crate::{Color, Domain, ScopeGuard};
-use nvtx_sys::__private::{Attached, cut_text};
+use crate::{Color, Domain};
+use nvtx_support::cut_text;
+use nvtx_sys::__private::Attached;
 
 /// Names up to this length need no allocation. Every instrumented future has room for one.
 const INLINE: usize = 62;
@@ -120,6 +122,7 @@ impl OwnedEvent {
         }
     }
 
+    #[inline(always)]
     pub(crate) fn event(&self) -> Event<'_, SetPayload<'_>> {
         let name = match &self.name {
             OwnedName::Registered(site, text) => Name::registered(site, text),
@@ -130,52 +133,13 @@ impl OwnedEvent {
             OwnedName::Clean(bytes) => clean(bytes),
             OwnedName::Long(text) => Name::from(&**text),
         };
-        self.with_name(name)
-            .payload(SetPayload(&self.payload.fields, self.payload.scalar))
-    }
-
-    /// The event without its payload.
-    #[inline(always)]
-    fn with_name<'a>(&self, name: Name<'a>) -> Event<'a> {
-        let name = self.site.map_or(name, |site| name.at(site));
         Event {
-            name,
+            name: self.site.map_or(name, |site| name.at(site)),
             domain: self.domain,
             category: self.category,
             color: self.color,
-            payload: (),
+            payload: SetPayload(&self.payload.fields, self.payload.scalar),
         }
-    }
-
-    /// Opens the range of one poll. The commonest events have no payload, and take a short way.
-    #[inline(always)]
-    pub(crate) fn push(&self, tool: Attached) -> ScopeGuard {
-        let has_keys = !self.domain.is_global() || !self.category.is_none() || self.color.is_some();
-        match &self.name {
-            _ if self.payload.scalar.is_some() || !self.payload.fields.is_empty() => {
-                self.push_any(tool)
-            }
-            OwnedName::Clean(name) if !has_keys && self.site.is_none() => {
-                Push.perform(tool, Event::new(clean(name)))
-            }
-            _ => self.push_without_payload(tool),
-        }
-    }
-
-    #[inline(never)]
-    fn push_without_payload(&self, tool: Attached) -> ScopeGuard {
-        match &self.name {
-            OwnedName::Registered(site, text) => {
-                Push.perform(tool, self.with_name(Name::registered(site, text)))
-            }
-            OwnedName::Clean(name) => Push.perform(tool, self.with_name(clean(name))),
-            _ => self.push_any(tool),
-        }
-    }
-
-    #[inline(never)]
-    fn push_any(&self, tool: Attached) -> ScopeGuard {
-        Push.perform(tool, self.event())
     }
 }
 

@@ -3,8 +3,8 @@
 //! Each takes an [`Event`] or a bare [`Name`]. They have a module of their own so that importing a
 //! macro brings no function of the same name with it.
 
+use crate::call::send;
 use crate::call::{Mark, Push, Start};
-use crate::send::send;
 use crate::{Event, IntoPayload, Name, RangeGuard, ScopeGuard};
 
 /// Marks a moment: the function form of [`mark!`](crate::mark!).

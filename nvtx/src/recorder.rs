@@ -4,14 +4,16 @@
 //! know which tool there is.
 #![allow(unsafe_code)]
 
-use crate::call::{Action, CallKind, Push};
-use crate::domain::Target;
-use crate::payload::IntoPayload;
+use crate::domain::{Domain, Target};
 use crate::text::Source;
-use crate::{Domain, Event, ScopeGuard};
+use core::ffi::c_int;
 use nvtx_sys::__private::Attached;
 use nvtx_sys::__private::extension::{self, RecorderTable, Text};
-use nvtx_sys::{nvtxEventAttributes_t, nvtxStringHandle_t};
+use nvtx_sys::{nvtxEventAttributes_t, nvtxRangeId_t, nvtxStringHandle_t};
+
+/// Marks, pushes or starts, with the site of a computed name.
+pub type AtSite<A> = unsafe extern "C" fn(&RecorderEvent<'_>) -> A;
+pub(crate) type RecorderEvent<'a> = extension::Event<'a>;
 
 /// Whether the tool is our recorder.
 #[inline]
@@ -46,98 +48,41 @@ pub(crate) fn register_name(target: Target, name: &str, origin: &str) -> nvtxStr
     }
 }
 
-/// Sends an event with a computed name and its site. `None` if the tool takes no sites.
-///
-/// # Safety
-/// What the attributes point to must be valid, and their handles and `site` must be `target`'s.
-#[inline]
-pub(crate) unsafe fn send_at_site<C: CallKind>(
+/// An event as the recorder takes it. `site` may be null.
+#[inline(always)]
+pub(crate) fn event(
     target: Target,
     attributes: &nvtxEventAttributes_t,
     site: nvtxStringHandle_t,
-) -> Option<C::Answer> {
-    let event = extension::Event {
+) -> extension::Event<'_> {
+    extension::Event {
         domain: target.handle,
         attributes,
         site,
-    };
-    // SAFETY: the caller's contract.
-    Some(unsafe { C::at_site(extension::recorder()?)(&event) })
+    }
+}
+
+#[inline]
+pub(crate) fn mark_at_site() -> Option<AtSite<()>> {
+    Some(extension::recorder()?.mark)
+}
+
+#[inline]
+pub(crate) fn push_at_site() -> Option<AtSite<c_int>> {
+    Some(extension::recorder()?.push)
+}
+
+#[inline]
+pub(crate) fn start_at_site() -> Option<AtSite<nvtxRangeId_t>> {
+    Some(extension::recorder()?.start)
 }
 
 /// The recorder, unless `NVTX_PLAIN` keeps us to the plain functions.
 #[inline]
-fn for_events() -> Option<(&'static RecorderTable, Attached)> {
+pub(crate) fn for_events() -> Option<(&'static RecorderTable, Attached)> {
     let (recorder, tool) = (extension::recorder()?, Attached::present()?);
     tool.nvtxDomainRangePushEx()?;
     Some((recorder, tool))
-}
-
-/// Passes on an event whose pointers and handles are valid.
-#[inline(always)]
-fn with_event<P: IntoPayload, R>(
-    target: Target,
-    event: Event<'_, P>,
-    send: impl FnOnce(&extension::Event<'_>) -> R,
-) -> R {
-    event.with_attributes(
-        target,
-        #[inline(always)]
-        |attributes, site| {
-            send(&extension::Event {
-                domain: target.handle,
-                attributes,
-                site,
-            })
-        },
-    )
-}
-
-/// Tells of a new span, without the event's payload. Gives the span's id, or 0.
-#[inline(always)]
-pub fn open_span<P>(event: Event<'_, P>, parent: u64, is_range_too: bool) -> u64 {
-    let Some((recorder, tool)) = for_events() else {
-        return 0;
-    };
-    with_event(event.domain.target(tool), event.payload(()), |event| {
-        // SAFETY: the event is valid.
-        unsafe { (recorder.open_span)(event, parent, is_range_too) }
-    })
-}
-
-/// Closes a span that `open_span` gave an id.
-#[inline]
-pub fn close_span(span: u64) {
-    if let Some(tool) = Attached::present() {
-        crate::guard::end(tool, Domain::global(), span);
-    }
-}
-
-/// Pushes an entry of a span, under any tool. The span's id may be 0.
-#[inline(always)]
-pub fn push_span<P: IntoPayload>(event: Event<'_, P>, span: u64, is_caused: bool) -> ScopeGuard {
-    let Some(tool) = Attached::get() else {
-        return ScopeGuard::default();
-    };
-    let Some((recorder, _)) = for_events() else {
-        return Push.perform(tool, event);
-    };
-    let target = event.domain.target(tool);
-    with_event(target, event, |event| {
-        // SAFETY: the event is valid.
-        unsafe { (recorder.push_span)(event, span, is_caused) }
-    });
-    ScopeGuard::opened(target.domain)
-}
-
-/// Gives a span the event's payload as more fields.
-pub fn add_fields<P: IntoPayload>(span: u64, event: Event<'_, P>) {
-    if let Some((recorder, tool)) = for_events() {
-        with_event(event.domain.target(tool), event, |event| {
-            // SAFETY: the event is valid.
-            unsafe { (recorder.add_fields)(event, span) }
-        });
-    }
 }
 
 /// A span whose entries make no push is entered, or left. Its id may be 0.

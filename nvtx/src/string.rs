@@ -1,6 +1,6 @@
 //! Strings that the tool keeps, so that events need not carry their text.
 
-use crate::event::Name;
+use crate::name::Name;
 use crate::origin::NameSite;
 use crate::registry::Interned;
 

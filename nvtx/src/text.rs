@@ -4,9 +4,9 @@
 use core::ffi::{CStr, c_char};
 use core::fmt::{self, Arguments, Write};
 use core::mem::MaybeUninit;
-use nvtx_sys::__private::contain;
-use nvtx_sys::__private::cut_text;
-use nvtx_sys::__private::scratch::Scratch;
+use nvtx_support::contain;
+use nvtx_support::cut_text;
+use nvtx_support::scratch::Scratch;
 
 /// The most bytes of a name that reach a tool. A longer one is cut on a character boundary.
 ///

@@ -3,9 +3,10 @@
 
 use crate::text::Source;
 use core::cell::Cell;
-use nvtx_sys::__private::contain;
+use nvtx_support::contain;
+use nvtx_support::os;
 use nvtx_sys::__private::extension::early;
-use nvtx_sys::__private::{Attached, may_attach_later, os};
+use nvtx_sys::__private::{Attached, may_attach_later};
 
 /// In place of an epoch, for a thread that was named before there was a tool.
 const NAMED_EARLY: u32 = u32::MAX;

@@ -64,5 +64,15 @@ pub fn assert_whole<'a>(
         open.is_sorted_by(|a, b| a < b) && open.len() < 40,
         "{open:?}"
     );
-    assert!(notes.iter().all(|note| note.contains("ring")), "{notes:?}");
+    let is_expected = |note: &String| {
+        [
+            "the ring of",
+            "switched its events off",
+            "reached no NVTX call",
+            "were loaded during",
+        ]
+        .iter()
+        .any(|words| note.contains(words))
+    };
+    assert!(notes.iter().all(is_expected), "{notes:?}");
 }

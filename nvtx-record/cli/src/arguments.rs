@@ -2,7 +2,8 @@
 
 use crate::units;
 use clap::{Args, CommandFactory, Parser, ValueEnum};
-use nvtx_record::__private::{Domains, Settings, Split, Trigger};
+use nvtx_record_convert::Split;
+use nvtx_record_format::settings::{Domains, Settings, Trigger};
 use nvtx_tracing::__private::{FILTER_VARIABLE, parse_filter};
 use std::ffi::OsString;
 use std::path::PathBuf;
@@ -19,7 +20,7 @@ pub(crate) enum Cli {
     #[command(after_help = "Example: \
             nvtx-record run --delay 10s --duration 5s -o app.pftrace -- ./app --flag")]
     Run(Run),
-    /// Records a program that is already running, on Linux
+    /// Records a program that is already running, and its descendants, on Linux
     #[command(after_help = "Example: nvtx-record attach 1234 --duration 5s")]
     Attach(Attach),
     /// Writes what a running program's ring holds, on Linux
@@ -45,6 +46,10 @@ pub(crate) enum Cli {
         /// A folder that only you can use; it is made if need be
         folder: PathBuf,
     },
+    /// What `attach` tries a seccomp filter on
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    SeccompTrial,
 }
 
 #[derive(Args)]
@@ -53,6 +58,9 @@ pub(crate) struct Run {
     pub(crate) outputs: Outputs,
     #[command(flatten)]
     pub(crate) recording: Recording,
+    /// Go on recording until the processes that outlive the program have ended too, on Linux
+    #[arg(long)]
+    pub(crate) wait_for_children: bool,
     /// The program and its arguments
     #[arg(required = true, trailing_var_arg = true)]
     pub(crate) command: Vec<OsString>,
@@ -70,6 +78,9 @@ pub(crate) struct Attach {
     /// How long to wait for the program to reach an NVTX call
     #[arg(long, value_name = "TIME", default_value = "10s", value_parser = units::nonzero_duration)]
     pub(crate) timeout: Duration,
+    /// Attach even if the program's seccomp filter might kill it for that
+    #[arg(long)]
+    pub(crate) ignore_seccomp: bool,
 }
 
 #[derive(Args)]
@@ -172,6 +183,12 @@ pub(crate) struct Recording {
     /// Keep the log after converting it
     #[arg(long)]
     pub(crate) keep_log: bool,
+    /// Make the log inside this folder [default: beside the trace]
+    #[arg(long, value_name = "FOLDER")]
+    pub(crate) log_dir: Option<PathBuf>,
+    /// Store each program's command line, which may hold secrets
+    #[arg(long)]
+    arguments: bool,
 }
 
 impl Cli {
@@ -252,6 +269,7 @@ impl Recording {
             domains: self.domains.chosen(),
             filter: self.filter.clone().unwrap_or_default(),
             triggers: self.trigger.clone(),
+            keeps_arguments: self.arguments,
             ..Settings::default()
         })
     }

@@ -1,6 +1,6 @@
 //! Whether this command is one rank of several that a launcher started.
 
-use crate::procfs::Stat;
+use crate::procfs::Process;
 use std::time::SystemTime;
 
 /// How Open MPI, MPICH, torchrun and Slurm say how many ranks there are.
@@ -33,7 +33,7 @@ pub(crate) struct Job {
 
 impl Job {
     pub(crate) fn current() -> Option<Self> {
-        let rank = nvtx_record::__private::rank()?;
+        let rank = nvtx_record_format::settings::rank()?;
         let size = |name| std::env::var(name).ok()?.trim().parse::<u32>().ok();
         let has_others = SIZE_VARIABLES.iter().any(|name| size(name) > Some(1));
         let began = launcher().and_then(|launcher| launcher.began());
@@ -42,11 +42,13 @@ impl Job {
     }
 }
 
-fn launcher() -> Option<Stat> {
+fn launcher() -> Option<Process> {
     let is_under_torchrun = std::env::var_os(TORCHRUN_VARIABLE).is_some();
-    let is_launcher = |stat: &Stat| {
-        LAUNCHERS.iter().any(|name| stat.name.starts_with(name))
-            || is_under_torchrun && stat.variable(TORCHRUN_VARIABLE).is_none()
+    let is_launcher = |process: &Process| {
+        LAUNCHERS.iter().any(|name| process.name.starts_with(name))
+            || is_under_torchrun && process.variable(TORCHRUN_VARIABLE).is_none()
     };
-    Stat::of(std::process::id())?.ancestors().find(is_launcher)
+    Process::of(std::process::id())?
+        .ancestors()
+        .find(is_launcher)
 }

@@ -12,6 +12,7 @@ mod output;
 mod pattern;
 mod procfs;
 mod run;
+mod survivors;
 #[cfg_attr(unix, path = "unix/mod.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod system;
@@ -32,12 +33,15 @@ fn main() {
         Cli::Run(run) => run::run(&run),
         Cli::Attach(attach) => live::attach(&attach),
         Cli::Snapshot { process, outputs } => live::snapshot(process, &outputs),
+        #[cfg(target_os = "linux")]
+        Cli::SeccompTrial => live::be_the_program(),
         Cli::Report(report) => output::report(&report),
         Cli::Diff(diff) => diff::diff(&diff),
         Cli::Library { folder } => {
             library::unpack(&folder).and_then(|path| terminal::print(path.display()))
         }
     };
+    terminal::clear_status();
     if let Err(error) = result {
         terminal::say(error);
         std::process::exit(FAILED);

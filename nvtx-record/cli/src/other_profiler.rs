@@ -1,7 +1,6 @@
 //! Another NVTX tool, such as Nsight Systems, around this command or inside it. A process has only
 //! one.
 
-use crate::procfs::Stat;
 use nvtx_sys::PATH_VARIABLE;
 use std::ffi::{OsStr, OsString};
 use std::path::Path;
@@ -63,29 +62,6 @@ impl OtherProfiler {
         inside
             .map(Self::Inside)
             .or_else(|| around.map(|path| Self::Around(file_name(&path))))
-    }
-
-    /// One that a script has started, among the processes that run now. `own` is the recorder's
-    /// library.
-    pub(crate) fn among_descendants(own: &Path) -> Option<Self> {
-        let is_descendant = |stat: &Stat| {
-            stat.ancestors()
-                .any(|ancestor| ancestor.id == std::process::id())
-        };
-        let tool_of = |stat: Stat| {
-            let other = stat
-                .variable(PATH_VARIABLE)
-                .filter(|path| !path.is_empty() && path != own.as_os_str().as_encoded_bytes());
-            let library =
-                other.map(|path| file_name(String::from_utf8_lossy(&path).as_ref().as_ref()));
-            is_profiler(stat.name.as_ref())
-                .then_some(stat.name)
-                .or(library)
-        };
-        Stat::all()
-            .filter(is_descendant)
-            .find_map(tool_of)
-            .map(Self::Inside)
     }
 
     /// What to tell the user, given whether the recorder was loaded by any process.

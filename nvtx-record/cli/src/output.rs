@@ -3,10 +3,13 @@
 use crate::Result;
 use crate::arguments::{self, Report};
 use crate::other_profiler::OtherProfiler;
+use crate::system::Interruptions;
 use crate::targets::{Targets, say_if_renamed};
-use crate::terminal::{Progress, print, quoted, say, tell};
-use nvtx_record::__private::{Conversion, Converted, duration};
-use std::path::Path;
+use crate::terminal::{print, quoted, say, show_status, tell, warn, warnings};
+use nvtx_record::__private::{Destination, LogFolder, Older, Trace, write_trace};
+use nvtx_record_convert::text::duration;
+use nvtx_record_convert::{Conversion, Converted};
+use std::io::{ErrorKind, Write};
 
 const WHAT_TO_CHECK: &str = "\
 Check that:
@@ -15,6 +18,7 @@ Check that:
   - NVTX_DISABLE is not set, and nothing on the way clears the environment \
     (sudo, env -i, a container);
   - it has this command's architecture, and is neither statically linked nor set-user-ID;
+  - no other tool, such as Nsight Systems, is started on the way and takes the events;
   - the disk is not full.
 With NVTX_LOG=1, a Rust program says why it has no tool.";
 
@@ -39,6 +43,7 @@ pub(crate) enum Origin {
 
 /// `nvtx-record report`.
 pub(crate) fn report(options: &Report) -> Result<()> {
+    crate::system::survive_file_size_limit();
     let nanos = |time: std::time::Duration| time.as_nanos() as u64;
     let conversion = Conversion {
         logs: options.logs.clone(),
@@ -55,23 +60,49 @@ pub(crate) fn report(options: &Report) -> Result<()> {
     .map(drop)
 }
 
-/// Writes all the outputs. Says whether the trace is too large, so that the logs are still needed.
-fn convert(mut conversion: Conversion, targets: &Targets<'_>, origin: &Origin) -> Result<bool> {
+/// How a conversion of our own log went.
+#[derive(Clone, Copy, PartialEq)]
+enum Outcome {
+    Done,
+    /// The trace is too large, so the log is still needed.
+    TooLarge,
+    /// No process could record.
+    NothingRecorded,
+}
+
+/// Ctrl-C leaves no half of a trace behind.
+fn write_trace_with_progress(conversion: &Conversion, targets: &Targets<'_>) -> Result<Trace> {
+    // Writing to a pipe may wait for ever, and leaves nothing to remove.
+    let is_file = matches!(
+        Destination::of(targets.trace.path()),
+        Ok(Destination::File(_))
+    );
+    let interruptions = is_file.then(Interruptions::catch);
+    let written = write_trace(conversion, &targets.trace, Older::Spare, |done, total| {
+        show_status(format_args!("converting, {}%", done * 100 / total.max(1)));
+        if interruptions.as_ref().is_some_and(Interruptions::has_come) {
+            return Err(ErrorKind::Interrupted.into());
+        }
+        Ok(())
+    });
+    if let Some(interruptions) = interruptions {
+        interruptions.pass_on();
+    }
+    Ok(written?)
+}
+
+/// Writes all the outputs.
+fn convert(mut conversion: Conversion, targets: &Targets<'_>, origin: &Origin) -> Result<Outcome> {
     targets.refuse_if_in(&conversion.logs)?;
     conversion.split = targets.options.by.map(arguments::By::split);
     conversion.wants_tree = targets.options.tree || targets.folded.is_some();
-    conversion.spares_older_trace = true;
-    let mut progress = Progress::new();
-    let converted = conversion.run(&targets.trace, |done, total| progress.show(done, total));
-    drop(progress);
-    let converted = converted?;
+    let Trace {
+        mut converted,
+        path,
+        is_older_spared,
+    } = write_trace_with_progress(&conversion, targets)?;
 
-    let Converted {
-        report,
-        tree,
-        trace,
-        ..
-    } = &converted;
+    let Converted { report, tree, .. } = &converted;
     let conflict = match origin {
         Origin::Run {
             other_profiler: Some(other_profiler),
@@ -90,33 +121,38 @@ fn convert(mut conversion: Conversion, targets: &Targets<'_>, origin: &Origin) -
         Origin::Report | Origin::Live if !targets.takes_standard_output() => print(summary)?,
         _ => tell(summary),
     }
-    say_if_renamed(&targets.trace, trace);
-    if converted.is_older_spared {
-        say(format_args!(
-            "there is nothing to show, so the older {} stays as it is",
-            trace.display()
+    say_if_renamed(&targets.trace, &path);
+    let path = path.display();
+    if is_older_spared {
+        warn(format_args!(
+            "there is nothing to show, so the older {path} stays as it is"
         ));
     }
-    if let Some(json) = &targets.json {
-        json.write(|output| output.write_all(report.to_json().as_bytes()))?;
-    }
-    if let Some(folded) = &targets.folded {
-        folded.write(|mut output| tree.write_folded(&mut output))?;
-    }
-    conflict.iter().for_each(say);
+    conflict.iter().for_each(warn);
     if !report.is_empty() {
         say(format_args!(
-            "wrote {}; open it at https://ui.perfetto.dev",
-            trace.display()
+            "wrote {path}; open it at https://ui.perfetto.dev"
         ));
-    } else if conflict.is_none() {
+    } else if conflict.is_none() && !converted.have_all_failed {
         tell(why_empty(&converted, origin));
     }
-    let warning = size_warning(&conversion, &converted, TOO_LARGE);
-    if let Some(warning) = &warning {
-        say(warning);
+    let size_warning = size_warning(&conversion, &converted, TOO_LARGE);
+    size_warning.iter().for_each(warn);
+
+    converted.report.notes.extend(warnings());
+    if let Some(json) = &targets.json {
+        json.write(|output| output.write_all(converted.report.to_json().as_bytes()))?;
     }
-    Ok(warning.is_some())
+    if let Some(folded) = &targets.folded {
+        folded.write(|mut output| converted.tree.write_folded(&mut output))?;
+    }
+    Ok(if converted.have_all_failed {
+        Outcome::NothingRecorded
+    } else if size_warning.is_some() {
+        Outcome::TooLarge
+    } else {
+        Outcome::Done
+    })
 }
 
 fn why_empty(converted: &Converted, origin: &Origin) -> String {
@@ -167,27 +203,28 @@ fn size_warning(conversion: &Conversion, converted: &Converted, too_large: u64) 
 }
 
 /// Converts a log that this command made, and removes it unless it is to be kept or is still
-/// needed. Says whether the conversion worked.
+/// needed. Says whether the recording and the conversion worked.
 pub(crate) fn convert_own(
-    log: &Path,
+    log: LogFolder,
     targets: &Targets<'_>,
     origin: &Origin,
     keeps_log: bool,
 ) -> bool {
-    let conversion = Conversion {
-        logs: vec![log.into()],
-        ..Conversion::default()
-    };
-    let is_too_large = convert(conversion, targets, origin).map_err(say);
-    if is_too_large == Ok(false) && !keeps_log {
-        let _ = std::fs::remove_dir_all(log);
-    } else {
+    let notes = warnings();
+    let outcome = convert(Conversion::of(log.path()), targets, origin).map_err(say);
+    if keeps_log || matches!(outcome, Err(()) | Ok(Outcome::TooLarge)) {
+        let log = log.keep();
+        if !notes.is_empty() {
+            let file =
+                nvtx_record_format::create_private(&log.join(nvtx_record_format::NOTES_FILE));
+            let _ = file.and_then(|mut file| writeln!(file, "{}", notes.join("\n")));
+        }
         say(format_args!(
             "kept the log; convert it with: nvtx-record report {}",
             quoted(log)
         ));
     }
-    is_too_large.is_ok()
+    matches!(outcome, Ok(Outcome::Done | Outcome::TooLarge))
 }
 
 #[cfg(test)]
@@ -207,9 +244,9 @@ mod tests {
         };
         conversion.domains.excluded.push("a b".into());
         let folder = tempfile::tempdir().unwrap();
-        let converted = conversion
-            .run(&Claim::replacing(&folder.path().join("trace")), |_, _| ())
-            .unwrap();
+        let claim = Claim::replacing(&folder.path().join("trace"));
+        let written = write_trace(&conversion, &claim, Older::Replace, |_, _| Ok(()));
+        let converted = written.unwrap().converted;
         let size = folder.path().join("trace").metadata().unwrap().len();
         assert_eq!(size_warning(&conversion, &converted, size), None);
         let warning = size_warning(&conversion, &converted, size - 1).unwrap();

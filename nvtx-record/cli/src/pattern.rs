@@ -7,12 +7,9 @@ use std::path::{Path, PathBuf, is_separator};
 /// Puts in the process's id, the host's name and the values of variables. Any other `%` stays as it
 /// is.
 pub(crate) fn expand(path: &Path, process: u32) -> Result<PathBuf> {
-    expand_with(
-        path,
-        process,
-        &nvtx_record::__private::host_name(),
-        |name| std::env::var_os(name),
-    )
+    expand_with(path, process, &nvtx_record_writer::host_name(), |name| {
+        std::env::var_os(name)
+    })
 }
 
 fn expand_with(

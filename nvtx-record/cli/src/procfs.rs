@@ -1,66 +1,82 @@
 //! What `/proc` says of other processes. Where there is none, nothing is known.
 
-use std::time::SystemTime;
+use procfs_core::FromRead;
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::{Duration, SystemTime};
 
-pub(crate) struct Stat {
+/// A name in such a file may be any bytes.
+pub(crate) fn read_text(path: impl AsRef<Path>) -> std::io::Result<String> {
+    Ok(String::from_utf8_lossy(&std::fs::read(path)?).into())
+}
+
+/// The processes in `/proc`, or the threads in a process's `task`.
+pub(crate) fn ids_in(folder: impl AsRef<Path>) -> impl Iterator<Item = u32> {
+    let entries = std::fs::read_dir(folder).into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok())
+}
+
+#[derive(Clone)]
+pub(crate) struct Process {
     pub(crate) id: u32,
     /// At most 15 bytes of it.
     pub(crate) name: String,
-    pub(crate) parent: u32,
+    parent: u32,
     /// When it began, in hundredths of a second since the boot.
-    start: u64,
+    pub(crate) start: u64,
 }
 
-impl Stat {
+impl Process {
     pub(crate) fn of(id: u32) -> Option<Self> {
-        let text =
-            String::from_utf8_lossy(&std::fs::read(format!("/proc/{id}/stat")).ok()?).into_owned();
-        let (name, rest) = text.split_once('(')?.1.rsplit_once(')')?;
-        let field = |number: usize| rest.split_whitespace().nth(number);
+        let stat = procfs_core::process::Stat::from_file(format!("/proc/{id}/stat")).ok()?;
         Some(Self {
             id,
-            name: name.into(),
-            parent: field(1)?.parse().ok()?,
-            start: field(19)?.parse().ok()?,
+            name: stat.comm,
+            parent: stat.ppid as u32,
+            start: stat.starttime,
         })
     }
 
     pub(crate) fn all() -> impl Iterator<Item = Self> {
-        let entries = std::fs::read_dir("/proc").into_iter().flatten().flatten();
-        entries.filter_map(|entry| Self::of(entry.file_name().to_str()?.parse().ok()?))
+        ids_in("/proc").filter_map(Self::of)
     }
 
     /// Its parent, its grandparent and so on.
     pub(crate) fn ancestors(&self) -> impl Iterator<Item = Self> + use<> {
         /// Ids that are used again meanwhile could make a loop.
         const MAX_DEPTH: usize = 64;
-        std::iter::successors(Self::of(self.parent), |stat| Self::of(stat.parent)).take(MAX_DEPTH)
+        std::iter::successors(Self::of(self.parent), |last| Self::of(last.parent)).take(MAX_DEPTH)
     }
 
     /// At most two hundredths of a second too early.
     pub(crate) fn began(&self) -> Option<SystemTime> {
         let now = SystemTime::now();
-        let uptime: f64 = std::fs::read_to_string("/proc/uptime")
-            .ok()?
-            .split(' ')
-            .next()?
-            .parse()
-            .ok()?;
+        let uptime = procfs_core::Uptime::from_file("/proc/uptime").ok()?.uptime;
         let age = uptime + 0.01 - self.start as f64 / 100.0;
-        now.checked_sub(std::time::Duration::try_from_secs_f64(age).ok()?)
+        now.checked_sub(Duration::try_from_secs_f64(age).ok()?)
     }
 
     /// A variable's value when the process began.
-    pub(crate) fn variable(&self, name: &str) -> Option<Vec<u8>> {
-        let environment = std::fs::read(format!("/proc/{}/environ", self.id)).ok()?;
-        let mut entries = environment.split(|&byte| byte == 0);
-        entries.find_map(|entry| {
-            Some(
-                entry
-                    .strip_prefix(name.as_bytes())?
-                    .strip_prefix(b"=")?
-                    .into(),
-            )
-        })
+    pub(crate) fn variable(&self, name: &str) -> Option<String> {
+        let environment = read_text(format!("/proc/{}/environ", self.id)).ok()?;
+        let mut entries = environment.split('\0');
+        entries.find_map(|entry| Some(entry.strip_prefix(name)?.strip_prefix('=')?.into()))
     }
+}
+
+/// All the descendants of these processes, each after its parent, but for this command.
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
+pub(crate) fn descendants(mut roots: Vec<u32>) -> Vec<Process> {
+    let mut children: HashMap<u32, Vec<Process>> = HashMap::new();
+    for process in Process::all().filter(|process| process.id != std::process::id()) {
+        children.entry(process.parent).or_default().push(process);
+    }
+    let mut found = Vec::new();
+    while let Some(parent) = roots.pop() {
+        for child in children.remove(&parent).unwrap_or_default() {
+            roots.push(child.id);
+            found.push(child);
+        }
+    }
+    found
 }

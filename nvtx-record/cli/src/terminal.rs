@@ -1,11 +1,31 @@
 //! Speaks to the user. A closed standard error or output is no reason to panic.
 
 use crate::Result;
-use nvtx_record::__private::printable;
+use nvtx_record_convert::text::printable;
+use os_display::Quotable;
+use std::ffi::OsStr;
 use std::fmt::Display;
 use std::io::{self, BufWriter, IsTerminal, Write, stderr, stdout};
-use std::path::Path;
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
+
+const STATUS_PAUSE: Duration = Duration::from_millis(200);
+
+struct State {
+    warnings: Vec<String>,
+    /// The length of the line of progress that is on the screen, or 0.
+    status_len: usize,
+    next_status: Option<Instant>,
+}
+
+fn state() -> MutexGuard<'static, State> {
+    static STATE: Mutex<State> = Mutex::new(State {
+        warnings: Vec::new(),
+        status_len: 0,
+        next_status: None,
+    });
+    STATE.lock().unwrap_or_else(PoisonError::into_inner)
+}
 
 /// One line, in which no name can act on the terminal.
 pub(crate) fn say(message: impl Display) {
@@ -15,9 +35,20 @@ pub(crate) fn say(message: impl Display) {
     ));
 }
 
+/// Says something about the recording, which the JSON and a kept log are then told too.
+pub(crate) fn warn(message: impl Display) {
+    state().warnings.push(printable(&message.to_string()));
+    say(message);
+}
+
+pub(crate) fn warnings() -> Vec<String> {
+    state().warnings.clone()
+}
+
 /// Text that is fit for a terminal already. It takes one write, so that ranks do not mix their
 /// lines.
 pub(crate) fn tell(text: impl Display) {
+    clear_status();
     let _ = stderr().write_all(format!("{text}\n").as_bytes());
 }
 
@@ -28,6 +59,7 @@ pub(crate) fn print(text: impl Display) -> Result<()> {
 pub(crate) fn to_standard_output(
     content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> Result<()> {
+    clear_status();
     let mut output = BufWriter::new(stdout().lock());
     match content(&mut output).and_then(|()| output.flush()) {
         Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
@@ -38,61 +70,28 @@ pub(crate) fn to_standard_output(
 }
 
 /// A path or a name as one word of a command that the user may paste into a shell.
-pub(crate) fn quoted(word: impl AsRef<Path>) -> String {
-    let bytes = word.as_ref().as_os_str().as_encoded_bytes();
-    let is_printable = str::from_utf8(bytes).is_ok_and(|text| !text.contains(char::is_control));
-    if cfg!(unix) && !is_printable {
-        return format!("$'{}'", bytes.escape_ascii());
+pub(crate) fn quoted(word: impl AsRef<OsStr>) -> String {
+    word.as_ref().maybe_quote().to_string()
+}
+
+/// Keeps one line of progress up to date, on a terminal. What ends at once shows none.
+pub(crate) fn show_status(status: impl Display) {
+    let (mut state, now) = (state(), Instant::now());
+    if now < *state.next_status.get_or_insert(now + STATUS_PAUSE) {
+        return;
     }
-    let word = word.as_ref().to_string_lossy();
-    let is_plain =
-        |c: char| c.is_alphanumeric() || "/._-+:".contains(c) || cfg!(windows) && c == '\\';
-    if !word.is_empty() && word.chars().all(is_plain) {
-        word.into()
-    } else if cfg!(windows) {
-        format!("\"{word}\"")
-    } else {
-        format!("'{}'", word.replace('\'', r"'\''"))
+    state.next_status = Some(now + STATUS_PAUSE);
+    if stderr().is_terminal() {
+        let line = format!("nvtx-record: {status}");
+        state.status_len = state.status_len.max(line.len());
+        let _ = stderr().write_all(format!("{line:0$}\r", state.status_len).as_bytes());
     }
 }
 
-/// Speaks only once a conversion has taken a second.
-pub(crate) struct Progress {
-    next: Instant,
-    in_place: bool,
-    shown: bool,
-}
-
-impl Progress {
-    pub(crate) fn new() -> Self {
-        Self {
-            next: Instant::now() + Duration::from_secs(1),
-            in_place: stderr().is_terminal(),
-            shown: false,
-        }
-    }
-
-    pub(crate) fn show(&mut self, done: u64, total: u64) {
-        if Instant::now() >= self.next {
-            let (pause, end) = if self.in_place {
-                (200, '\r')
-            } else {
-                (5000, '\n')
-            };
-            (self.next, self.shown) = (Instant::now() + Duration::from_millis(pause), true);
-            let _ = write!(
-                stderr(),
-                "nvtx-record: converting, {:3}%{end}",
-                done * 100 / total.max(1)
-            );
-        }
-    }
-}
-
-impl Drop for Progress {
-    fn drop(&mut self) {
-        if self.shown && self.in_place {
-            let _ = write!(stderr(), "{:30}\r", "");
-        }
+pub(crate) fn clear_status() {
+    let mut state = state();
+    state.next_status = None;
+    if let len @ 1.. = std::mem::take(&mut state.status_len) {
+        let _ = stderr().write_all(format!("{:len$}\r", "").as_bytes());
     }
 }

@@ -3,8 +3,10 @@
 
 use crate::Result;
 use crate::arguments::Recording;
-use crate::terminal::say;
-use nvtx_record::__private::{Claim, Conversion, DEVICE_TIMEOUT_MS, Destination, LiveLog, LogCopy};
+use crate::terminal::{say, warn};
+use nvtx_record::__private::{Claim, Destination, LogFolder, Older, write_trace};
+use nvtx_record_convert::{Conversion, LiveLog};
+use nvtx_record_writer::DEVICE_TIMEOUT_MS;
 use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -22,6 +24,9 @@ pub(crate) fn finish(logs: &[&LiveLog], mut keep_alive: impl FnMut() -> bool) {
     let is_awaited = || began.elapsed() < NOTICE_TIME || logs.iter().any(|log| log.has_pending());
     while keep_alive() && is_awaited() && began.elapsed().as_millis() < DEVICE_TIMEOUT_MS.into() {
         std::thread::sleep(Duration::from_millis(2));
+    }
+    if logs.iter().any(|log| log.has_pending()) {
+        warn("device ranges are missing, because the GPU had not finished them at the end");
     }
 }
 
@@ -56,7 +61,10 @@ impl<'a> Triggers<'a> {
     pub(crate) fn look_at(&mut self, name: &Path, log: &LiveLog) -> Option<String> {
         let (count, number, nanos) = log.triggered();
         let new = count.saturating_sub(self.seen.insert(name.into(), count).unwrap_or(0));
-        let trigger = self.options.trigger.get(number).filter(|_| new > 0)?;
+        if new == 0 {
+            return None;
+        }
+        let trigger = self.options.trigger.get(number)?;
         if self.saved >= self.options.max_triggers {
             self.unsaved = self.unsaved.saturating_add(new);
             return None;
@@ -84,23 +92,22 @@ impl<'a> Triggers<'a> {
             }
             _ => String::new(),
         };
-        let copied = LogCopy::beside(trace.path())
+        let copied = LogFolder::for_copies(trace.path(), self.options.log_dir.as_deref())
             .map_err(Into::into)
-            .and_then(|log| copy(log.folder()).map(|()| log));
+            .and_then(|log| copy(log.path()).map(|()| log));
         self.conversions.push(std::thread::spawn(move || {
             let converted = copied.and_then(|log| {
-                let conversion = Conversion {
-                    logs: vec![log.folder().into()],
-                    ..Conversion::default()
-                };
-                Ok(conversion.run(&trace, |_, _| ())?)
+                let conversion = Conversion::of(log.path());
+                Ok(write_trace(&conversion, &trace, Older::Replace, |_, _| {
+                    Ok(())
+                })?)
             });
             match converted {
                 Ok(converted) => say(format_args!(
                     "{what}: saved {}{limit}",
-                    converted.trace.display()
+                    converted.path.display()
                 )),
-                Err(error) => say(format_args!("{what}, but its trace is lost: {error}")),
+                Err(error) => warn(format_args!("{what}, but its trace is lost: {error}")),
             }
         }));
     }
@@ -131,7 +138,7 @@ impl<'a> Triggers<'a> {
         }
         if self.unsaved > 0 {
             let (count, most) = (self.unsaved, self.options.max_triggers);
-            say(format_args!(
+            warn(format_args!(
                 "triggers fired {count} more times, but --max-triggers allows only {most} traces"
             ));
         } else if self.saved == 0 && !self.options.trigger.is_empty() {

@@ -28,6 +28,27 @@ pub(crate) fn run_to_end(
     status
 }
 
+/// Ctrl-C ends the command at once here.
+pub(crate) struct Interruptions;
+
+impl Interruptions {
+    pub(crate) fn catch() -> Self {
+        Self
+    }
+
+    pub(crate) fn has_come(&self) -> bool {
+        false
+    }
+
+    pub(crate) fn pass_on(self) {}
+}
+
+/// There is no such limit here.
+pub(crate) fn survive_file_size_limit() {}
+
+/// A program unmaps a log that is over.
+pub(crate) fn free_chunks(_: &std::fs::File) {}
+
 /// A crash is an exit code here too.
 pub(crate) fn exit_as(status: ExitStatus) -> ! {
     std::process::exit(status.code().unwrap_or(crate::FAILED))

@@ -4,7 +4,7 @@
 //! another run has written there meanwhile, it takes a name of its own. Looking and renaming happen
 //! under a lock, which is a file made exclusively, since that works on network file systems too.
 
-use nvtx_sys::__private::hash_of;
+use nvtx_support::hash_of;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
@@ -71,7 +71,7 @@ impl Claim {
     pub fn new(path: &Path, job_began: Option<SystemTime>) -> Self {
         let older = FileVersion::of(path)
             .filter(|version| job_began.is_none_or(|began| version.modified < began));
-        let tag = crate::settings::rank().map_or_else(
+        let tag = nvtx_record_format::settings::rank().map_or_else(
             || std::process::id().to_string(),
             |rank| format!("rank{rank}"),
         );

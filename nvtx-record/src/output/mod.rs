@@ -2,18 +2,16 @@
 //!
 //! A file is written apart, and takes the old one's place only once it is whole. A pipe, a device
 //! or one of our own descriptors is written to as it is: never emptied, and opened only once.
-#![allow(unsafe_code)]
 
 mod claim;
 
 pub use claim::{Claim, with_tag};
 
 use crate::Error;
-use nvtx_sys::__private::hash_of;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+use tempfile::TempPath;
 
 /// Where a path leads.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -48,8 +46,8 @@ impl Destination {
                 .ok_or(ErrorKind::IsADirectory)?;
             let folder = folder.canonicalize()?;
             let number = name.to_str().and_then(|name| name.parse().ok());
-            if let Some(number) =
-                number.filter(|_| cfg!(unix) && own_descriptors.contains(&Some(folder.clone())))
+            if let Some(number) = number
+                && own_descriptors.contains(&Some(folder.clone()))
             {
                 return path.symlink_metadata().map(|_| Self::Descriptor(number));
             }
@@ -101,7 +99,7 @@ impl Destination {
         let is_a_part = path.parent() == Some(&log)
             && path
                 .extension()
-                .is_some_and(|end| end == crate::format::EXTENSION);
+                .is_some_and(|end| end == nvtx_record_format::EXTENSION);
         if path == log || is_a_part {
             return Err(Error::io("write", &path)(io::Error::other(
                 "that is the log itself",
@@ -115,16 +113,8 @@ impl Destination {
 #[derive(Debug)]
 pub struct Output {
     file: File,
-    draft: Option<Draft>,
-}
-
-#[derive(Debug)]
-struct Draft {
-    destination: PathBuf,
-    /// Its name beside the destination, which on Linux it gets only when it is whole. So however
-    /// the process ends, no half of it is left.
-    path: PathBuf,
-    has_name: bool,
+    /// For a file: the hidden one beside it that is written first, and its own path.
+    draft: Option<(TempPath, PathBuf)>,
 }
 
 impl Output {
@@ -144,7 +134,6 @@ impl Output {
     }
 
     fn draft_for(destination: &Path) -> io::Result<Self> {
-        static DRAFTS: AtomicU32 = AtomicU32::new(0);
         if is_part_of_a_log(destination) {
             return Err(io::Error::other(
                 "that is the log itself, or another recording's",
@@ -155,24 +144,19 @@ impl Output {
             Err(error) if error.kind() == ErrorKind::NotFound => None,
             opened => Some(opened?.metadata()?),
         };
-        let unique = hash_of((
-            std::process::id(),
-            DRAFTS.fetch_add(1, Relaxed),
-            nvtx_tool::now(),
-        ));
-        let path = destination.with_file_name(format!(".nvtx-{unique:016x}.part"));
-        let (file, has_name) = match destination.parent().and_then(nameless_file_in) {
-            Some(file) => (file, false),
-            None => (File::create_new(&path)?, true),
-        };
-        let _ = old.map(|old| file.set_permissions(old.permissions()));
+        let (file, draft) = tempfile::Builder::new()
+            .prefix(".nvtx-")
+            .suffix(".part")
+            .make_in(destination.parent().unwrap_or(destination), |path| {
+                File::create_new(path)
+            })?
+            .into_parts();
+        if let Some(old) = old {
+            let _ = file.set_permissions(old.permissions());
+        }
         Ok(Self {
             file,
-            draft: Some(Draft {
-                destination: destination.into(),
-                path,
-                has_name,
-            }),
+            draft: Some((draft, destination.into())),
         })
     }
 
@@ -183,16 +167,12 @@ impl Output {
 
     /// Puts a file in its place, and gives its name, which the claim decides.
     pub fn finish(self, claim: &Claim) -> io::Result<PathBuf> {
-        let Some(mut draft) = self.draft else {
+        let Some((draft, destination)) = self.draft else {
             return Ok(claim.path().into());
         };
-        if !draft.has_name {
-            give_name(&self.file, &draft.path)?;
-            draft.has_name = true;
-        }
         drop(self.file);
-        claim.settle(&draft.destination, |place| {
-            match std::fs::rename(&draft.path, place) {
+        claim.settle(&destination, |place| {
+            match std::fs::rename(&draft, place) {
                 // A file that is mounted into a container can only be written over, and a name
                 // beside a link may be on another file system.
                 Err(error)
@@ -201,7 +181,7 @@ impl Output {
                         ErrorKind::ResourceBusy | ErrorKind::CrossesDevices
                     ) =>
                 {
-                    std::fs::copy(&draft.path, place).map(drop)
+                    std::fs::copy(&draft, place).map(drop)
                 }
                 renamed => renamed,
             }
@@ -212,83 +192,28 @@ impl Output {
 /// Whether it is a file of any log, or would be read as one.
 fn is_part_of_a_log(file: &Path) -> bool {
     let ends_in = |path: &Path, ending: &str| path.extension().is_some_and(|end| end == ending);
-    let is_named_so = ends_in(file, crate::format::EXTENSION)
+    let is_named_so = ends_in(file, nvtx_record_format::EXTENSION)
         && file
             .parent()
             .is_some_and(|folder| ends_in(folder, "nvtxlog"));
     let mut start = [0; 8];
     let was_read = File::open(file).and_then(|mut file| file.read_exact(&mut start));
-    is_named_so || was_read.is_ok() && start == *crate::format::MAGIC
-}
-
-impl Drop for Draft {
-    fn drop(&mut self) {
-        if self.has_name {
-            let _ = std::fs::remove_file(&self.path);
-        }
-    }
+    is_named_so || was_read.is_ok() && start == *nvtx_record_format::MAGIC
 }
 
 #[cfg(unix)]
 fn duplicate(number: i32) -> io::Result<File> {
-    // SAFETY: the calls take only numbers, and the new descriptor is nobody else's.
-    unsafe {
-        if libc::fcntl(number, libc::F_GETFL) & libc::O_ACCMODE == libc::O_RDONLY {
-            return Err(io::Error::other("it is open only for reading"));
-        }
-        match libc::fcntl(number, libc::F_DUPFD_CLOEXEC, 3) {
-            ..0 => Err(io::Error::last_os_error()),
-            copy => Ok(std::os::fd::FromRawFd::from_raw_fd(copy)),
-        }
+    use rustix::fs::{OFlags, fcntl_getfl};
+    // SAFETY: the user has named this descriptor, and `Destination::of` has found it open.
+    #[allow(unsafe_code)]
+    let descriptor = unsafe { std::os::fd::BorrowedFd::borrow_raw(number) };
+    if fcntl_getfl(descriptor)? & OFlags::RWMODE == OFlags::RDONLY {
+        return Err(io::Error::other("it is open only for reading"));
     }
+    Ok(descriptor.try_clone_to_owned()?.into())
 }
 
 #[cfg(not(unix))]
 fn duplicate(_: i32) -> io::Result<File> {
-    Err(ErrorKind::Unsupported.into())
-}
-
-/// Not every file system has these, and naming one later takes `/proc`.
-#[cfg(target_os = "linux")]
-fn nameless_file_in(folder: &Path) -> Option<File> {
-    use std::os::unix::fs::OpenOptionsExt;
-    let file = File::options()
-        .write(true)
-        .custom_flags(libc::O_TMPFILE)
-        .open(folder)
-        .ok();
-    file.filter(|_| Path::new("/proc/self/fd").exists())
-}
-
-#[cfg(target_os = "linux")]
-fn give_name(file: &File, path: &Path) -> io::Result<()> {
-    use std::ffi::CString;
-    let from = CString::new(format!(
-        "/proc/self/fd/{}",
-        std::os::fd::AsRawFd::as_raw_fd(file)
-    ))?;
-    let to = CString::new(path.as_os_str().as_encoded_bytes())?;
-    // SAFETY: both are C strings.
-    match unsafe {
-        libc::linkat(
-            libc::AT_FDCWD,
-            from.as_ptr(),
-            libc::AT_FDCWD,
-            to.as_ptr(),
-            libc::AT_SYMLINK_FOLLOW,
-        )
-    } {
-        0 => Ok(()),
-        _ => Err(io::Error::last_os_error()),
-    }
-}
-
-#[cfg(not(target_os = "linux"))]
-fn nameless_file_in(_: &Path) -> Option<File> {
-    None
-}
-
-#[cfg(not(target_os = "linux"))]
-fn give_name(_: &File, _: &Path) -> io::Result<()> {
     Err(ErrorKind::Unsupported.into())
 }

@@ -3,7 +3,14 @@
 use core::ffi::{c_char, c_int, c_void};
 
 /// C's `wchar_t`: a UTF-16 unit on Windows and a UTF-32 unit elsewhere.
-pub type wchar_t = crate::os::WideChar;
+#[cfg(unix)]
+pub type wchar_t = libc::wchar_t;
+/// C's `wchar_t`.
+#[cfg(windows)]
+pub type wchar_t = u16;
+/// C's `wchar_t`.
+#[cfg(not(any(unix, windows)))]
+pub type wchar_t = i32;
 /// A start/end range, as the tool numbered it.
 pub type nvtxRangeId_t = u64;
 /// A device of the CUDA driver API.

@@ -2,9 +2,8 @@
 
 use super::early;
 use super::tables::{ClientTable, Header, RecorderTable, Text};
-use crate::support::panic::contain;
-use crate::support::text::cut_text;
-use crate::{gate, os};
+use crate::gate;
+use nvtx_support::{contain, cut_text, os};
 use once_cell::race::OnceRef;
 
 pub(crate) static CLIENT: ClientTable = ClientTable {

@@ -3,12 +3,9 @@
 //! Nothing is replayed, which could pause the attaching thread for long. The tool asks for each
 //! name when it first needs it (`client`).
 
-use crate::os;
-use crate::support::append_map::{AppendMap, hash_of};
-use crate::support::text::cut_text;
-use crate::support::texts::Texts;
 use core::cell::Cell;
 use core::sync::atomic::{AtomicBool, AtomicU32, Ordering::*};
+use nvtx_support::{AppendMap, Texts, cut_text, hash_of, os};
 
 /// The C library's handles for domains and strings that were made early are numbers above this.
 const HANDLES: usize = 0x6000_0000;

@@ -5,7 +5,7 @@ use core::ffi::c_int;
 
 /// The export table's id. NVIDIA's are small numbers.
 pub const EXPORT_TABLE_ID: u32 = u32::from_le_bytes(*b"RSNX");
-/// The version of both tables, and of the requests of `nvtx-record attach`.
+/// The version of both tables, and of the control block of `nvtx-record attach`.
 pub const VERSION: u32 = 2;
 /// What [`RecorderTable::begin`] answers while there is a recording.
 pub const BUSY: i32 = -1;
@@ -125,6 +125,8 @@ pub struct RecorderTable {
     pub begin: unsafe extern "C" fn(file: usize, path: Text, settings: Text) -> i32,
     /// Ends the recording, once the pending device ranges have come.
     pub finish: extern "C" fn(),
+    /// The client whose table begins with this header is being unloaded, or the process exits.
+    pub disconnect: extern "C" fn(client: *const Header),
     /// The recording's filter for `tracing`, which is empty if it has none.
     pub filter: CopyText,
 

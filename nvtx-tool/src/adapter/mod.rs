@@ -45,7 +45,7 @@ pub(crate) fn exclusively<R>(work: impl FnOnce(&Local) -> R) -> Option<R> {
 /// Runs the tool's code, and counts a panic in it.
 #[inline(always)]
 pub(crate) fn contain<R>(work: impl FnOnce() -> R) -> Option<R> {
-    nvtx_sys::__private::contain(work).or_fault(Fault::ToolPanic)
+    nvtx_support::contain(work).or_fault(Fault::ToolPanic)
 }
 
 /// Runs `work`, which must not panic, and drops the events that it causes, as through an allocator.
@@ -63,7 +63,7 @@ fn tell(problem: impl FnOnce(&dyn Tool)) {
     if let Some(Some(tool)) = TOOL.get()
         && !REPORTING.replace(true)
     {
-        unobserved(|| nvtx_sys::__private::contain(|| problem(*tool)));
+        unobserved(|| nvtx_support::contain(|| problem(*tool)));
         REPORTING.set(false);
     }
 }

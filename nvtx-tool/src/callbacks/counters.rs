@@ -1,7 +1,7 @@
 //! Counters and their samples.
 
-use super::deferred::Submission;
 use super::extensions::register_in;
+use super::submission::Submission;
 use crate::decode::counter::{COUNTERS, Counter};
 use crate::decode::fields::Usage;
 use crate::decode::payload::Payloads;
@@ -15,7 +15,7 @@ use crate::registry::DomainId;
 use crate::scope::Scope;
 use crate::text;
 use crate::{Fault, Unsupported};
-use nvtx_sys::__private::scratch::with_values;
+use nvtx_support::scratch::with_values;
 use nvtx_sys::*;
 use std::ffi::c_void;
 

@@ -1,11 +1,12 @@
 //! Events that bring their own times.
 
 use super::counters;
-use crate::clock::Converter;
+use super::submission::Submission;
+use crate::Fault;
 use crate::decode::fields::Usage;
 use crate::decode::memory::Flexible;
 use crate::decode::payload::Payloads;
-use crate::decode::roles::{Attributes, Purpose, Roles, Timestamp};
+use crate::decode::roles::{Attributes, Purpose, Roles};
 use crate::decode::types::Type;
 use crate::decode::{array, read};
 use crate::fault::OrFault;
@@ -13,39 +14,10 @@ use crate::halves::Half;
 use crate::receiver::{Call, Name, Receiver, Values, When};
 use crate::registry::DomainId;
 use crate::scope::Scope;
-use crate::{Fault, Unsupported};
-use nvtx_sys::__private::scratch::with_values;
+use nvtx_support::scratch::with_values;
 use nvtx_sys::*;
 
-/// What the events of one call share.
-pub(super) struct Submission {
-    pub(super) domain: DomainId,
-    converter: Converter,
-    /// The scope of the batch.
-    pub(super) scope: Option<Scope>,
-    is_batch: bool,
-}
-
 impl Submission {
-    pub(super) fn new(domain: DomainId) -> Self {
-        Self {
-            domain,
-            converter: Converter::new(domain),
-            scope: None,
-            is_batch: false,
-        }
-    }
-
-    /// A time on our clock. If it names no clock itself, that of its scope counts.
-    pub(super) fn convert(&mut self, timestamp: Timestamp, scope: Option<Scope>) -> Option<u64> {
-        let Some(ticks) = timestamp.ticks else {
-            Unsupported::TimestampType.report();
-            return None;
-        };
-        self.converter
-            .convert(timestamp.clock.or_else(|| scope?.clock(self.domain)), ticks)
-    }
-
     fn time(&mut self, roles: &Roles<'_>, purpose: Purpose) -> Option<u64> {
         self.convert(roles.timestamp(purpose)?, roles.scope(purpose, self.scope))
     }

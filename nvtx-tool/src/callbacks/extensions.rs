@@ -1,14 +1,14 @@
 //! The registration of schemas, scopes and clocks.
 
-use crate::clock::sources::{self, Provider};
+use crate::clock::sources::Provider;
 use crate::clock::synced;
-use crate::decode::{array, enums, read, read_sized, schema};
+use crate::decode::{array, enum_schema, read, read_sized, schema};
 use crate::fault::{Fault, OrFault};
 use crate::receiver::Receiver;
 use crate::registry::DomainId;
 use crate::scope;
 use crate::text;
-use nvtx_sys::__private::contain;
+use nvtx_support::contain;
 use nvtx_sys::*;
 use std::ffi::c_void;
 
@@ -41,7 +41,7 @@ pub(super) unsafe extern "C" fn register_enum(
     domain: nvtxDomainHandle_t,
     from: *const nvtxPayloadEnumAttr_t,
 ) -> u64 {
-    register_in(domain, |domain| enums::register(domain, from))
+    register_in(domain, |domain| enum_schema::register(domain, from))
 }
 
 pub(super) unsafe extern "C" fn register_scope(
@@ -73,7 +73,7 @@ pub(super) unsafe extern "C" fn timer_source(
     read: TimestampProvider,
 ) {
     if let Some(read) = read.or_fault(Fault::NullPointer) {
-        sources::add(DomainId::of(domain), clock, flags, Provider::Plain(read));
+        synced::add_source(DomainId::of(domain), clock, flags, Provider::Plain(read));
     }
 }
 
@@ -85,7 +85,7 @@ pub(super) unsafe extern "C" fn timer_source_with_data(
     data: *mut c_void,
 ) {
     if let Some(read) = read.or_fault(Fault::NullPointer) {
-        sources::add(
+        synced::add_source(
             DomainId::of(domain),
             clock,
             flags,

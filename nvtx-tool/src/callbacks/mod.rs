@@ -9,6 +9,7 @@ mod deferred;
 mod events;
 mod extensions;
 mod names;
+mod submission;
 
 pub use events::with_call;
 

@@ -7,7 +7,7 @@ pub use captured::{Captured, Kind, Record};
 
 use crate::ToolStatus;
 use crate::adapter::unobserved;
-use nvtx_sys::__private::os;
+use nvtx_support::os;
 use std::marker::PhantomData;
 use std::sync::{Arc, OnceLock};
 use tool::{CaptureTool, Sink};

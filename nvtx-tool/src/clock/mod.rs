@@ -13,7 +13,7 @@ pub(crate) use system::start;
 
 use crate::registry::DomainId;
 use crate::{Fault, Unsupported};
-use nvtx_sys::__private::os;
+use nvtx_support::os;
 use nvtx_sys::*;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
@@ -86,7 +86,7 @@ impl Converter {
     /// converted, the reason is counted.
     pub(crate) fn convert(&mut self, clock: Option<u64>, time: i64) -> Option<u64> {
         let converted = match clock {
-            Some(os::CLOCK) => Ok(from_ticks(time)),
+            Some(nvtx_sys::__private::CLOCK) => Ok(from_ticks(time)),
             Some(NVTX_TIMESTAMP_TYPE_TOOL_PROVIDED) => Ok(time),
             Some(clock) if !synced::is_known(self.domain, clock) => {
                 Fault::UnknownClock.report();

@@ -6,7 +6,7 @@
 //! waits: a busy slot is passed over.
 
 use super::Line;
-use nvtx_sys::__private::arena;
+use nvtx_support::arena;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::*, fence};
 
 /// Older points are forgotten.

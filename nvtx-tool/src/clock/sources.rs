@@ -3,9 +3,9 @@
 #![allow(unsafe_code)]
 
 use super::points::Point;
-use super::{now, synced, system};
+use super::{now, system};
 use crate::registry::{DomainId, Table};
-use nvtx_sys::__private::arena;
+use nvtx_support::arena;
 use nvtx_sys::*;
 use std::ffi::c_void;
 use std::sync::atomic::{AtomicPtr, AtomicU64, Ordering::*};
@@ -38,11 +38,13 @@ struct Source {
 /// # Safety
 /// The provider must be safe to call now. Unless the flags say otherwise, it must stay so until the
 /// clock is given another.
-pub(crate) unsafe fn add(
+pub(super) unsafe fn add(
     domain: DomainId,
     clock: u64,
     flags: u64,
     provider: Provider,
+    has_rate: bool,
+    add_point: impl Fn(Point),
 ) -> Option<()> {
     let source = SOURCES.get_or_insert(domain, clock, Source::default())?;
     let is_lasting = flags & NVTX_TIMER_SOURCE_UNSAFE_CALL_AFTER_PROCESS_TEARDOWN == 0;
@@ -51,17 +53,13 @@ pub(crate) unsafe fn add(
     source.provider.store(kept, Release);
 
     // With no stated rate, it takes a second reading to convert anything.
-    let readings = if synced::rate(domain, clock, 0).is_some() {
-        1
-    } else {
-        2
-    };
+    let readings = if has_rate { 1 } else { 2 };
     for reading in 0..readings {
         while reading > 0 && now() < source.last_read.load(Relaxed) + INTERVAL {
             std::hint::spin_loop();
         }
         // SAFETY: the caller's contract.
-        unsafe { read(domain, clock, provider) };
+        add_point(unsafe { read(provider) });
         source.last_read.store(now(), Relaxed);
     }
     Some(())
@@ -72,10 +70,8 @@ pub(super) fn has_source(domain: DomainId, clock: u64) -> bool {
 }
 
 /// Takes a fresh reading, if the clock has a source and the last one is old enough.
-pub(super) fn read_if_due(domain: DomainId, clock: u64) {
-    let Some(source) = SOURCES.get(domain, clock) else {
-        return;
-    };
+pub(super) fn read_if_due(domain: DomainId, clock: u64) -> Option<Point> {
+    let source = SOURCES.get(domain, clock)?;
     let (time, last) = (now(), source.last_read.load(Relaxed));
     let is_due = time.saturating_sub(last) >= INTERVAL;
     if is_due
@@ -86,17 +82,14 @@ pub(super) fn read_if_due(domain: DomainId, clock: u64) {
     {
         // SAFETY: the pointer is null or leads to lasting memory, and `add` was promised that the
         // latest provider can be called.
-        unsafe {
-            if let Some(&provider) = source.provider.load(Acquire).as_ref() {
-                read(domain, clock, provider);
-            }
-        }
+        return Some(unsafe { read(*source.provider.load(Acquire).as_ref()?) });
     }
+    None
 }
 
 /// # Safety
 /// The provider must be safe to call.
-unsafe fn read(domain: DomainId, clock: u64, provider: Provider) {
+unsafe fn read(provider: Provider) -> Point {
     // SAFETY: the caller's contract.
     let line = system::beside_ours(|| unsafe {
         match provider {
@@ -104,10 +97,9 @@ unsafe fn read(domain: DomainId, clock: u64, provider: Provider) {
             Provider::WithData(read, data) => read(std::ptr::with_exposed_provenance_mut(data)),
         }
     });
-    let point = Point {
+    Point {
         from: line.from,
         to: line.to,
         slope: None,
-    };
-    synced::add(domain, [clock, NVTX_TIMESTAMP_TYPE_TOOL_PROVIDED], point);
+    }
 }

@@ -4,10 +4,10 @@
 //! client has said by the time of the call can be used.
 
 use super::points::{self, Point, Points};
-use super::{Converter, now, system};
+use super::{Converter, now, sources, system};
 use crate::Unsupported;
 use crate::registry::{DomainId, Table};
-use nvtx_sys::__private::{AppendMap, hash_of};
+use nvtx_support::{AppendMap, hash_of};
 use nvtx_sys::*;
 use std::sync::atomic::{AtomicU64, Ordering::*};
 
@@ -90,6 +90,27 @@ pub(super) fn add(domain: DomainId, [from, to]: [u64; 2], point: Point) -> Optio
     introduce(domain, from, to).and(introduce(domain, to, from))
 }
 
+/// Maps a clock to ours by a function that reads it.
+///
+/// # Safety
+/// As for `sources::add`.
+#[allow(unsafe_code)]
+pub(crate) unsafe fn add_source(
+    domain: DomainId,
+    clock: u64,
+    flags: u64,
+    provider: sources::Provider,
+) {
+    let has_rate = rate(domain, clock, 0).is_some();
+    let add_point = |point| add_reading(domain, clock, point);
+    // SAFETY: the caller's contract.
+    unsafe { sources::add(domain, clock, flags, provider, has_rate, add_point) };
+}
+
+fn add_reading(domain: DomainId, clock: u64, point: Point) {
+    add(domain, [clock, NVTX_TIMESTAMP_TYPE_TOOL_PROVIDED], point);
+}
+
 /// If the list is full, a clock that we can read takes the last place, since that leads to ours.
 fn introduce(domain: DomainId, clock: u64, neighbour: u64) -> Option<()> {
     let (places, entry) = (
@@ -105,7 +126,7 @@ fn introduce(domain: DomainId, clock: u64, neighbour: u64) -> Option<()> {
         let kind = CLOCKS
             .get(domain, neighbour)
             .map_or(neighbour, |clock| clock.timestampTypeId);
-        system::line(kind, 0).is_ok() || super::sources::has_source(domain, neighbour)
+        system::line(kind, 0).is_ok() || sources::has_source(domain, neighbour)
     };
     if !places.iter().any(has_place) && can_read() {
         places[MAX_NEIGHBOURS - 1].store(entry, Release);
@@ -221,7 +242,9 @@ impl Search<'_> {
 
     fn by_mappings(&mut self, clock: u64, time: i64) -> Option<i64> {
         let domain = self.converter.domain;
-        super::sources::read_if_due(domain, clock);
+        if let Some(point) = sources::read_if_due(domain, clock) {
+            add_reading(domain, clock, point);
+        }
         let neighbours = NEIGHBOURS.get(domain, clock)?;
         *self.path.get_mut(self.hops)? = clock;
         self.hops += 1;

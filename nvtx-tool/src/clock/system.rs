@@ -3,7 +3,7 @@
 
 use super::{Line, now};
 use crate::Unsupported;
-use nvtx_sys::__private::os;
+use nvtx_support::os;
 use nvtx_sys::*;
 use std::sync::OnceLock;
 use std::time::SystemTime;
@@ -27,7 +27,7 @@ pub(super) fn line(kind: u64, sample: i64) -> Result<Line, Unsupported> {
     // Microsoft's library counts wall time in 100 ns, and the others in 1 ns.
     let cpp_wall = |lead| nearest(sample, [wall(lead, SECOND), wall(lead, SECOND / 100)]);
     Ok(match kind {
-        os::CLOCK => Line {
+        nvtx_sys::__private::CLOCK => Line {
             slope: SECOND as f64 / os::ticks_per_second() as f64,
             ..OURS
         },

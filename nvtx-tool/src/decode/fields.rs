@@ -103,7 +103,7 @@ impl<'v, 'a> Fields<'v, 'a> {
 
 impl<'a> Visitor<'a> for Fields<'_, 'a> {
     fn enters(&mut self, entry: &'static Entry, is_in_array: bool) -> bool {
-        let role = Role::of(entry).filter(|_| !is_in_array);
+        let role = if is_in_array { None } else { Role::of(entry) };
         let is_lost_time = role == Some(Role::Time) && matches!(self.usage, Usage::Untimed);
         let is_hidden = entry.flags & NVTX_PAYLOAD_ENTRY_FLAG_HIDE != 0 && !is_lost_time;
         if is_hidden

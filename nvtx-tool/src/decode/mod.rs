@@ -5,6 +5,7 @@
 #![allow(unsafe_code)]
 
 pub(crate) mod counter;
+pub(crate) mod enum_schema;
 pub(crate) mod enums;
 pub(crate) mod fields;
 mod float;

@@ -9,7 +9,7 @@ use crate::fault::OrFault;
 use crate::registry::DomainId;
 use crate::text;
 use crate::{Fault, Unsupported};
-use nvtx_sys::__private::arena;
+use nvtx_support::arena;
 use nvtx_sys::*;
 
 /// A chain of schemas could overflow the stack.
@@ -212,7 +212,11 @@ fn lay_out(
         has_roles,
         is_complete: entries.iter().all(|entry| entry.kind.is_some())
             && inner().all(|inner| inner.is_complete),
-        only: only_entry(entries, layout, size).filter(|_| !has_roles),
+        only: if has_roles {
+            None
+        } else {
+            only_entry(entries, layout, size)
+        },
         size,
         pack,
         align,

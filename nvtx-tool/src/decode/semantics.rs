@@ -4,7 +4,7 @@ use super::sized;
 use crate::scope::Scope;
 use crate::text;
 use crate::{Fault, Unsupported};
-use nvtx_sys::__private::hash_of;
+use nvtx_support::hash_of;
 use nvtx_sys::*;
 
 /// A longer list runs in a circle.

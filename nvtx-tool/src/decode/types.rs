@@ -249,7 +249,8 @@ impl Entry {
         match (kind?, self.fixed_len(kind?)) {
             (Type::Text { unit }, len) => len?.checked_mul(unit),
             (kind, Some(len)) => len.checked_mul(kind.fixed_size()?),
-            (kind, None) => kind.fixed_size().filter(|_| self.array_form() == 0),
+            (kind, None) if self.array_form() == 0 => kind.fixed_size(),
+            (_, None) => None,
         }
     }
 

@@ -1,6 +1,6 @@
 //! How decoded values are handed on, one at a time, so that decoding needs no memory.
 
-use super::enums::Flags;
+use super::enums::{Enum, Flags};
 use super::types::Entry;
 use crate::text::Text;
 
@@ -101,5 +101,19 @@ impl Visitor<'_> for Length {
 
     fn address(&mut self, _: &'static str, _: usize) {
         self.0 = None;
+    }
+}
+
+impl Enum {
+    pub(crate) fn item(&'static self, value: u64) -> Item<'static> {
+        if self.is_bool {
+            Item::Bool(value != 0)
+        } else if let Some(name) = self.name_of(value) {
+            Item::Text(Text::narrow(name.as_bytes()))
+        } else if let Some(flags) = self.flags_in(value) {
+            Item::Flags(flags)
+        } else {
+            Item::Int(value.into())
+        }
     }
 }

@@ -3,10 +3,10 @@
 
 mod ids;
 
+use crate::call::send;
 use crate::call::{Action, CallKind, Push, Start};
 use crate::event::Event;
 use crate::payload::IntoPayload;
-use crate::send::send;
 use crate::{Domain, guard};
 use core::fmt::Display;
 use nvtx_sys::__private::Attached;
@@ -26,15 +26,6 @@ impl Action for PushUnguarded {
     #[inline(always)]
     fn perform<P: IntoPayload>(self, tool: Attached, event: Event<'_, P>) -> i32 {
         Push::deliver(tool, event).map_or(NVTX_NO_PUSH_POP_TRACKING, |(_, depth)| depth)
-    }
-
-    #[inline(always)]
-    fn perform_if_registered<P: IntoPayload>(
-        self,
-        tool: Attached,
-        event: Event<'_, P>,
-    ) -> Option<i32> {
-        Push::deliver_if_registered(tool, event)
     }
 }
 

@@ -3,6 +3,9 @@
 //! It polls the events of the open and closed ranges, and never touches the program's streams,
 //! which may be gone by then. With nothing pending it lets go of all that it holds, and sleeps.
 
+#[cfg(test)]
+mod accuracy;
+
 use super::driver::{self, Context, Driver};
 use super::pace::{self, Expectation, Pace, now};
 use super::placing::{GOOD, Hurry, Placed, Placing};
@@ -10,7 +13,7 @@ use super::shared::{CollectorIs, EXITING, Lane, Point, Role, Shared};
 use super::stats::{self, FAILED};
 use super::timeline::Timeline;
 use core::sync::atomic::{AtomicU32, Ordering::*};
-use nvtx_sys::__private::os;
+use nvtx_support::os;
 use std::collections::{HashMap, VecDeque};
 use std::sync::PoisonError;
 use std::time::Duration;
@@ -49,7 +52,7 @@ extern "C" fn stop() {
     EXITING.store(true, SeqCst);
     let mut attempts = 0;
     while BUSY.load(SeqCst) == os::process_id()
-        && nvtx_sys::__private::sync::pause(&mut attempts, EXIT_TIMEOUT_MS)
+        && nvtx_support::sync::pause(&mut attempts, EXIT_TIMEOUT_MS)
     {}
 }
 
@@ -249,7 +252,9 @@ fn poll(shared: &Shared, context: Context, device: &mut Device, may_query: bool)
 }
 
 fn drain(shared: &Shared, driver: Option<&Driver>, timeline: &mut Timeline, queue: &mut Queue) {
-    while let Some(point) = queue.points.front_mut().filter(|_| !EXITING.load(Relaxed)) {
+    while !EXITING.load(Relaxed)
+        && let Some(point) = queue.points.front_mut()
+    {
         let asked = driver.filter(|_| !matches!(point.role, Role::Abandon(_)));
         let answer =
             asked.and_then(|driver| driver.check(timeline.poll(driver, &mut point.awaited)));

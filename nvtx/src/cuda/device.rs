@@ -1,12 +1,13 @@
 //! Device ranges as the launching thread sees them: an event recorded at each end.
 
 use super::driver::GpuEvent;
+use super::driver::RawStream;
 use super::launch::{Launch, OnStream};
 use super::pace::now;
 use super::rows::StreamKey;
 use super::shared::{CollectorIs, Lane, Role, Shared};
 use super::stats::{CAPTURED, FAILED, OVERFLOWED};
-use super::stream::{RawStream, Stream};
+use super::stream::Stream;
 use super::timeline::Awaited;
 use super::{MAX_PENDING, collector};
 use crate::call::Action;

@@ -4,12 +4,14 @@
 //! driver or from a `Stream`, whose contract says how long it lives.
 #![allow(unsafe_code, non_snake_case)]
 
-use super::stream::RawStream;
+#[cfg(test)]
+pub(super) mod simulated;
+
 use crate::registry::{to_bits, to_handle};
 use crate::status::CUDA_ERROR;
 use core::ffi::{CStr, c_char, c_void};
 use core::mem::transmute;
-use nvtx_sys::__private::os::Library;
+use nvtx_support::os::Library;
 use once_cell::race::OnceBox;
 
 const INVALID_CONTEXT: i32 = 201;
@@ -75,7 +77,7 @@ macro_rules! driver {
         impl Driver {
             #[allow(clippy::missing_transmute_annotations)]
             fn load() -> core::result::Result<Self, String> {
-                let library = Library::loaded_cuda_driver()?;
+                let library = Library::already_loaded(nvtx_sys::__private::CUDA_DRIVER)?;
                 // SAFETY: each symbol has this signature in `cuda.h`.
                 unsafe {
                     Ok(Self {
@@ -282,3 +284,12 @@ impl Driver {
         self.cuThreadExchangeStreamCaptureMode(&mut { RELAXED })
     }
 }
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct RawStream {
+    pub(super) handle: Handle,
+    pub(super) context: Context,
+}
+
+/// Something whose existence keeps a context alive.
+pub(super) type Owner = std::sync::Arc<dyn Send + Sync>;

@@ -1,7 +1,8 @@
 //! Launch ranges: push/pop ranges that carry their stream's handle.
 #![allow(unsafe_code)]
 
-use super::stream::{RawStream, Stream};
+use super::driver::RawStream;
+use super::stream::Stream;
 use crate::call::{Action, Push};
 use crate::domain::Target;
 use crate::payload::field::FieldType;
@@ -10,8 +11,8 @@ use crate::payload::set::{INLINE_FIELDS, OwnedPayload};
 use crate::payload::{Attach, IntoPayload, point_at, scalar};
 use crate::registry::to_handle;
 use crate::{Event, ScopeGuard};
+use nvtx_support::scratch::with_buffer;
 use nvtx_sys::__private::Attached;
-use nvtx_sys::__private::scratch::with_buffer;
 use nvtx_sys::*;
 
 static STREAM: Field = Field::new("stream", u64::SHAPE);

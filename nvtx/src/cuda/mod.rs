@@ -52,8 +52,8 @@ pub use shared::{FlushError, flush};
 pub use stats::{Stats, stats};
 pub use stream::{SetName, Stream};
 
+use crate::call::send;
 use crate::event::Event;
-use crate::send::send;
 use crate::{IntoPayload, ScopeGuard};
 
 /// How many device ranges can be open or waiting for the GPU at once.

@@ -5,8 +5,11 @@
 //! of a core on the moments when it expects an event.
 
 use super::clock::Window;
-use nvtx_sys::__private::os;
+#[cfg(not(test))]
+use nvtx_support::os::thread_cpu_time;
 use once_cell::race::OnceBox;
+#[cfg(test)]
+pub(super) use simulated::{now, thread_cpu_time};
 use std::time::{Duration, Instant};
 
 /// The longest that a record is expected to take to reach an idle GPU.
@@ -31,6 +34,7 @@ fn origin() -> Instant {
 }
 
 /// The CPU's clock.
+#[cfg(not(test))]
 pub(super) fn now() -> f64 {
     origin().elapsed().as_nanos() as f64
 }
@@ -60,7 +64,7 @@ pub(super) struct Pace {
 
 impl Pace {
     pub(super) fn new() -> Self {
-        let last_cpu_time = os::thread_cpu_time();
+        let last_cpu_time = thread_cpu_time();
         Self {
             credit: MAX_CREDIT,
             turn_cost: USUAL_TURN,
@@ -88,7 +92,7 @@ impl Pace {
     }
 
     fn pay_for_turn(&mut self) {
-        let (time, cpu_time) = (now(), os::thread_cpu_time());
+        let (time, cpu_time) = (now(), thread_cpu_time());
         let measured = cpu_time
             .zip(self.last_cpu_time)
             .map(|(after, before)| after.saturating_sub(before));
@@ -122,5 +126,35 @@ impl Pace {
         } else {
             None
         }
+    }
+}
+
+/// The clocks of the unit tests, which move only when they are told to.
+#[cfg(test)]
+pub(super) mod simulated {
+    use core::cell::Cell;
+    use core::time::Duration;
+
+    thread_local! {
+        static NOW: Cell<f64> = const { Cell::new(0.0) };
+        static SPENT: Cell<f64> = const { Cell::new(0.0) };
+    }
+
+    pub(crate) fn now() -> f64 {
+        NOW.get()
+    }
+
+    pub(crate) fn thread_cpu_time() -> Option<Duration> {
+        Some(Duration::from_nanos(SPENT.get() as u64))
+    }
+
+    pub(crate) fn sleep(nanos: f64) {
+        NOW.set(NOW.get() + nanos.max(0.0));
+    }
+
+    /// Runs on the processor for that long.
+    pub(crate) fn spend(nanos: f64) {
+        SPENT.set(SPENT.get() + nanos);
+        sleep(nanos);
     }
 }

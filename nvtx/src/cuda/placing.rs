@@ -6,7 +6,7 @@
 use super::clock::{Clock, Line, Window};
 use super::timeline::Stamp;
 use crate::owned::OwnedEvent;
-use nvtx_sys::__private::os;
+use nvtx_support::os;
 use std::collections::{BTreeMap, VecDeque};
 
 /// A time that is known this closely, in nanoseconds, needs no more evidence.

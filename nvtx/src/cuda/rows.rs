@@ -1,12 +1,10 @@
 //! The row that each stream's device ranges are shown on.
 
 use super::MAX_ROWS;
-use super::driver::{self, Context, Driver, Handle};
-use super::shared::Shared;
-use super::stream::RawStream;
+use super::driver::{self, Context, Driver, Handle, RawStream};
 use crate::Category;
 use crate::deferred::Track;
-use nvtx_sys::__private::{Attached, os};
+use nvtx_support::os;
 use std::collections::HashMap;
 
 /// Rows are also categories, by which Nsight Systems sorts ranges. Their ids are far from users'.
@@ -37,7 +35,7 @@ impl StreamKey {
         Ok(Self(stream.context, identity))
     }
 
-    fn label(self) -> String {
+    pub(super) fn label(self) -> String {
         match self.1 {
             Identity::Legacy => "default stream".into(),
             Identity::OfThread(thread) => format!("stream of thread {thread}"),
@@ -78,7 +76,7 @@ impl Rows {
             .unwrap_or(&OTHERS)
     }
 
-    fn make(&mut self, stream: StreamKey, mut label: String) -> Option<&'static Row> {
+    pub(super) fn make(&mut self, stream: StreamKey, mut label: String) -> Option<&'static Row> {
         if self
             .by_stream
             .get(&stream)
@@ -94,21 +92,5 @@ impl Rows {
         let row = Box::leak(Box::new(Row::new(self.made, label.leak())));
         self.by_stream.insert(stream, row);
         Some(row)
-    }
-}
-
-/// During capture the driver will not say which stream this is, and the row keeps its label.
-pub(super) fn name(tool: Attached, stream: RawStream, name: &str) {
-    if let Some(shared) = Shared::get(tool)
-        && let Some(Some(key)) = shared.driver.check(
-            shared
-                .driver
-                .unless_capturing(stream, || StreamKey::of(shared.driver, stream)),
-        )
-    {
-        shared
-            .lock()
-            .rows
-            .make(key, format!("{name} ({})", key.label()));
     }
 }

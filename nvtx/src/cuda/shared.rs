@@ -1,10 +1,9 @@
 //! What the launching threads and the collector share. The lock is never held across a call to
 //! the driver or the tool, except to give our recorder a count.
 
-use super::driver::{Context, Driver, GpuEvent};
+use super::driver::{Context, Driver, GpuEvent, Owner};
 use super::pace::now;
 use super::rows::{Rows, StreamKey};
-use super::stream::Owner;
 use super::timeline::Awaited;
 use crate::owned::OwnedEvent;
 use crate::status::CUDA_ERROR;

@@ -1,17 +1,15 @@
 //! A borrowed stream, and names for CUDA's objects.
 #![allow(unsafe_code)]
 
-use super::driver::{Context, Handle};
-use super::rows;
+use super::driver::{Context, Owner, RawStream};
+use super::rows::StreamKey;
+use super::shared::Shared;
 use crate::Name;
 use crate::resource::Object;
 use core::ffi::c_void;
 use core::marker::PhantomData;
 use nvtx_sys::__private::Attached;
 use std::sync::Arc;
-
-/// Something whose existence keeps a context alive.
-pub(super) type Owner = Arc<dyn Send + Sync>;
 
 pub(super) trait Shares {
     fn share(&self) -> Owner;
@@ -32,12 +30,6 @@ pub struct Stream<'a> {
     pub(super) raw: RawStream,
     pub(super) owner: Option<&'a dyn Shares>,
     on_one_thread: PhantomData<*const ()>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct RawStream {
-    pub(super) handle: Handle,
-    pub(super) context: Context,
 }
 
 impl Stream<'_> {
@@ -89,8 +81,24 @@ impl SetName for Stream<'_> {
             name.into().source().with_str(|name| {
                 // SAFETY: `from_raw`'s contract.
                 unsafe { Object::CuStream(self.raw.handle.into()).set_name(name) };
-                rows::name(tool, self.raw, name);
+                name_row(tool, self.raw, name);
             });
         }
+    }
+}
+
+/// During capture the driver will not say which stream this is, and the row keeps its label.
+fn name_row(tool: Attached, stream: RawStream, name: &str) {
+    if let Some(shared) = Shared::get(tool)
+        && let Some(Some(key)) = shared.driver.check(
+            shared
+                .driver
+                .unless_capturing(stream, || StreamKey::of(shared.driver, stream)),
+        )
+    {
+        shared
+            .lock()
+            .rows
+            .make(key, format!("{name} ({})", key.label()));
     }
 }

@@ -1,6 +1,6 @@
 //! Reads an `Instant` as ticks of the system clock behind it, which tools know.
 
-use nvtx_sys::__private::os;
+use nvtx_support::os;
 use once_cell::race::OnceBox;
 use std::time::Instant;
 

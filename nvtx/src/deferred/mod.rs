@@ -33,7 +33,8 @@ mod submit;
 
 use crate::event::Event;
 use crate::payload::IntoPayload;
-use crate::registry::{Interned, PerDomain};
+use crate::per_domain::PerDomain;
+use crate::registry::Interned;
 use nvtx_sys::__private::Attached;
 use record::Times;
 use std::time::Instant;
@@ -68,11 +69,7 @@ fn send<'a, P: IntoPayload, E: Into<Event<'a, P>>>(
     end: Option<Instant>,
 ) {
     let Some(tool) = Attached::get() else { return };
-    let (event, times) = (event.into(), Times { start, end });
-    match event.bare_text::<E>().filter(|_| queue.is_none()) {
-        Some(text) => submit::submit_text(tool, track, text, &times),
-        None => submit::submit(tool, queue, track, event, times),
-    }
+    submit::submit(tool, queue, track, event.into(), Times { start, end });
 }
 
 /// Where deferred events happened, such as a device or a queue. NVTX calls this a scope.

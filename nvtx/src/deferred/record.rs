@@ -9,15 +9,17 @@ use super::clock::Origin;
 use super::{MAX_NAMES, Track};
 use crate::RegisteredString;
 use crate::domain::Target;
-use crate::event::{Event, Form, Name};
+use crate::event::Event;
+use crate::name::{Form, Name};
 use crate::payload::schema::{Entries, Field};
 use crate::payload::set::{AlignedBytes, FieldSet};
-use crate::registry::{Interned, PerDomain};
+use crate::per_domain::PerDomain;
+use crate::registry::Interned;
 use crate::text::Source;
 use core::hash::{Hash, Hasher};
 use core::mem::offset_of;
 use core::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
-use nvtx_sys::__private::{AppendMap, os};
+use nvtx_support::AppendMap;
 use nvtx_sys::*;
 use once_cell::race::OnceBox;
 use std::time::Instant;
@@ -150,7 +152,7 @@ impl Encoded {
 
     /// The same for an event with no fields.
     #[inline(always)]
-    pub(super) fn bare(
+    fn bare(
         target: Target,
         track: Option<&'static Track>,
         event: &Event<'_>,
@@ -307,7 +309,7 @@ impl Layout {
                 version: NVTX_TIME_SEMANTIC_VERSION,
                 next: core::ptr::null(),
             },
-            timeDomainId: os::CLOCK,
+            timeDomainId: nvtx_sys::__private::CLOCK,
         };
         let Parts {
             range,

@@ -8,8 +8,8 @@ use crate::event::Event;
 use crate::payload::IntoPayload;
 use crate::payload::set::{AlignedBytes, OwnedPayload, SetPayload};
 use crate::registry::{to_bits, to_handle};
+use nvtx_support::contain;
 use nvtx_sys::__private::Attached;
-use nvtx_sys::__private::contain;
 use nvtx_sys::*;
 
 /// A run is sent once it has grown to this many bytes.
@@ -63,52 +63,6 @@ pub(super) fn submit<P: IntoPayload>(
             times,
         )
     });
-}
-
-/// The same for one event that is only a name.
-#[inline(never)]
-pub(super) fn submit_text(
-    tool: Attached,
-    track: Option<&'static Track>,
-    text: &str,
-    times: &Times,
-) {
-    unless_submitting(
-        #[inline(always)]
-        || {
-            if send_bare(tool, track, &Event::new(text), times).is_none() {
-                deliver(
-                    tool,
-                    None,
-                    track,
-                    Event::new(text),
-                    OwnedPayload::default(),
-                    *times,
-                );
-            }
-        },
-    );
-}
-
-/// The short way for one event with no payload. `None` if the tool lacks what that needs.
-#[inline(always)]
-fn send_bare(
-    tool: Attached,
-    track: Option<&'static Track>,
-    event: &Event<'_>,
-    times: &Times,
-) -> Option<()> {
-    let (send, target) = (tool.nvtxEventSubmit()?, event.domain.target(tool));
-    let record = Encoded::bare(target, track, event, times)?;
-    let bytes = record.header.bytes();
-    let data = nvtxPayloadData_t {
-        schemaId: record.schema,
-        size: bytes.len(),
-        payload: bytes.as_ptr().cast(),
-    };
-    // SAFETY: the bytes are one record of that schema, and live through the call.
-    unsafe { send(target.handle, &raw const data, 1) };
-    Some(())
 }
 
 #[inline(never)]

@@ -5,7 +5,7 @@ use super::schema::Field;
 use super::set::OwnedPayload;
 use super::{Attach, point_at};
 use crate::domain::Target;
-use nvtx_sys::__private::{AppendMap, hash_of};
+use nvtx_support::{AppendMap, hash_of};
 use nvtx_sys::nvtxEventAttributes_t;
 
 /// A value that joins the events which carry it, such as a request's id. 0 joins nothing.

@@ -1,4 +1,6 @@
 //! The types that a field can have, and how each is laid out.
+//!
+//! This module and `schema` use each other, because a field may be an enum with a schema of its own.
 
 use super::schema::EnumType;
 use crate::text::Source;

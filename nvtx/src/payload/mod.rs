@@ -69,9 +69,6 @@ impl<T: Attach> IntoPayload for T {}
 
 /// The working half of [`IntoPayload`], which cannot be named outside the crate.
 pub trait Attach: Copy {
-    /// Whether it is a struct of a few numbers.
-    #[doc(hidden)]
-    const IS_SMALL_STRUCT: bool = false;
     /// Whether it is one number, which can be kept without allocating.
     #[doc(hidden)]
     const IS_NUMBER: bool = false;

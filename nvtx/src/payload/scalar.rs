@@ -1,4 +1,6 @@
 //! A single number as a payload. Every tool takes these.
+//!
+//! This module and `set` use each other, because a number that travels beside fields becomes one.
 
 use super::Attach;
 use super::field::FieldType;

@@ -6,7 +6,7 @@
 
 use super::field::Shape;
 use crate::domain::Target;
-use crate::registry::PerDomain;
+use crate::per_domain::PerDomain;
 use crate::text::Source;
 use nvtx_sys::*;
 use std::ffi::CString;

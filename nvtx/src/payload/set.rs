@@ -8,7 +8,7 @@ use super::{Attach, Payload, point_at};
 use crate::domain::Target;
 use crate::text::{MAX_FIELD_LEN, Source, Text};
 use core::ops::Range;
-use nvtx_sys::__private::scratch::with_buffer;
+use nvtx_support::scratch::with_buffer;
 use nvtx_sys::nvtxEventAttributes_t;
 
 /// The most fields of a set that reach a tool.
@@ -284,8 +284,8 @@ impl Attach for SetPayload<'_> {
                 if let Some(scalar) = self.1 {
                     scalar.attach(target, attributes, |_| ());
                     number = scalar::bits(attributes);
-                    if let Some(data) =
-                        scalar::as_data(target, attributes, &number).filter(|_| count > 0)
+                    if count > 0
+                        && let Some(data) = scalar::as_data(target, attributes, &number)
                     {
                         list[count].write(data);
                         count += 1;

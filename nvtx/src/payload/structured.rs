@@ -6,7 +6,7 @@ use super::set::{FieldSet, OwnedPayload};
 use super::{Attach, Payload, point_at};
 use crate::domain::Target;
 use crate::text::{MAX_FIELD_LEN, Source, Text};
-use nvtx_sys::__private::scratch::with_values;
+use nvtx_support::scratch::with_values;
 use nvtx_sys::{nvtxEventAttributes_t, nvtxPayloadData_t};
 
 /// How many words of numbers, and how many strings, are encoded on the stack.
@@ -169,8 +169,6 @@ impl<const BYTES: usize, const TEXTS: usize> Buffer for Size<BYTES, TEXTS> {
 }
 
 impl<T: Payload> Attach for &T {
-    const IS_SMALL_STRUCT: bool = T::Buffer::TEXTS == 0 && T::Buffer::BYTES <= 64;
-
     #[inline(always)]
     fn attach<R>(
         self,

@@ -3,7 +3,8 @@
 //! `range!(domain: IO, payload: 3, "read")` has the keys `(((), &IO), (3,))`.
 
 use crate::category::CategoryRef;
-use crate::event::{Event, Name};
+use crate::event::Event;
+use crate::name::Name;
 use crate::payload::IntoPayload;
 use crate::{Color, Domain};
 
@@ -14,9 +15,6 @@ pub trait Keys: Copy {
     type Payload: IntoPayload;
     /// The event with this name and these keys.
     fn event(self, name: Name<'_>) -> Event<'_, Self::Payload>;
-    /// A copy that is made key by key, so that only the branch which needs them in memory puts them
-    /// there.
-    fn copied(self) -> Self;
 }
 
 impl Keys for () {
@@ -25,9 +23,6 @@ impl Keys for () {
     fn event(self, name: Name<'_>) -> Event<'_> {
         Event::new(name)
     }
-
-    #[inline(always)]
-    fn copied(self) {}
 }
 
 macro_rules! key {
@@ -37,11 +32,6 @@ macro_rules! key {
             #[inline(always)]
             fn event(self, name: Name<'_>) -> Event<'_, K::Payload> {
                 self.0.event(name).$method(self.1)
-            }
-
-            #[inline(always)]
-            fn copied(self) -> Self {
-                (self.0.copied(), self.1)
             }
         }
     };
@@ -55,11 +45,6 @@ impl<K: Keys, P: IntoPayload> Keys for (K, (P,)) {
     #[inline(always)]
     fn event(self, name: Name<'_>) -> Event<'_, P> {
         self.0.event(name).payload(self.1.0)
-    }
-
-    #[inline(always)]
-    fn copied(self) -> Self {
-        (self.0.copied(), self.1)
     }
 }
 

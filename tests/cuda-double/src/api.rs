@@ -3,7 +3,7 @@
 use crate::gpu::{
     self, CALLS, CURRENT, Gpu, Kernel, MODE, NOT_READY, Recorded, Result, broken, gpu_clock, now,
 };
-use nvtx_sys::__private::os;
+use nvtx_support::os;
 use std::ffi::{CStr, c_char, c_void};
 
 thread_local! {

@@ -1,7 +1,7 @@
 //! The simulated GPUs.
 
 use crate::settings::{SETTINGS, chance};
-use nvtx_sys::__private::os;
+use nvtx_support::os;
 use std::cell::{Cell, RefCell};
 use std::collections::BTreeMap;
 use std::sync::{Mutex, MutexGuard};

@@ -9,7 +9,7 @@
 //! | `backlog` | Other work keeps each queue this many microseconds deep, so it is never idle | 0 |
 //! | `seed` | Starts the sequence of chances | 1 |
 
-use nvtx_sys::__private::hash_of;
+use nvtx_support::hash_of;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 

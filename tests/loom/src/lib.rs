@@ -1,18 +1,29 @@
-//! Model-checks initialisation, registration and the recorder: the product's own files, on loom's
-//! atomics.
+//! Model-checks initialisation, registration, the gate and the recorder: the product's own files, on
+//! loom's atomics.
 #![cfg(all(test, target_os = "linux", target_arch = "x86_64"))]
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
-#[path = "../../../nvtx-sys/src/once.rs"]
+mod gate;
+#[allow(dead_code)]
+#[path = "../../../nvtx-sys/src/gate/protocol.rs"]
+mod gate_protocol;
+#[path = "../../../nvtx-support/src/once.rs"]
 mod once;
-#[path = "../../../nvtx/src/registry/once.rs"]
+#[path = "../../../nvtx-support/src/once_per_epoch.rs"]
 mod once_per_epoch;
-#[path = "../../../nvtx-record/src/recorder/protocol.rs"]
+#[path = "../../../nvtx-record/writer/src/protocol.rs"]
 mod protocol;
 mod recorder;
+mod sequential;
 
 mod sync {
-    pub use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering};
+    pub use crate::sequential::AtomicU32;
+    pub use loom::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering, fence};
+
+    /// Together with the kernel's fence on every thread, it is a real one.
+    pub fn light_fence() {
+        fence(Ordering::SeqCst);
+    }
 
     /// loom's macro takes no `const` block.
     macro_rules! local {
@@ -36,13 +47,12 @@ mod sync {
         PLACE.with(|place| std::ptr::from_ref(&**place).addr() as u32)
     }
 }
-use sync as sync_primitives;
 
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
-use once::{CLOSED, OPEN, Once, UNDECIDED};
+use once::Once;
 use once_per_epoch::OncePerEpoch;
-use sync::{AtomicBool, AtomicU32, Ordering::Acquire};
+use sync::Ordering::Relaxed;
 
 /// Runs `work` on two threads. The counter is not atomic, so loom fails on any unordered access.
 fn race<T: 'static>(make: fn() -> T, work: fn(&T, &UnsafeCell<u32>)) {
@@ -63,45 +73,36 @@ fn read(calls: &UnsafeCell<u32>) -> u32 {
     calls.with(|calls| unsafe { *calls })
 }
 
-fn once(gate: u32, holder: u32) -> Once {
-    Once {
-        gate: AtomicU32::new(gate),
-        holder: AtomicU32::new(holder),
-        stalled: AtomicBool::new(false),
-    }
-}
-
 #[test]
 fn the_tool_is_initialised_once_and_whole_before_any_thread_sees_it() {
-    race(
-        || once(UNDECIDED, 0),
-        |once, calls| {
-            if once.gate.load(Acquire) == UNDECIDED {
-                once.decide(|gate, interrupted| {
-                    assert!(!interrupted, "a first decision was called interrupted");
-                    once.decide(|_, _| panic!("re-entered"));
-                    (gate == UNDECIDED).then(|| count(calls));
-                    OPEN
-                });
-            }
-            assert_eq!((once.gate.load(Acquire), read(calls)), (OPEN, 1));
-        },
-    );
+    race(Once::default, |once, calls| {
+        if once.state() == 0 {
+            once.update(|state, interrupted| {
+                assert!(!interrupted, "a first change was called interrupted");
+                once.update(|_, _| panic!("re-entered"));
+                (state == 0).then(|| count(calls));
+                1
+            });
+        }
+        assert_eq!((once.state(), read(calls)), (1, 1));
+    });
 }
 
 #[test]
 fn one_thread_of_a_forked_child_takes_over_from_the_parents() {
-    race(
-        || once(UNDECIDED, 6),
-        |once, calls| {
-            once.decide(|gate, interrupted| {
-                assert_eq!(interrupted, gate == UNDECIDED);
-                interrupted.then(|| count(calls));
-                CLOSED
-            });
-            assert_eq!(read(calls), 1);
-        },
-    );
+    let held_by_parent = || {
+        let once = Once::default();
+        once.holder.store(6, Relaxed);
+        once
+    };
+    race(held_by_parent, |once, calls| {
+        once.update(|state, interrupted| {
+            assert_eq!(interrupted, state == 0);
+            interrupted.then(|| count(calls));
+            1
+        });
+        assert_eq!(read(calls), 1);
+    });
 }
 
 #[test]

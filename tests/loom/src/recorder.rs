@@ -1,7 +1,7 @@
-//! The recorder's forks and hand-overs.
+//! The recorder's forks and hand-overs, and the end of a recording.
 
-use crate::protocol::{ForkState, Owner, give_up_slot, take_slot};
-use crate::sync::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::*};
+use crate::protocol::{ForkState, Hazard, Owner, give_up_slot, retire, take_slot};
+use crate::sync::{AtomicBool, AtomicPtr, AtomicU32, AtomicU64, Ordering::*, fence};
 use crate::{count, race, read};
 use loom::cell::UnsafeCell;
 use loom::sync::Arc;
@@ -11,7 +11,7 @@ use std::ptr::{null_mut, without_provenance_mut};
 const PARENTS_GENERATION: u64 = 3 << 32 | 5;
 const PARENT: usize = 8;
 
-/// The two threads' fork_state, the count of fork_generation, and the process that they have agreed on.
+/// What a fork wipes, how many states have been made, and the process that they have agreed on.
 type Child = (ForkState<u8>, AtomicU32, AtomicPtr<u8>);
 
 fn child(process: *mut u8, generation: u64) -> Child {
@@ -30,10 +30,10 @@ fn the_threads_of_a_forked_child_agree_on_one_new_process_and_no_old_writer_is_c
     let wiped = || child(null_mut(), 0);
     let not_wiped = || child(without_provenance_mut(PARENT), PARENTS_GENERATION);
     for make in [wiped, not_wiped] {
-        race(make, |(fork_state, fork_generation, agreed), _| {
+        race(make, |(fork_state, states_made, agreed), _| {
             let fresh = || Some(without_provenance_mut(crate::sync::thread_id() as usize));
             let process = fork_state
-                .current(fork_generation, |process| process.addr() != PARENT, fresh)
+                .current(states_made, |process| process.addr() != PARENT, fresh)
                 .unwrap();
             let first = agreed
                 .compare_exchange(null_mut(), process, Relaxed, Relaxed)
@@ -101,4 +101,43 @@ fn a_chunk_of_a_ring_has_one_writer_at_a_time() {
             }
         },
     );
+}
+
+/// Unmapping is a write to the log, so loom fails if a writer can still reach it.
+#[test]
+fn a_log_is_never_unmapped_under_a_writer() {
+    const GENERATION: u64 = 1;
+    for is_up_to_date in [true, false] {
+        loom::model(move || {
+            let log = without_provenance_mut::<u8>(8);
+            let forks = child(null_mut(), GENERATION).0;
+            let shared = Arc::new((
+                AtomicPtr::new(log),
+                forks,
+                Hazard::new(),
+                UnsafeCell::new(0),
+            ));
+            let (current, forks, hazard, pages) = &*shared;
+            if is_up_to_date {
+                hazard.protect(current);
+            }
+            let theirs = shared.clone();
+            let writer = loom::thread::spawn(move || {
+                let (current, forks, hazard, pages) = &*theirs;
+                assert!(hazard.enter(), "the writer was busy");
+                let is_fast = is_up_to_date && forks.generation.load(Relaxed) == GENERATION;
+                if is_fast || !hazard.protect(current).is_null() {
+                    assert!(!hazard.log().is_null(), "it has no log");
+                    count(pages);
+                }
+                hazard.leave();
+            });
+            assert!(retire(current, log, forks), "the log was not current");
+            fence(SeqCst);
+            if !hazard.is_using(log) {
+                count(pages);
+            }
+            writer.join().unwrap();
+        });
+    }
 }

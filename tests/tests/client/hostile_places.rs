@@ -151,6 +151,7 @@ fn detached_threads_can_annotate_while_the_program_ends() {
 }
 
 #[test]
+#[cfg_attr(windows, ignore = "Wine cannot read the names of frames")]
 fn a_backtrace_from_inside_anything_reaches_the_threads_start() {
     static TRACES: std::sync::Mutex<Vec<String>> = std::sync::Mutex::new(Vec::new());
     fn trace() -> u8 {
@@ -213,11 +214,7 @@ fn a_backtrace_from_inside_anything_reaches_the_threads_start() {
                 trace.lines().count() > whole.lines().count() && ending(trace) == ending(&whole),
                 "{trace}"
             );
-            // Wine cannot read the names of frames.
-            assert!(
-                cfg!(windows) || trace.contains("outermost_frame"),
-                "{trace}"
-            );
+            assert!(trace.contains("outermost_frame"), "{trace}");
         }
     })
     .args(["--test-threads=1"])

@@ -1,7 +1,7 @@
 //! Predefined clocks, registered ones, and the mappings between them.
 
 use crate::*;
-use nvtx::sys::__private::os;
+use nvtx_support::os;
 use nvtx_tool::now;
 use std::ffi::c_void;
 use std::time::{Duration, SystemTime};
@@ -144,7 +144,11 @@ fn each_steady_clock_is_placed_now() {
     ] {
         assert_follows(|| kind, SECOND, || now() as i64);
     }
-    assert_follows(|| os::CLOCK, os::ticks_per_second(), os::ticks);
+    assert_follows(
+        || nvtx_sys::__private::CLOCK,
+        os::ticks_per_second(),
+        os::ticks,
+    );
     assert_follows(
         || register(0, NVTX_TIMESTAMP_TYPE_CPP_STEADY_CLOCK, MS, 0),
         MS,

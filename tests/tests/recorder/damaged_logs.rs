@@ -8,7 +8,7 @@ fn recorded() -> (Program, Vec<u8>) {
     let program = Program::new(std::env::current_exe().unwrap());
     let program = program.args([
         "--exact",
-        "damage::the_program_to_record",
+        "damaged_logs::the_program_to_record",
         "--include-ignored",
     ]);
     by_hand(&program)

@@ -57,6 +57,7 @@ fn a_handler_that_interrupts_events_loses_none_of_either() {
 }
 
 #[test]
+#[cfg_attr(slowed, ignore = "an emulator does not pass the limit on")]
 fn out_of_memory_a_new_thread_drops_its_events_and_nothing_aborts() {
     let program = program(|| unsafe {
         marks(1);
@@ -97,10 +98,9 @@ fn out_of_memory_a_new_thread_drops_its_events_and_nothing_aborts() {
         ),
         (100_000, 1, 10)
     );
-    // An emulator does not pass the limit on.
     let has_cause =
-        || report.notes[0].ends_with("it was out of memory: Cannot allocate memory (os error 12)");
-    assert!(nvtx_tests::is_slowed() || has_cause(), "{report}");
+        report.notes[0].ends_with("it was out of memory: Cannot allocate memory (os error 12)");
+    assert!(has_cause, "{report}");
 }
 
 #[test]

@@ -38,6 +38,10 @@ fn request() {
 }
 
 #[test]
+#[cfg_attr(
+    slowed,
+    ignore = "an emulator is so slow that a span outlasts its only poll"
+)]
 fn a_span_is_counted_once_with_its_life_and_its_busy_time() {
     program(|| {
         let layer = |spans| {
@@ -71,10 +75,7 @@ fn a_span_is_counted_once_with_its_life_and_its_busy_time() {
         let table = reports[0].to_string();
         let lines_with = |text| table.matches(text).count();
         assert_eq!(lines_with("request@tracing (polls)"), 1, "{table}");
-        // An emulator is so slow to enter a span that its life and its poll really differ.
-        if nvtx_tests::launcher().is_none() {
-            assert_eq!(lines_with("plain@"), 1, "{table}");
-        }
+        assert_eq!(lines_with("plain@"), 1, "{table}");
     })
     .run();
 }

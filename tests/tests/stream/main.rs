@@ -41,12 +41,7 @@ fn assert_covers(range: &Record, first: usize, last: usize) {
     );
 }
 
-/// The clocks are tied within the time of a driver call, which an emulator or a sanitizer
-/// stretches.
+/// How far a time may be out: what `stats` admits to, and the gap between an event and its kernel.
 fn tolerance() -> u64 {
-    if nvtx_tests::is_slowed() {
-        10 * MS
-    } else {
-        2 * MS
-    }
+    nvtx::cuda::stats().worst_doubt.as_nanos() as u64 + 2 * MS
 }

@@ -7,7 +7,7 @@ use crate::Result;
 use crate::arguments::Diff;
 use crate::terminal::{print, say};
 use compare::{Change, Verdict};
-use nvtx_record::__private::{duration, printable, title};
+use nvtx_record_convert::text::{duration, printable, title};
 use read::{Row, Summary};
 
 /// The exit status when `--fail-above` is exceeded.

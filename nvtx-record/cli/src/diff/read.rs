@@ -1,6 +1,6 @@
 //! Reads a summary's JSON, as we wrote it or as a shell or an editor saved it.
 
-use serde_json::Value;
+use nvtx_record_convert::json;
 use std::collections::BTreeMap;
 use std::io::Read;
 use std::path::Path;
@@ -51,56 +51,61 @@ impl Summary {
     }
 
     fn parse(bytes: &[u8]) -> Result<Self, String> {
-        let text = decode(bytes)?;
-        let json: Value = serde_json::from_str(&text).map_err(|error| {
-            match text.trim_start().chars().next() {
-                None => "it is empty".into(),
-                Some('{') if error.is_eof() => format!("it is cut off at line {}", error.line()),
-                Some('{' | '[') => format!("it is not valid JSON: {error}"),
-                Some(_) if text.contains("\"rows\"") => {
-                    let first_line: String = text
-                        .trim_start()
-                        .lines()
-                        .next()
-                        .unwrap_or_default()
-                        .chars()
-                        .take(40)
-                        .collect();
-                    format!(
-                        "it has other text before its JSON, beginning \"{first_line}\": remove \
-                         that"
-                    )
-                }
-                Some(_) => format!("it is not JSON. {FROM_A_LOG}"),
+        let (text, encoding, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+        if !text.trim_start().starts_with('{') {
+            return Err(format!("it does not begin as a summary does. {FROM_A_LOG}"));
+        }
+        if is_malformed {
+            return Err(format!("it is not {}: save it as UTF-8", encoding.name()));
+        }
+        let value: serde_json::Value = serde_json::from_str(&text).map_err(not_a_summary)?;
+        // A later version may have any other shape.
+        match value["version"].as_f64() {
+            Some(version) if version != json::VERSION as f64 => {
+                return Err(format!(
+                    "it has version {version}, but this nvtx-record reads version 1: upgrade it"
+                ));
             }
-        })?;
-        let not_a_summary =
-            |key| format!("it is JSON, but no summary of nvtx-record's: it has no \"{key}\"");
-        if json["version"].is_string() {
-            return Err("its numbers have been turned into text, as \"version\" shows".into());
+            _ => {}
         }
-        let version = whole_number(&json["version"]).ok_or_else(|| not_a_summary("version"))?;
-        if version != 1 {
-            let remedy = if version > 1 { ": upgrade it" } else { "" };
-            return Err(format!(
-                "it has version {version}, but this nvtx-record reads version 1{remedy}"
-            ));
-        }
+        let summary: json::Summary = serde_json::from_str(&text).map_err(not_a_summary)?;
         let mut rows = BTreeMap::new();
-        for (number, row) in (1..).zip(
-            json["rows"]
-                .as_array()
-                .ok_or_else(|| not_a_summary("rows"))?,
-        ) {
-            if !row["process"].is_null() {
+        for (number, row) in (1..).zip(summary.rows) {
+            if row.place.process.is_some() {
                 return Err(
-                    "its rows are split, and the ids in them differ from run to run: write it \
-                     without --by"
+                    "its rows are split, and the ids in them differ from run to run: write \
+                            it without --by"
                         .into(),
                 );
             }
-            let (key, row) = parse_row(row).map_err(|cause| format!("row {number} {cause}"))?;
-            if rows.insert(key, row).is_some() {
+            let times = match (row.total_ns, row.p50_ns, row.p99_ns) {
+                (Some(total), Some(p50), Some(p99)) => Some(Times {
+                    total: total.0,
+                    p50: p50.0,
+                    p99: p99.0,
+                }),
+                _ if matches!(&*row.kind, "scope" | "range" | "deferred" | "span") => {
+                    return Err(format!("row {number} lacks some of its times"));
+                }
+                _ => None,
+            };
+            let json::Row {
+                name,
+                domain,
+                kind,
+                count,
+                ..
+            } = row;
+            if rows
+                .insert(
+                    Key { name, domain, kind },
+                    Row {
+                        count: count.0,
+                        times,
+                    },
+                )
+                .is_some()
+            {
                 return Err(format!(
                     "row {number} has the kind, domain and name of an earlier one"
                 ));
@@ -108,98 +113,22 @@ impl Summary {
         }
         Ok(Self {
             rows,
-            dropped: whole_number(&json["dropped"]).unwrap_or(0),
+            dropped: summary.dropped.0,
         })
     }
 }
 
 const FROM_A_LOG: &str =
-    "Give it what --json wrote, as in `nvtx-record report LOG --json summary.json`";
+    "Give it the JSON that --json wrote, as in `nvtx-record report LOG --json summary.json`";
 
-fn parse_row(row: &Value) -> Result<(Key, Row), String> {
-    let text = |key| {
-        row[key]
-            .as_str()
-            .map(String::from)
-            .ok_or_else(|| format!("has no text for \"{key}\""))
-    };
-    let number =
-        |key| whole_number(&row[key]).ok_or_else(|| format!("has no whole number for \"{key}\""));
-    let key = Key {
-        name: text("name")?,
-        domain: text("domain")?,
-        kind: text("kind")?,
-    };
-    let has_times =
-        matches!(&*key.kind, "scope" | "range" | "deferred" | "span") || !row["p50_ns"].is_null();
-    let times = || {
-        Ok::<_, String>(Times {
-            total: number("total_ns")?,
-            p50: number("p50_ns")?,
-            p99: number("p99_ns")?,
-        })
-    };
-    let row = Row {
-        count: number("count")?,
-        times: has_times.then(times).transpose()?,
-    };
-    Ok((key, row))
-}
-
-/// Tools that rewrite JSON may give a large number as `1.5e9`.
-fn whole_number(value: &Value) -> Option<u64> {
-    value.as_u64().or_else(|| {
-        value
-            .as_f64()
-            .filter(|number| *number >= 0.0)
-            .map(|number| number.round() as u64)
-    })
-}
-
-/// JSON begins with an ASCII character, so the zeros around that show the encoding, with or without
-/// a mark.
-fn decode(bytes: &[u8]) -> Result<String, String> {
-    let text = match bytes {
-        [0xFF, 0xFE, 0, 0, ..] | [1..=255, 0, 0, 0, ..] => from_utf32(bytes, u32::from_le_bytes),
-        [0, 0, 0xFE, 0xFF, ..] | [0, 0, 0, 1..=255, ..] => from_utf32(bytes, u32::from_be_bytes),
-        [0xFF, 0xFE, ..] | [1..=255, 0, ..] => from_utf16(bytes, u16::from_le_bytes),
-        [0xFE, 0xFF, ..] | [0, 1..=255, ..] => from_utf16(bytes, u16::from_be_bytes),
-        [0x1F, 0x8B, ..] | [b'P', b'K', 3, 4, ..] => {
-            Err("it is compressed: unpack it first".into())
-        }
-        _ => String::from_utf8(bytes.into()).map_err(|error| match bytes.trim_ascii_start() {
-            [b'{', ..] | [0xEF, 0xBB, 0xBF, ..] => {
-                format!(
-                    "it is not UTF-8 at byte {}: save it as UTF-8 or UTF-16",
-                    error.utf8_error().valid_up_to()
-                )
-            }
-            _ => format!("it is not JSON. {FROM_A_LOG}"),
-        }),
-    }?;
-    // Old editors end a file with Ctrl-Z.
-    Ok(text
-        .trim_start_matches('\u{FEFF}')
-        .trim_end_matches(['\u{1A}', '\0'])
-        .into())
-}
-
-fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Result<String, String> {
-    let units = bytes.as_chunks().0.iter().map(|&pair| unit(pair));
-    char::decode_utf16(units)
-        .collect::<Result<_, _>>()
-        .map_err(|_| "it begins as UTF-16, but does not go on so".into())
-}
-
-fn from_utf32(bytes: &[u8], unit: fn([u8; 4]) -> u32) -> Result<String, String> {
-    let characters = bytes
-        .as_chunks()
-        .0
-        .iter()
-        .map(|&four| char::from_u32(unit(four)));
-    characters
-        .collect::<Option<_>>()
-        .ok_or_else(|| "it begins as UTF-32, but does not go on so".into())
+fn not_a_summary(error: serde_json::Error) -> String {
+    if error.is_eof() {
+        format!("it is cut off at line {}", error.line())
+    } else if error.is_data() {
+        format!("it is JSON, but no summary of nvtx-record's: {error}")
+    } else {
+        format!("it is not valid JSON: {error}")
+    }
 }
 
 #[cfg(test)]
@@ -229,21 +158,14 @@ mod tests {
                 })
             }
         );
-        for text in [text.replace('\n', "\r\n"), format!("\u{FEFF}{text}")] {
-            let saved: [Vec<u8>; 5] = [
-                text.bytes().collect(),
-                text.encode_utf16().flat_map(u16::to_le_bytes).collect(),
-                text.encode_utf16().flat_map(u16::to_be_bytes).collect(),
-                text.chars()
-                    .flat_map(|c| u32::from(c).to_le_bytes())
-                    .collect(),
-                text.chars()
-                    .flat_map(|c| u32::from(c).to_be_bytes())
-                    .collect(),
-            ];
-            for bytes in &saved {
-                assert_eq!(Summary::parse(bytes).as_ref(), Ok(&expected));
-            }
+        let marked = format!("\u{FEFF}{}", text.replace('\n', "\r\n"));
+        let saved: [Vec<u8>; 3] = [
+            marked.bytes().collect(),
+            marked.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+            marked.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        ];
+        for bytes in &saved {
+            assert_eq!(Summary::parse(bytes).as_ref(), Ok(&expected));
         }
     }
 
@@ -251,25 +173,25 @@ mod tests {
     fn anything_else_is_refused_with_its_cause() {
         let changed = |old, new| RELEASED.replacen(old, new, 1).into_bytes();
         let cases = [
-            (Vec::new(), "is empty"),
+            (Vec::new(), "does not begin"),
             (RELEASED.as_bytes()[..300].into(), "cut off"),
-            (b"\n\x04\x50\x01\xff".into(), "not JSON"),
+            (b"\n\x04\x50\x01\xff".into(), "does not begin"),
             (b"{\"name\": \"caf\xe9\"}".into(), "not UTF-8"),
-            (b"[1]".into(), "no summary"),
-            (
-                changed("{", "// saved today\n{"),
-                "other text before its JSON",
-            ),
+            (b"{}".into(), "no summary"),
+            (changed("{", "// saved today\n{"), "does not begin"),
             (
                 changed("\"version\": 1", "\"version\": \"1\""),
-                "turned into text",
+                "invalid type: string",
             ),
             (changed("\"version\": 1", "\"version\": 2"), "upgrade"),
             (
                 changed("\"p50_ns\": 25157", "\"p50_ns\": \"fast\""),
-                "row 1 has no whole number for \"p50_ns\"",
+                "invalid type: string \"fast\"",
             ),
-            (changed("\"count\": 5", "\"process\": 5"), "without --by"),
+            (
+                changed("\"count\": 5", "\"count\": 5, \"process\": 5"),
+                "without --by",
+            ),
         ];
         for (bytes, cause) in cases {
             let error = Summary::parse(&bytes).unwrap_err();

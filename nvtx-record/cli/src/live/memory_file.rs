@@ -1,28 +1,18 @@
 //! The memory files that a program makes at our request.
-#![allow(unsafe_code)]
 
-use super::process::Target;
+use super::target::Target;
+use nix::fcntl::{FcntlArg, SealFlag, fcntl};
+use nix::sys::memfd::{MFdFlags, memfd_create};
 use std::fs::File;
 use std::io;
-use std::os::fd::{AsRawFd, FromRawFd};
+use std::os::fd::AsRawFd;
 use std::os::unix::fs::OpenOptionsExt;
 
 /// The kernel's number for the mount that a descriptor's file is on. No file system is asked.
-fn mount_of(file: &File) -> io::Result<String> {
+fn mount_of(file: &impl AsRawFd) -> io::Result<String> {
     let about = std::fs::read_to_string(format!("/proc/self/fdinfo/{}", file.as_raw_fd()))?;
-    about
-        .lines()
-        .find(|line| line.starts_with("mnt_id:"))
-        .map(String::from)
-        .ok_or(io::ErrorKind::Unsupported.into())
-}
-
-fn checked(result: libc::c_int) -> io::Result<libc::c_int> {
-    if result < 0 {
-        Err(io::Error::last_os_error())
-    } else {
-        Ok(result)
-    }
+    let line = about.lines().find(|line| line.starts_with("mnt_id:"));
+    Ok(line.ok_or(io::ErrorKind::Unsupported)?.into())
 }
 
 /// Opens one of the process's descriptors, but only if it is an empty memory file.
@@ -34,12 +24,7 @@ pub(super) fn open(process: &Target, descriptor: i32) -> io::Result<File> {
         .read(true)
         .custom_flags(libc::O_PATH)
         .open(process.path(&format!("fd/{descriptor}")))?;
-    // SAFETY: the name is a C string, and the new descriptor is nobody else's.
-    let sample = unsafe {
-        File::from_raw_fd(checked(
-            libc::syscall(libc::SYS_memfd_create, c"sample".as_ptr(), 1) as _,
-        )?)
-    };
+    let sample = memfd_create("sample", MFdFlags::MFD_CLOEXEC)?;
     let path = format!("/proc/self/fd/{}", reference.as_raw_fd());
     let is_ours = std::fs::read_link(&path)?
         .to_string_lossy()
@@ -56,23 +41,9 @@ pub(super) fn open(process: &Target, descriptor: i32) -> io::Result<File> {
         .open(path)
 }
 
-/// Fixes its size, so that neither side can make the other fault. With `and_contents`, those too.
-pub(super) fn seal(file: &File, and_contents: bool) -> io::Result<()> {
-    let seals = libc::F_SEAL_SHRINK
-        | libc::F_SEAL_GROW
-        | libc::F_SEAL_SEAL
-        | if and_contents { libc::F_SEAL_WRITE } else { 0 };
-    // SAFETY: the call takes only numbers.
-    checked(unsafe { libc::fcntl(file.as_raw_fd(), libc::F_ADD_SEALS, seals) }).map(drop)
-}
-
-/// Frees the memory of all but the first `kept` bytes, in our time and not the program's.
-pub(super) fn free_after(file: &File, kept: u32) {
-    let len = file
-        .metadata()
-        .map_or(0, |metadata| metadata.len())
-        .saturating_sub(kept.into());
-    let mode = libc::FALLOC_FL_PUNCH_HOLE | libc::FALLOC_FL_KEEP_SIZE;
-    // SAFETY: the call takes only numbers.
-    unsafe { libc::fallocate64(file.as_raw_fd(), mode, kept.into(), len as i64) };
+/// Fixes its size, so that neither side can make the other fault, and with `also` more than that.
+pub(super) fn seal(file: &File, also: SealFlag) -> io::Result<()> {
+    let size = SealFlag::F_SEAL_SHRINK | SealFlag::F_SEAL_GROW | SealFlag::F_SEAL_SEAL;
+    fcntl(file, FcntlArg::F_ADD_SEALS(size | also))?;
+    Ok(())
 }

@@ -5,10 +5,16 @@
 //! trusted.
 
 mod attach;
+mod block;
 mod client;
+mod discovery;
 mod memory_file;
-mod process;
+mod seccomp;
+mod session;
 mod snapshot;
+mod target;
+mod trial;
 
 pub(crate) use attach::attach;
 pub(crate) use snapshot::snapshot;
+pub(crate) use trial::be_the_program;

@@ -206,6 +206,19 @@ fn hundreds_of_attachments_leave_whole_traces_while_a_thread_forks_too() {
     attach_hundreds_of_times(program(|| stay_busy_beside(fork)));
 }
 
+#[test]
+fn hundreds_of_attachments_leave_whole_traces_while_a_thread_is_in_the_loader_too() {
+    fn under_the_loaders_lock() {
+        extern "C" fn annotate(_: *mut libc::dl_phdr_info, _: usize, _: *mut libc::c_void) -> i32 {
+            busy::annotate();
+            1
+        }
+        unsafe { libc::dl_iterate_phdr(Some(annotate), std::ptr::null_mut()) };
+        std::thread::sleep(Duration::from_micros(100));
+    }
+    attach_hundreds_of_times(program(|| stay_busy_beside(under_the_loaders_lock)));
+}
+
 /// Annotates for ever, while other threads come and go, flip the switch and repeat `also`.
 fn stay_busy_beside(also: fn()) {
     busy::beside_threads([busy::in_new_thread, busy::flip_switch, also], || {

@@ -8,6 +8,8 @@ mod attach;
 mod decoding;
 #[path = "../../../../tests/tests/stream/gpu.rs"]
 mod gpu;
+#[cfg(target_os = "linux")]
+mod harmless;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod hostile_programs;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
@@ -27,6 +29,8 @@ mod signals;
 mod stored_spans;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod trace_layout;
+#[cfg(target_os = "linux")]
+mod whole;
 mod window;
 
 use nvtx_tests::{Program, binary, launcher};

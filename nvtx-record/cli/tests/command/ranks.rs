@@ -114,15 +114,17 @@ fn names_take_the_programs_id_the_host_and_a_variable() {
 }
 
 #[test]
+#[cfg_attr(slowed, ignore = "an emulator is the program's file")]
 fn each_launchers_variable_gives_the_rank() {
     let program = program(|| nvtx::mark!("mark"));
     for variable in ["OMPI_COMM_WORLD_RANK", "PMI_RANK", "SLURM_PROCID", "RANK"] {
-        recorded(&program, &[]).env(variable, "3").run();
+        recorded(&program, &["--arguments"])
+            .env(variable, "3")
+            .run();
         let process = &summary(&program)["processes"][0];
         let name = format!("rank 3 ({}) command-", process["host"].as_str().unwrap());
         assert!(
-            process["rank"] == 3 && process["name"].as_str().unwrap().starts_with(&name)
-                || launcher().is_some(),
+            process["rank"] == 3 && process["name"].as_str().unwrap().starts_with(&name),
             "{process}"
         );
         assert!(

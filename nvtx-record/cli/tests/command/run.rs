@@ -155,6 +155,10 @@ fn with_no_events_it_says_what_to_check() {
 }
 
 #[test]
+#[cfg_attr(
+    slowed,
+    ignore = "under QEMU a failed exec looks like a program that ran"
+)]
 fn a_bad_output_or_program_is_refused_before_anything_runs() {
     let program = program(|| std::fs::write("ran", "").unwrap());
     for output in ["missing/trace", ".", "summary.json"] {
@@ -178,9 +182,8 @@ fn a_bad_output_or_program_is_refused_before_anything_runs() {
         ),
         (Some(127), None)
     );
-    // Under QEMU a failed `exec` looks like a program that ran and exited.
     assert!(
-        launcher().is_some() || std::fs::read(program.path("nvtx.pftrace")).unwrap() == b"earlier",
+        std::fs::read(program.path("nvtx.pftrace")).unwrap() == b"earlier",
         "the earlier trace was replaced"
     );
 }

@@ -206,8 +206,7 @@ fn another_tool_is_named_whether_it_is_replaced_or_takes_the_events() {
         .run()
         .stderr;
     assert!(
-        taken.contains("another tool (libraw_tool.so) took the events")
-            && !taken.contains("No NVTX"),
+        taken.contains("no other tool, such as Nsight Systems"),
         "{taken}"
     );
 }

@@ -13,7 +13,7 @@ use super::visitor::{Item, Length, Skip, Visitor};
 use crate::registry::DomainId;
 use crate::text::{Text, is_zero};
 use crate::{Fault, Unsupported};
-use nvtx_sys::__private::scratch::with_values;
+use nvtx_support::scratch::with_values;
 use nvtx_sys::*;
 use std::cell::Cell;
 
@@ -280,7 +280,11 @@ impl<'a> Reader<'a> {
         let size = other.payload(Type::of(self.domain, schema)?, &mut length);
         self.unsupported
             .set(self.unsupported.get() | other.unsupported.get());
-        size.and(length.0).filter(|_| !other.has_gap.get())
+        if other.has_gap.get() {
+            None
+        } else {
+            size.and(length.0)
+        }
     }
 
     fn member(&self, member: Member<'a>, visitor: &mut dyn Visitor<'a>) -> Option<usize> {

@@ -1,0 +1,146 @@
+//! Finds our NVTX clients in a process and its descendants, and keeps finding new ones.
+
+use super::block::{self, Block};
+use super::seccomp::Trials;
+use super::target::Target;
+use crate::procfs;
+use std::collections::HashMap;
+use std::sync::Arc;
+use std::sync::mpsc::SyncSender;
+use std::time::{Duration, Instant};
+
+/// The data of a program and its libraries is rarely larger. The smallest parts are searched first.
+const MAX_SEARCHED: u64 = 1 << 30;
+const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+
+/// What one search has found in one process.
+pub(super) struct Found {
+    pub(super) id: u32,
+    pub(super) name: String,
+    pub(super) blocks: Vec<Block>,
+    /// The inodes of the attachments' logs that it has mapped.
+    pub(super) logs: Vec<u64>,
+    /// Why it cannot be recorded.
+    pub(super) obstacle: Option<String>,
+}
+
+struct Known {
+    process: Arc<Target>,
+    /// The possible blocks in each mapping that has been searched, by its start, end and inode.
+    searched: HashMap<[u64; 3], Vec<u64>>,
+    /// The blocks of the last search, and what seccomp then had against them.
+    addresses: Vec<u64>,
+    obstacle: Option<String>,
+}
+
+pub(super) struct Discovery {
+    /// A process stays here when its parent ends.
+    known: HashMap<u32, Known>,
+    /// `None` if filters are to be ignored.
+    trials: Option<Trials>,
+}
+
+impl Discovery {
+    pub(super) fn new(root: Arc<Target>, trials: Option<Trials>) -> Self {
+        let known = HashMap::from([(root.id, Known::new(root))]);
+        Self { known, trials }
+    }
+
+    /// Sends what each search finds, until nobody listens. That takes at most a tenth of a core.
+    pub(super) fn keep_searching(mut self, results: &SyncSender<Vec<Found>>) {
+        let mut took = Duration::ZERO;
+        loop {
+            std::thread::sleep((10 * took).clamp(SHORTEST_PAUSE, Duration::from_secs(1)));
+            let began = Instant::now();
+            let found = self.search();
+            took = began.elapsed();
+            if results.send(found).is_err() {
+                return;
+            }
+        }
+    }
+
+    pub(super) fn search(&mut self) -> Vec<Found> {
+        self.known.retain(|_, known| {
+            // It may have replaced its program.
+            if !known.process.is_running() {
+                match known.process.reopen() {
+                    Ok(process) if process.is_running() => *known = Known::new(process.into()),
+                    _ => return false,
+                }
+            }
+            true
+        });
+        let mut found = Vec::new();
+        for child in procfs::descendants(self.known.keys().copied().collect()) {
+            if self.known.contains_key(&child.id) {
+                continue;
+            }
+            match Target::open(child.id) {
+                Ok(process) => _ = self.known.insert(child.id, Known::new(process.into())),
+                Err(_) if Target::has_ended(child.id) => {}
+                Err(error) => found.push(Found {
+                    id: child.id,
+                    name: child.name,
+                    blocks: Vec::new(),
+                    logs: Vec::new(),
+                    obstacle: Some(error.to_string()),
+                }),
+            }
+        }
+        for known in self.known.values_mut() {
+            found.extend(known.search(self.trials.as_mut()));
+        }
+        found.sort_by_key(|found| found.id);
+        found
+    }
+}
+
+impl Known {
+    fn new(process: Arc<Target>) -> Self {
+        Self {
+            process,
+            searched: HashMap::new(),
+            addresses: Vec::new(),
+            obstacle: None,
+        }
+    }
+
+    fn search(&mut self, trials: Option<&mut Trials>) -> Option<Found> {
+        let mappings = self.process.mappings().ok()?;
+        let mut before = std::mem::take(&mut self.searched);
+        let mut left = MAX_SEARCHED;
+        for mapping in block::data_of_code(&mappings) {
+            left = left.saturating_sub(mapping.len());
+            let key = [mapping.start, mapping.end, mapping.inode];
+            if left > 0 {
+                let search = || block::candidates(&self.process, mapping);
+                self.searched
+                    .insert(key, before.remove(&key).unwrap_or_else(search));
+            }
+        }
+        let block_at = |&address: &u64| Block {
+            process: Arc::clone(&self.process),
+            address,
+        };
+        let mut blocks: Vec<_> = self.searched.values().flatten().map(block_at).collect();
+        blocks.retain(Block::is_there);
+        blocks.sort_by_key(|block| block.address);
+        let addresses: Vec<_> = blocks.iter().map(|block| block.address).collect();
+        if addresses.is_empty() {
+            return None;
+        }
+        if addresses != self.addresses {
+            self.obstacle = trials.and_then(|trials| trials.check(&self.process).err());
+            self.addresses = addresses;
+        }
+        let logs = mappings.iter().filter(|mapping| mapping.is_leased_log());
+        Some(Found {
+            id: self.process.id,
+            name: self.process.name(),
+            blocks,
+            logs: logs.map(|mapping| mapping.inode).collect(),
+            obstacle: self.obstacle.clone(),
+        })
+    }
+}

@@ -1,0 +1,155 @@
+//! Reads the words of a record. `None` always means that the record makes no sense.
+
+use crate::model::{Amended, Field, Value};
+use nvtx_record_format::v2::tag;
+use nvtx_support::cut_text;
+
+/// Deeper than any payload that the recorder accepts.
+const MAX_NESTING: usize = 64;
+
+#[derive(Clone, Copy)]
+pub(super) struct Cursor<'a>(pub(super) &'a [u8]);
+
+/// An array or struct whose values are being read.
+struct Parent {
+    name: String,
+    /// For an array, the index of its next element.
+    index: Option<usize>,
+}
+
+impl<'a> Cursor<'a> {
+    #[inline(always)]
+    pub(super) fn word(&mut self) -> Option<u32> {
+        let (word, rest) = self.0.split_first_chunk()?;
+        self.0 = rest;
+        Some(u32::from_le_bytes(*word))
+    }
+
+    #[inline(always)]
+    pub(super) fn long(&mut self) -> Option<u64> {
+        Some(u64::from(self.word()?) | u64::from(self.word()?) << 32)
+    }
+
+    /// Takes this many bytes, and the padding after them.
+    #[inline(always)]
+    pub(super) fn take(&mut self, len: u32) -> Option<Self> {
+        Some(Self(
+            &self
+                .0
+                .split_off(..(len as usize).checked_next_multiple_of(4)?)?[..len as usize],
+        ))
+    }
+
+    pub(super) fn as_text(self) -> Option<&'a str> {
+        str::from_utf8(self.0).ok()
+    }
+
+    pub(super) fn text(&mut self) -> Option<&'a str> {
+        let len = self.word()?;
+        self.take(len)?.as_text()
+    }
+
+    /// A text that the record may end without.
+    pub(super) fn optional_text(&mut self) -> Option<&'a str> {
+        if self.0.is_empty() {
+            Some("")
+        } else {
+            self.text()
+        }
+    }
+
+    /// The values that fill the rest of the record. A scalar payload is given this name.
+    #[inline(always)]
+    pub(super) fn fields(self, scalar_name: &str) -> Option<Vec<Field>> {
+        if self.0.is_empty() {
+            Some(Vec::new())
+        } else {
+            self.some_fields(scalar_name)
+        }
+    }
+
+    fn some_fields(mut self, scalar_name: &str) -> Option<Vec<Field>> {
+        let (mut fields, mut parents) = (Vec::new(), Vec::<Parent>::new());
+        let (mut unit, mut scope) = ("", "");
+        while !self.0.is_empty() {
+            let head = self.word()?;
+            let (tag, own_name) = (head & 0x7F, self.take(head >> 8)?.as_text()?);
+            let name = match parents.last_mut() {
+                _ if matches!(
+                    tag,
+                    tag::SPAN | tag::LIFETIME | tag::FLOW | tag::DESCRIPTION..=tag::NEW_COLOR
+                ) =>
+                {
+                    String::new()
+                }
+                _ if head & tag::SCALAR != 0 => scalar_name.into(),
+                Some(Parent {
+                    name,
+                    index: Some(index),
+                }) => {
+                    format!("{name}[{}]", std::mem::replace(index, *index + 1))
+                }
+                Some(Parent { name, index: None }) => format!("{name}.{own_name}"),
+                None => own_name.into(),
+            };
+            let value = match tag {
+                tag::INT => Value::Int(self.long()? as i64),
+                tag::UINT => self
+                    .long()
+                    .map(|number| number.try_into().map_or(Value::Uint(number), Value::Int))?,
+                tag::FLOAT => Value::Float(f64::from_bits(self.long()?)),
+                tag::BOOL => Value::Bool(self.long()? != 0),
+                tag::SPAN | tag::LIFETIME => Value::Span {
+                    parent: self.long()?,
+                    is_range_too: tag == tag::LIFETIME,
+                },
+                tag::FLOW => Value::Flow(self.long()?),
+                tag::NEW_NAME => Value::Amended(Amended::Name(self.text()?.into())),
+                tag::NEW_CATEGORY => Value::Amended(Amended::Category(self.text()?.into())),
+                tag::NEW_COLOR => Value::Amended(Amended::Color(self.long()? as u32)),
+                tag::DESCRIPTION => {
+                    // Each value repeats these, so long ones would multiply the record's size.
+                    [unit, scope] = [self.text()?, self.text()?].map(|text| cut_text(text, 200));
+                    continue;
+                }
+                tag::TEXT => Value::Text(self.text()?.into()),
+                tag::ARRAY | tag::STRUCT if parents.len() < MAX_NESTING => {
+                    // Each element repeats this name, so a long one would multiply the record's
+                    // size.
+                    let name = cut_text(&name, 1000).into();
+                    parents.push(Parent {
+                        name,
+                        index: (tag == tag::ARRAY).then_some(0),
+                    });
+                    continue;
+                }
+                tag::END => {
+                    parents.pop()?;
+                    continue;
+                }
+                tag::TRUNCATED => {
+                    fields.push(Field {
+                        name: "nvtx.truncated".into(),
+                        value: Value::Bool(true),
+                    });
+                    continue;
+                }
+                _ => return None,
+            };
+            let is_described =
+                !(unit.is_empty() && scope.is_empty()) && value.as_number().is_some();
+            fields.push(Field { name, value });
+            if is_described {
+                let name = fields[fields.len() - 1].name.clone();
+                let texts = [("unit", unit), ("scope", scope)]
+                    .into_iter()
+                    .filter(|(_, text)| !text.is_empty());
+                fields.extend(texts.map(|(what, text)| Field {
+                    name: format!("{name}.{what}"),
+                    value: Value::Text(text.into()),
+                }));
+            }
+        }
+        Some(fields)
+    }
+}

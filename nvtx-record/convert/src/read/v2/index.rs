@@ -1,0 +1,223 @@
+//! The header of a file of format 2, and the list of its chunks at one moment.
+
+use crate::Error;
+use crate::read::source::{Source, words};
+use nvtx_record_format::v2::{Commit, LARGEST, Layout, Mode, SMALL, chunk, flag, header};
+use std::collections::HashSet;
+
+/// No ring has more slots, or more room for open ranges.
+const MAX_SLOTS: u64 = 1 << 26;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Header {
+    pub(crate) bytes: Vec<u8>,
+    pub(crate) layout: Layout,
+}
+
+impl Header {
+    pub(in crate::read) fn read(source: &Source) -> Result<Self, Error> {
+        let mut header = Self {
+            bytes: source.read(0, header::BYTES)?,
+            layout: Layout::default(),
+        };
+        let mode = [Mode::Grow, Mode::Ring, Mode::Pool]
+            .into_iter()
+            .find(|&mode| mode as u64 == header.word(header::MODE));
+        let [block, small_slots, large_slots, range_slots] = [
+            header::BLOCK,
+            header::SMALL_SLOTS,
+            header::LARGE_SLOTS,
+            header::RANGE_SLOTS,
+        ]
+        .map(|index| header.word(index));
+        let is_sound = header.bytes.len() == header::BYTES
+            && block.is_power_of_two()
+            && (SMALL..=LARGEST).contains(&block)
+            && small_slots.max(large_slots) <= MAX_SLOTS
+            && (range_slots == 0 || range_slots.is_power_of_two() && range_slots <= 1 << 20);
+        let mode = mode
+            .filter(|_| is_sound)
+            .ok_or_else(|| source.damaged(0, "its header makes no sense"))?;
+        header.layout = Layout {
+            mode,
+            block,
+            small_slots,
+            large_slots,
+            range_slots,
+        };
+        Ok(header)
+    }
+
+    pub(crate) fn word(&self, index: usize) -> u64 {
+        words(&self.bytes).nth(index).unwrap_or(0)
+    }
+
+    pub(crate) fn set(&mut self, index: usize, value: u64) {
+        self.bytes[8 * index..][..8].copy_from_slice(&value.to_le_bytes());
+    }
+
+    pub(crate) fn has(&self, flag: u64) -> bool {
+        self.word(header::FLAGS) & flag != 0
+    }
+
+    pub(crate) fn process(&self) -> u32 {
+        (self.word(header::IDENTITY) >> 32) as u32
+    }
+
+    /// The values of the metadata with this key.
+    pub(crate) fn metadata(&self, key: &str) -> impl Iterator<Item = String> {
+        let entries = self.bytes[header::METADATA].split(|&byte| byte == 0);
+        let values =
+            entries.filter_map(move |entry| entry.strip_prefix(key.as_bytes())?.strip_prefix(b"="));
+        values.map(|value| String::from_utf8_lossy(value).into())
+    }
+
+    pub(crate) fn program(&self) -> String {
+        self.metadata("program").next().unwrap_or_default()
+    }
+
+    /// How long the file has to be to hold every chunk.
+    pub(super) fn extent(&self) -> u64 {
+        match self.layout.mode {
+            _ if self.has(flag::COPY) => self.word(header::SMALL_CURSOR),
+            Mode::Grow => self
+                .layout
+                .block_start(self.word(header::BLOCKS) & 0xFFFF_FFFF),
+            _ => self.layout.chunk(self.layout.slots()),
+        }
+    }
+}
+
+/// A chunk as it stood when it was listed. What is written to it later is not read.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Listed {
+    pub(crate) offset: u64,
+    pub(crate) size: u32,
+    pub(crate) sequence: u64,
+    pub(super) previous: u64,
+    pub(super) commit: Commit,
+    continued: u64,
+}
+
+/// What reading a chunk gave.
+#[derive(PartialEq)]
+pub(crate) enum Content {
+    Whole,
+    /// The file ends inside it.
+    Cut,
+    /// A ring has used its place again.
+    Overwritten,
+    Damaged,
+}
+
+impl Listed {
+    /// `None` if no chunk begins there.
+    pub(in crate::read) fn at(
+        source: &Source,
+        offset: u64,
+        block: u64,
+    ) -> Result<Option<Self>, Error> {
+        let [first, sequence, previous, commit, last_commit, continued] =
+            source.read_words(offset, chunk::HEADER_BYTES / 8)?[..]
+        else {
+            return Ok(None);
+        };
+        let (size, commit) = (
+            first >> 32,
+            Commit(if last_commit == 0 {
+                commit
+            } else {
+                last_commit
+            }),
+        );
+        let is_chunk = first as u32 == chunk::MAGIC && (size == SMALL || size == block);
+        Ok(is_chunk.then_some(Self {
+            offset,
+            size: size as u32,
+            sequence,
+            previous,
+            commit,
+            continued,
+        }))
+    }
+
+    pub(super) fn used(&self) -> usize {
+        (4 * self.commit.used()).clamp(chunk::HEADER_BYTES, self.size as usize)
+    }
+
+    fn first_word(&self) -> u64 {
+        u64::from(chunk::MAGIC) | u64::from(self.size) << 32
+    }
+
+    /// Its header, for a copy that ends where this listing does.
+    pub(crate) fn header(&self) -> Vec<u8> {
+        let words = [
+            self.first_word(),
+            self.sequence,
+            self.previous,
+            self.commit.0,
+            0,
+            self.continued,
+        ];
+        words.iter().flat_map(|word| word.to_le_bytes()).collect()
+    }
+
+    /// Puts its records in the buffer.
+    pub(in crate::read) fn read(
+        &self,
+        source: &Source,
+        records: &mut Vec<u8>,
+    ) -> Result<Content, Error> {
+        let len = self.used() - chunk::HEADER_BYTES;
+        source.read_into(self.offset + chunk::HEADER_BYTES as u64, len, records)?;
+        let seed = chunk::seed(self.first_word(), self.sequence, self.previous);
+        let sum = records.as_chunks().0.iter().fold(seed, |sum, &word| {
+            sum.wrapping_add(u32::from_le_bytes(word))
+        });
+        let is_still_there =
+            source.read_words(self.offset, 2)? == [self.first_word(), self.sequence];
+        Ok(match () {
+            () if records.len() < len => Content::Cut,
+            () if !is_still_there => Content::Overwritten,
+            () if sum != self.commit.sum() || 4 * self.commit.used() != self.used() => {
+                Content::Damaged
+            }
+            () => Content::Whole,
+        })
+    }
+}
+
+/// The file's chunks, in the order in which they were begun.
+pub(in crate::read) fn list(source: &Source, header: &Header) -> Result<Vec<Listed>, Error> {
+    let (layout, mut chunks) = (header.layout, Vec::new());
+    if layout.mode == Mode::Grow || header.has(flag::COPY) {
+        let mut offset = layout.first_chunk();
+        while offset < header.extent().min(source.len) {
+            let found = Listed::at(source, offset, layout.block)?;
+            offset += found.map_or(SMALL, |chunk| chunk.size.into());
+            chunks.extend(found);
+        }
+    } else {
+        let states = source.read_words(layout.slot_state(0), layout.slots() as usize)?;
+        for (slot, _) in (0..).zip(states).filter(|&(_, state)| state != 0) {
+            chunks.extend(Listed::at(source, layout.chunk(slot), layout.block)?);
+        }
+    }
+    chunks.sort_by_key(|chunk| chunk.sequence);
+    Ok(chunks)
+}
+
+/// Leaves out the chunks of a ring that outlived the ones which continued them. Each thread is then
+/// left with one unbroken stretch of its newest events.
+pub(super) fn drop_stragglers(chunks: &mut Vec<Listed>, overwritten_until: u64) {
+    let mut continued = HashSet::new();
+    chunks.reverse();
+    chunks.retain(|chunk| {
+        let is_kept = chunk.continued == 0
+            || chunk.continued > overwritten_until
+            || continued.contains(&chunk.sequence);
+        continued.extend(is_kept.then_some(chunk.previous));
+        is_kept
+    });
+    chunks.reverse();
+}

@@ -1,0 +1,69 @@
+//! Reads labels, and finds their origins in the source.
+
+use super::cursor::Cursor;
+use crate::model::{Label, Origin};
+use nvtx_record_format::v2::ORIGIN_FOLLOWS;
+use nvtx_record_format::v2::{AT_SITE, HAS_COLOR};
+use std::collections::HashMap;
+use std::rc::Rc;
+
+/// A program has fewer call sites. This bounds what a forged log can make us keep.
+const MAX_SITES: usize = 100_000;
+
+/// The latest origin of each registered string's handle, with its text.
+#[derive(Default)]
+pub(super) struct Sites(HashMap<u32, (String, Rc<Origin>)>);
+
+impl Sites {
+    pub(super) fn label(&mut self, mut body: Cursor<'_>) -> Option<Label> {
+        let (domain, category, color, handle) =
+            (body.word()?, body.word()?, body.word()?, body.word()?);
+        let text = body.text()?;
+        let (name, origin) = match handle {
+            0 => (text, None),
+            AT_SITE.. => (
+                text,
+                self.0
+                    .get(&(handle & !AT_SITE))
+                    .map(|(_, origin)| Rc::clone(origin)),
+            ),
+            _ => text
+                .split_once(ORIGIN_FOLLOWS)
+                .map_or((text, None), |(name, origin)| {
+                    (name, Some(self.origin(handle, origin)))
+                }),
+        };
+        let label = Label::new(
+            name,
+            domain & !HAS_COLOR,
+            body.optional_text()?,
+            category,
+            body.optional_text()?,
+        );
+        Some(Label {
+            color: (domain & HAS_COLOR != 0).then_some(color),
+            origin,
+            ..label
+        })
+    }
+
+    fn origin(&mut self, handle: u32, text: &str) -> Rc<Origin> {
+        if let Some((_, origin)) = self.0.get(&handle).filter(|(known, _)| known == text) {
+            return Rc::clone(origin);
+        }
+        let mut parts = text.splitn(3, '\t');
+        let place = parts.next().and_then(|place| place.rsplit_once(':'));
+        let origin = Rc::new(Origin {
+            place: place.and_then(|(file, line)| Some((file.into(), line.parse().ok()?))),
+            target_and_level: parts
+                .next()
+                .zip(parts.next())
+                .map(|(target, level)| (target.into(), level.into())),
+            ..Origin::default()
+        });
+        if self.0.len() < MAX_SITES {
+            self.0.insert(handle, (text.into(), Rc::clone(&origin)));
+        }
+        origin
+    }
+}

@@ -1,0 +1,465 @@
+//! The second stage: pairs the openings and closings of ranges, and hands whole ones to a sink.
+
+mod fields;
+mod halves;
+mod launches;
+mod spans;
+mod stacks;
+mod stored;
+mod threads;
+
+use super::model::{Ending, Events, Field, Link, Opening, ThreadHeader};
+use super::process_table::{Metadata, Names, ProcessTable};
+use super::selection::Selection;
+use super::sink::{Place, Sink};
+use halves::{Outcome, Submitted};
+use launches::{Launches, Side};
+use nvtx_tool::__private::Half;
+use spans::{Spans, Step};
+use stacks::Stack;
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+use threads::Thread;
+
+pub(super) struct Replay<S> {
+    pub(super) sink: S,
+    selection: Selection,
+    process_table: ProcessTable,
+    /// How many stacks the sink has been told of, in all files.
+    stacks: usize,
+    /// The times of the first and the last event, whether or not they are selected.
+    first: u64,
+    last: u64,
+    /// The names of the file's ranges that may have ended among its dropped events.
+    unsure: BTreeSet<String>,
+    file: FileState,
+}
+
+/// When the events happened.
+pub(super) struct Extent {
+    pub(super) first: u64,
+    /// `None` if there were none.
+    pub(super) whole_length: Option<u64>,
+    pub(super) selected_length: u64,
+}
+
+/// All that is forgotten at the end of a file.
+#[derive(Default)]
+struct FileState {
+    metadata: Rc<Metadata>,
+    /// What puts its times on the common timeline.
+    shift: u64,
+    /// The sink's number for each process, by its serial number.
+    processes: HashMap<u32, usize>,
+    threads: Vec<Thread>,
+    threads_by_serial: HashMap<u64, usize>,
+    current: usize,
+    stacks: Vec<Stack>,
+    /// By thread and domain.
+    stacks_by_domain: HashMap<(usize, u32), usize>,
+    /// The current thread's last domain, and its stack.
+    last_stack: Option<(u32, usize)>,
+    /// Names given by other threads, by process and thread id.
+    names: HashMap<(usize, u32), String>,
+    /// By process and id.
+    starts: HashMap<(usize, u64), Started>,
+    /// Each with the number of its thread.
+    ends: HashMap<(usize, u64), (Ending, usize)>,
+    spans: Spans,
+    launches: Launches,
+    halves: Vec<Submitted>,
+}
+
+struct Started {
+    place: Place,
+    opening: Opening,
+    is_repeat: bool,
+}
+
+impl<S: Sink> Replay<S> {
+    pub(super) fn new(sink: S, selection: Selection) -> Self {
+        let (process_table, file) = Default::default();
+        Self {
+            sink,
+            selection,
+            process_table,
+            stacks: 0,
+            first: u64::MAX,
+            last: 0,
+            unsure: BTreeSet::new(),
+            file,
+        }
+    }
+
+    pub(super) fn begin_file(&mut self, metadata: Metadata, shift: u64) {
+        self.file = FileState {
+            metadata: metadata.into(),
+            shift,
+            ..FileState::default()
+        };
+    }
+
+    pub(super) fn finish(self) -> (S, Names, Extent) {
+        let selected_length = self
+            .selection
+            .cut_end(self.last)
+            .saturating_sub(self.selection.cut_start(self.first));
+        let extent = Extent {
+            first: self.first,
+            whole_length: self.last.checked_sub(self.first),
+            selected_length,
+        };
+        (self.sink, self.process_table.finish(), extent)
+    }
+
+    /// What the report is to say of the last file.
+    pub(super) fn take_note(&mut self) -> Option<String> {
+        const MAX_NAMED: usize = 8;
+        let unsure = std::mem::take(&mut self.unsure);
+        let more = if unsure.len() > MAX_NAMED {
+            ", ..."
+        } else {
+            ""
+        };
+        let names: Vec<_> = unsure.into_iter().take(MAX_NAMED).collect();
+        if names.is_empty() {
+            return None;
+        }
+        Some(format!(
+            "these ranges have no end in the log, which may be among the dropped events: {}{more}",
+            names.join(", ")
+        ))
+    }
+
+    /// How a range ended that has no end in its file.
+    fn missing_end(&mut self, opening: &Opening, lost_at: Option<u64>) -> Ending {
+        let Some(time) = lost_at else {
+            return Ending::Never;
+        };
+        self.unsure.insert(opening.label.name.clone());
+        Ending::Lost(time.max(opening.time))
+    }
+
+    /// Puts one of the file's times on the common timeline.
+    #[inline(always)]
+    fn time(&mut self, time: u64) -> u64 {
+        let time = time.saturating_add(self.file.shift);
+        self.last = self.last.max(time);
+        time
+    }
+
+    /// Takes in the beginning of a mark or a range.
+    #[inline(always)]
+    fn begin(&mut self, opening: &mut Opening) {
+        fields::name_apart(&[], &mut opening.fields);
+        self.place_in_time(opening);
+    }
+
+    #[inline(always)]
+    fn place_in_time(&mut self, opening: &mut Opening) {
+        opening.time = self.time(opening.time);
+        self.first = self.first.min(opening.time);
+    }
+
+    fn end_time(&mut self, time: u64) -> u64 {
+        let time = self.time(time);
+        self.selection.cut_end(time)
+    }
+
+    fn give_range(
+        &mut self,
+        place: Place,
+        mut opening: Opening,
+        mut ending: Ending,
+        ended_on: usize,
+    ) {
+        if let Ending::Closed(_, closing) = &mut ending {
+            fields::apply_closing(&mut opening, closing);
+        }
+        opening.time = self.selection.cut_start(opening.time);
+        if self.selection.keeps_range(&opening, &ending) {
+            self.sink.range(place, &opening, &ending, ended_on);
+        }
+    }
+
+    /// Says whether it is selected.
+    fn give_deferred(
+        &mut self,
+        process: usize,
+        mut opening: Opening,
+        end: Option<u64>,
+        track: &str,
+    ) -> bool {
+        let end = end.map(|end| self.selection.cut_end(end));
+        let is_kept = match end {
+            Some(end) => self
+                .selection
+                .keeps_range(&opening, &Ending::Closed(end, Vec::new())),
+            None => self.selection.keeps_instant(&opening),
+        };
+        if is_kept {
+            opening.time = self.selection.cut_start(opening.time);
+            self.sink.deferred(process, &opening, end, track);
+        }
+        is_kept
+    }
+
+    fn give_halves(&mut self, submitted: Vec<Submitted>) {
+        for outcome in halves::join(submitted) {
+            match outcome {
+                Outcome::Range(first, end) => {
+                    _ = self.give_deferred(
+                        first.place.process,
+                        first.opening,
+                        Some(end),
+                        &first.track,
+                    )
+                }
+                Outcome::Stray(stray) => {
+                    _ = self.give_deferred(stray.place.process, stray.opening, None, &stray.track)
+                }
+                Outcome::Open(open) => {
+                    self.give_range(open.place, open.opening, Ending::Never, open.place.thread)
+                }
+            }
+        }
+    }
+
+    /// Tells the sink how long a device range waited, once both it and its launch have been read.
+    fn pair_launch(&mut self, launch: u64, side: Side) {
+        let process = self.process();
+        let wait = self.file.launches.pair((process, launch), side);
+        if let Some(wait) = wait.filter(|wait| self.selection.keeps_time(wait.start)) {
+            self.sink.waited(process, &wait.track, wait.nanos);
+        }
+    }
+
+    fn process(&self) -> usize {
+        self.file.threads[self.file.current].process
+    }
+
+    fn thread_number(&self) -> usize {
+        self.file.threads[self.file.current].number
+    }
+
+    fn step(&mut self, id: u64, time: u64, step: Step) {
+        self.file.spans.add((self.process(), id), time, step);
+    }
+}
+
+impl<S: Sink> Events for Replay<S> {
+    fn thread(&mut self, header: ThreadHeader<'_>) {
+        self.switch_thread(header);
+    }
+
+    #[inline(always)]
+    fn push(&mut self, mut opening: Opening) {
+        self.begin(&mut opening);
+        self.open_scope(opening);
+    }
+
+    #[inline(always)]
+    fn pop(&mut self, domain_id: u32, time: u64, fields: Vec<Field>) {
+        let time = self.end_time(time);
+        self.close_scope(domain_id, Ending::Closed(time, fields));
+    }
+
+    fn lose_pop(&mut self, domain_id: u32, time: u64) {
+        let time = self.end_time(time);
+        self.close_scope(domain_id, Ending::Lost(time));
+    }
+
+    fn mark(&mut self, mut opening: Opening) {
+        self.begin(&mut opening);
+        if self.selection.keeps_instant(&opening) {
+            let stack = self.stack(opening.label.domain_id);
+            let Stack { place, scopes } = &self.file.stacks[stack];
+            self.sink.mark(*place, scopes, &opening);
+        }
+    }
+
+    fn start(&mut self, id: u64, mut opening: Opening, is_repeat: bool) {
+        self.begin(&mut opening);
+        let (stack, key) = (self.stack(opening.label.domain_id), (self.process(), id));
+        let place = self.file.stacks[stack].place;
+        // The thread that ended it may have been read first.
+        let ends = &mut self.file.ends;
+        let early_end = if ends.is_empty() {
+            None
+        } else {
+            ends.remove(&key)
+        };
+        match early_end {
+            Some((ending, thread)) => self.give_range(place, opening, ending, thread),
+            None => {
+                _ = self.file.starts.entry(key).or_insert(Started {
+                    place,
+                    opening,
+                    is_repeat,
+                })
+            }
+        }
+    }
+
+    fn end(&mut self, id: u64, time: u64, fields: Vec<Field>) {
+        let key = (self.process(), id);
+        let ending = Ending::Closed(self.end_time(time), fields);
+        match self.file.starts.remove(&key) {
+            Some(started) => {
+                self.give_range(started.place, started.opening, ending, self.thread_number())
+            }
+            None => _ = self.file.ends.insert(key, (ending, self.thread_number())),
+        }
+    }
+
+    fn deferred(&mut self, mut opening: Opening, end: Option<u64>, track: &str) {
+        self.begin(&mut opening);
+        let (process, start) = (self.process(), opening.time);
+        let launch = self.file.threads[self.file.current].launch.take();
+        let end = end.map(|end| self.time(end));
+        opening
+            .fields
+            .extend(launch.map(|launch| Field::flow(("launch", process, launch))));
+        let is_kept = self.give_deferred(process, opening, end, track);
+        match launch {
+            Some(launch) if is_kept => self.pair_launch(
+                launch,
+                Side::Device {
+                    start,
+                    track: track.into(),
+                },
+            ),
+            Some(launch) => self.file.launches.forget((process, launch)),
+            None => {}
+        }
+    }
+
+    fn half(&mut self, half: Half, mut opening: Opening, track: &str) {
+        self.begin(&mut opening);
+        let stack = self.stack(opening.label.domain_id);
+        self.file.halves.push(Submitted {
+            half,
+            place: self.file.stacks[stack].place,
+            opening,
+            track: track.into(),
+        });
+    }
+
+    fn sample(&mut self, mut opening: Opening, unit: &str, scope: &str) {
+        self.place_in_time(&mut opening);
+        if opening.fields.len() > 1 {
+            fields::number_repeats(&[], &mut opening.fields);
+        }
+        if self.selection.keeps_instant(&opening) {
+            self.sink.sample(self.process(), &opening, unit, scope);
+        }
+    }
+
+    fn link(&mut self, domain_id: u32, time: u64, link: Link) {
+        let (stack, process) = (self.stack(domain_id), self.process());
+        let time = time.saturating_add(self.file.shift);
+        match (link, self.file.stacks[stack].scopes.last_mut()) {
+            (Link::Poll { span, is_caused }, Some(scope)) => {
+                scope.span = Some((span, is_caused));
+                scope
+                    .opening
+                    .fields
+                    .extend(is_caused.then(|| spans::cause_of((process, span))));
+            }
+            (Link::Poll { .. }, None) => {}
+            (Link::Launch(launch), scope) => {
+                if let Some(scope) = scope {
+                    scope
+                        .opening
+                        .fields
+                        .push(Field::flow(("launch", process, launch)));
+                }
+                self.pair_launch(launch, Side::Launch { time });
+            }
+            (Link::Device(launch), _) => self.file.threads[self.file.current].launch = Some(launch),
+            (Link::Entry { span, is_entered }, _) => self.step(span, time, Step::Entry(is_entered)),
+            (Link::Follows { span, cause }, _) => self.step(span, time, Step::Follows(cause)),
+            (Link::Fields(span, fields), _) => self.step(span, time, Step::Fields(fields)),
+        }
+    }
+
+    fn settle(&mut self, time: u64) {
+        self.file.spans.settle(
+            time.saturating_add(self.file.shift),
+            &self.selection,
+            &mut self.sink,
+        );
+    }
+
+    fn open_span(&mut self, id: u64, mut opening: Opening, is_repeat: bool) {
+        self.begin(&mut opening);
+        let stack = self.stack(opening.label.domain_id);
+        self.step(
+            id,
+            opening.time,
+            Step::Open(self.file.stacks[stack].place, opening, is_repeat),
+        );
+    }
+
+    fn close_span(&mut self, id: u64, time: u64) {
+        let time = self.time(time);
+        self.step(id, time, Step::Close);
+    }
+
+    fn name_thread(&mut self, thread_id: u32, name: &str) {
+        self.give_name(thread_id, name);
+    }
+
+    fn name_process(&mut self, title: &str) {
+        let process = self.process();
+        self.process_table.processes[process].title = Some(title.into());
+    }
+
+    fn notice(&mut self, time: u64, text: &str) {
+        let time = time.saturating_add(self.file.shift);
+        let all = self.process_table.processes.len();
+        if self.selection.keeps_time(time) {
+            for process in all - self.file.processes.len()..all {
+                self.sink.notice(process, time, text);
+            }
+        }
+    }
+
+    fn end_of_file(&mut self, is_open: &dyn Fn(u64, u64, bool) -> bool, lacks_closings: bool) {
+        let FileState {
+            metadata,
+            shift,
+            threads,
+            stacks,
+            names,
+            starts,
+            mut spans,
+            halves,
+            ..
+        } = std::mem::take(&mut self.file);
+        let is_open =
+            |id, start: u64, is_repeat| is_open(id, start.saturating_sub(shift), is_repeat);
+        self.apply_names(&threads, names);
+        // A range whose end may have been dropped lasted at least until the last event.
+        let lost_at = lacks_closings.then(|| self.selection.cut_end(self.last));
+        for stack in stacks {
+            self.give_open_scopes(stack, &mut spans, lost_at);
+        }
+        self.give_halves(halves);
+        spans.finish(
+            &|id, start, is_repeat| is_open(id, start, is_repeat) && !lacks_closings,
+            metadata.has_exited,
+            &self.selection,
+            &mut self.sink,
+        );
+        let mut starts: Vec<_> = starts.into_iter().collect();
+        starts.sort_by_key(|&(key, _)| key);
+        for ((_, id), started) in starts {
+            let (place, opening) = (started.place, started.opening);
+            if is_open(id, opening.time, started.is_repeat) {
+                let ending = self.missing_end(&opening, lost_at);
+                self.give_range(place, opening, ending, place.thread);
+            }
+        }
+    }
+}

@@ -1,0 +1,536 @@
+//! Puts spans together from what several threads said of them.
+//!
+//! The log interleaves threads only chunk by chunk, so the steps wait here until the reader says
+//! that no earlier one can come. They are then taken in the order of time. All that is kept is
+//! those steps, which are about a chunk for each thread, and the spans that are open.
+//!
+//! The sink hears only of selected spans. Those that open before the window are announced when the
+//! steps reach it, if they are still open then.
+
+use super::stored::{Sites, Usage};
+use crate::model::{Ending, Field, Opening, Value};
+use crate::selection::Selection;
+use crate::sink::{Place, Scope, Sink, Span};
+use std::collections::HashMap;
+
+/// A process, and the id of a span's lifetime there.
+type Key = (usize, u64);
+
+/// A span that lives for ever must not gather arrows for ever.
+const MAX_ARROWS: usize = 4096;
+/// A span has waited if it was alive but not entered for this many nanoseconds, and for a tenth of
+/// its life.
+const WAIT: u64 = 2_000_000;
+/// How far out a poll is searched for another of the same span, which has its time already.
+const MAX_REENTRY: usize = 32;
+
+pub(super) enum Step {
+    /// It may be only a repeat.
+    Open(Place, Opening, bool),
+    Poll {
+        thread: usize,
+        busy: u64,
+        fields: Vec<Field>,
+        is_caused: bool,
+        is_unfinished: bool,
+        /// The spans of the outermost and the innermost entry around it.
+        around: Option<[u64; 2]>,
+    },
+    /// It is entered, or left, with no push.
+    Entry(bool),
+    Follows(u64),
+    Fields(Vec<Field>),
+    Close,
+}
+
+#[derive(Default)]
+pub(super) struct Spans {
+    /// Each with its time.
+    steps: Vec<(u64, Key, Step)>,
+    /// How many were left the last time that any were taken.
+    left: usize,
+    numbers: HashMap<Key, usize>,
+    open: Vec<Option<Open>>,
+    free: Vec<usize>,
+    has_reached_window: bool,
+    /// How many spans have opened.
+    opened: u64,
+    sites: Sites,
+}
+
+struct Open {
+    span: Span,
+    key: Key,
+    usage: Usage,
+    /// When it opened, whatever the window.
+    start: u64,
+    /// The span's own `parent` is set only if the sink knows that one.
+    parent: Option<usize>,
+    is_announced: bool,
+    is_repeat: bool,
+    arrows: usize,
+    /// How many children are open, and since when there has been one.
+    children: (usize, u64),
+    /// The same for entries with no push.
+    entries: (usize, u64),
+    /// Set once it has ended. It stays until its children have too.
+    ending: Option<Ending>,
+    /// When it closed, while it is held in case it proves to be stored.
+    held_since: Option<u64>,
+    /// Whether a child closed while this was open, and was held.
+    has_held_child: bool,
+}
+
+/// An end of the arrow from a span's parent to its first poll.
+pub(super) fn cause_of(key: Key) -> Field {
+    Field::flow(("cause", key))
+}
+
+/// Counts one more or one fewer of something, and gives how long there has been any if none is
+/// left.
+fn tally((count, since): &mut (usize, u64), is_more: bool, time: u64) -> u64 {
+    if is_more && *count == 0 {
+        *since = time;
+    }
+    let was_last = !is_more && *count == 1;
+    *count = if is_more {
+        *count + 1
+    } else {
+        count.saturating_sub(1)
+    };
+    if was_last {
+        time.saturating_sub(*since)
+    } else {
+        0
+    }
+}
+
+impl Open {
+    /// Adds fields. A poll has them as they were at its beginning, so only others replace any.
+    fn update(&mut self, newer: Vec<Field>, replaces: bool) {
+        let fields = &mut self.span.opening.fields;
+        for field in newer
+            .into_iter()
+            .filter(|field| !matches!(field.value, Value::Flow(_)))
+        {
+            let old = fields
+                .iter()
+                .take(MAX_ARROWS)
+                .position(|old| old.name == field.name && !matches!(old.value, Value::Flow(_)));
+            match old {
+                Some(old) if replaces => fields[old] = field,
+                None if fields.len() < 2 * MAX_ARROWS => fields.push(field),
+                _ => {}
+            }
+        }
+    }
+
+    fn add_arrow(&mut self, arrow: Field) {
+        self.span.is_plain = false;
+        self.arrows += 1;
+        self.span
+            .opening
+            .fields
+            .extend((self.arrows <= MAX_ARROWS).then_some(arrow));
+    }
+}
+
+impl Spans {
+    pub(super) fn add(&mut self, key: Key, time: u64, step: Step) {
+        self.steps.push((time, key, step));
+    }
+
+    /// Takes the last of the scopes, if it is a span's poll, and its fields with it.
+    pub(super) fn add_poll(
+        &mut self,
+        place: Place,
+        scopes: &mut [Scope],
+        length: u64,
+        is_unfinished: bool,
+    ) {
+        let Some((
+            Scope {
+                span: Some((id, is_caused)),
+                opening,
+                ..
+            },
+            outer,
+        )) = scopes.split_last_mut()
+        else {
+            return;
+        };
+        let is_reentry = outer
+            .iter()
+            .rev()
+            .take(MAX_REENTRY)
+            .any(|scope| scope.span.is_some_and(|span| span.0 == *id));
+        let (busy, fields) = (
+            if is_reentry { 0 } else { length },
+            std::mem::take(&mut opening.fields),
+        );
+        let outermost = outer.iter().take(MAX_REENTRY).find_map(|scope| scope.span);
+        let innermost = outer
+            .iter()
+            .rev()
+            .take(MAX_REENTRY)
+            .find_map(|scope| scope.span);
+        let step = Step::Poll {
+            around: outermost
+                .zip(innermost)
+                .map(|(outer, inner)| [outer.0, inner.0]),
+            thread: place.thread,
+            busy,
+            fields,
+            is_caused: *is_caused,
+            is_unfinished,
+        };
+        // Its middle lies inside the span's life even if the threads' clocks differ a little.
+        self.add(
+            (place.process, *id),
+            opening.time.saturating_add(length / 2),
+            step,
+        );
+    }
+
+    /// Takes the steps that came before this time.
+    pub(super) fn settle(&mut self, until: u64, selection: &Selection, sink: &mut impl Sink) {
+        // Sorting those that are left again and again would take quadratic time.
+        if self.steps.len() < self.left + self.left / 2 && until != u64::MAX {
+            return;
+        }
+        let mut steps = std::mem::take(&mut self.steps);
+        steps.sort_by_key(|step| step.0);
+        let settled = steps.partition_point(|step| step.0 < until);
+        for (time, key, step) in steps.drain(..settled) {
+            if time >= selection.from {
+                self.reach_window(selection, sink);
+            }
+            match (step, self.numbers.get(&key).copied()) {
+                (Step::Open(place, opening, is_repeat), None) => {
+                    let site = self.sites.number(&opening.label);
+                    self.note_use(site, sink);
+                    let opened = self.open(key, place, opening, is_repeat, site, selection);
+                    if let Some(number) = opened
+                        && self.has_reached_window
+                    {
+                        self.announce(number, selection, sink);
+                    }
+                }
+                (Step::Follows(_), _) if !selection.keeps_time(time) => {}
+                (step, Some(number)) => _ = self.take(number, selection.clamp(time), step, sink),
+                // It opened before the recording, or that part of the log is lost.
+                (_, None) => {}
+            }
+        }
+        (self.left, self.steps) = (steps.len(), steps);
+    }
+
+    /// Announces the spans that are open as the window begins, each after its parent.
+    fn reach_window(&mut self, selection: &Selection, sink: &mut impl Sink) {
+        if std::mem::replace(&mut self.has_reached_window, true) {
+            return;
+        }
+        let unended = self
+            .open
+            .iter()
+            .flatten()
+            .filter(|open| open.ending.is_none() && open.held_since.is_none());
+        let mut by_age: Vec<_> = unended
+            .map(|open| (open.usage.age, open.span.number))
+            .collect();
+        by_age.sort_unstable();
+        for (_, number) in by_age {
+            self.announce(number, selection, sink);
+        }
+    }
+
+    fn announce(&mut self, number: usize, selection: &Selection, sink: &mut impl Sink) {
+        let is_announced = |parent: &usize| {
+            self.open[*parent]
+                .as_ref()
+                .is_some_and(|parent| parent.is_announced)
+        };
+        let parent = self.open[number]
+            .as_ref()
+            .and_then(|open| open.parent)
+            .filter(is_announced);
+        let Some(open) = &mut self.open[number] else {
+            return;
+        };
+        if open.start <= selection.to && selection.keeps_domain(&open.span.opening.label) {
+            (open.is_announced, open.span.parent) = (true, parent);
+            sink.span_opened(&open.span);
+        }
+    }
+
+    /// Gives the span's number.
+    fn open(
+        &mut self,
+        key: Key,
+        place: Place,
+        mut opening: Opening,
+        is_repeat: bool,
+        site: Option<usize>,
+        selection: &Selection,
+    ) -> Option<usize> {
+        let Value::Span {
+            parent,
+            is_range_too,
+        } = opening.fields.pop()?.value
+        else {
+            return None;
+        };
+        let start = opening.time;
+        opening.time = selection.clamp(start);
+        let parent = self.numbers.get(&(key.0, parent)).copied();
+        let mut is_plain = !is_range_too;
+        if let Some(parent) = parent.and_then(|parent| self.open[parent].as_mut()) {
+            tally(&mut parent.children, true, opening.time);
+            is_plain &= parent.span.place.thread == place.thread;
+        }
+        let number = self.free.pop().unwrap_or(self.open.len());
+        self.open
+            .resize_with(self.open.len().max(number + 1), || None);
+        let (busy, covered, is_entered) = Default::default();
+        self.open[number] = Some(Open {
+            span: Span {
+                number,
+                parent: None,
+                place,
+                opening,
+                is_range_too,
+                is_plain,
+                busy,
+                covered,
+                is_entered,
+                is_stored: false,
+            },
+            key,
+            usage: Usage {
+                site,
+                age: self.opened,
+                thread: place.thread,
+                polls: 0,
+                reuses: 0,
+            },
+            start,
+            parent,
+            is_announced: false,
+            is_repeat,
+            arrows: 0,
+            children: (0, 0),
+            entries: (0, 0),
+            ending: None,
+            held_since: None,
+            has_held_child: false,
+        });
+        self.opened += 1;
+        self.numbers.insert(key, number);
+        Some(number)
+    }
+
+    fn note_use(&mut self, site: Option<usize>, sink: &mut impl Sink) {
+        for number in self.sites.note_use(site) {
+            if let Some(time) = self.open[number].as_ref().and_then(|open| open.held_since) {
+                self.end(number, Ending::Closed(time, Vec::new()), sink);
+            }
+        }
+    }
+
+    /// Whether the span with the id `outer` is younger than this one, and does not descend from it.
+    fn is_reused_in(&self, span: &Open, outer: u64) -> bool {
+        let mut next = self.numbers.get(&(span.key.0, outer)).copied();
+        for generation in 0..MAX_REENTRY {
+            match next.and_then(|number| self.open[number].as_ref()) {
+                Some(older) if older.usage.age <= span.usage.age => {
+                    return generation > 0 && older.key != span.key;
+                }
+                Some(younger) => next = younger.parent,
+                None => return generation > 0,
+            }
+        }
+        false
+    }
+
+    fn count_poll(&mut self, number: usize, around: Option<[u64; 2]>, sink: &mut impl Sink) {
+        let Some(open) = &self.open[number] else {
+            return;
+        };
+        let mut around = around.into_iter().flatten();
+        let is_reuse = around.any(|outer| self.is_reused_in(open, outer));
+        self.note_use(open.usage.site, sink);
+        if is_reuse {
+            self.sites.note_reuse(self.opened);
+        }
+        if let Some(open) = &mut self.open[number] {
+            open.usage.polls += 1;
+            open.usage.reuses += u64::from(is_reuse);
+        }
+    }
+
+    fn close(&mut self, number: usize, time: u64, sink: &mut impl Sink) -> Option<()> {
+        let parent_number = self.open[number].as_ref()?.parent;
+        let parent = parent_number.and_then(|parent| self.open[parent].as_ref());
+        let has_open_parent = parent.is_some_and(|parent| parent.ending.is_none());
+        let open = self.open[number].as_mut()?;
+        let life = time.saturating_sub(open.span.opening.time);
+        open.span.is_plain &= life.saturating_sub(open.span.busy) < WAIT.max(life / 10);
+        if !open.span.is_range_too && self.sites.hold(number, &open.usage, has_open_parent) {
+            open.held_since = Some(time);
+            self.numbers.remove(&open.key);
+            if has_open_parent {
+                self.open[parent_number?].as_mut()?.has_held_child = true;
+            }
+        } else {
+            self.end(number, Ending::Closed(time, Vec::new()), sink);
+        }
+        Some(())
+    }
+
+    fn take(&mut self, number: usize, time: u64, step: Step, sink: &mut impl Sink) -> Option<()> {
+        if let Step::Poll { around, .. } = step {
+            self.count_poll(number, around, sink);
+        }
+        let open = self.open[number].as_mut()?;
+        match step {
+            Step::Open(..) => {}
+            Step::Poll {
+                thread,
+                busy,
+                fields,
+                is_caused,
+                is_unfinished,
+                ..
+            } => {
+                open.span.busy = open.span.busy.saturating_add(busy);
+                open.span.is_plain &= thread == open.span.place.thread;
+                open.span.is_entered |= is_unfinished;
+                open.update(fields, false);
+                if !is_caused {
+                    return None;
+                }
+                let (key, parent) = (open.key, open.parent?);
+                self.open[parent].as_mut()?.add_arrow(cause_of(key));
+            }
+            Step::Entry(is_entered) => {
+                open.span.busy =
+                    open.span
+                        .busy
+                        .saturating_add(tally(&mut open.entries, is_entered, time))
+            }
+            Step::Fields(fields) => {
+                open.span.is_plain = false;
+                open.update(fields, true);
+            }
+            Step::Follows(cause) => {
+                let (start, arrow) = (
+                    open.span.opening.time,
+                    Field::flow(("follows", open.key, cause, time)),
+                );
+                let cause = self
+                    .numbers
+                    .get(&(open.key.0, cause))
+                    .copied()
+                    .filter(|&cause| cause != number)?;
+                let cause = self.open[cause].as_mut()?;
+                cause.add_arrow(arrow.clone());
+                let is_later = cause.span.opening.time >= start;
+                let (time, follower) = (
+                    time.max(cause.span.opening.time.saturating_add(1)),
+                    self.open[number].as_mut()?,
+                );
+                // Perfetto leads an arrow from the slice that began earlier to the other.
+                if !is_later {
+                    follower.add_arrow(arrow);
+                } else if follower.is_announced {
+                    sink.late_arrow(&follower.span, time, &arrow);
+                }
+            }
+            Step::Close => self.close(number, time, sink)?,
+        }
+        Some(())
+    }
+
+    /// Hands on the span, unless it has open children, and then each ancestor that waited only for
+    /// it.
+    fn end(&mut self, number: usize, ending: Ending, sink: &mut impl Sink) {
+        let Some(open) = &mut self.open[number] else {
+            return;
+        };
+        let time = if let Ending::Closed(time, _) = ending {
+            time
+        } else {
+            0
+        };
+        self.numbers.remove(&open.key);
+        open.ending = Some(ending);
+        let mut next = Some(number);
+        while let Some(Open {
+            mut span,
+            parent,
+            is_announced,
+            usage,
+            ending: Some(ending),
+            ..
+        }) = next.and_then(|number| {
+            self.open[number].take_if(|open| open.ending.is_some() && open.children.0 == 0)
+        }) {
+            (next, span.is_plain) = (parent, span.is_plain && usage.polls == 1);
+            if let Some(parent) = next.and_then(|parent| self.open[parent].as_mut()) {
+                let covered = tally(&mut parent.children, false, time);
+                if !span.is_stored {
+                    parent.span.covered = parent.span.covered.saturating_add(covered);
+                }
+            }
+            self.free.push(span.number);
+            if is_announced {
+                sink.span_ended(&span, &ending);
+            }
+        }
+    }
+
+    /// A span keeps its ancestors from closing, so their lives mean no more than its own.
+    fn mark_stored(&mut self, number: usize) {
+        let mut next = Some(number);
+        while let Some(open) = next.and_then(|number| self.open[number].as_mut()) {
+            let had_closed = open.ending.is_some() && !open.has_held_child;
+            if open.span.is_range_too || open.span.is_stored || had_closed {
+                return;
+            }
+            open.span.is_stored = true;
+            next = open.parent;
+        }
+    }
+
+    /// `is_open` tells a span that is truly open from one whose end is missing.
+    pub(super) fn finish(
+        mut self,
+        is_open: &dyn Fn(u64, u64, bool) -> bool,
+        has_exited: bool,
+        selection: &Selection,
+        sink: &mut impl Sink,
+    ) {
+        self.settle(u64::MAX, selection, sink);
+        self.reach_window(selection, sink);
+        let (mut endings, mut left) = (Vec::new(), Vec::new());
+        for open in self.open.iter().flatten() {
+            let ending = match open.held_since {
+                _ if open.ending.is_some() => continue,
+                Some(time) => Ending::Closed(time, Vec::new()),
+                None if is_open(open.key.1, open.start, open.is_repeat) => Ending::Never,
+                None => Ending::Lost(open.span.opening.time),
+            };
+            left.push((open.usage, !matches!(ending, Ending::Never)));
+            endings.push((open.span.number, ending));
+        }
+        let verdicts = self.sites.are_stored(&left, has_exited);
+        for (&(number, _), is_stored) in endings.iter().zip(verdicts) {
+            if is_stored {
+                self.mark_stored(number);
+            }
+        }
+        for (number, ending) in endings {
+            self.end(number, ending, sink);
+        }
+    }
+}

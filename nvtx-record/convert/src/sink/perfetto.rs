@@ -1,0 +1,401 @@
+//! Writes Perfetto's trace format.
+
+use super::messages::*;
+use crate::model::{Ending, Field, Label, Opening, Origin, Value};
+use crate::report;
+use prost::Message;
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{self, Write};
+
+const SEQUENCE: u32 = 1;
+const STATE_CLEARED: u32 = 1;
+const NEEDS_STATE: u32 = 2;
+
+#[derive(Clone, Copy)]
+pub(super) enum Shape {
+    Slice = 1,
+    Instant = 3,
+}
+const END: u32 = 2;
+const COUNTER: u32 = 4;
+
+/// Further names are written out with each event.
+const MAX_INTERNED: usize = 10_000;
+
+/// Where a process stands in the trace.
+pub(super) struct ProcessPlace {
+    pub(super) track: u64,
+    /// Its id there, which may differ from its true one.
+    pub(super) id: u32,
+    pub(super) position: usize,
+}
+
+pub(super) struct Trace {
+    file: File,
+    buffer: Vec<u8>,
+    tracks: u64,
+    places: u64,
+    /// The time of the last event that was written.
+    time: u64,
+    name_ids: HashMap<String, u64>,
+}
+
+impl Trace {
+    pub(super) fn new(file: File) -> Self {
+        let mut trace = Self {
+            file,
+            buffer: Vec::new(),
+            tracks: 0,
+            places: 0,
+            time: 0,
+            name_ids: HashMap::new(),
+        };
+        trace.write(&Packet {
+            sequence: SEQUENCE,
+            flags: STATE_CLEARED,
+            ..Packet::default()
+        });
+        trace
+    }
+
+    /// Gives the time of the last event, and how many bytes there were.
+    pub(super) fn flush(&mut self) -> io::Result<(u64, u64)> {
+        self.file.write_all(&self.buffer)?;
+        let written = (self.time, self.buffer.len() as u64);
+        self.buffer.clear();
+        Ok(written)
+    }
+
+    /// A trace is its packets, each as field 1.
+    #[inline(always)]
+    fn write(&mut self, packet: &impl Message) {
+        prost::encoding::message::encode(1, packet, &mut self.buffer);
+    }
+
+    /// The id that the label's name is interned under, or 0.
+    #[inline(always)]
+    fn name_id(&mut self, label: &Label) -> u64 {
+        let id = label
+            .name_id
+            .get()
+            .unwrap_or_else(|| self.intern(&label.name));
+        label.name_id.set(Some(id));
+        id
+    }
+
+    fn intern(&mut self, name: &str) -> u64 {
+        let known = self.name_ids.get(name).copied();
+        if known.is_some() || self.name_ids.len() == MAX_INTERNED {
+            return known.unwrap_or(0);
+        }
+        let id = self.name_ids.len() as u64 + 1;
+        self.name_ids.insert(name.into(), id);
+        let interned = Some(Interned {
+            event_name: Some(EventName {
+                id,
+                name: name.into(),
+            }),
+            place: None,
+        });
+        self.write(&Packet {
+            sequence: SEQUENCE,
+            flags: NEEDS_STATE,
+            interned,
+            ..Packet::default()
+        });
+        id
+    }
+
+    /// The id that an origin's file and line are interned under, or 0.
+    fn place_id(&mut self, origin: &Origin) -> u64 {
+        if let (None, Some((file, line))) = (origin.place_id.get(), &origin.place) {
+            self.places += 1;
+            origin.place_id.set(Some(self.places));
+            let place = Some(SourcePlace {
+                id: self.places,
+                file: file.clone(),
+                line: *line,
+            });
+            let interned = Some(Interned {
+                event_name: None,
+                place,
+            });
+            self.write(&Packet {
+                sequence: SEQUENCE,
+                flags: NEEDS_STATE,
+                interned,
+                ..Packet::default()
+            });
+        }
+        origin.place_id.get().unwrap_or(0)
+    }
+
+    /// What each event with this label has. Of two values with one name Perfetto keeps the last, so
+    /// a field of the program's wins over these.
+    fn encode(&mut self, label: &Label) -> Box<[u8]> {
+        let color = label
+            .color
+            .map(|color| Annotation::of_text("color", format!("#{:06x}", color & 0xFF_FFFF)));
+        let span = label
+            .origin
+            .iter()
+            .flat_map(|origin| origin.target_and_level.clone());
+        let span = span.flat_map(|(target, level)| {
+            [
+                Annotation::of_text("target", target),
+                Annotation::of_text("level", level),
+            ]
+        });
+        let event = Event {
+            annotations: span.chain(color).collect(),
+            category: label.category.clone(),
+            name: (self.name_id(label) == 0).then(|| label.name.clone()),
+            place_id: label
+                .origin
+                .as_ref()
+                .map_or(0, |origin| self.place_id(origin)),
+            ..Event::default()
+        };
+        event.encode_to_vec().into()
+    }
+
+    /// An id for a track that is described later.
+    pub(super) fn new_track(&mut self) -> u64 {
+        self.tracks += 1;
+        self.tracks
+    }
+
+    pub(super) fn name_track(&mut self, id: u64, parent: u64, name: &str) {
+        self.describe(Track {
+            id,
+            parent,
+            name: name.into(),
+            ..Track::default()
+        });
+    }
+
+    /// Describes a track: a new one if its id is 0.
+    fn describe(&mut self, mut track: Track) -> u64 {
+        if track.id == 0 {
+            track.id = self.new_track();
+        }
+        let id = track.id;
+        self.write(&Packet {
+            sequence: SEQUENCE,
+            track: Some(track),
+            ..Packet::default()
+        });
+        id
+    }
+
+    pub(super) fn order_processes(&mut self) {
+        let root = Track {
+            orders_processes: true,
+            ..Track::default()
+        };
+        self.write(&Packet {
+            sequence: SEQUENCE,
+            track: Some(root),
+            ..Packet::default()
+        });
+    }
+
+    pub(super) fn process(&mut self, place: &ProcessPlace, process: &report::Process) {
+        let labels = [
+            (place.id != process.id).then(|| format!("pid {}", process.id)),
+            process.rank.map(|rank| format!("rank {rank}")),
+            (!process.host.is_empty()).then(|| format!("host {}", process.host)),
+            process.parent.map(|parent| format!("parent {parent}")),
+            (!process.command.is_empty()).then(|| process.command.join(" ")),
+        ];
+        let labels = labels.into_iter().flatten().collect();
+        let process = ProcessDescriptor {
+            id: place.id as i32,
+            command: process.command.clone(),
+            position: place.position as i32 + 1,
+            name: process.name.clone(),
+            labels,
+        };
+        let track = Track {
+            id: place.track,
+            position: process.position,
+            process: Some(process),
+            ..Track::default()
+        };
+        // With a time before any event's, Perfetto numbers the processes in this order.
+        self.write(&Packet {
+            sequence: SEQUENCE,
+            time: Some(0),
+            track: Some(track),
+            ..Packet::default()
+        });
+    }
+
+    /// Describes `track` as a thread's, or a new one if that is 0.
+    pub(super) fn thread(&mut self, track: u64, process: u32, id: u32, name: &str) -> u64 {
+        self.describe(Track {
+            id: track,
+            thread: Some(Thread {
+                process: process as i32,
+                id: id as i32,
+                name: name.into(),
+            }),
+            ..Track::default()
+        })
+    }
+
+    pub(super) fn track(&mut self, parent: u64, name: &str) -> u64 {
+        self.describe(Track {
+            parent,
+            name: name.into(),
+            ..Track::default()
+        })
+    }
+
+    pub(super) fn counter_track(&mut self, parent: u64, name: &str, unit: &str) -> u64 {
+        self.describe(Track {
+            parent,
+            name: name.into(),
+            counter: Some(Counter { unit: unit.into() }),
+            ..Track::default()
+        })
+    }
+
+    /// Encodes an event's packet in one pass. prost would take two for each level of nesting. The
+    /// parts of a message may simply follow one another, so `shared` and `own` are more of the
+    /// event.
+    #[inline(always)]
+    fn event(
+        &mut self,
+        time: u64,
+        kind: u32,
+        track: u64,
+        name_id: u64,
+        shared: &[u8],
+        own: Option<Event>,
+    ) {
+        self.time = time;
+        let more = shared.len() + own.as_ref().map_or(0, Event::encoded_len);
+        // A tag is the field's number times 8, plus 2 for a message.
+        let (mut event, mut packet) = (Numbers::new(), Numbers::new());
+        event.put(9 * 8, kind.into()).put(11 * 8, track);
+        packet.put(8 * 8, time).put(10 * 8, SEQUENCE.into());
+        if name_id != 0 {
+            event.put(10 * 8, name_id);
+        }
+        if name_id != 0 || !shared.is_empty() {
+            packet.put(13 * 8, NEEDS_STATE.into());
+        }
+        packet.put(11 * 8 + 2, (event.len + more) as u64);
+        for numbers in [
+            Numbers::new().put(8 + 2, (packet.len + event.len + more) as u64),
+            &mut packet,
+            &mut event,
+        ] {
+            // A copy of a fixed size needs no call.
+            self.buffer.extend_from_slice(&numbers.bytes);
+            self.buffer
+                .truncate(self.buffer.len() - numbers.bytes.len() + numbers.len);
+        }
+        if more > 0 {
+            self.buffer.extend_from_slice(shared);
+            if let Some(own) = own {
+                own.encode_raw(&mut self.buffer);
+            }
+        }
+    }
+
+    /// `extra` is one more field.
+    pub(super) fn open(
+        &mut self,
+        shape: Shape,
+        track: u64,
+        Opening {
+            label,
+            time,
+            fields,
+        }: &Opening,
+        extra: Option<&Field>,
+    ) {
+        let (name_id, shared) = (
+            self.name_id(label),
+            label.encoded.get_or_init(|| self.encode(label)),
+        );
+        let own =
+            (!fields.is_empty() || extra.is_some()).then(|| Event::of(fields.iter().chain(extra)));
+        self.event(*time, shape as u32, track, name_id, shared, own);
+    }
+
+    pub(super) fn close(&mut self, track: u64, time: u64, fields: &[Field]) {
+        self.event(
+            time,
+            END,
+            track,
+            0,
+            &[],
+            (!fields.is_empty()).then(|| Event::of(fields)),
+        );
+    }
+
+    /// Closes the slice that began at `start`, unless it never ended.
+    #[inline(always)]
+    pub(super) fn end(&mut self, track: u64, start: u64, ending: &Ending) {
+        match ending {
+            Ending::Closed(time, fields) => self.close(track, start.max(*time), fields),
+            Ending::Lost(time) => {
+                let lost = Field {
+                    name: "nvtx.end_is_missing".into(),
+                    value: Value::Bool(true),
+                };
+                self.close(track, start.max(*time), &[lost]);
+            }
+            Ending::Never => {}
+        }
+    }
+
+    pub(super) fn sample(&mut self, track: u64, time: u64, value: f64) {
+        self.event(
+            time,
+            COUNTER,
+            track,
+            0,
+            &[],
+            Some(Event {
+                counter: Some(value),
+                ..Event::default()
+            }),
+        );
+    }
+}
+
+/// A few encoded fields that are all numbers.
+struct Numbers {
+    bytes: [u8; 32],
+    len: usize,
+}
+
+impl Numbers {
+    #[inline(always)]
+    fn new() -> Self {
+        Self {
+            bytes: [0; 32],
+            len: 0,
+        }
+    }
+
+    #[inline(always)]
+    fn put(&mut self, tag: u8, mut number: u64) -> &mut Self {
+        let mut push = |byte: u8| {
+            self.bytes[self.len % 32] = byte;
+            self.len += 1;
+        };
+        push(tag);
+        while number >= 0x80 {
+            push(number as u8 | 0x80);
+            number >>= 7;
+        }
+        push(number as u8);
+        self
+    }
+}

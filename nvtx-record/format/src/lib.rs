@@ -1,0 +1,49 @@
+//! The log's formats, shared by the writer and the readers. `docs/log-format.md` describes them.
+//!
+//! Stored logs must open in every later release. A new kind of record, or more words at the end of
+//! one that has no values, needs no new version. Any other change does.
+//!
+//! This crate is released in step with `nvtx-record`, and has no stable API.
+
+pub mod settings;
+#[allow(missing_docs, reason = "docs/log-format.md describes each item")]
+pub mod v1;
+#[allow(missing_docs, reason = "docs/log-format.md describes each item")]
+pub mod v2;
+
+use std::fs::{DirBuilder, File};
+use std::path::Path;
+
+/// Every file begins with this, then its version and its process's id as two 32-bit numbers.
+pub const MAGIC: &[u8; 8] = b"NVTXLOG\0";
+/// The version that is written.
+pub const VERSION: u32 = 2;
+/// How the names of a log's files end.
+pub const EXTENSION: &str = "log";
+/// A process that cannot make its log leaves an empty entry `PID-ERRNO-PROGRAM` with this
+/// extension.
+pub const FAILED_EXTENSION: &str = "failed";
+/// The file in a log's folder with what the command said of the recording, a line for each note.
+pub const NOTES_FILE: &str = "notes.txt";
+/// Where this crate's source is, for the command's build script.
+pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");
+
+/// Makes one of a log's files, which only its owner may read.
+///
+/// # Errors
+/// If it exists, or cannot be made.
+pub fn create_private(path: &Path) -> std::io::Result<File> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, 0o600);
+    options.read(true).write(true).create_new(true).open(path)
+}
+
+/// What makes a log's folder, which only its owner may read.
+pub fn private_folder() -> DirBuilder {
+    #[cfg_attr(not(unix), expect(unused_mut))]
+    let mut builder = DirBuilder::new();
+    #[cfg(unix)]
+    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
+    builder
+}

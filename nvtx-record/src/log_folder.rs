@@ -1,0 +1,145 @@
+//! Where a log goes.
+
+use crate::Error;
+use crate::output::Destination;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+
+/// A new folder `NAME-PID.nvtxlog`, which only its owner may read. Dropping this removes it.
+#[derive(Debug)]
+pub struct LogFolder {
+    path: PathBuf,
+    /// If the folder is not where users look for it, this leads there.
+    link: Option<PathBuf>,
+    /// Only this process removes it, or with 0, none.
+    owner: u32,
+}
+
+impl LogFolder {
+    /// Checks that the trace can be written, without changing it, and makes a folder for copies of
+    /// logs: in `chosen`, or else beside the trace.
+    pub fn for_copies(trace: &Path, chosen: Option<&Path>) -> Result<Self, Error> {
+        let is_file = matches!(Destination::checked(trace)?, Destination::File(_));
+        match chosen {
+            Some(parent) => {
+                std::fs::create_dir_all(parent).map_err(Error::io("create", parent))?;
+                Self::inside(parent, trace)
+            }
+            None if is_file => Self::inside(trace.parent().unwrap_or(trace), trace),
+            None => Self::inside(&std::env::temp_dir(), trace),
+        }
+    }
+
+    /// The same for logs that programs map. Unless a folder is `chosen`, a ring goes into memory if
+    /// there is plenty, and any log goes elsewhere if the trace's file system cannot map it.
+    pub fn for_recording(
+        trace: &Path,
+        chosen: Option<&Path>,
+        ring: Option<u64>,
+    ) -> Result<Self, Error> {
+        let usual = Self::for_copies(trace, chosen)?;
+        let mappable = nvtx_record_writer::check_folder(&usual.path);
+        let mut others = Vec::new();
+        if chosen.is_none() && ring.is_some_and(has_memory_for) {
+            others.push(PathBuf::from(IN_MEMORY));
+        }
+        if chosen.is_none() && mappable.is_err() {
+            others.extend([std::env::temp_dir(), "/var/tmp".into()]);
+        }
+        for parent in others {
+            if let Ok(mut other) = Self::inside(&parent, trace)
+                && nvtx_record_writer::check_folder(&other.path).is_ok()
+            {
+                let link = usual.path.clone();
+                drop(usual);
+                if link_folder(&other.path, &link).is_ok() {
+                    other.link = Some(link);
+                }
+                return Ok(other);
+            }
+        }
+        let explain = |error: io::Error| {
+            let remedy = "a log needs a file system with shared mappings";
+            io::Error::new(error.kind(), format!("{error}; {remedy}"))
+        };
+        mappable
+            .map_err(explain)
+            .map_err(Error::io("record in", &usual.path))?;
+        Ok(usual)
+    }
+
+    fn inside(parent: &Path, trace: &Path) -> Result<Self, Error> {
+        /// A longer name would leave no room in a file's name for the rest.
+        const LONGEST_STEM: usize = 200;
+        let stem = trace.file_stem().filter(|stem| stem.len() <= LONGEST_STEM);
+        let owner = std::process::id();
+        let mut number = owner;
+        loop {
+            let mut name = stem.unwrap_or("nvtx".as_ref()).to_owned();
+            name.push(format!("-{number}.nvtxlog"));
+            let path = parent.join(name);
+            let path = std::path::absolute(&path).map_err(Error::io("create", &path))?;
+            match nvtx_record_format::private_folder().create(&path) {
+                Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
+                Err(error) => return Err(Error::io("create", &path)(error)),
+                Ok(()) => {
+                    return Ok(Self {
+                        path,
+                        link: None,
+                        owner,
+                    });
+                }
+            }
+        }
+    }
+
+    /// It is absolute.
+    pub fn path(&self) -> &Path {
+        &self.path
+    }
+
+    /// Leaves the log for later, beside the trace if it can be copied there. Gives its path.
+    pub fn keep(mut self) -> PathBuf {
+        if let Some(link) = self.link.clone()
+            && let Ok(mut copy) = Self::inside(link.parent().unwrap_or(&link), &link)
+            && nvtx_record_convert::copy_log(&self.path, &copy.path).is_ok()
+        {
+            drop(self);
+            copy.owner = 0;
+            return match std::fs::rename(&copy.path, &link) {
+                Ok(()) => link,
+                Err(_) => copy.path.clone(),
+            };
+        }
+        self.owner = 0;
+        self.path.clone()
+    }
+}
+
+impl Drop for LogFolder {
+    fn drop(&mut self) {
+        if self.owner == std::process::id() {
+            let _ = std::fs::remove_dir_all(&self.path);
+            let _ = self.link.as_ref().map(std::fs::remove_file);
+        }
+    }
+}
+
+const IN_MEMORY: &str = "/dev/shm";
+
+/// Each process has a ring of its own, and the program may need that file system too.
+fn has_memory_for(ring: u64) -> bool {
+    #[cfg(target_os = "linux")]
+    if let Ok(about) = rustix::fs::statvfs(IN_MEMORY) {
+        return about.f_bavail.saturating_mul(about.f_frsize) / 16 >= ring;
+    }
+    let _ = ring;
+    false
+}
+
+fn link_folder(folder: &Path, link: &Path) -> io::Result<()> {
+    #[cfg(unix)]
+    return std::os::unix::fs::symlink(folder, link);
+    #[cfg(windows)]
+    return std::os::windows::fs::symlink_dir(folder, link);
+}

@@ -1,0 +1,295 @@
+//! Labels: what many events have in common. A chunk defines one once, and events then give its
+//! place.
+
+use crate::thread::Session;
+use crate::thread::as_bytes;
+use nvtx_record_format::v2::ORIGIN_FOLLOWS;
+use nvtx_record_format::v2::{AT_SITE, HAS_COLOR, kind, long_head};
+use nvtx_support::cut_text;
+use nvtx_tool::__private::{Call, DomainId, Name, category_changes};
+
+const MIXER: u64 = 0x9E37_79B9_7F4A_7C15;
+/// The words of a `LABEL` before the length of its name: the head, and four of `Key::attributes`.
+const NAME_LEN_AT: usize = 5;
+
+pub(super) enum Found {
+    At(u32),
+    /// The recording leaves the domain out.
+    Unwanted,
+}
+
+#[derive(Clone, Copy)]
+struct Key<'a> {
+    /// The domain, category, colour and string handle.
+    attributes: [u32; 4],
+    /// `None` for a registered name.
+    text: Option<&'a [u8]>,
+}
+
+impl<'a> Key<'a> {
+    #[inline(always)]
+    fn of(call: &Call<'a>) -> Self {
+        let (handle, text) = match call.name {
+            // No handle that we gave is 0 or too large, so all of those may be one label.
+            Name::Registered(handle) => (
+                u32::try_from(handle)
+                    .ok()
+                    .filter(|&handle| handle != 0)
+                    .unwrap_or(1),
+                None,
+            ),
+            Name::Text(text) => (0, Some(text)),
+            Name::AtSite(text, site) => (site as u32 | AT_SITE, Some(text)),
+        };
+        let domain = call.domain.0 | call.color.map_or(0, |_| HAS_COLOR);
+        Self {
+            attributes: [domain, call.category, call.color.unwrap_or(0), handle],
+            text,
+        }
+    }
+
+    /// Whether it is text and nothing else, which has a shorter record.
+    #[inline(always)]
+    fn is_plain(self) -> bool {
+        self.text.is_some() && self.attributes.iter().fold(0, |all, word| all | word) == 0
+    }
+
+    #[inline(always)]
+    fn hash(self) -> u64 {
+        let [domain, category, color, handle] = self.attributes.map(u64::from);
+        // A renamed category then misses, and is defined again.
+        let category = if category == 0 {
+            0
+        } else {
+            category ^ u64::from(category_changes()) << 20
+        };
+        let attributes = (handle | domain << 32) ^ (category | color << 32).rotate_left(13);
+        let Some(text) = self.text else {
+            return attributes.wrapping_mul(MIXER);
+        };
+        let (first, last) = ends(text);
+        let mut hash = attributes ^ first ^ text.len() as u64;
+        if text.len() > 16 {
+            hash = text.as_chunks().0[1..]
+                .iter()
+                .fold(hash, |hash, &word| fold(hash, u64::from_le_bytes(word)));
+        }
+        fold(hash, last).wrapping_mul(MIXER)
+    }
+
+    #[inline(always)]
+    fn is_at(self, session: Session<'_>, place: u32) -> bool {
+        session.with_written(
+            #[inline(always)]
+            |written| match written.get(place as usize..) {
+                Some(words) => self.is_in(words),
+                None => false,
+            },
+        )
+    }
+
+    /// Whether these words begin with this label's definition.
+    #[inline(always)]
+    fn is_in(self, words: &[u32]) -> bool {
+        let is_named = |text: &[u8], from: usize| {
+            let name = words
+                .get(from..)
+                .and_then(|words| as_bytes(words).get(..text.len()));
+            name.is_some_and(|name| is_same(name, text))
+        };
+        if let Some(text) = self.text
+            && self.is_plain()
+        {
+            return words.first() == Some(&long_head(kind::NAME, text.len()).to_le())
+                && is_named(text, 1);
+        }
+        let Some(&[head, domain, category, color, handle, len]) = words.first_chunk() else {
+            return false;
+        };
+        let theirs = [domain, category, color, handle].map(u32::from_le);
+        let difference = (0..4).fold(0, |all, index| all | theirs[index] ^ self.attributes[index]);
+        difference == 0
+            && u32::from_le(head) as u8 == long_head(kind::LABEL, 0) as u8
+            && self.text.is_none_or(|text| {
+                u32::from_le(len) as usize == text.len() && is_named(text, NAME_LEN_AT + 1)
+            })
+    }
+}
+
+/// Compares two texts of one length, without a call unless they are long.
+#[inline(always)]
+fn is_same(a: &[u8], b: &[u8]) -> bool {
+    match b.len() {
+        ..=16 => ends(a) == ends(b),
+        17..=32 => {
+            a.first_chunk::<16>() == b.first_chunk() && a.last_chunk::<16>() == b.last_chunk()
+        }
+        _ => a == b,
+    }
+}
+
+#[inline(always)]
+fn fold(hash: u64, word: u64) -> u64 {
+    let product = u128::from(hash ^ MIXER) * u128::from(word ^ MIXER.rotate_left(32));
+    product as u64 ^ (product >> 64) as u64
+}
+
+/// Two words that hold all of a text of up to 16 bytes, and both ends of a longer one.
+#[inline(always)]
+fn ends(text: &[u8]) -> (u64, u64) {
+    if let (Some(&first), Some(&last)) = (text.first_chunk(), text.last_chunk()) {
+        (u64::from_le_bytes(first), u64::from_le_bytes(last))
+    } else if let (Some(&first), Some(&last)) = (text.first_chunk(), text.last_chunk()) {
+        (
+            u32::from_le_bytes(first).into(),
+            u32::from_le_bytes(last).into(),
+        )
+    } else {
+        (
+            text.iter()
+                .rfold(0, |bytes, &byte| bytes << 8 | u64::from(byte)),
+            0,
+        )
+    }
+}
+
+/// The place of the call's label, which is defined now if need be. `None` if there is no room for
+/// that.
+#[inline(always)]
+pub(super) fn find(session: Session<'_>, call: &Call<'_>) -> Option<Found> {
+    let key = Key::of(call);
+    let hash = key.hash();
+    match session.labels().look_up(
+        hash,
+        #[inline(always)]
+        |place| key.is_at(session, place),
+    ) {
+        Ok(place) => Some(Found::At(place)),
+        Err(index) => {
+            let [domain, category, _, site] = key.attributes;
+            let is_known_site = site == 0 || site == session.labels().last_site();
+            match key
+                .text
+                .filter(|text| domain | category == 0 && is_known_site && text.len() <= 16)
+            {
+                Some(text) => define_short(session, text, site, hash, index),
+                None => define(session, call.copied(), hash, index),
+            }
+        }
+    }
+}
+
+/// A computed name is new each time, so the commonest kind is written without a loop or a copy. It
+/// is in the global domain, with no category or colour, and `site` is 0 or one whose origin the
+/// chunk has.
+#[inline(never)]
+fn define_short(
+    session: Session<'_>,
+    text: &[u8],
+    site: u32,
+    hash: u64,
+    index: usize,
+) -> Option<Found> {
+    let (len, (first, last)) = (text.len(), ends(text));
+    if (first | last) & 0x8080_8080_8080_8080 != 0 || !session.log().keeps(DomainId::GLOBAL) {
+        let name = if site == 0 {
+            Name::Text(text)
+        } else {
+            Name::AtSite(text, (site & !AT_SITE) as usize)
+        };
+        return define(session, Call::new(DomainId::GLOBAL, name), hash, index);
+    }
+    // The two ends overlap, and agree where they do.
+    let overlap = if len < 8 {
+        len.saturating_sub(4)
+    } else {
+        len - 8
+    };
+    let bytes = u128::from(first) | u128::from(last) << (8 * overlap);
+    let ([a, b, c, d], words) = (
+        [0, 32, 64, 96].map(|shift| (bytes >> shift) as u32),
+        len.div_ceil(4),
+    );
+    let place = session.state().used() as u32;
+    if site == 0 {
+        session.append_first(1 + words, [long_head(kind::NAME, len), a, b, c, d], 0)?;
+    } else {
+        let head = long_head(kind::LABEL, 4 * (NAME_LEN_AT + words));
+        session.append_first(
+            NAME_LEN_AT + 1 + words,
+            [head, 0, 0, 0, site, len as u32, a, b, c, d],
+            0,
+        )?;
+    }
+    session.labels().remember(index, hash, place);
+    Some(Found::At(place))
+}
+
+#[inline(never)]
+fn define(session: Session<'_>, call: Call<'_>, hash: u64, index: usize) -> Option<Found> {
+    if !session.log().keeps(call.domain) {
+        return Some(Found::Unwanted);
+    }
+    if let Name::AtSite(_, site) = call.name {
+        find(session, &Call::new(call.domain, Name::Registered(site)))?;
+        session.labels().set_last_site(site as u32 | AT_SITE);
+    }
+    let place =
+        call.with_name(|name| write(session, &call, cut_text(name, session.log().longest_text())))?;
+    // A name that had to be mended will never match, and would only lengthen the search.
+    if Key::of(&call).is_at(session, place) {
+        session.labels().remember(index, hash, place);
+    }
+    Some(Found::At(place))
+}
+
+fn write(session: Session<'_>, call: &Call<'_>, name: &str) -> Option<u32> {
+    let (key, place) = (Key::of(call), session.state().used() as u32);
+    if key.is_plain() {
+        let head = long_head(kind::NAME, name.len());
+        return session
+            .append_with(0, |encoder| {
+                _ = encoder.words([head]).bytes(name.as_bytes())
+            })
+            .map(|()| place);
+    }
+    let category = (call.category != 0)
+        .then(|| call.domain.category_name(call.category))
+        .flatten();
+    let others = [call.domain.name(), category.unwrap_or("")]
+        .map(|text| cut_text(text, session.log().longest_text()));
+    session.append_with(0, |encoder| {
+        encoder.record(kind::LABEL, |body| {
+            body.words(key.attributes).text(name);
+            if others != ["", ""] {
+                body.text(others[0]).text(others[1]);
+            }
+        });
+        place
+    })
+}
+
+/// The words of the definition at a place in a chunk.
+pub(super) fn definition(written: &[u32], place: u32) -> Option<&[u32]> {
+    if place == 0 {
+        return None;
+    }
+    let words = written.get(place as usize..)?;
+    words.get(..1 + (u32::from_le(*words.first()?) >> 8).div_ceil(4) as usize)
+}
+
+/// The name in such a definition.
+pub(super) fn name_in(definition: &[u32]) -> Option<&[u8]> {
+    let head = u32::from_le(*definition.first()?);
+    let is_plain = head as u8 == long_head(kind::NAME, 0) as u8;
+    let (len, from) = if is_plain {
+        (head >> 8, 1)
+    } else {
+        (u32::from_le(*definition.get(NAME_LEN_AT)?), NAME_LEN_AT + 1)
+    };
+    let text = as_bytes(definition.get(from..)?).get(..len as usize)?;
+    let origin = text
+        .windows(ORIGIN_FOLLOWS.len())
+        .position(|part| part == ORIGIN_FOLLOWS.as_bytes());
+    Some(&text[..origin.unwrap_or(text.len())])
+}

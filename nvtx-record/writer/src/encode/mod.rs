@@ -1,0 +1,12 @@
+//! Each kind of event as a [`Record`], which writes itself in the layout of the format's `v2`.
+
+pub(crate) mod events;
+mod labels;
+pub(crate) mod prologue;
+pub(crate) mod ranges;
+mod record;
+pub(crate) mod scopes;
+mod triggers;
+mod values;
+
+pub(crate) use record::Record;

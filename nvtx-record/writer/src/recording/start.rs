@@ -1,0 +1,159 @@
+//! Begins a recording. This alone keeps a descriptor open or uses the allocator.
+
+use super::{current, fast};
+use crate::encode::prologue;
+use crate::log::{Admission, Log};
+use crate::thread::{ProcessState, ThreadState, forks};
+use crate::{identity, system};
+use nvtx_record_format::settings::{LOG_VARIABLE, Settings};
+use nvtx_record_format::v2::{flag, header, trim};
+use nvtx_record_format::{EXTENSION, FAILED_EXTENSION};
+use nvtx_support::{cut_text, os};
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::path::{Path, PathBuf};
+use std::sync::atomic::Ordering::SeqCst;
+
+/// Records into the folder in `NVTX_RECORD_LOG`, or else `nvtx-PID.nvtxlog` in the current one. If
+/// the log cannot be made, the folder gets a note of that.
+pub(super) fn from_environment() -> io::Result<()> {
+    let settings =
+        Settings::from_env().map_err(|message| io::Error::new(ErrorKind::InvalidInput, message))?;
+    // The command may have converted the log and removed it by now.
+    if settings.until.is_some_and(|until| until < nvtx_tool::now()) {
+        return Ok(());
+    }
+    let folder = match std::env::var_os(LOG_VARIABLE) {
+        Some(folder) if !folder.is_empty() => PathBuf::from(folder),
+        _ => format!("nvtx-{}.nvtxlog", os::process_id()).into(),
+    };
+    // The program may change its folder later.
+    let folder = std::path::absolute(folder)?;
+    if !settings.has_command {
+        nvtx_record_format::private_folder()
+            .recursive(true)
+            .create(&folder)?;
+    } else if !folder.is_dir() {
+        return Ok(());
+    }
+    // Only a window ends before the program does. A filter may kill for the fence's system call.
+    let may_fence = settings.until.is_some() && system::Filters::of_this_thread().is_none();
+    let started = create_file(&folder).and_then(|(file, path)| {
+        let started = in_file(&file, Some(&path), settings, may_fence);
+        started.inspect_err(|_| _ = std::fs::remove_file(&path))
+    });
+    started.inspect_err(|error| note_failure(&folder, error))?;
+    os::on_exit(at_exit);
+    Ok(())
+}
+
+/// Records into an empty file, which may be closed afterwards. Without `may_fence`, the log stays
+/// mapped after its end.
+pub(super) fn in_file(
+    file: &File,
+    path: Option<&Path>,
+    settings: Settings,
+    may_fence: bool,
+) -> io::Result<()> {
+    let log = Log::create(file, path, settings)?;
+    if log.number() == 1 {
+        os::on_fork(
+            Some(before_fork),
+            Some(after_fork_in_parent),
+            after_fork_in_child,
+        );
+    }
+    if may_fence {
+        system::allow_fences();
+    }
+    current::begin(log)
+}
+
+/// A new file for this process in a log's folder.
+///
+/// # Errors
+/// If it cannot be made.
+pub fn create_file(folder: &Path) -> io::Result<(File, PathBuf)> {
+    // A process keeps its id through `exec`, and ids are reused.
+    let mut number = 0;
+    loop {
+        let path = folder.join(format!("{}-{number}.{EXTENSION}", os::process_id()));
+        match nvtx_record_format::create_private(&path) {
+            Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
+            file => return Ok((file?, path)),
+        }
+    }
+}
+
+/// Checks that a log in this folder could be mapped.
+///
+/// # Errors
+/// If its file system has no shared mappings.
+pub fn check_folder(folder: &Path) -> io::Result<()> {
+    let (file, path) = create_file(folder)?;
+    let mapped = system::FileViews::new(&file, 0, 1).map(drop);
+    drop(file);
+    std::fs::remove_file(path).and(mapped)
+}
+
+/// An entry in a folder takes neither a descriptor nor a block of the disk.
+fn note_failure(folder: &Path, error: &io::Error) {
+    let (process, number) = (os::process_id(), error.raw_os_error().unwrap_or(0));
+    let program = identity::program_name();
+    let name = format!(
+        "{process}-{number}-{}.{FAILED_EXTENSION}",
+        cut_text(&program, 100)
+    );
+    let _ = system::create_empty(&folder.join(name));
+}
+
+extern "C" fn at_exit() {
+    let has_title = |log: &Log| {
+        log.admission(nvtx_tool::now()) == Admission::Open
+            && identity::title(&mut [0; 128], log.program()).is_some()
+    };
+    if ThreadState::last_used().is_some() && current::with_log(has_title) == Some(true) {
+        fast::record(prologue::Title);
+    }
+    current::with_log(|log| {
+        if log.is_creator() {
+            log.word(header::FLAGS).update(|flags| flags | flag::EXITED);
+            // The command does that itself, from outside any filter of the program's.
+            if !log.settings().has_command && log.has_same_filters() {
+                log.trim_file();
+            }
+        }
+    });
+}
+
+extern "C" fn before_fork() {
+    forks::before();
+    current::with_log(|log| log.word(header::TRIM).replace_if(0, trim::FORBIDDEN));
+}
+
+extern "C" fn after_fork_in_parent() {
+    forks::after_in_parent();
+}
+
+extern "C" fn after_fork_in_child() {
+    forks::after_in_child();
+    // Another thread may have been ending the recording, and not yet have closed the gates.
+    if !current::is_recording() {
+        current::tell_clients();
+    }
+    // If a signal handler forked, the child may go on to finish the event that was interrupted.
+    for writer in ThreadState::last_used()
+        .into_iter()
+        .flat_map(ThreadState::writers)
+    {
+        if !writer.is_busy() {
+            continue;
+        }
+        let may_use_log = current::with_log(|log| writer.disown(Some(log)));
+        if may_use_log.unwrap_or_else(|| writer.disown(None))
+            && let Some(process) = ProcessState::current()
+        {
+            process.readers().fetch_add(1, SeqCst);
+        }
+    }
+}

@@ -1,3 +1,0 @@
-//! Only Linux can be attached to from outside.
-
-pub(crate) fn serve() {}

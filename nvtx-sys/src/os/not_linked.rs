@@ -1,5 +1,0 @@
-//! Targets without weak symbols, where a tool in the program can attach only from Rust.
-
-pub(crate) fn linked_tool() -> Option<crate::Injection> {
-    None
-}
