@@ -114,24 +114,29 @@ def startup() -> Rows:
 
 
 def build() -> Rows:
-    yield ["", "Crates", "Clean release build, s"]
+    yield ["", "Crates", "Clean release build, s", "KB that one `range!` adds"]
     ours = f'path = "{ROOT}/nvtx"'
     for number, (name, dependency) in enumerate((
         ("ours", ours),
-        ("ours without `macros`", f"{ours}, default-features = false"),
+        ("ours without `macros`", f'{ours}, default-features = false, features = ["attach"]'),
+        ("ours without `attach` either", f"{ours}, default-features = false"),
         ("`nvtx` 1.3.0", 'version = "=1.3.0"'),
         ("`nvtx` 2.0.0 with `std` alone", 'version = "=2.0.0", default-features = false, features = ["std"]'),
         ("`nvtx` 2.0.0 with `tracing`", 'version = "=2.0.0", default-features = false, features = ["tracing"]'),
     )):
         folder = scratch(f"project{number}")
         (folder / "src").mkdir(parents=True)
-        (folder / "src/lib.rs").touch()
-        (folder / "Cargo.toml").write_text(f'[workspace]\n[package]\nname = "user"\nedition = "2024"\n[dependencies]\nnvtx = {{ {dependency} }}\n')
+        (folder / "src/main.rs").write_text('fn main() { println!("hello"); }')
+        (folder / "Cargo.toml").write_text(f'[workspace]\n[package]\nname = "user"\nedition = "2024"\n[profile.release]\nstrip = true\n[dependencies]\nnvtx = {{ {dependency} }}\n')
         manifest = f"--manifest-path={folder}/Cargo.toml"
         run("cargo", "fetch", manifest)
         start = time.monotonic()
         output = run("cargo", "build", "--release", manifest, f"--target-dir={folder}/target")
-        yield [name, str(output.count("Compiling") - 1), f"{time.monotonic() - start:.1f}"]
+        seconds, plain = time.monotonic() - start, (folder / "target/release/user").stat().st_size
+        (folder / "src/main.rs").write_text('fn main() { let _range = nvtx::range!("kernel"); println!("hello"); }')
+        run("cargo", "build", "--release", manifest, f"--target-dir={folder}/target")
+        added = (folder / "target/release/user").stat().st_size - plain
+        yield [name, str(output.count("Compiling") - 1), f"{seconds:.1f}", f"{added / 1e3:.1f}"]
 
 
 def best_of(rounds: int, runs: dict[Key, Callable[[], float]]) -> dict[Key, float]:
@@ -181,14 +186,14 @@ def service() -> Rows:
     yield ["", "CPU µs to tokenize a request", "Against no layer"]
     builds = {"built without us": ("embeddings-without", ()), "idle": ("embeddings", ()), "under `run`": ("embeddings", (RECORD, "run", "--"))}
     times: dict[str, list[float]] = {name: [] for name in builds}
-    for _ in range(6):
+    for _ in range(12):
         with ExitStack() as stack:
             services = {}
             for number, (name, (program, wrapper)) in enumerate(builds.items()):
                 scratch(f"service{number}").mkdir(exist_ok=True)
                 services[name] = stack.enter_context(serving(scratch(f"service{number}"), wrapper, program=program))
                 services[name].load("--requests", "8", "--clients", "1")
-            for _ in range(12):
+            for _ in range(6):
                 for name, running in services.items():
                     before = running.stats()["tokenize_cpu_ns"]
                     running.load("--requests", "8", "--clients", "1")

@@ -1,9 +1,10 @@
 """Checks a JSON summary against one that a release wrote.
 
-    same_summary.py names|counts|log RELEASED.json OTHER.json
+    same_summary.py [--plain] names|counts|log RELEASED.json OTHER.json
 
 `names` wants every released row to be there, and `counts` wants their counts equal too. `log` is
-for two summaries of one log, and wants every released key to have its value.
+for two summaries of one log, and wants every released key to have its value. With `--plain` the
+other recording is of plain NVTX, which has no spans.
 """
 
 import json
@@ -33,10 +34,12 @@ def rows_by_name(summary: dict[str, Any]) -> dict[str, Any]:
 
 
 def main() -> None:
-    strictness, *files = sys.argv[1:]
+    strictness, *files = sys.argv[-3:]
     old, new = (json.loads(Path(file).read_text()) for file in files)
     if not old["rows"]:
         sys.exit(f"{files[0]} has no rows")
+    if "--plain" in sys.argv:
+        old["rows"] = [row for row in old["rows"] if row["kind"] != "span"]
     old["rows"], new["rows"] = rows_by_name(old), rows_by_name(new)
     if strictness != "log":
         key = {"names": "name", "counts": "count"}[strictness]

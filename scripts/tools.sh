@@ -64,3 +64,12 @@ need_embeddings() {
   cargo build -q --release --locked --manifest-path examples/embeddings/Cargo.toml --target-dir "$target/embeddings" "$@"
   export EMBEDDINGS=$target/embeddings/release EMBEDDINGS_MODEL=$tools/minilm
 }
+
+# No package index has a binary of it. An unoptimised build is the quickest, and fast enough.
+need_semver_checks() {
+  PATH=$tools/semver/bin:$PATH
+  [[ -x $tools/semver/bin/cargo-semver-checks ]] && return
+  CARGO_INCREMENTAL=0 CARGO_PROFILE_DEV_DEBUG=false \
+    cargo install -q --debug --locked --root "$tools/semver" --target-dir "$tools/semver/build" cargo-semver-checks@0.51.0
+  rm -rf "$tools/semver/build"
+}

@@ -119,8 +119,25 @@ impl<T> Node<T> {
     }
 }
 
-/// A hash for keys that are not numbers already.
+/// A hash for keys that are not numbers already. std's would add 2 KB to every program.
 pub fn hash_of(key: impl core::hash::Hash) -> u64 {
-    use core::hash::{BuildHasher, BuildHasherDefault};
-    BuildHasherDefault::<std::hash::DefaultHasher>::new().hash_one(key)
+    let mut hasher = Folding(0);
+    key.hash(&mut hasher);
+    hasher.0
+}
+
+struct Folding(u64);
+
+impl core::hash::Hasher for Folding {
+    #[inline(never)]
+    fn write(&mut self, bytes: &[u8]) {
+        for &byte in bytes {
+            let product = u128::from(self.0 ^ 0x100 ^ u64::from(byte)) * 0x9E37_79B9_7F4A_7C15;
+            self.0 = product as u64 ^ (product >> 64) as u64;
+        }
+    }
+
+    fn finish(&self) -> u64 {
+        self.0
+    }
 }

@@ -22,12 +22,17 @@ pub struct Scratch {
     size: usize,
 }
 
+/// Its length is hidden from the optimiser, which would unroll each loop over it.
+fn spare_blocks() -> &'static [AtomicPtr<u8>] {
+    core::hint::black_box(&SPARE[..])
+}
+
 impl Scratch {
     /// At least `size` bytes of any content, or `None` if the system has no memory.
     #[cold]
     pub fn new(size: usize) -> Option<Self> {
         let size = size.max(BLOCK_SIZE);
-        let mut filled = SPARE
+        let mut filled = spare_blocks()
             .iter()
             .filter(|place| size == BLOCK_SIZE && !place.load(Relaxed).is_null());
         let spare = filled.find_map(|place| NonNull::new(place.swap(null_mut(), Acquire)));
@@ -52,7 +57,7 @@ impl Drop for Scratch {
                 .compare_exchange(null_mut(), self.start(), Release, Relaxed)
                 .is_ok()
         };
-        if self.size != BLOCK_SIZE || !SPARE.iter().any(takes_it) {
+        if self.size != BLOCK_SIZE || !spare_blocks().iter().any(takes_it) {
             // SAFETY: the pages are ours alone, and were mapped with this size.
             unsafe { os::unmap_pages(self.start, self.size) };
         }

@@ -33,6 +33,7 @@ fn stand_in(module: Module, slot: usize) -> Option<&'static Slot> {
 }
 
 /// The stand-in for a slot that the safe API is not to use.
+#[inline(never)]
 pub(crate) fn in_place_of(module: Module, slot: usize) -> Option<&'static Slot> {
     if !RICHER.contains(&(module, slot)) {
         return None;

@@ -127,6 +127,8 @@ impl<F: Future> Future for Polls<F> {
         #[inline(never)]
         fn push(event: &OwnedEvent) -> ScopeGuard {
             match Attached::get() {
+                // Most have none, and saying so in the type saves an eighth of a recorded poll.
+                Some(tool) if !event.has_payload() => Push.perform(tool, event.event().payload(())),
                 Some(tool) => Push.perform(tool, event.event()),
                 None => ScopeGuard::default(),
             }

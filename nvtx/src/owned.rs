@@ -123,6 +123,11 @@ impl OwnedEvent {
     }
 
     #[inline(always)]
+    pub(crate) fn has_payload(&self) -> bool {
+        self.payload.scalar.is_some() || !self.payload.fields.is_empty()
+    }
+
+    #[inline(always)]
     pub(crate) fn event(&self) -> Event<'_, SetPayload<'_>> {
         let name = match &self.name {
             OwnedName::Registered(site, text) => Name::registered(site, text),

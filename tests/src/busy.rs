@@ -70,6 +70,7 @@ pub fn assert_whole<'a>(
             "switched its events off",
             "reached no NVTX call",
             "were loaded during",
+            "nothing to show",
         ]
         .iter()
         .any(|words| note.contains(words))

@@ -23,6 +23,8 @@ pub const EXTENSION: &str = "log";
 /// A process that cannot make its log leaves an empty entry `PID-ERRNO-PROGRAM` with this
 /// extension.
 pub const FAILED_EXTENSION: &str = "failed";
+/// The `ERRNO` of such an entry for a statically linked program. It is `ENOEXEC`.
+pub const STATICALLY_LINKED: i32 = 8;
 /// The file in a log's folder with what the command said of the recording, a line for each note.
 pub const NOTES_FILE: &str = "notes.txt";
 /// Where this crate's source is, for the command's build script.

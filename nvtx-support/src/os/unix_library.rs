@@ -24,7 +24,8 @@ fn last_error() -> String {
 
 impl Library {
     fn open_with(path: &Path, flags: c_int) -> Result<Self, String> {
-        let path = [path.as_os_str().as_bytes(), b"\0"].concat();
+        let mut path = path.as_os_str().as_bytes().to_vec();
+        path.push(0);
         // SAFETY: the path is terminated. Running the library's initialisers is what the user asked
         // for by naming it.
         let handle = unsafe { libc::dlopen(path.as_ptr().cast(), libc::RTLD_LAZY | flags) };
@@ -51,7 +52,7 @@ impl Library {
         // SAFETY: the handle is open, and the name is a C string.
         let address = unsafe { libc::dlsym(self.0.as_ptr(), name.as_ptr()) };
         if address.is_null() {
-            return Err(["no ", &name.to_string_lossy(), ": ", &last_error()].concat());
+            return Err(format!("no {}: {}", name.to_string_lossy(), last_error()));
         }
         Ok(address)
     }

@@ -26,6 +26,7 @@ pub(super) fn variable(name: &str) -> Option<Cow<'static, OsStr>> {
 }
 
 /// Whether a variable is set to anything but nothing or `0`.
+#[inline(never)]
 pub(super) fn is_on(name: &str) -> bool {
     variable(name).is_some_and(|value| *value != *"0")
 }

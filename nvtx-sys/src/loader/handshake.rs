@@ -69,6 +69,7 @@ pub(crate) fn offer_memory() -> bool {
     MEMORY.state() == OFFERED
 }
 
+#[cold]
 fn offer(
     initialize: NvtxExtInitializeInjectionFunc_t,
     module: Module,
@@ -129,6 +130,7 @@ extern "system" fn export_table(id: u32) -> *const c_void {
 /// Nothing that we send depends on the tool's version.
 extern "system" fn ignore_version(_: u32) {}
 
+#[cold]
 unsafe extern "system" fn function_table(
     id: u32,
     table: *mut NvtxFunctionTable,

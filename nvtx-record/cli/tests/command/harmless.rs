@@ -328,7 +328,7 @@ fn use_plugin(path: &CStr, events: u32) {
 #[test]
 fn a_plugin_is_recorded_when_it_is_loaded_meanwhile_and_can_be_reloaded() {
     let program = program(|| {
-        let path = library("nvtx_plugin").canonicalize().unwrap();
+        let path = library("test_plugin").canonicalize().unwrap();
         let path = CString::new(path.to_str().unwrap()).unwrap();
         spawn(|| repeat(tick));
         loop {

@@ -62,6 +62,30 @@ fn no_program_is_harmed_and_none_of_its_events_is_lost() {
 }
 
 #[test]
+#[ignore = "needs the C fixtures"]
+fn a_statically_linked_program_runs_and_is_named() {
+    let program = Program::new(c_fixture("static_program"));
+    let outcome = recorded(&program, &[]).try_run();
+    assert_eq!(
+        (&*outcome.stdout, outcome.status.code()),
+        ("survived\n", Some(125))
+    );
+    assert!(
+        outcome.stderr.contains("it is statically linked"),
+        "{}",
+        outcome.stderr
+    );
+}
+
+#[test]
+#[ignore = "needs the C fixtures"]
+fn a_program_that_locks_all_its_memory_is_recorded() {
+    let program = Program::new(c_fixture("lock_memory"));
+    recorded(&program, &[]).run();
+    assert_eq!(rows(&program), ["1000001 work@"]);
+}
+
+#[test]
 #[ignore = "needs the C fixtures, and root"]
 fn a_privileged_process_is_recorded_after_it_gives_up_its_rights_or_its_root() {
     assert_eq!(run_case("setuid").1, ["100000 server@", "100000 worker@"]);

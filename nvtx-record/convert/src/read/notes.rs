@@ -119,9 +119,14 @@ pub(super) fn failed_process(entry: &Path) -> Option<String> {
     let name = entry.file_stem()?.to_string_lossy();
     let (process, rest) = name.split_once('-')?;
     let (number, program) = rest.split_once('-')?;
-    let why = Some(number.parse().ok()?)
-        .filter(|&number| number != 0)
-        .map_or("its log could not be made".into(), system_error);
+    let why = match number.parse().ok()? {
+        0 => "its log could not be made".into(),
+        nvtx_record_format::STATICALLY_LINKED if cfg!(unix) => {
+            "it is statically linked, so link it dynamically or have it call nvtx_record::start"
+                .into()
+        }
+        number => system_error(number),
+    };
     Some(format!(
         "{} could not record at all: {why}",
         who(process.parse().ok()?, program)

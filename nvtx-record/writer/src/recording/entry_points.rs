@@ -2,6 +2,7 @@
 
 use super::receiver::Recorder;
 use super::{current, extension, start};
+use crate::system;
 use nvtx_support::{contain, os};
 use nvtx_tool::__private::{for_each_client, handshake};
 use std::cell::Cell;
@@ -42,6 +43,21 @@ pub unsafe extern "system" fn serve_extension(module: Module) -> c_int {
 /// # Safety
 /// `tables` must be a client's, by the injection protocol.
 pub unsafe extern "system" fn begin_and_serve(tables: Tables) -> c_int {
+    if system::is_in_static_program() {
+        start::note_static_program();
+        return 0;
+    }
+    if !begin_once() {
+        return 0;
+    }
+    // SAFETY: the caller's contract.
+    unsafe { serve_core(tables) }
+}
+
+/// Says whether there is a recording, or was one. It is out of line, so that no thread-local is
+/// looked up before the call.
+#[inline(never)]
+fn begin_once() -> bool {
     static HAS_BEGUN: OnceLock<bool> = OnceLock::new();
     thread_local!(static IS_BEGINNING: Cell<bool> = const { Cell::new(false) });
     // Even if we refuse and the client closes us, a handler of ours may be registered.
@@ -58,9 +74,5 @@ pub unsafe extern "system" fn begin_and_serve(tables: Tables) -> c_int {
     let is_nested = IS_BEGINNING.replace(true);
     let accepts = is_nested || *HAS_BEGUN.get_or_init(|| contain(begin).unwrap_or(false));
     IS_BEGINNING.set(is_nested);
-    if !accepts {
-        return 0;
-    }
-    // SAFETY: the caller's contract.
-    unsafe { serve_core(tables) }
+    accepts
 }

@@ -42,7 +42,7 @@ pub(super) fn from_environment() -> io::Result<()> {
         let started = in_file(&file, Some(&path), settings, may_fence);
         started.inspect_err(|_| _ = std::fs::remove_file(&path))
     });
-    started.inspect_err(|error| note_failure(&folder, error))?;
+    started.inspect_err(|error| note_failure(&folder, error.raw_os_error().unwrap_or(0)))?;
     os::on_exit(at_exit);
     Ok(())
 }
@@ -96,9 +96,16 @@ pub fn check_folder(folder: &Path) -> io::Result<()> {
     std::fs::remove_file(path).and(mapped)
 }
 
+/// It uses no thread-local.
+pub(super) fn note_static_program() {
+    if let Some(folder) = std::env::var_os(LOG_VARIABLE) {
+        note_failure(folder.as_ref(), nvtx_record_format::STATICALLY_LINKED);
+    }
+}
+
 /// An entry in a folder takes neither a descriptor nor a block of the disk.
-fn note_failure(folder: &Path, error: &io::Error) {
-    let (process, number) = (os::process_id(), error.raw_os_error().unwrap_or(0));
+fn note_failure(folder: &Path, number: i32) {
+    let process = os::process_id();
     let program = identity::program_name();
     let name = format!(
         "{process}-{number}-{}.{FAILED_EXTENSION}",

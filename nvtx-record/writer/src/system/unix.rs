@@ -72,6 +72,22 @@ pub(crate) fn wipe_on_fork(page: NonNull<u8>) -> bool {
     false
 }
 
+/// Whether a statically linked program has loaded us. It gives us a C library of our own, whose
+/// loader has never run, so that any use of a thread-local crashes.
+pub(crate) fn is_in_static_program() -> bool {
+    #[cfg(all(feature = "library", target_os = "linux", target_env = "gnu"))]
+    {
+        unsafe extern "C" {
+            /// Its first member, which the loader sets when it starts.
+            #[link_name = "_r_debug"]
+            safe static LOADER_VERSION: i32;
+        }
+        LOADER_VERSION == 0
+    }
+    #[cfg(not(all(feature = "library", target_os = "linux", target_env = "gnu")))]
+    false
+}
+
 pub(crate) fn parent_id() -> u32 {
     std::os::unix::process::parent_id()
 }

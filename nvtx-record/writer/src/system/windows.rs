@@ -39,6 +39,10 @@ pub(crate) fn wipe_on_fork(_: NonNull<u8>) -> bool {
     true
 }
 
+pub(crate) fn is_in_static_program() -> bool {
+    false
+}
+
 /// Only a snapshot of all processes would say.
 pub(crate) fn parent_id() -> u32 {
     0
