@@ -8,7 +8,7 @@ use std::io;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering::*};
 
-const SMALLEST_WINDOW: u64 = 1 << 20;
+const SMALLEST_WINDOW: u64 = LARGEST;
 const MAX_WINDOWS: u64 = 1 << 16;
 /// A window's entry is its address in pages of 4 KiB, above a count of this many bits.
 const COUNT_BITS: u32 = 20;

@@ -15,7 +15,7 @@ use std::os::unix::fs::MetadataExt;
 use std::ptr::{NonNull, null_mut, with_exposed_provenance_mut};
 use std::sync::atomic::Ordering::*;
 
-const WINDOWS_PER_ANCHOR: u64 = 4;
+const WINDOWS_PER_ANCHOR: u64 = 8;
 /// The most address space to take at once in a 32-bit program.
 const MAX_IN_32_BITS: u64 = 512 << 20;
 /// The most disk to take at once where a file cannot have holes.
