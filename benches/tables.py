@@ -3,6 +3,7 @@
 import re
 import shutil
 import statistics
+import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -249,10 +250,30 @@ def ranks() -> Rows:
         shutil.rmtree(scratch("job"), ignore_errors=True)
         C.recorded().under("mpirun", "-n", str(count), "env", "NVTX_RECORD_LOG=job").output("scope-literal", 10_000)
         reports = [run("/usr/bin/time", "-f", "took %e %M", RECORD, "report", "job") for _ in range(3)]
-        find(f"slowest of {count} ranks", reports[0])
+        find(rf"scope +{count * 10_000} ", reports[0])
         seconds, memory = min(tuple(map(float, find(r"took (\S+) (\d+)", report))) for report in reports)
         size, lines = scratch("nvtx.pftrace").stat().st_size, len(reports[0].splitlines()) - 2
         yield [f"{count} ranks under `mpirun`", f"{size / 1e6:.1f}", f"{memory * 1024 / 1e6:.1f}", f"{seconds:.2f}", str(lines)]
+
+
+def diff() -> Rows:
+    yield ["Pairs that it judges wrongly", "Idle", "Loaded"]
+    noisy, names = str(TARGET / "peers/release/noisy"), ["same", "median", "tail"]
+    wrong: dict[str, list[str]] = {name: [] for name in names}
+    for neighbours in (0, 2):
+        with ExitStack() as stack:
+            for _ in range(neighbours):
+                stack.callback(subprocess.Popen(["sh", "-c", "while :; do :; done"]).kill)
+            for name, runs in zip(names, (15, 7, 7)):
+                for number in range(runs):
+                    run(RECORD, "run", "--json", f"{name}{number}.json", "--", noisy, name)
+        for name, runs in zip(names, (15, 7, 7)):
+            pairs = [(f"same{old}.json", f"{name}{new}.json") for old in range(15) for new in range(runs) if (name, new) != ("same", old)]
+            codes = [subprocess.run([RECORD, "diff", *pair, "--fail-above", "20%"], cwd=scratch(""), capture_output=True).returncode for pair in pairs]
+            wrong[name].append(f"{sum(code != (name != 'same') for code in codes)} of {len(pairs)}")
+    yield ["false alarms, among 15 runs of one program", *wrong["same"]]
+    yield ["misses, where the computing range takes twice as long", *wrong["median"]]
+    yield ["misses, where one sleep in 40 takes 50 ms", *wrong["tail"]]
 
 
 def collector() -> Rows:
@@ -285,7 +306,7 @@ def soak() -> Rows:
         yield [name, *(f"{OURS.idle().once(case, count)[1]:.1f}" for count in (MILLION, 100 * MILLION))]
 
 
-TABLES: list[Callable[[], Rows]] = [service, ranges, features, spans, idle, attach, nsight, program, startup, build, recorder, profilers, recorded_spans, slowest, converter, ranks, collector, soak]
+TABLES: list[Callable[[], Rows]] = [service, ranges, features, spans, idle, attach, nsight, program, startup, build, recorder, profilers, recorded_spans, slowest, converter, ranks, diff, collector, soak]
 
 
 def main() -> None:

@@ -23,6 +23,9 @@ def differences(old: Any, new: Any, place: str) -> Iterator[str]:
     if isinstance(old, dict) and isinstance(new, dict):
         for key, value in old.items():
             yield from differences(value, new.get(key), f"{place}/{key}")
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, (value, other) in enumerate(zip(old, new)):
+            yield from differences(value, other, f"{place}/{index}")
     elif place.endswith(ESTIMATES) and new is not None and math.isclose(old, new, rel_tol=0.02):
         return
     elif old != new:

@@ -3,9 +3,9 @@
 use crate::stored::Turnover;
 use nvtx::__private::{Field, FieldType, NameSite, Shape, string_with_origin};
 use nvtx::{Color, Domain, Event, RegisteredString};
-use nvtx_support::AppendMap;
+use nvtx_support::{AppendMap, hash_of};
 use once_cell::race::OnceRef;
-use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use tracing_core::{Level, Metadata};
 
 /// No reds or oranges: those are for errors and warnings.
@@ -56,6 +56,8 @@ pub(crate) enum Role {
     Payload,
     /// Where a `log` record came from: `tracing-log` has one call site for each level.
     LogTarget,
+    LogFile,
+    LogLine,
     LogOther,
 }
 
@@ -92,7 +94,9 @@ impl Site {
                 "nvtx.category" => Role::Category,
                 "nvtx.payload" => Role::Payload,
                 "log.target" if from_log => Role::LogTarget,
-                "log.module_path" | "log.file" | "log.line" if from_log => Role::LogOther,
+                "log.file" if from_log => Role::LogFile,
+                "log.line" if from_log => Role::LogLine,
+                "log.module_path" if from_log => Role::LogOther,
                 _ => Role::Plain,
             },
             as_type: [i64::SHAPE, u64::SHAPE, f64::SHAPE, bool::SHAPE, Shape::TEXT]
@@ -118,6 +122,29 @@ impl Site {
             audience: AtomicUsize::new(0),
             crate_domain: OnceRef::new(),
         }
+    }
+
+    /// The origin of a `log` record of this site's level. A bridge from another language may make
+    /// up any number of places, so there is a limit.
+    pub(crate) fn log_origin(
+        &self,
+        target: &str,
+        file: &str,
+        line: u32,
+    ) -> Option<&'static NameSite> {
+        const MAX_ORIGINS: usize = 10_000;
+        static ORIGINS: AppendMap<NameSite> = AppendMap::new();
+        static COUNT: AtomicUsize = AtomicUsize::new(0);
+        let level = self.metadata.level();
+        let hash = hash_of((file, line, level));
+        if COUNT.load(Relaxed) >= MAX_ORIGINS {
+            return ORIGINS.get(hash, |_| true);
+        }
+        let make = || {
+            COUNT.fetch_add(1, Relaxed);
+            NameSite::new(format!("{file}:{line}\t{target}\t{level}").leak())
+        };
+        Some(ORIGINS.get_or_insert(hash, |_| true, make))
     }
 
     /// The event of a span whose fields set no attribute.

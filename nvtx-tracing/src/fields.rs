@@ -6,7 +6,7 @@
 use crate::callsite::{Role, Site, Type, domain_of};
 use crate::number::Number;
 use crate::options::Fields;
-use nvtx::__private::{FieldSet, FieldType, Scalar, SetPayload, Source, name_at};
+use nvtx::__private::{FieldSet, FieldType, NameSite, Scalar, SetPayload, Source, name_at};
 use nvtx::{Color, Domain, Event, Name};
 use std::cell::{Cell, RefCell};
 use std::fmt::{self, Debug, Display};
@@ -31,6 +31,10 @@ pub(crate) struct Values {
     /// The fields as text, for [`Fields::InName`].
     in_name: Vec<(&'static str, String)>,
     pub(crate) log_domain: Option<&'static Domain>,
+    /// The target and the file of a `log` record, until its line comes and gives its origin.
+    log_target: String,
+    log_file: String,
+    log_origin: Option<&'static NameSite>,
 }
 
 impl Values {
@@ -45,6 +49,9 @@ impl Values {
             fields: FieldSet::new(),
             in_name: Vec::new(),
             log_domain: None,
+            log_target: String::new(),
+            log_file: String::new(),
+            log_origin: None,
         };
         &NONE
     }
@@ -103,6 +110,7 @@ impl Values {
         self.category = None;
         self.scalar = None;
         self.log_domain = None;
+        self.log_origin = None;
     }
 
     /// These values, with `newer` in place of those that it has too.
@@ -124,17 +132,8 @@ impl Values {
             scalar: newer.scalar.or(self.scalar),
             fields: self.fields.updated(&newer.fields),
             in_name: kept.chain(&newer.in_name).cloned().collect(),
-            log_domain: None,
+            ..Self::default()
         }
-    }
-
-    /// Whether they give the range another name, colour or category than its site's.
-    #[inline]
-    pub(crate) fn has_attributes(&self) -> bool {
-        self.named_by.is_some()
-            || self.color.is_some()
-            || self.category.is_some()
-            || !self.in_name.is_empty()
     }
 
     /// As `step{batch=7}`.
@@ -159,11 +158,12 @@ impl Values {
         then: impl FnOnce(Event<'_, SetPayload<'_>>) -> R,
     ) -> R {
         let with_fields;
+        let origin = self.log_origin.unwrap_or(&site.origin);
         let name = if !self.in_name.is_empty() {
             with_fields = self.name_with_fields(site);
-            name_at(Name::from(&with_fields), &site.origin)
+            name_at(Name::from(&with_fields), origin)
         } else if self.named_by.is_some() {
-            name_at(Name::from(&self.name), &site.origin)
+            name_at(Name::from(&self.name), origin)
         } else {
             Name::from(&site.name)
         };
@@ -244,6 +244,14 @@ impl FieldReader<'_> {
             (role @ (Role::Name | Role::Message), _) => {
                 self.name(role, Source::Format(format_args!("{value}")))
             }
+            (Role::LogLine, Some(line)) => {
+                let Values {
+                    log_target,
+                    log_file,
+                    ..
+                } = &self.values;
+                self.values.log_origin = self.site.log_origin(log_target, log_file, line);
+            }
             (Role::LogOther, _) => {}
             _ => self.add(field, T::TYPE, &value),
         }
@@ -262,9 +270,16 @@ impl FieldReader<'_> {
                 Some(color) => self.values.color = Some(color),
                 None => self.add(field, Type::Text, text),
             }),
-            Role::LogTarget if self.wants_log_domain => {
-                self.values.log_domain = Some(source.with_str(domain_of))
-            }
+            Role::LogTarget => source.with_str(|target| {
+                target.clone_into(&mut self.values.log_target);
+                self.values.log_file.clear();
+                if self.wants_log_domain {
+                    self.values.log_domain = Some(domain_of(target));
+                } else {
+                    self.add(field, Type::Text, target);
+                }
+            }),
+            Role::LogFile => source.with_str(|file| self.values.log_file.push_str(file)),
             Role::LogOther => {}
             _ => self.add(field, Type::Text, value),
         }

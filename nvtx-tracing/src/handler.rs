@@ -126,7 +126,7 @@ impl Handler {
             span.parent_thread.store(parent_thread, Relaxed);
             span.thread.store(this_thread(), Relaxed);
             let parent = parent.map_or(0, |parent| parent.recorder_id.load(Relaxed));
-            let id = if values.has_attributes() {
+            let id = if !values.is_empty() {
                 values.with_event(site, self.domain(site), |event| {
                     recorder::open_span(event, parent, has_lifetime)
                 })
@@ -134,23 +134,10 @@ impl Handler {
                 recorder::open_span(site.event(self.domain(site)), parent, has_lifetime)
             };
             span.recorder_id.store(id, Relaxed);
-            if has_lifetime {
-                self.send_fields(span, site, values);
-            }
         } else if has_lifetime {
             let range =
                 values.with_event(site, self.domain(site), |event| nvtx::plain::range(event));
             span.write(|details| std::mem::replace(&mut details.lifetime, range));
-        }
-    }
-
-    /// For fields that no entry may come to carry.
-    fn send_fields(&self, span: &SpanData, site: &'static Site, values: &Values) {
-        let id = span.recorder_id.load(Relaxed);
-        if id != 0 && !values.is_empty() {
-            values.with_event(site, self.domain(site), |event| {
-                recorder::add_fields(id, event);
-            });
         }
     }
 
@@ -190,9 +177,17 @@ impl Handler {
         let newer = Values::make(|values| record.record(&mut self.reader(site, values)));
         if !newer.is_empty() {
             merge(span, &newer);
-            if span.has_begun.load(Relaxed) && self.shows(site) {
-                self.send_fields(span, site, &newer);
-                newer.with_event(site, self.domain(site), |event| nvtx::plain::mark(event));
+            if self.shows(site) {
+                let (id, has_begun) =
+                    (span.recorder_id.load(Relaxed), span.has_begun.load(Relaxed));
+                newer.with_event(site, self.domain(site), |event| {
+                    if id != 0 {
+                        recorder::add_fields(id, event, !has_begun);
+                    }
+                    if has_begun {
+                        nvtx::plain::mark(event);
+                    }
+                });
             }
         }
         newer.recycle();
@@ -222,11 +217,6 @@ impl Handler {
     pub(crate) fn close(&self, id: u64) {
         self.spans.remove(id, |span| {
             let Some(site) = span.site() else { return };
-            if !span.has_begun.load(Relaxed)
-                && let Some(values) = span.values()
-            {
-                self.send_fields(span, site, &values);
-            }
             if site.turnover.closed() {
                 guest::rebuild();
             }

@@ -23,13 +23,13 @@ fn with_event<P: IntoPayload, R>(
     )
 }
 
-/// Tells of a new span, without the event's payload. Gives the span's id, or 0.
+/// Tells of a new span. Gives the span's id, or 0.
 #[inline(always)]
-pub fn open_span<P>(event: Event<'_, P>, parent: u64, is_range_too: bool) -> u64 {
+pub fn open_span<P: IntoPayload>(event: Event<'_, P>, parent: u64, is_range_too: bool) -> u64 {
     let Some((recorder, tool)) = recorder::for_events() else {
         return 0;
     };
-    with_event(event.domain.target(tool), event.payload(()), |event| {
+    with_event(event.domain.target(tool), event, |event| {
         // SAFETY: the event is valid.
         unsafe { (recorder.open_span)(event, parent, is_range_too) }
     })
@@ -60,12 +60,12 @@ pub fn push_span<P: IntoPayload>(event: Event<'_, P>, span: u64, is_caused: bool
     ScopeGuard::opened(target.domain)
 }
 
-/// Gives a span the event's payload as more fields.
-pub fn add_fields<P: IntoPayload>(span: u64, event: Event<'_, P>) {
+/// Gives a span the event's payload as more fields. They are early if it has not been entered.
+pub fn add_fields<P: IntoPayload>(span: u64, event: Event<'_, P>, is_early: bool) {
     if let Some((recorder, tool)) = recorder::for_events() {
         with_event(event.domain.target(tool), event, |event| {
             // SAFETY: the event is valid.
-            unsafe { (recorder.add_fields)(event, span) }
+            unsafe { (recorder.add_fields)(event, span, is_early) }
         });
     }
 }

@@ -71,6 +71,7 @@ pub fn assert_whole<'a>(
             "reached no NVTX call",
             "were loaded during",
             "nothing to show",
+            "may have stored spans",
         ]
         .iter()
         .any(|words| note.contains(words))

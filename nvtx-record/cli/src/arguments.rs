@@ -1,8 +1,8 @@
 //! The command line.
 
 use crate::units;
-use clap::{Args, CommandFactory, Parser, ValueEnum};
-use nvtx_record_convert::Split;
+use clap::{Args, CommandFactory, Parser};
+use nvtx_record_convert::{Conversion, Split};
 use nvtx_record_format::settings::{Domains, Settings, Trigger};
 use nvtx_tracing::__private::{FILTER_VARIABLE, parse_filter};
 use std::ffi::OsString;
@@ -108,8 +108,8 @@ pub(crate) struct Diff {
     /// The newer summary
     #[arg(value_name = "NEW.json")]
     pub(crate) new: PathBuf,
-    /// Exit with 1 if a range's median has grown by more than this, such as 20%, and by more than
-    /// noise
+    /// Exit with 1 if a range's median, mean or tail has grown by more than this, such as 20%, and by
+    /// more than noise; if a range now hangs; or if the new recording is empty
     #[arg(long, value_name = "PERCENT", value_parser = units::percentage)]
     pub(crate) fail_above: Option<f64>,
 }
@@ -129,15 +129,18 @@ pub(crate) struct Outputs {
     /// Also print the call tree, with total and self time
     #[arg(long)]
     pub(crate) tree: bool,
-    /// Give each process, or each thread, rows of its own
-    #[arg(long, value_name = "WHAT")]
-    pub(crate) by: Option<By>,
+    /// Split the rows: by process, thread, name (numbered names and log messages stay apart) or
+    /// field:NAME. It can be given several times
+    #[arg(long, value_name = "WHAT", value_parser = By::parse)]
+    by: Vec<By>,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-pub(crate) enum By {
+#[derive(Clone, PartialEq)]
+enum By {
     Process,
     Thread,
+    Name,
+    Field(String),
 }
 
 #[derive(Args)]
@@ -169,7 +172,7 @@ pub(crate) struct Recording {
     /// Keep only the newest events, in this much memory, such as 64M
     #[arg(long, value_name = "SIZE", value_parser = units::size, conflicts_with = "max_size")]
     ring: Option<u64>,
-    /// Save the ring beside the trace when such a range closes, such as 'request>200ms' or
+    /// Save the ring beside the trace when a range has lasted so long, such as 'request>200ms' or
     /// 'request@server>1s'; without --ring it has 64M
     #[arg(long, value_name = "NAME>TIME", conflicts_with = "max_size")]
     #[arg(value_parser = units::trigger)]
@@ -214,10 +217,28 @@ impl Cli {
 }
 
 impl By {
-    pub(crate) fn split(self) -> Split {
-        match self {
-            Self::Process => Split::Process,
-            Self::Thread => Split::Thread,
+    fn parse(text: &str) -> Result<Self, &'static str> {
+        match (text, text.strip_prefix("field:")) {
+            ("process", _) => Ok(Self::Process),
+            ("thread", _) => Ok(Self::Thread),
+            ("name", _) => Ok(Self::Name),
+            (_, Some(name)) if !name.is_empty() => Ok(Self::Field(name.into())),
+            _ => Err("it must be process, thread, name, or a field such as field:uri"),
+        }
+    }
+}
+
+impl Outputs {
+    /// Has the conversion make what these outputs need.
+    pub(crate) fn apply_to(&self, conversion: &mut Conversion) {
+        conversion.wants_tree = self.tree || self.folded.is_some();
+        for by in &self.by {
+            match by {
+                By::Process => _ = conversion.split.get_or_insert(Split::Process),
+                By::Thread => conversion.split = Some(Split::Thread),
+                By::Name => conversion.by_name = true,
+                By::Field(name) => conversion.by_fields.push(name.clone()),
+            }
         }
     }
 }

@@ -33,7 +33,7 @@ pub(crate) struct Job {
 
 impl Job {
     pub(crate) fn current() -> Option<Self> {
-        let rank = nvtx_record_format::settings::rank()?;
+        let rank = nvtx_record_format::ranks::own()?;
         let size = |name| std::env::var(name).ok()?.trim().parse::<u32>().ok();
         let has_others = SIZE_VARIABLES.iter().any(|name| size(name) > Some(1));
         let began = launcher().and_then(|launcher| launcher.began());

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod diff;
+mod ending;
 mod job;
 mod library;
 #[cfg_attr(target_os = "linux", path = "live/mod.rs")]
@@ -18,8 +19,8 @@ mod survivors;
 mod system;
 mod targets;
 mod terminal;
+mod triggers;
 mod units;
-mod watch;
 
 use arguments::Cli;
 

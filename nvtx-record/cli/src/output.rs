@@ -1,13 +1,14 @@
 //! Converts logs and tells the user about it.
 
 use crate::Result;
-use crate::arguments::{self, Report};
+use crate::arguments::Report;
 use crate::other_profiler::OtherProfiler;
 use crate::system::Interruptions;
 use crate::targets::{Targets, say_if_renamed};
 use crate::terminal::{print, quoted, say, show_status, tell, warn, warnings};
+use crate::triggers;
 use nvtx_record::__private::{Destination, LogFolder, Older, Trace, write_trace};
-use nvtx_record_convert::text::duration;
+use nvtx_record_convert::text::time;
 use nvtx_record_convert::{Conversion, Converted};
 use std::io::{ErrorKind, Write};
 
@@ -56,6 +57,7 @@ pub(crate) fn report(options: &Report) -> Result<()> {
         conversion,
         &Targets::new(&options.outputs, std::process::id())?,
         &Origin::Report,
+        &[],
     )
     .map(drop)
 }
@@ -91,18 +93,22 @@ fn write_trace_with_progress(conversion: &Conversion, targets: &Targets<'_>) -> 
     Ok(written?)
 }
 
-/// Writes all the outputs.
-fn convert(mut conversion: Conversion, targets: &Targets<'_>, origin: &Origin) -> Result<Outcome> {
+/// Writes all the outputs. `unmet` are the triggers' ranges that never occurred.
+fn convert(
+    mut conversion: Conversion,
+    targets: &Targets<'_>,
+    origin: &Origin,
+    unmet: &[String],
+) -> Result<Outcome> {
     targets.refuse_if_in(&conversion.logs)?;
-    conversion.split = targets.options.by.map(arguments::By::split);
-    conversion.wants_tree = targets.options.tree || targets.folded.is_some();
+    targets.options.apply_to(&mut conversion);
     let Trace {
         mut converted,
         path,
         is_older_spared,
     } = write_trace_with_progress(&conversion, targets)?;
 
-    let Converted { report, tree, .. } = &converted;
+    let report = &converted.report;
     let conflict = match origin {
         Origin::Run {
             other_profiler: Some(other_profiler),
@@ -110,11 +116,7 @@ fn convert(mut conversion: Conversion, targets: &Targets<'_>, origin: &Origin) -
         } => other_profiler.explain(converted.has_files),
         _ => None,
     };
-    let summary = if targets.options.tree && !report.is_empty() {
-        format!("{report}\n\n{tree}")
-    } else {
-        report.to_string()
-    };
+    let summary = summary_text(&converted, targets.options.tree);
     match origin {
         // That there were no events would be untrue.
         _ if conflict.is_some() && !converted.has_files => {}
@@ -129,6 +131,16 @@ fn convert(mut conversion: Conversion, targets: &Targets<'_>, origin: &Origin) -
         ));
     }
     conflict.iter().for_each(warn);
+    for range in unmet {
+        warn(triggers::never_occurred(range, report));
+    }
+    for field in &conversion.by_fields {
+        if !report.is_split_by(field) {
+            say(format_args!(
+                "no event has a field called {field}, so it splits no row"
+            ));
+        }
+    }
     if !report.is_empty() {
         say(format_args!(
             "wrote {path}; open it at https://ui.perfetto.dev"
@@ -141,7 +153,7 @@ fn convert(mut conversion: Conversion, targets: &Targets<'_>, origin: &Origin) -
 
     converted.report.notes.extend(warnings());
     if let Some(json) = &targets.json {
-        json.write(|output| output.write_all(converted.report.to_json().as_bytes()))?;
+        json.write(|output| converted.report.write_json(output))?;
     }
     if let Some(folded) = &targets.folded {
         folded.write(|mut output| converted.tree.write_folded(&mut output))?;
@@ -155,14 +167,21 @@ fn convert(mut conversion: Conversion, targets: &Targets<'_>, origin: &Origin) -
     })
 }
 
+pub(crate) fn summary_text(Converted { report, tree, .. }: &Converted, with_tree: bool) -> String {
+    if with_tree && !report.is_empty() {
+        format!("{report}\n\n{tree}")
+    } else {
+        report.to_string()
+    }
+}
+
 fn why_empty(converted: &Converted, origin: &Origin) -> String {
     match (origin, converted.whole_length) {
         (Origin::Report, Some(length)) => {
-            let length = duration(length);
             format!(
                 "There are none in the time and the domains that were asked for. All the events \
                  take {}.",
-                length.trim_end()
+                time(length)
             )
         }
         (Origin::Live, _) => NONE_IN_WINDOW.into(),
@@ -208,10 +227,11 @@ pub(crate) fn convert_own(
     log: LogFolder,
     targets: &Targets<'_>,
     origin: &Origin,
+    unmet: &[String],
     keeps_log: bool,
 ) -> bool {
     let notes = warnings();
-    let outcome = convert(Conversion::of(log.path()), targets, origin).map_err(say);
+    let outcome = convert(Conversion::of(log.path()), targets, origin, unmet).map_err(say);
     if keeps_log || matches!(outcome, Err(()) | Ok(Outcome::TooLarge)) {
         let log = log.keep();
         if !notes.is_empty() {

@@ -1,12 +1,13 @@
 //! `nvtx-record run`.
 
 use crate::arguments::Run;
+use crate::ending::Unended;
 use crate::other_profiler::OtherProfiler;
 use crate::output::{self, Origin};
 use crate::targets::Targets;
 use crate::terminal::{say, warn};
-use crate::watch::{self, Triggers};
-use crate::{FAILED, Result, library, survivors, system};
+use crate::triggers::{self, Triggers};
+use crate::{FAILED, Result, ending, library, survivors, system};
 use nvtx_record::__private::LogFolder;
 use nvtx_record_convert::{LiveLog, copy_log};
 use nvtx_record_format::settings::{LOG_VARIABLE, MAX_BYTES_VARIABLE, SETTINGS_VARIABLE, Settings};
@@ -17,8 +18,8 @@ use std::process::Command;
 use std::sync::mpsc::{Receiver, RecvTimeoutError, TryRecvError, channel};
 use std::time::Duration;
 
-/// How often the logs are looked at for triggers that have fired.
-const POLL: Duration = Duration::from_millis(20);
+/// How often the logs are looked at for processes that have been killed, if there are no triggers.
+const POLL: Duration = Duration::from_millis(100);
 
 /// Returns only if the program was not started. Otherwise this process ends as the program did.
 pub(crate) fn run(run: &Run) -> Result<()> {
@@ -50,7 +51,12 @@ pub(crate) fn run(run: &Run) -> Result<()> {
         let (mut watcher, settings) = (None, &settings);
         let ended = system::run_to_end(&mut command, |process| {
             let targets = targets.for_program(process);
-            let session = Session { run, targets, log };
+            let session = Session {
+                run,
+                targets,
+                log,
+                unmet: Vec::new(),
+            };
             watcher = Some(scope.spawn(move || session.watch(settings, &program)));
         });
         let has_watcher = watcher
@@ -114,6 +120,8 @@ struct Session<'a> {
     run: &'a Run,
     targets: Targets<'a>,
     log: LogFolder,
+    /// The triggers' ranges that never occurred.
+    unmet: Vec<String>,
 }
 
 enum Watched<'a> {
@@ -125,34 +133,39 @@ enum Watched<'a> {
 
 impl<'a> Session<'a> {
     /// Looks after the triggers until the program or the window ends.
-    fn watch(self, settings: &Settings, program: &Receiver<()>) -> Watched<'a> {
+    fn watch(mut self, settings: &Settings, program: &Receiver<()>) -> Watched<'a> {
         let folder = self.log.path();
-        let mut triggers = Triggers::new(&self.run.recording, self.targets.trace.path());
+        let mut triggers = Triggers::new(
+            &self.run.recording,
+            &self.run.outputs,
+            self.targets.trace.path(),
+        );
+        let mut unended = Unended::default();
         let has_ended = loop {
             let left = match settings.until {
                 Some(until) => Duration::from_nanos(until.saturating_sub(nvtx_tool::now())),
                 None => Duration::MAX,
             };
             let has_triggers = !settings.triggers.is_empty();
-            let pause = if has_triggers { left.min(POLL) } else { left };
+            let pause = left.min(if has_triggers { triggers::PERIOD } else { POLL });
             let has_ended = program.recv_timeout(pause) == Err(RecvTimeoutError::Disconnected);
-            if has_triggers {
-                let fired = logs_in(folder).filter_map(|(path, log)| triggers.look_at(&path, &log));
-                if let Some(what) = fired.last() {
-                    triggers.save(what, |copy| Ok(copy_log(folder, copy)?));
+            for (path, log) in unended.take_turn(folder) {
+                if has_triggers {
+                    triggers.look_at(&path, &log);
                 }
             }
+            triggers.save(|copy| Ok(copy_log(folder, copy)?));
             if has_ended || left.is_zero() {
                 break has_ended;
             }
         };
-        triggers.finish();
+        self.unmet = triggers.finish();
         if has_ended {
             return Watched::Ended(self.into());
         }
         let logs = logs_in(folder).map(|(_, log)| log);
         let pending: Vec<_> = logs.filter(LiveLog::has_pending).collect();
-        watch::finish(&pending.iter().collect::<Vec<_>>(), || {
+        ending::finish(&pending.iter().collect::<Vec<_>>(), || {
             program.try_recv() == Err(TryRecvError::Empty)
         });
         Watched::Converted(self.convert())
@@ -165,7 +178,8 @@ impl<'a> Session<'a> {
         let (recording, mut in_use) = (&self.run.recording, Vec::new());
         for (path, log) in logs_in(self.log.path()) {
             log.end();
-            if !log.has_exited() && in_use.len() < MAX_FREED {
+            // On Windows, an open file would keep its folder from being removed.
+            if cfg!(unix) && !log.has_exited() && in_use.len() < MAX_FREED {
                 in_use.extend(File::options().write(true).open(&path));
             }
         }
@@ -174,8 +188,13 @@ impl<'a> Session<'a> {
             other_profiler: OtherProfiler::at_start(&self.run.command),
         };
         let path = self.log.path().to_owned();
-        let is_converted =
-            output::convert_own(self.log, &self.targets, &origin, recording.keep_log);
+        let is_converted = output::convert_own(
+            self.log,
+            &self.targets,
+            &origin,
+            &self.unmet,
+            recording.keep_log,
+        );
         if path.exists() {
             for (path, log) in logs_in(&path) {
                 let _ = compact(&path, &log);

@@ -81,3 +81,8 @@ pub(crate) fn places_for_code(_: &Path) -> Vec<std::path::PathBuf> {
         .map(Into::into);
     [std::env::temp_dir()].into_iter().chain(own).collect()
 }
+
+/// Here a log is taken to end with the whole program.
+pub(crate) fn has_ended(_: u32) -> bool {
+    false
+}

@@ -4,6 +4,7 @@ use crate::process_table::Metadata;
 use crate::read::{self, LogFile, Logs, OpenLogs};
 use crate::replay::Replay;
 use crate::report::{CallTree, Report};
+use crate::row_names::RowNames;
 use crate::selection::{FirstEvent, Selection};
 use crate::sink::{Calls, Sinks, Split, StillOpen, Streams, Summary, Timeline, TraceSize};
 use crate::{Error, clocks, model};
@@ -25,6 +26,10 @@ pub struct Conversion {
     pub domains: Domains,
     /// What gets rows and a tree of its own.
     pub split: Option<Split>,
+    /// Whether names that differ only in their numbers, and log messages, stay apart.
+    pub by_name: bool,
+    /// The fields whose values get rows of their own.
+    pub by_fields: Vec<String>,
     /// Whether to build the call tree.
     pub wants_tree: bool,
 }
@@ -79,7 +84,7 @@ impl Conversion {
             has_failures || !files.is_empty(),
             has_failures && files.is_empty(),
         );
-        let metadata: Vec<Metadata> = files.iter().map(LogFile::metadata).collect();
+        let (files, metadata): (Vec<LogFile>, Vec<Metadata>) = files.into_iter().unzip();
         let clocks = clocks::align(&metadata);
         let mut report = Report {
             notes: [clocks.notes, notes].concat(),
@@ -91,12 +96,12 @@ impl Conversion {
         let calls = self.wants_tree.then(|| Calls::new(self.split));
         let sinks = Sinks {
             timeline,
-            summary: Summary::new(self.split),
+            summary: Summary::new(self.split, self.by_fields.clone()),
             still_open: StillOpen::default(),
             streams: Streams::default(),
             calls,
         };
-        let mut replay = Replay::new(sinks, selection);
+        let mut replay = Replay::new(sinks, selection, RowNames::new(self.by_name));
         let (total, mut done) = (files.iter().map(LogFile::size).sum(), 0);
         for ((file, metadata), shift) in files.into_iter().zip(metadata).zip(clocks.shifts) {
             replay.begin_file(metadata, shift);
@@ -116,7 +121,7 @@ impl Conversion {
             done += file.size();
         }
 
-        let (sinks, names, extent) = replay.finish();
+        let (sinks, names, titles, extent) = replay.finish();
         let Sinks {
             timeline,
             summary,
@@ -125,10 +130,11 @@ impl Conversion {
             calls,
         } = sinks;
         let size = timeline
-            .finish(&names, extent.first)
+            .finish(&names, extent.first, extent.last)
             .map_err(cannot_write())?;
-        report.rows = summary.into_rows(&names, extent.first);
-        report.open = still_open.into_ranges(&names);
+        let rows = summary.into_rows(&names, &titles, extent.first);
+        (report.rows, report.only_open) = (rows.closed, rows.only_open);
+        report.open = still_open.into_ranges(&names, extent.first);
         report.streams = streams.into_rows(&names, extent.selected_length);
         report.processes = names
             .order
@@ -137,7 +143,7 @@ impl Conversion {
             .collect();
         report.length = extent.selected_length;
         let tree = calls
-            .map(|calls| calls.into_tree(&names))
+            .map(|calls| calls.into_tree(&names, &titles))
             .unwrap_or_default();
         report.has_events = extent.whole_length.is_some();
         Ok(Converted {

@@ -12,15 +12,17 @@ mod error;
 #[cfg(test)]
 mod fuzz;
 mod model;
+pub mod numbers;
 mod process_table;
 mod read;
 mod replay;
 mod report;
+mod row_names;
 mod selection;
 mod sink;
 
 pub use conversion::{Conversion, Converted};
 pub use error::Error;
-pub use read::{Drain, LiveLog, Logs, OpenLogs, copy_log};
+pub use read::{Drain, LiveLog, Logs, OpenLogs, Overdue, copy_log};
 pub use report::{CallTree, Kind, OpenRange, Report, Row, Times, json, text};
 pub use sink::{Split, TraceSize};

@@ -1,6 +1,6 @@
 //! What the three stages say to one another, in no format's terms.
 
-use super::Kind;
+use super::row_names::RowName;
 use nvtx_support::hash_of;
 use nvtx_tool::__private::Half;
 use std::cell::{Cell, OnceCell};
@@ -16,10 +16,11 @@ pub(super) struct Label {
     pub(super) category: Option<String>,
     pub(super) color: Option<u32>,
     pub(super) origin: Option<Rc<Origin>>,
-    /// Where the sinks keep what they worked out for the label, so that each event need not look
-    /// its name up: the summary's owner and row for each kind, the trace's id for the name, and the
-    /// rest as the trace has it.
-    pub(super) rows: [Cell<Option<(u32, u32)>>; Kind::COUNT],
+    /// What its ranges count under in the summary, and what its marks do. The replay sets these.
+    pub(super) range_name: Cell<Option<RowName>>,
+    pub(super) mark_name: Cell<Option<RowName>>,
+    /// Where the trace keeps its id for the name, and the rest as it writes it, so that each event
+    /// need not look them up.
     pub(super) name_id: Cell<Option<u64>>,
     pub(super) encoded: OnceCell<Box<[u8]>>,
 }
@@ -148,8 +149,16 @@ pub(super) enum Ending {
     Closed(u64, Vec<Field>),
     /// Its end is missing from the log, but came after this time.
     Lost(u64),
-    /// It was open when the log ended.
-    Never,
+    /// It was still open at this time, when its recording ended.
+    Open(u64),
+}
+
+impl Ending {
+    #[inline(always)]
+    pub(super) fn time(&self) -> u64 {
+        let (Self::Closed(time, _) | Self::Lost(time) | Self::Open(time)) = *self;
+        time
+    }
 }
 
 /// What a client said of how events are related. The numbers are the ids of spans' lifetimes, or of
@@ -170,7 +179,12 @@ pub(super) enum Link {
         span: u64,
         cause: u64,
     },
-    Fields(u64, Vec<Field>),
+    /// Early fields come before the span's first entry, which has them too.
+    Fields {
+        span: u64,
+        fields: Vec<Field>,
+        is_early: bool,
+    },
     /// The domain's innermost push launches a device range.
     Launch(u64),
     /// The thread's next deferred range is that one.
@@ -200,6 +214,8 @@ pub(super) trait Events {
     fn pop(&mut self, domain_id: u32, time: u64, fields: Vec<Field>);
     /// The pop of the domain's innermost range is missing, but came after this time.
     fn lose_pop(&mut self, domain_id: u32, time: u64);
+    /// Some of the thread's events before this time are missing, inside the ranges that it has open.
+    fn gap(&mut self, time: u64);
     fn mark(&mut self, opening: Opening);
     /// With `is_repeat` the start itself may be missing from the log, or may have been read
     /// already.

@@ -1,6 +1,7 @@
 //! Who made the events: the processes and threads of all the logs, and what to call them.
 
 use super::report::{Process, Thread};
+use nvtx_record_format::ranks::VARIABLES;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
@@ -13,11 +14,40 @@ pub(super) struct Metadata {
     /// Empty if the log does not say.
     pub(super) host: String,
     pub(super) rank: Option<u32>,
+    /// The value of each of `ranks::VARIABLES`.
+    pub(super) rank_variables: [Option<u32>; VARIABLES.len()],
     pub(super) command: Vec<String>,
     /// Whether it has exited normally.
     pub(super) has_exited: bool,
     /// One moment on the file's own clock, and in nanoseconds since 1970.
     pub(super) started: Option<(u64, u64)>,
+    /// When its recording ended, on its own clock, if that is known.
+    pub(super) ended: Option<u64>,
+    /// Events may be missing up to this time on its own clock.
+    pub(super) whole_after: u64,
+}
+
+/// Where one launcher starts another, a process has the variables of both. Takes the ranks from the
+/// variable that tells the most processes apart.
+pub(super) fn settle_ranks(files: &mut [Metadata]) {
+    let distinct = |rank_of: &dyn Fn(&Metadata) -> Option<u32>| {
+        let ranks = files
+            .iter()
+            .filter_map(|file| Some((&file.host, rank_of(file)?)));
+        ranks.collect::<HashSet<_>>().len()
+    };
+    let (mut most, mut best) = (distinct(&|file| file.rank), None);
+    for variable in 0..VARIABLES.len() {
+        let count = distinct(&|file| file.rank_variables[variable]);
+        if count > most {
+            (most, best) = (count, Some(variable));
+        }
+    }
+    if let Some(variable) = best {
+        for file in files {
+            file.rank = file.rank_variables[variable];
+        }
+    }
 }
 
 pub(super) struct ProcessInfo {

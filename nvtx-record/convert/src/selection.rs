@@ -48,8 +48,7 @@ impl Selection {
 
     #[inline(always)]
     pub(super) fn keeps_range(&self, opening: &Opening, ending: &Ending) -> bool {
-        let ends_before =
-            matches!(*ending, Ending::Closed(end, _) | Ending::Lost(end) if end < self.from);
+        let ends_before = ending.time() < self.from && !matches!(ending, Ending::Open(_));
         opening.time <= self.to && !ends_before && self.keeps_domain(&opening.label)
     }
 }
@@ -91,6 +90,7 @@ impl Events for FirstEvent {
     fn thread(&mut self, _: ThreadHeader<'_>) {}
     fn pop(&mut self, _: u32, _: u64, _: Vec<Field>) {}
     fn lose_pop(&mut self, _: u32, _: u64) {}
+    fn gap(&mut self, _: u64) {}
     fn end(&mut self, _: u64, _: u64, _: Vec<Field>) {}
     fn link(&mut self, _: u32, _: u64, _: Link) {}
     fn settle(&mut self, _: u64) {}

@@ -5,11 +5,12 @@
 //!
 //! This crate is released in step with `nvtx-record`, and has no stable API.
 
+pub mod ranks;
 pub mod settings;
 #[allow(missing_docs, reason = "docs/log-format.md describes each item")]
 pub mod v1;
 #[allow(missing_docs, reason = "docs/log-format.md describes each item")]
-pub mod v2;
+pub mod v3;
 
 use std::fs::{DirBuilder, File};
 use std::path::Path;
@@ -17,7 +18,7 @@ use std::path::Path;
 /// Every file begins with this, then its version and its process's id as two 32-bit numbers.
 pub const MAGIC: &[u8; 8] = b"NVTXLOG\0";
 /// The version that is written.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 /// How the names of a log's files end.
 pub const EXTENSION: &str = "log";
 /// A process that cannot make its log leaves an empty entry `PID-ERRNO-PROGRAM` with this
@@ -48,4 +49,18 @@ pub fn private_folder() -> DirBuilder {
     #[cfg(unix)]
     std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
     builder
+}
+
+/// How many nanoseconds the monotonic clock of a process's time namespace is ahead of the machine's.
+/// The process is given by its folder in `/proc`.
+pub fn clock_offset(process: &str) -> i64 {
+    let offsets = std::fs::read_to_string(format!("/proc/{process}/timens_offsets"));
+    let mut numbers = offsets
+        .iter()
+        .flat_map(|text| text.split_whitespace().skip(1));
+    let mut next = || numbers.next()?.parse::<i64>().ok();
+    next()
+        .unwrap_or(0)
+        .saturating_mul(1_000_000_000)
+        .saturating_add(next().unwrap_or(0))
 }

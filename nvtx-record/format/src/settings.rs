@@ -12,23 +12,6 @@ pub const OFFSET_IN_FILE: u64 = 4096;
 /// The most bytes that they may have there.
 pub const MAX_LEN_IN_FILE: usize = 4096;
 
-/// The variables in which Open MPI, PMIx, MPICH, torchrun and Slurm give a process its rank. An
-/// inner launcher comes before an outer one.
-const RANK_VARIABLES: [&str; 5] = [
-    "RANK",
-    "OMPI_COMM_WORLD_RANK",
-    "PMIX_RANK",
-    "PMI_RANK",
-    "SLURM_PROCID",
-];
-
-/// This process's rank, if a launcher gave it one.
-pub fn rank() -> Option<u32> {
-    RANK_VARIABLES
-        .iter()
-        .find_map(|name| std::env::var(name).ok()?.trim().parse().ok())
-}
-
 /// The smallest log or ring that holds events.
 pub const SMALLEST_SIZE: u64 = 128 << 10;
 
@@ -72,7 +55,8 @@ pub struct Domains {
 /// A range to watch for.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Trigger {
-    /// `name`, in any domain, or `name@domain`.
+    /// `name`, in any domain, or `name@domain`. As in the summary, the name may follow a span's
+    /// target and `::`, and may have `#` for a number.
     pub range: String,
     /// It fires when such a range has lasted longer than this.
     pub nanos: u64,
@@ -114,16 +98,43 @@ impl Domains {
 }
 
 impl Trigger {
-    /// Whether it watches ranges of this name and domain.
-    pub fn watches(&self, name: &[u8], domain: &str) -> bool {
-        match self.range.as_bytes().strip_prefix(name) {
+    /// Whether it watches ranges of this name, target and domain. The target may be empty.
+    pub fn watches(&self, name: &[u8], target: &[u8], domain: &str) -> bool {
+        let matches = |wanted| match after_name(wanted, name) {
             Some([]) => true,
             Some([b'@', given @ ..]) => {
                 str::from_utf8(given).is_ok_and(|given| is_domain(given, domain))
             }
             _ => false,
-        }
+        };
+        let wanted = self.range.as_bytes();
+        matches(wanted)
+            || matches!(wanted.strip_prefix(target), Some([b':', b':', rest @ ..]) if matches(rest))
     }
+}
+
+/// What is left of `wanted` if it begins with this name.
+fn after_name<'a>(mut wanted: &'a [u8], mut name: &[u8]) -> Option<&'a [u8]> {
+    while let Some(&first) = name.first() {
+        let len = match *wanted.split_off_first()? {
+            byte if byte == first => 1,
+            b'#' => number_len(name)?,
+            _ => return None,
+        };
+        name = &name[len..];
+    }
+    Some(wanted)
+}
+
+/// The length of the decimal or hexadecimal number that the text begins with.
+fn number_len(text: &[u8]) -> Option<usize> {
+    let mut len = usize::from(text.starts_with(b"-")) + 2 * usize::from(text.starts_with(b"0x"));
+    let start = len;
+    while let [b'0'..=b'9' | b'a'..=b'f' | b'A'..=b'F', ..] | [b'.', b'0'..=b'9', ..] = text[len..]
+    {
+        len += 1;
+    }
+    (len > start).then_some(len)
 }
 
 impl Settings {

@@ -71,7 +71,7 @@ impl Claim {
     pub fn new(path: &Path, job_began: Option<SystemTime>) -> Self {
         let older = FileVersion::of(path)
             .filter(|version| job_began.is_none_or(|began| version.modified < began));
-        let tag = nvtx_record_format::settings::rank().map_or_else(
+        let tag = nvtx_record_format::ranks::own().map_or_else(
             || std::process::id().to_string(),
             |rank| format!("rank{rank}"),
         );

@@ -4,7 +4,7 @@
 //! Each writer scales the counter from a recent reading of both. It never reaches further from that
 //! reading than the span that the scale was measured over, so the error stays that of one reading.
 
-use nvtx_record_format::v2::TIME_SPAN;
+use nvtx_record_format::v3::TIME_SPAN;
 use nvtx_tool::__private::cycles;
 use std::cell::Cell;
 

@@ -2,7 +2,8 @@
 //! of the program, and of the script that an interpreter runs.
 
 use crate::system;
-use nvtx_record_format::settings::{self, Settings};
+use nvtx_record_format::ranks;
+use nvtx_record_format::settings::Settings;
 use std::path::Path;
 
 /// How the names of interpreters begin. A version may follow.
@@ -30,8 +31,13 @@ pub(crate) fn metadata(settings: &Settings) -> String {
         .map(|word| word.to_string_lossy().into())
         .collect();
     let mut entries = format!("program={program}\0host={}\0", system::host_name());
-    if let Some(rank) = settings::rank() {
+    if let Some(rank) = ranks::own() {
         entries += &format!("rank={rank}\0");
+    }
+    for name in ranks::VARIABLES {
+        if let Some(rank) = ranks::variable(name) {
+            entries += &format!("{name}={rank}\0");
+        }
     }
     let script = script_in(&program, words.get(1..).unwrap_or_default());
     if let Some(script) = script.last() {

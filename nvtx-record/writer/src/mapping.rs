@@ -2,7 +2,7 @@
 //! time, for as long as a thread has a chunk there, so that it takes little address space.
 
 use crate::system::{self, FileViews};
-use nvtx_record_format::v2::{LARGEST, Loss};
+use nvtx_record_format::v3::{LARGEST, Loss};
 use std::fs::File;
 use std::io;
 use std::ptr::NonNull;

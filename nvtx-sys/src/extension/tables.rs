@@ -151,8 +151,8 @@ pub struct RecorderTable {
     pub push_span: unsafe extern "C" fn(&Event<'_>, span: u64, is_caused: bool),
     /// A span whose entries make no push is entered, or left.
     pub set_entered: extern "C" fn(domain: nvtxDomainHandle_t, span: u64, is_entered: bool),
-    /// A span has the event's payload as more fields.
-    pub add_fields: unsafe extern "C" fn(&Event<'_>, span: u64),
+    /// A span has the event's payload as more fields. They are early if it has not been entered.
+    pub add_fields: unsafe extern "C" fn(&Event<'_>, span: u64, is_early: bool),
     /// A span follows from another.
     pub follows: extern "C" fn(domain: nvtxDomainHandle_t, span: u64, cause: u64),
     /// Spans were disabled for a time before this recording, so stored ones may be missing.

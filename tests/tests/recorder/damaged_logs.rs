@@ -74,7 +74,7 @@ fn a_damaged_or_wiped_chunk_costs_only_its_own_events() {
                 count(&report, "long"),
                 report.open.len()
             ),
-            (1, 1, 0),
+            (1, u64::from(damaged.start > 9000), 0),
             "{report}"
         );
         assert!(
@@ -88,7 +88,7 @@ fn a_damaged_or_wiped_chunk_costs_only_its_own_events() {
 fn a_bad_file_costs_that_file_and_alone_is_an_error() {
     let (program, whole) = recorded();
     let changed = |place: usize, byte| [&whole[..place], &[byte], &whole[place + 1..]].concat();
-    let bad = [changed(0, b'x'), changed(8, 3), changed(33, 7)];
+    let bad = [changed(0, b'x'), changed(8, 4), changed(33, 7)];
     let errors = bad
         .each_ref()
         .map(|bytes| converted(&program, bytes).unwrap_err());
@@ -106,7 +106,7 @@ fn a_bad_file_costs_that_file_and_alone_is_an_error() {
     assert!(
         errors[1]
             .to_string()
-            .ends_with("has log format 3, but this nvtx-record reads up to 2: upgrade it"),
+            .ends_with("has log format 4, but this nvtx-record reads up to 3: upgrade it"),
         "{}",
         errors[1]
     );
@@ -122,7 +122,7 @@ fn a_bad_file_costs_that_file_and_alone_is_an_error() {
         "{report}"
     );
     assert!(
-        report.notes[1].contains("b.log has log format 3"),
+        report.notes[1].contains("b.log has log format 4"),
         "{report}"
     );
 }
@@ -157,7 +157,7 @@ fn no_changed_word_makes_the_reader_fail_or_stay_silent_about_a_loss() {
                 let is_explained = !report.notes.is_empty();
                 prop_assert!(keeps_sum || place < 2048 || is_whole || is_explained, "{report}");
             }
-            Err(error) => prop_assert!(place < 16, "{error}"),
+            Err(error) => prop_assert!(place < 26, "{error}"),
         }
     });
 }

@@ -11,6 +11,7 @@ mod repeated_recordings;
 mod ring;
 mod spans;
 mod stress;
+mod truth;
 
 use nvtx_record::{Error, Kind, Report};
 use nvtx_tests::{Program, example, library, program};
@@ -54,6 +55,15 @@ fn has_text(trace: &str, text: &str) -> bool {
         .unwrap()
         .windows(text.len())
         .any(|part| part == text.as_bytes())
+}
+
+/// A different word for each number, in which no number can be seen.
+fn word(number: usize) -> String {
+    number
+        .to_string()
+        .bytes()
+        .map(|digit| char::from(digit - b'0' + b'k'))
+        .collect()
 }
 
 fn marks(count: u32) {
@@ -156,7 +166,8 @@ fn ranges_that_cross_threads_and_names_past_the_bound_are_all_counted() {
             (0..12_000).for_each(|number| {
                 sender
                     .send(nvtx::range!(
-                        "a long name {number:08} that differs in the middle"
+                        "a long name {} that differs in the middle",
+                        word(number)
                     ))
                     .unwrap()
             })
@@ -165,7 +176,7 @@ fn ranges_that_cross_threads_and_names_past_the_bound_are_all_counted() {
     });
     by_hand(&program).run();
     let report = convert(&program).unwrap();
-    assert_eq!((report.rows.len(), report.open.len()), (10_001, 0));
+    assert_eq!((report.rows.len(), report.open.len()), (10_002, 0));
     assert_eq!(
         report
             .rows

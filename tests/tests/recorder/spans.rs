@@ -139,3 +139,29 @@ fn spans_that_have_closed_leave_memory_flat_in_the_converter() {
     })
     .run();
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+#[cfg_attr(slowed, ignore = "an emulator or a sanitizer takes memory of its own")]
+fn half_a_million_open_ranges_take_the_converter_under_200_megabytes() {
+    let program = program(|| {
+        let recording = nvtx_record::start("trace").unwrap();
+        for _ in 0..500_000 {
+            match &*std::env::var("KIND").unwrap() {
+                "push" => std::mem::forget(nvtx::plain::push("leaked")),
+                _ => std::mem::forget(nvtx::range!("leaked")),
+            }
+        }
+        let report = recording.finish().unwrap();
+        report.write_json(std::io::sink()).unwrap();
+        assert!(report.to_string().contains("leaked") && report.open.len() == 500_000);
+        assert!(
+            nvtx_tests::peak_memory() < 195_000,
+            "{} KB",
+            nvtx_tests::peak_memory()
+        );
+    });
+    for kind in ["push", "start"] {
+        program.env("KIND", kind).run();
+    }
+}

@@ -1,148 +1,196 @@
-//! Decides which differences between two summaries are more than noise.
+//! Decides what has changed in each row, and which changes come first.
 
-use super::read::{Key, Row, Summary, Times};
-use std::cmp::Reverse;
+use super::noise::{Measure, is_hang};
+use super::pair::Pair;
+use super::read::{Key, Row, Times};
+use std::collections::BTreeMap;
 
-/// A median that moved by less than this share is not shown, unless `--fail-above` is lower still.
+/// A change of less than this share is not shown, unless `--fail-above` is lower still.
 const SMALLEST_CHANGE: f64 = 0.05;
-/// Caches and the processor's speed move even the median of many short ranges by so many
-/// nanoseconds.
-const TINY: f64 = 5e3;
-/// A single range may be held up for so many nanoseconds, and by so many times its own length.
-const HICCUP: f64 = 40e6;
-const HICCUP_FACTOR: f64 = 3.0;
+/// A range whose own time has less than this share of its change only passes on that of others.
+const OWN_SHARE: f64 = 0.2;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Verdict {
+    Hangs,
     Slower,
     Faster,
+    /// Only the number of calls has changed.
+    Calls,
     Appeared,
     Went,
 }
 
 pub(super) struct Change<'a> {
     pub(super) key: &'a Key,
-    pub(super) old: Option<&'a Row>,
-    pub(super) new: Option<&'a Row>,
+    pub(super) counts: [Option<u64>; 2],
     pub(super) verdict: Verdict,
-    /// The nanoseconds that it costs or saves in a run: the median's change times the new count, or
-    /// the total of a row that appeared or went.
-    pub(super) effect: u64,
+    /// What shows it best, with its old and its new value.
+    pub(super) measure: &'static str,
+    pub(super) values: [Option<f64>; 2],
+    /// The nanoseconds that it adds to a run, and how many of those are in no other range.
+    pub(super) effect: f64,
+    own_effect: f64,
 }
 
 impl Change<'_> {
-    /// By what share the median grew.
+    /// By what share the measure grew.
     pub(super) fn growth(&self) -> Option<f64> {
-        let (old, new) = (self.old?.times?.p50 as f64, self.new?.times?.p50 as f64);
-        Some((new - old) / old.max(1.0))
+        let [old, new] = self.values;
+        Some((new? - old?) / old?.max(1.0))
+    }
+
+    /// Whether the change is in the ranges inside it.
+    pub(super) fn is_passed_on(&self) -> bool {
+        matches!(self.verdict, Verdict::Slower | Verdict::Faster)
+            && self.own_effect * self.effect.signum() < OWN_SHARE * self.effect.abs()
+    }
+
+    fn weight(&self) -> f64 {
+        // A start/end range has nothing inside it, though others ran meanwhile.
+        let weight = if self.key.kind == "range" { 0.5 } else { 1.0 };
+        weight
+            * if self.is_passed_on() {
+                self.effect
+            } else {
+                self.own_effect
+            }
+            .abs()
     }
 }
 
-/// Gives the changes, the largest effect first, and how many rows stayed the same.
-pub(super) fn compare<'a>(
-    old: &'a Summary,
-    new: &'a Summary,
-    limit: Option<f64>,
-) -> (Vec<Change<'a>>, usize) {
+/// Gives the changes, and how many rows stayed the same. Hangs come first, and then the largest
+/// changes of own time.
+pub(super) fn compare(pairs: &BTreeMap<Key, Pair>, limit: Option<f64>) -> (Vec<Change<'_>>, usize) {
     let smallest = limit.map_or(SMALLEST_CHANGE, |limit| limit.min(SMALLEST_CHANGE));
-    let total = |row: &Row| row.times.map_or(0, |times| times.total);
     let (mut changes, mut unchanged) = (Vec::new(), 0);
-    for key in old
-        .rows
-        .keys()
-        .chain(new.rows.keys().filter(|key| !old.rows.contains_key(key)))
-    {
-        let (old, new) = (old.rows.get(key), new.rows.get(key));
-        let change = match (old, new) {
-            (Some(old), Some(new)) => moved(old, new, smallest),
-            (Some(old), None) => Some((Verdict::Went, total(old))),
-            (None, new) => new.map(|new| (Verdict::Appeared, total(new))),
+    for (key, pair) in pairs {
+        let before = changes.len();
+        changes.extend(hang(key, pair));
+        let change = match &pair.rows {
+            [Some(old), Some(new)] => moved(key, old, new, smallest),
+            [Some(_), None] if changes.len() > before => None,
+            [old, new] => appeared_or_went(key, old.as_ref(), new.as_ref()),
         };
-        match change {
-            Some((verdict, effect)) => changes.push(Change {
-                key,
-                old,
-                new,
-                verdict,
-                effect,
-            }),
-            None => unchanged += 1,
-        }
+        changes.extend(change);
+        unchanged += usize::from(changes.len() == before && pair.rows[0].is_some());
     }
-    changes.sort_by_key(|change| Reverse(change.effect));
+    let group = |change: &Change<'_>| (change.verdict != Verdict::Hangs, change.is_passed_on());
+    changes.sort_by(|a, b| {
+        group(a)
+            .cmp(&group(b))
+            .then(b.weight().total_cmp(&a.weight()))
+    });
     (changes, unchanged)
 }
 
-fn moved(old: &Row, new: &Row, smallest: f64) -> Option<(Verdict, u64)> {
-    let (before, after) = old.times.zip(new.times)?;
-    let change = before.p50.abs_diff(after.p50);
-    let is_real = change as f64
-        > noise(before, after, old.count.min(new.count)).max(smallest * before.p50 as f64);
-    let verdict = if after.p50 > before.p50 {
-        Verdict::Slower
+fn counts(pair: &Pair) -> [Option<u64>; 2] {
+    pair.rows
+        .each_ref()
+        .map(|row| row.as_ref().map(|row| row.count))
+}
+
+/// A range that used to close is open for longer than it ever took.
+fn hang<'a>(key: &'a Key, pair: &Pair) -> Option<Change<'a>> {
+    let longest = pair.rows[0].as_ref()?.times.as_ref()?.slowest[0];
+    let is_stuck = |age: &&Option<u64>| age.is_none_or(|age| is_hang(age as f64, longest));
+    // Some ranges are open for good, such as a connection that is kept.
+    let [old, new] = pair
+        .open
+        .each_ref()
+        .map(|ages| ages.iter().filter(is_stuck).count());
+    let age = *pair.open[1].iter().flatten().max()? as f64;
+    (new > 2 * old).then(|| Change {
+        key,
+        counts: counts(pair),
+        verdict: Verdict::Hangs,
+        measure: "max",
+        values: [Some(longest), Some(age)],
+        effect: age,
+        own_effect: age,
+    })
+}
+
+fn appeared_or_went<'a>(key: &'a Key, old: Option<&Row>, new: Option<&Row>) -> Option<Change<'a>> {
+    let times = new.or(old)?.times.as_ref();
+    let (verdict, sign) = if new.is_some() {
+        (Verdict::Appeared, 1.0)
     } else {
-        Verdict::Faster
+        (Verdict::Went, -1.0)
     };
-    is_real.then(|| (verdict, change.saturating_mul(new.count)))
+    Some(Change {
+        key,
+        counts: [old, new].map(|row| row.map(|row| row.count)),
+        verdict,
+        measure: if times.is_some() {
+            Measure::Median.name()
+        } else {
+            ""
+        },
+        values: [old, new].map(|row| Some(row?.times.as_ref()?.p50)),
+        effect: sign * times.map_or(0.0, |times| times.total),
+        own_effect: sign * times.map_or(0.0, |times| times.own.unwrap_or(times.total)),
+    })
 }
 
-/// How many nanoseconds apart the medians of two runs of one program may lie.
-fn noise(before: Times, after: Times, count: u64) -> f64 {
-    let (count, median) = (count.max(1) as f64, before.p50.min(after.p50) as f64);
-    // Hiccups have to hit half of the ranges to move the median, which soon becomes unlikely.
-    let hiccups = (HICCUP + HICCUP_FACTOR * median) / (count * count);
-    // About three standard errors of a median. One outlier sets a small run's p99, hence the
-    // narrower run and the cap.
-    let spread = |times: Times| times.p99.saturating_sub(times.p50) as f64;
-    let sampling = (1.6 * spread(before).min(spread(after)) / count.sqrt()).min(median / 2.0);
-    TINY + hiccups + sampling
+fn moved<'a>(key: &'a Key, old: &Row, new: &Row, smallest: f64) -> Option<Change<'a>> {
+    let mut change = Change {
+        key,
+        counts: [Some(old.count), Some(new.count)],
+        verdict: Verdict::Calls,
+        measure: "",
+        values: [None; 2],
+        effect: 0.0,
+        own_effect: 0.0,
+    };
+    let has_other_calls = old.count.abs_diff(new.count) as f64 > SMALLEST_CHANGE * old.count as f64;
+    let Some((before, after)) = old.times.as_ref().zip(new.times.as_ref()) else {
+        return has_other_calls.then_some(change);
+    };
+    // The runs may differ in length, so the old one counts as if it had as many calls as the new.
+    let mut scale = new.count as f64 / old.count.max(1) as f64;
+    let measure = match clearest(before, after, old.count.min(new.count), smallest) {
+        Some((verdict, measure)) => {
+            change.verdict = verdict;
+            measure
+        }
+        None if has_other_calls => {
+            scale = 1.0;
+            Measure::Mean
+        }
+        None => return None,
+    };
+    (change.measure, change.values) = (
+        measure.name(),
+        [before, after].map(|times| Some(measure.of(times))),
+    );
+    change.effect = after.total - scale * before.total;
+    change.own_effect = match before.own.zip(after.own) {
+        Some((before, after)) => after - scale * before,
+        None => change.effect,
+    };
+    Some(change)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    const US: u64 = 1000;
-    const MS: u64 = 1000 * US;
-
-    fn verdict(count: u64, old: u64, new: u64) -> Option<Verdict> {
-        let row = |p50| Row {
-            count,
-            times: Some(Times {
-                total: p50 * count,
-                p50,
-                p99: p50 + p50 / 5,
-            }),
+/// The measure that has grown the most beyond noise, or else the one that has shrunk the most.
+fn clearest(
+    before: &Times,
+    after: &Times,
+    count: u64,
+    smallest: f64,
+) -> Option<(Verdict, Measure)> {
+    for (verdict, fast, slow) in [
+        (Verdict::Slower, before, after),
+        (Verdict::Faster, after, before),
+    ] {
+        let factor = |measure: &Measure| measure.of(slow) / measure.of(fast).max(1.0);
+        let is_real = |measure: &Measure| {
+            factor(measure) > 1.0 + smallest && measure.differs(fast, slow, count)
         };
-        moved(&row(old), &row(new), SMALLEST_CHANGE).map(|(verdict, _)| verdict)
+        let real = Measure::ALL.into_iter().filter(is_real);
+        if let Some(measure) = real.rev().max_by(|a, b| factor(a).total_cmp(&factor(b))) {
+            return Some((verdict, measure));
+        }
     }
-
-    #[test]
-    fn few_samples_and_tiny_ranges_need_a_larger_change() {
-        let noise = [
-            (1, 10 * MS, 30 * MS),
-            (3, MS, 3 * MS),
-            (10, 50 * US, 150 * US),
-            (100_000, 40, 120),
-            (1000, MS, MS + 40 * US),
-        ];
-        assert_eq!(
-            noise.map(|(count, old, new)| verdict(count, old, new)),
-            [None; 5]
-        );
-        let real = [
-            (1, 100 * MS, 1000 * MS),
-            (5, 10 * MS, 20 * MS),
-            (20, 2 * MS, 2600 * US),
-            (10_000, 20 * US, 30 * US),
-        ];
-        assert_eq!(
-            real.map(|(count, old, new)| verdict(count, old, new)),
-            [Some(Verdict::Slower); 4]
-        );
-        assert_eq!(
-            real.map(|(count, old, new)| verdict(count, new, old)),
-            [Some(Verdict::Faster); 4]
-        );
-    }
+    None
 }

@@ -1,38 +1,68 @@
 //! Reads a summary's JSON, as we wrote it or as a shell or an editor saved it.
 
 use nvtx_record_convert::json;
-use std::collections::BTreeMap;
+use serde::Deserialize;
+use std::collections::HashSet;
 use std::io::Read;
 use std::path::Path;
 
 /// No summary comes near this, so a larger file is not read to its end.
 const MAX_BYTES: u64 = 1 << 30;
 
-#[derive(Debug, PartialEq)]
+#[derive(Debug, Default, PartialEq)]
 pub(super) struct Summary {
-    pub(super) rows: BTreeMap<Key, Row>,
+    /// Without those of log events.
+    pub(super) rows: Vec<Row>,
+    pub(super) open: Vec<Open>,
     pub(super) dropped: u64,
+    pub(super) notes: Vec<String>,
+    /// Whether it tells log events from other marks, as the first releases did not.
+    pub(super) knows_logs: bool,
 }
 
-#[derive(Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub(super) struct Key {
     pub(super) name: String,
     pub(super) domain: String,
     /// A later release may have more kinds.
     pub(super) kind: String,
+    /// The values that the rows are split by, as text.
+    pub(super) fields: String,
 }
 
-#[derive(Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Row {
+    /// Its name is without the target.
+    pub(super) key: Key,
+    pub(super) target: Option<String>,
+    pub(super) is_numbered: bool,
     pub(super) count: u64,
     pub(super) times: Option<Times>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+/// In nanoseconds.
+#[derive(Clone, Debug, Default, PartialEq)]
 pub(super) struct Times {
-    pub(super) total: u64,
-    pub(super) p50: u64,
-    pub(super) p99: u64,
+    pub(super) total: f64,
+    /// The part of that in no other range, if it is known.
+    pub(super) own: Option<f64>,
+    pub(super) mean: f64,
+    pub(super) p50: f64,
+    pub(super) p99: f64,
+    /// The longest few that closed, the longest first. There is at least one.
+    pub(super) slowest: Vec<f64>,
+}
+
+#[derive(Debug, PartialEq)]
+pub(super) struct Open {
+    pub(super) key: Key,
+    pub(super) age: Option<u64>,
+}
+
+/// All that a later version is sure to have.
+#[derive(Deserialize)]
+struct Versioned {
+    version: Option<serde_json::Value>,
 }
 
 impl Summary {
@@ -58,9 +88,8 @@ impl Summary {
         if is_malformed {
             return Err(format!("it is not {}: save it as UTF-8", encoding.name()));
         }
-        let value: serde_json::Value = serde_json::from_str(&text).map_err(not_a_summary)?;
-        // A later version may have any other shape.
-        match value["version"].as_f64() {
+        let Versioned { version } = serde_json::from_str(&text).map_err(not_a_summary)?;
+        match version.and_then(|version| version.as_f64()) {
             Some(version) if version != json::VERSION as f64 => {
                 return Err(format!(
                     "it has version {version}, but this nvtx-record reads version 1: upgrade it"
@@ -69,51 +98,102 @@ impl Summary {
             _ => {}
         }
         let summary: json::Summary = serde_json::from_str(&text).map_err(not_a_summary)?;
-        let mut rows = BTreeMap::new();
+        let (mut rows, mut keys) = (Vec::new(), HashSet::new());
+        let knows_logs = summary.open_missing.is_some();
         for (number, row) in (1..).zip(summary.rows) {
             if row.place.process.is_some() {
                 return Err(
                     "its rows are split, and the ids in them differ from run to run: write \
-                            it without --by"
+                            it without --by process and --by thread"
                         .into(),
                 );
             }
-            let times = match (row.total_ns, row.p50_ns, row.p99_ns) {
-                (Some(total), Some(p50), Some(p99)) => Some(Times {
-                    total: total.0,
-                    p50: p50.0,
-                    p99: p99.0,
-                }),
-                _ if matches!(&*row.kind, "scope" | "range" | "deferred" | "span") => {
-                    return Err(format!("row {number} lacks some of its times"));
-                }
-                _ => None,
-            };
-            let json::Row {
-                name,
-                domain,
-                kind,
-                count,
-                ..
-            } = row;
-            if rows
-                .insert(
-                    Key { name, domain, kind },
-                    Row {
-                        count: count.0,
-                        times,
-                    },
-                )
-                .is_some()
-            {
+            if row.level.is_some() {
+                continue;
+            }
+            let row =
+                Row::of(row).ok_or_else(|| format!("row {number} lacks some of its times"))?;
+            if !keys.insert((row.key.clone(), row.target.clone())) {
                 return Err(format!(
                     "row {number} has the kind, domain and name of an earlier one"
                 ));
             }
+            rows.push(row);
         }
+        let open = |json::Open {
+                        name,
+                        domain,
+                        kind,
+                        age_ns,
+                        ..
+                    }| Open {
+            key: Key {
+                name,
+                domain,
+                kind,
+                fields: String::new(),
+            },
+            age: age_ns.map(|age| age.0),
+        };
         Ok(Self {
             rows,
+            open: summary.open.into_iter().map(open).collect(),
             dropped: summary.dropped.0,
+            notes: summary.notes,
+            knows_logs,
+        })
+    }
+}
+
+impl Row {
+    /// `None` if it lacks times that its kind has.
+    fn of(row: json::Row) -> Option<Self> {
+        let has_times = matches!(&*row.kind, "scope" | "range" | "deferred" | "span");
+        let times = if has_times {
+            Some(Times::of(&row)?)
+        } else {
+            Times::of(&row)
+        };
+        let qualifier = row.target.as_ref().map(|target| format!("{target}::"));
+        let name = qualifier.and_then(|qualifier| row.name.strip_prefix(&qualifier));
+        Some(Self {
+            key: Key {
+                name: name.unwrap_or(&row.name).into(),
+                domain: row.domain,
+                kind: row.kind,
+                fields: row
+                    .fields
+                    .map(|fields| serde_json::Value::from(fields).to_string())
+                    .unwrap_or_default(),
+            },
+            target: row.target,
+            is_numbered: row.numbered == Some(true),
+            count: row.count.0,
+            times,
+        })
+    }
+}
+
+impl Times {
+    fn of(row: &json::Row) -> Option<Self> {
+        let nanos = |whole: Option<json::Whole>| whole.map(|whole| whole.0 as f64);
+        let (total, p99) = (nanos(row.total_ns)?, nanos(row.p99_ns)?);
+        let closed = row
+            .slowest
+            .iter()
+            .flatten()
+            .filter(|slow| slow.open.is_none());
+        let mut slowest: Vec<_> = closed.map(|slow| slow.duration_ns.0 as f64).collect();
+        if slowest.is_empty() {
+            slowest.push(nanos(row.max_ns).unwrap_or(p99));
+        }
+        Some(Self {
+            total,
+            own: nanos(row.own_ns.or(row.self_ns).flatten()),
+            mean: nanos(row.mean_ns).unwrap_or(total / row.count.0.max(1) as f64),
+            p50: nanos(row.p50_ns)?,
+            p99,
+            slowest,
         })
     }
 }
@@ -142,21 +222,19 @@ mod tests {
     fn the_released_summary_reads_the_same_however_it_was_saved() {
         let text = RELEASED.replace("epoch", "époque 🚀");
         let expected = Summary::parse(text.as_bytes()).unwrap();
-        let key = Key {
-            name: "époque 🚀".into(),
-            domain: "train".into(),
-            kind: "deferred".into(),
-        };
+        let row = expected
+            .rows
+            .iter()
+            .find(|row| row.key.name == "époque 🚀")
+            .unwrap();
+        let times = row.times.as_ref().unwrap();
         assert_eq!(
-            expected.rows[&key],
-            Row {
-                count: 5,
-                times: Some(Times {
-                    total: 395_669,
-                    p50: 25_157,
-                    p99: 300_077
-                })
-            }
+            (&*row.key.domain, &*row.key.kind, row.count),
+            ("train", "deferred", 5)
+        );
+        assert_eq!(
+            [times.total, times.p50, times.p99],
+            [395_669.0, 25_157.0, 300_077.0]
         );
         let marked = format!("\u{FEFF}{}", text.replace('\n', "\r\n"));
         let saved: [Vec<u8>; 3] = [

@@ -9,7 +9,7 @@ use crate::output::{self, Origin};
 use crate::system::{self, Interruptions};
 use crate::targets::Targets;
 use crate::terminal::{say, show_status, warn};
-use crate::watch::Triggers;
+use crate::triggers::{self, Triggers};
 use crate::{FAILED, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use nvtx_record::__private::LogFolder;
@@ -66,15 +66,15 @@ pub(crate) fn attach(options: &Attach) -> Result<()> {
     let mut session = Session::new(settings, folder.path(), first, searches);
     begin(&mut session, &root, options, &interruptions).map_err(refusal)?;
 
-    let mut triggers = Triggers::new(&options.recording, targets.trace.path());
+    let mut triggers = Triggers::new(&options.recording, &options.outputs, targets.trace.path());
     let recorded = record(&mut session, &root, options, &interruptions, &mut triggers);
     // What was saved before a failure is still converted.
     let saved = session.finish(&mut triggers);
-    triggers.finish();
+    let unmet = triggers.finish();
     let is_whole = recorded.and(saved).map_err(warn).is_ok();
     drop(interruptions);
     let keeps_log = options.recording.keep_log;
-    if !output::convert_own(folder, &targets, &Origin::Live, keeps_log) || !is_whole {
+    if !output::convert_own(folder, &targets, &Origin::Live, &unmet, keeps_log) || !is_whole {
         std::process::exit(FAILED);
     }
     Ok(())
@@ -150,6 +150,7 @@ fn record(
     triggers: &mut Triggers<'_>,
 ) -> Result<()> {
     let began = Instant::now();
+    let mut last_look = began;
     let duration = options.recording.duration.unwrap_or(Duration::MAX);
     while let Some(left) = duration.checked_sub(began.elapsed()) {
         if interruptions.has_come() {
@@ -168,7 +169,10 @@ fn record(
             warn(reason);
             break;
         }
-        session.look_at_triggers(triggers);
+        if last_look.elapsed() >= triggers::PERIOD {
+            session.look_at_triggers(triggers);
+            last_look = Instant::now();
+        }
         let (seconds, megabytes) = (began.elapsed().as_secs(), session.saved_bytes() >> 20);
         show_status(format_args!("recording, {seconds} s, {megabytes} MB"));
         std::thread::sleep(left.min(if is_busy { FAST_POLL } else { POLL }));

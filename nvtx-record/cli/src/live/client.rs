@@ -8,7 +8,7 @@ use crate::library::LIBRARY;
 use nix::fcntl::SealFlag;
 use nvtx_record_convert::LiveLog;
 use nvtx_record_format::settings::{OFFSET_IN_FILE, Settings};
-use nvtx_record_format::v2::POOL;
+use nvtx_record_format::v3::POOL;
 use nvtx_support::hash_of;
 use nvtx_sys::__private::control::{self, Control};
 use std::fs::File;

@@ -5,8 +5,8 @@ use super::block::ENDED;
 use super::client::{Begun, Client};
 use super::discovery::Found;
 use crate::terminal::warn;
-use crate::watch::{self, Triggers};
-use crate::{Result, system};
+use crate::triggers::Triggers;
+use crate::{Result, ending, system};
 use nvtx_record_convert::Drain;
 use nvtx_record_format::settings::Settings;
 use std::collections::HashSet;
@@ -221,13 +221,17 @@ impl<'a> Session<'a> {
                 .clients
                 .iter()
                 .any(|(client, _)| client.inode == connection.inode);
+            if !is_mapped && !has_client && connection.searches_missed > 0 {
+                connection.begun.log.note_end();
+            }
             connection.searches_missed += 1;
-            if is_mapped || has_client || connection.drain.is_none() {
+            if is_mapped || has_client {
                 connection.searches_missed = 0;
             }
         }
-        let is_unused =
-            |connection: &mut Connection| connection.searches_missed >= SEARCHES_BEFORE_CLOSING;
+        let is_unused = |connection: &mut Connection| {
+            connection.searches_missed >= SEARCHES_BEFORE_CLOSING && connection.drain.is_some()
+        };
         self.connections
             .extract_if(.., is_unused)
             .try_for_each(Connection::close)
@@ -255,14 +259,10 @@ impl<'a> Session<'a> {
         if self.settings.triggers.is_empty() {
             return;
         }
-        let mut fired = None;
         for Connection { begun, path, .. } in &self.connections {
-            fired = triggers.look_at(path, &begun.log).or(fired);
+            triggers.look_at(path, &begun.log);
         }
-        let Some(what) = fired else {
-            return;
-        };
-        triggers.save(what, |folder| {
+        triggers.save(|folder| {
             for Connection { begun, path, .. } in &self.connections {
                 begun
                     .log
@@ -282,7 +282,7 @@ impl<'a> Session<'a> {
         let (logs, mut drains): (Vec<_>, Vec<_>) = connections
             .map(|connection| (&connection.begun.log, &mut connection.drain))
             .unzip();
-        watch::finish(&logs, || {
+        ending::finish(&logs, || {
             for (log, drain) in logs.iter().zip(&mut drains) {
                 log.renew_lease();
                 let _ = drain.as_mut().map(|drain| drain.take_full_chunks(log));

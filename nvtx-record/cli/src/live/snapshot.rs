@@ -36,7 +36,7 @@ pub(crate) fn snapshot(id: u32, outputs: &Outputs) -> Result<()> {
     for (index, ring) in rings.iter().enumerate() {
         ring.copy_to(&folder.path().join(format!("{id}-{index}.log")))?;
     }
-    if !output::convert_own(folder, &targets, &Origin::Live, false) {
+    if !output::convert_own(folder, &targets, &Origin::Live, &[], false) {
         std::process::exit(FAILED);
     }
     Ok(())

@@ -80,11 +80,17 @@ pub(crate) fn free_chunks(log: &File) {
     if let Ok(metadata) = log.metadata() {
         use nix::fcntl::{FallocateFlags, fallocate};
         let mode = FallocateFlags::FALLOC_FL_PUNCH_HOLE | FallocateFlags::FALLOC_FL_KEEP_SIZE;
-        let header = nvtx_record_format::v2::header::BYTES;
+        let header = nvtx_record_format::v3::header::BYTES;
         let len = metadata
             .len()
             .try_into()
             .unwrap_or(libc::off_t::MAX - header as libc::off_t);
         let _ = fallocate(log, mode, header as _, len);
     }
+}
+
+/// Whether there is no such process any more.
+pub(crate) fn has_ended(process: u32) -> bool {
+    let id = nix::unistd::Pid::from_raw(process.clamp(1, i32::MAX as u32) as i32);
+    nix::sys::signal::kill(id, None) == Err(nix::errno::Errno::ESRCH)
 }

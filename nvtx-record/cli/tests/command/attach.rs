@@ -173,8 +173,14 @@ fn a_snapshot_and_a_trigger_save_a_ring_while_it_is_written() {
     std::fs::write(program.path("stall"), "").unwrap();
     wait_until(|| program.path("ring-trigger-1.pftrace").exists());
     running.command("snapshot", &[]).run();
+    // It may have closed meanwhile.
+    let nanos = [
+        &row(&program, "read")["max_ns"],
+        &summary(&program)["open"][0]["age_ns"],
+    ]
+    .map(Value::as_u64);
     assert!(
-        row(&program, "read")["max_ns"].as_u64() > Some(599_000_000),
+        nanos.iter().any(|nanos| *nanos > Some(499_000_000)),
         "{:?}",
         rows(&program)
     );

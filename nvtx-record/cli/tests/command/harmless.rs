@@ -12,9 +12,11 @@ use std::time::Duration;
 
 const KILL: u32 = libc::SECCOMP_RET_KILL_PROCESS;
 
-/// Gives this thread, and those that it starts, a filter. A rule may also ask that one of the
-/// call's arguments has a value.
-pub fn filter(rules: &[(c_long, Option<(u32, u32)>, u32)], otherwise: u32) {
+/// A call, perhaps the place and the value of one of its arguments, and the action.
+type Rule = (c_long, Option<(u32, u32)>, u32);
+
+/// Gives this thread, and those that it starts, a filter.
+pub fn filter(rules: &[Rule], otherwise: u32) {
     let step = |code, jf, k| libc::sock_filter { code, jt: 0, jf, k };
     let (load, skip_unless, answer) = (0x20, 0x15, 6);
     let mut steps = Vec::new();

@@ -9,10 +9,15 @@ fn run_case(case: &str) -> (String, Vec<String>) {
     let program = Program::new(c_fixture("harm")).args([case]);
     let outcome = recorded(&program, &[]).run();
     let notes = summary(&program)["notes"].as_array().unwrap().clone();
+    let expected = if case == "daemon" {
+        "outlived the recording"
+    } else {
+        "invalid text"
+    };
     assert!(
         notes
             .iter()
-            .all(|note| note.as_str().unwrap().contains("invalid text")),
+            .all(|note| note.as_str().unwrap().contains(expected)),
         "{case}: {}",
         outcome.stderr
     );

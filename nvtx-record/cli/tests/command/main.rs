@@ -5,9 +5,11 @@
 
 #[cfg(target_os = "linux")]
 mod attach;
+mod comparisons;
 mod decoding;
 #[path = "../../../../tests/tests/stream/gpu.rs"]
 mod gpu;
+mod hangs;
 #[cfg(target_os = "linux")]
 mod harmless;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
@@ -21,6 +23,7 @@ mod ranks;
 #[cfg(target_os = "linux")]
 mod refusals;
 mod reports;
+mod row_names;
 mod run;
 #[cfg(target_os = "linux")]
 mod running;
@@ -70,6 +73,21 @@ fn files(program: &Program, ending: &str) -> Vec<String> {
     let mut names: Vec<_> = names.filter(|name| name.ends_with(ending)).collect();
     names.sort();
     names
+}
+
+/// A range that takes at least so many milliseconds.
+fn take(name: &str, millis: u64) {
+    nvtx::plain::scope(name, || {
+        std::thread::sleep(std::time::Duration::from_millis(millis))
+    });
+}
+
+/// A time in the JSON, in milliseconds.
+fn millis(value: &Value) -> f64 {
+    value
+        .as_f64()
+        .unwrap_or_else(|| panic!("{value} is no time"))
+        / 1e6
 }
 
 /// The summary's first row with this name, or null.

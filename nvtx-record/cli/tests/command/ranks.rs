@@ -229,7 +229,7 @@ fn around_mpirun_the_ranks_stand_in_order_with_their_workers() {
     };
     assert_eq!(names, (0..6).map(name).collect::<Value>());
     let sql = "SELECT name, (SELECT group_concat(string_value) FROM args
-        WHERE arg_set_id = process.arg_set_id) GLOB 'rank ?,host *,parent [1-9]*--exact*'
+        WHERE arg_set_id = process.arg_set_id) GLOB 'rank ?,host *,parent [1-9]*'
         FROM process WHERE pid > 0 ORDER BY upid";
     let expected = |place: usize| json!([name(place), 1]);
     assert_eq!(
@@ -346,4 +346,59 @@ fn a_rank_that_hangs_in_a_range_is_named_beside_the_slowest() {
         .run()
         .stdout;
     assert!(table.contains("; still open in rank 2\n"), "{table}");
+}
+
+/// Four ranks meet at a barrier after each step. `LATE` names one that works longer.
+#[cfg(target_os = "linux")]
+fn meet_at_barriers() {
+    use std::time::SystemTime;
+    let now = || SystemTime::UNIX_EPOCH.elapsed().unwrap();
+    let first_meeting = now() + Duration::from_millis(500);
+    std::thread::scope(|scope| {
+        for rank in 0..4 {
+            let rank_body = move || {
+                let rank = rank.to_string();
+                unsafe { std::env::set_var("LOCAL_RANK", &rank) };
+                let is_late = std::env::var("LATE").is_ok_and(|late| late == rank);
+                std::thread::sleep(first_meeting.saturating_sub(now()));
+                for step in 1..=6 {
+                    nvtx::scope!("step");
+                    std::thread::sleep(Duration::from_millis(if is_late { 270 } else { 10 }));
+                    nvtx::scope!("meet");
+                    std::thread::sleep(
+                        (first_meeting + step * Duration::from_millis(300)).saturating_sub(now()),
+                    );
+                }
+            };
+            scope.spawn(move || nvtx_tests::in_fork(rank_body));
+        }
+    });
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_straggler_is_the_rank_that_waits_least_whatever_an_outer_launcher_says() {
+    let program = program(|| meet_at_barriers());
+    for outer in ["RANK", "SLURM_PROCID"] {
+        let table = recorded(&program, &[])
+            .env(outer, "5")
+            .env("LATE", "2")
+            .run()
+            .stderr;
+        let [meet, step] = ["meet", "step"].map(|name| row(&program, name)["ranks"].clone());
+        assert_eq!(
+            [
+                &meet["slowest_rank"],
+                &meet["evidence"],
+                &step["slowest_rank"]
+            ],
+            [&json!(2), &json!("waits_least"), &json!(2)],
+            "{table}"
+        );
+    }
+    let table = recorded(&program, &[]).run().stderr;
+    assert!(
+        row(&program, "meet")["ranks"]["count"] == 4 && !table.contains("slowest of"),
+        "{table}"
+    );
 }

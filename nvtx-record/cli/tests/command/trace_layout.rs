@@ -238,3 +238,53 @@ fn every_site_shows_its_own_source() {
         json!([["#008080"]])
     );
 }
+
+#[test]
+#[ignore = "needs Perfetto's trace processor"]
+fn ranges_deeper_than_perfetto_nests_keep_their_times() {
+    fn walk(depth: u32) {
+        nvtx::scope!("walk");
+        let began = std::time::Instant::now();
+        if depth > 0 {
+            walk(depth - 1);
+        }
+        nvtx::deferred::range("deferred", began, std::time::Instant::now());
+    }
+    let program = program(|| {
+        nvtx::scope!("outer");
+        walk(1199);
+        take("after", 70);
+    });
+    recorded(&program, &[]).run();
+    let sql = "SELECT name, count(*), max(dur), min(dur) >= 0 FROM slice GROUP BY 1";
+    let expected = ["after", "deferred", "outer", "walk"].map(|name| {
+        let row = row(&program, name);
+        json!([name, row["count"], row["max_ns"], 1])
+    });
+    assert_eq!(query(&program, sql), json!(expected));
+}
+
+#[test]
+#[ignore = "needs root, unshare and Perfetto's trace processor"]
+fn threads_of_a_privileged_process_that_have_one_id_keep_their_names() {
+    let program = program(|| {
+        for name in ["first", "second"] {
+            std::fs::write("/proc/sys/kernel/ns_last_pid", "499").unwrap();
+            on_thread(name, || nvtx::mark!("{name}"));
+            std::thread::sleep(Duration::from_millis(100));
+        }
+    });
+    recorded(&program, &["--by", "thread"])
+        .under(["unshare", "-p", "-f", "--mount-proc"])
+        .run();
+    assert_eq!(
+        ["first", "second"].map(|name| row(&program, name)["thread"].clone()),
+        [500, 500]
+    );
+    let sql = "SELECT s.name, t.name FROM slice s JOIN thread_track k ON k.id = s.track_id
+        JOIN thread t USING (utid) ORDER BY s.ts";
+    assert_eq!(
+        query(&program, sql),
+        json!([["first", "first"], ["second", "second"]])
+    );
+}

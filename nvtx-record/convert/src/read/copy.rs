@@ -2,148 +2,18 @@
 //!
 //! The writer is another process, perhaps another user's. So nothing that is read here is trusted.
 
-use super::source::Source;
-use super::v2::index::{self, Content, Header, Listed};
+use super::LiveLog;
+use super::source::write_at;
+use super::v3::index::{self, Content, Header, Listed};
 use crate::Error;
 use nvtx_record_format as format;
-use nvtx_record_format::v2::{Layout, Mode, flag, header, phase, slot};
+use nvtx_record_format::v3::{Layout, flag, header, slot};
+use std::collections::HashSet;
 use std::fs::File;
-use std::io::{Seek, SeekFrom, Write};
+use std::io::Write;
 use std::path::{Path, PathBuf};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-
-/// Enough for a ring of 200 GB. It bounds the memory that a forged header can make us use.
-const MAX_SLOTS: u64 = 1 << 22;
-
-/// A log of format 2 that a process may still be writing.
-#[derive(Debug)]
-pub struct LiveLog {
-    source: Source,
-    layout: Layout,
-    holds_lease: AtomicBool,
-}
 
 impl LiveLog {
-    /// Opens a log's file, to read it and to tell its writers when to stop.
-    pub fn open(path: &Path) -> Result<Self, Error> {
-        let file = File::options()
-            .read(true)
-            .write(true)
-            .open(path)
-            .map_err(Error::io("read", path))?;
-        let len = file.metadata().map_err(Error::io("read", path))?.len();
-        Self::inside(file, path, 0, len)
-    }
-
-    /// The log that lies at `base` in a file, which may be a process's memory. Messages call it
-    /// `name`.
-    pub fn inside(file: File, name: &Path, base: u64, len: u64) -> Result<Self, Error> {
-        let source = Source {
-            file,
-            path: name.into(),
-            base,
-            len,
-        };
-        let expected = [&format::MAGIC[..], &format::VERSION.to_le_bytes()].concat();
-        if source.read(0, expected.len())? != expected {
-            return Err(Error::NotALog(name.into()));
-        }
-        let layout = Header::read(&source)?.layout;
-        if layout.slots() > MAX_SLOTS || layout.chunk(layout.slots()) > len {
-            return Err(source.damaged(0, "its header claims more than the log holds"));
-        }
-        Ok(Self {
-            layout,
-            source,
-            holds_lease: false.into(),
-        })
-    }
-
-    /// Whether it keeps only the newest events.
-    pub fn is_ring(&self) -> bool {
-        self.layout.mode == Mode::Ring
-    }
-
-    /// Whether it is a growing log whose file is far longer than its contents.
-    pub fn is_mostly_unused(&self) -> bool {
-        let used = self
-            .layout
-            .block_start(self.word(header::BLOCKS) & 0xFFFF_FFFF);
-        self.layout.mode == Mode::Grow && self.source.len > 2 * used + (16 << 20)
-    }
-
-    /// Whether the process that began it has exited normally.
-    pub fn has_exited(&self) -> bool {
-        self.word(header::FLAGS) & flag::EXITED != 0
-    }
-
-    /// How many chunks its writers have begun.
-    pub fn chunks_begun(&self) -> u64 {
-        self.word(header::CHUNKS)
-    }
-
-    /// Whether the writers have stopped for good.
-    pub fn is_over(&self) -> bool {
-        self.word(header::PHASE) == phase::OVER
-    }
-
-    fn word(&self, index: usize) -> u64 {
-        self.source
-            .read_words(8 * index as u64, 1)
-            .ok()
-            .and_then(|words| words.first().copied())
-            .unwrap_or(0)
-    }
-
-    /// The writers never change the words that this is used for. If it fails, they end by
-    /// themselves.
-    fn set(&self, offset: u64, value: u64) {
-        let _ = write_at(
-            &self.source.file,
-            self.source.base + offset,
-            &value.to_le_bytes(),
-        );
-    }
-
-    /// Shows a leased log's writers that somebody is still reading.
-    pub fn renew_lease(&self) {
-        self.holds_lease.store(true, Relaxed);
-        self.set(
-            8 * header::HEARTBEAT as u64,
-            self.word(header::HEARTBEAT).wrapping_add(1),
-        );
-    }
-
-    fn renew_lease_if_ours(&self) {
-        if self.holds_lease.load(Relaxed) {
-            self.renew_lease();
-        }
-    }
-
-    /// Asks the writers to take only events about the past, such as pending device ranges.
-    pub fn begin_finishing(&self) {
-        self.set(8 * header::PHASE as u64, phase::FINISHING);
-    }
-
-    /// Whether any device ranges have closed and are not in the log yet.
-    pub fn has_pending(&self) -> bool {
-        self.word(header::PENDING) as i64 > 0
-    }
-
-    /// Asks the writers to stop for good.
-    pub fn end(&self) {
-        self.set(8 * header::PHASE as u64, phase::OVER);
-    }
-
-    /// How often a trigger has fired, and the number and duration of the latest.
-    pub fn triggered(&self) -> (u64, usize, u64) {
-        let (count, last) = (
-            self.word(header::TRIGGERED),
-            self.word(header::LAST_TRIGGER),
-        );
-        (count, last as u8 as usize, last >> 8)
-    }
-
     /// Writes all that the log holds now to a new file.
     pub fn copy_to(&self, path: &Path) -> Result<(), Error> {
         let mut copy = Copy::create(self, path)?;
@@ -165,11 +35,6 @@ pub fn copy_log(folder: &Path, to: &Path) -> Result<(), Error> {
     Ok(())
 }
 
-fn write_at(mut file: &File, offset: u64, bytes: &[u8]) -> std::io::Result<()> {
-    file.seek(SeekFrom::Start(offset))
-        .and_then(|_| file.write_all(bytes))
-}
-
 /// A file of chunks that lie one after the other.
 #[derive(Debug)]
 struct Copy {
@@ -178,6 +43,8 @@ struct Copy {
     end: u64,
     chunks: u64,
     records: Vec<u8>,
+    /// When the last of the log's chunks were listed, on its clock.
+    time: u64,
 }
 
 impl Copy {
@@ -186,6 +53,7 @@ impl Copy {
         let layout = Layout {
             small_slots: 0,
             large_slots: 0,
+            trigger_words: 0,
             ..log.layout
         };
         let open_ranges = log
@@ -198,6 +66,7 @@ impl Copy {
             end: layout.first_chunk(),
             chunks: 0,
             records: Vec::new(),
+            time: 0,
         })
     }
 
@@ -212,11 +81,40 @@ impl Copy {
                 .source
                 .damaged(0, "it is being written, yet claims to be a copy"));
         }
-        for chunk in index::list(&log.source, &header)? {
-            self.add(log, &chunk)?;
+        self.time = log.now();
+        let chunks = index::list(&log.source, &header)?;
+        for chunk in &chunks {
+            self.add(log, chunk)?;
             // A large ring takes longer to copy than a lease lasts.
             log.renew_lease_if_ours();
         }
+        if log.is_ring() {
+            let listed: HashSet<_> = chunks.iter().map(|chunk| chunk.sequence).collect();
+            for chunk in index::list(&log.source, &header)? {
+                if !listed.contains(&chunk.sequence) {
+                    self.add_carried(log, chunk)?;
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// The open ranges of a chunk that was used again before we came to it are in its successor.
+    fn add_carried(&mut self, log: &LiveLog, chunk: Listed) -> Result<(), Error> {
+        if let len @ 1.. = chunk.carried_len(&log.source)?
+            && chunk.read(&log.source, &mut self.records)? == Content::Whole
+        {
+            self.records.truncate(len);
+            self.write(&chunk.with_only(&self.records))?;
+        }
+        Ok(())
+    }
+
+    fn write(&mut self, chunk: &Listed) -> Result<(), Error> {
+        let written = write_at(&self.file, self.end, &chunk.header())
+            .and_then(|()| self.file.write_all(&self.records));
+        written.map_err(Error::io("write", &self.path))?;
+        (self.end, self.chunks) = (self.end + u64::from(chunk.size), self.chunks + 1);
         Ok(())
     }
 
@@ -235,10 +133,7 @@ impl Copy {
             chunk = again;
         }
         if content != Content::Overwritten {
-            let written = write_at(&self.file, self.end, &chunk.header())
-                .and_then(|()| self.file.write_all(&self.records));
-            written.map_err(Error::io("write", &self.path))?;
-            (self.end, self.chunks) = (self.end + u64::from(chunk.size), self.chunks + 1);
+            self.write(&chunk)?;
         }
         Ok(())
     }
@@ -250,9 +145,13 @@ impl Copy {
             (header::FLAGS, header.word(header::FLAGS) | flag::COPY),
             (header::SMALL_SLOTS, 0),
             (header::LARGE_SLOTS, 0),
+            (header::TRIGGER_WORDS, 0),
             (header::SMALL_CURSOR, self.end),
             (header::CHUNKS, self.chunks),
         ];
+        if !log.has_ended() {
+            header.set(header::ENDED, self.time);
+        }
         for (index, value) in changes {
             header.set(index, value);
         }

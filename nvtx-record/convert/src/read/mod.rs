@@ -1,16 +1,18 @@
 //! The first stage: a reader for each format of the log.
 
 mod copy;
+mod live;
 mod notes;
 mod source;
 mod v1;
-mod v2;
+mod v3;
 
-pub use copy::{Drain, LiveLog, copy_log};
+pub use copy::{Drain, copy_log};
+pub use live::{LiveLog, Overdue};
 
 use super::Report;
 use super::model::Events;
-use super::process_table::Metadata;
+use super::process_table::{Metadata, settle_ranks};
 use crate::Error;
 use nvtx_record_format as format;
 use source::Source;
@@ -20,7 +22,7 @@ use std::path::{Path, PathBuf};
 /// One file of a log, as it stood when it was opened.
 pub(super) enum LogFile {
     V1(v1::Reader),
-    V2(Box<v2::Reader>),
+    V3(Box<v3::Reader>),
     /// It ends inside its header, or its process has not written that yet.
     Stub(PathBuf),
 }
@@ -36,10 +38,10 @@ impl LogFile {
                 1 if start.len() == format::v1::header::BYTES => {
                     Ok(Self::V1(v1::Reader::new(&source, start)))
                 }
-                2 if source.len >= format::v2::header::BYTES as u64 => {
-                    Ok(Self::V2(v2::Reader::new(&source)?.into()))
+                2 | 3 if source.len >= format::v3::header::BYTES as u64 => {
+                    Ok(Self::V3(v3::Reader::new(&source)?.into()))
                 }
-                1 | 2 => Ok(Self::Stub(path.into())),
+                1..=3 => Ok(Self::Stub(path.into())),
                 version => Err(Error::Newer {
                     path: path.into(),
                     version,
@@ -58,13 +60,13 @@ impl LogFile {
         }
     }
 
-    pub(super) fn metadata(&self) -> Metadata {
+    fn metadata(&self) -> Metadata {
         match self {
             Self::V1(reader) => Metadata {
                 program: reader.program(),
                 ..Metadata::default()
             },
-            Self::V2(reader) => reader.metadata(),
+            Self::V3(reader) => reader.metadata(),
             Self::Stub(_) => Metadata::default(),
         }
     }
@@ -73,7 +75,7 @@ impl LogFile {
     pub(super) fn size(&self) -> u64 {
         match self {
             Self::V1(reader) => reader.len,
-            Self::V2(reader) => reader.size(),
+            Self::V3(reader) => reader.size(),
             Self::Stub(_) => 0,
         }
     }
@@ -88,7 +90,7 @@ impl LogFile {
     ) -> Result<(), Error> {
         match self {
             Self::V1(reader) => reader.read(events, report, pause),
-            Self::V2(reader) => reader.read(events, report, pause),
+            Self::V3(reader) => reader.read(events, report, pause),
             Self::Stub(path) => {
                 report.notes.push(format!(
                     "{} is cut off inside its header, so all of its events are missing",
@@ -111,7 +113,7 @@ pub struct Logs {
 
 /// Those that can be used, by rank, and notes on the rest.
 pub struct OpenLogs {
-    pub(crate) files: Vec<LogFile>,
+    pub(crate) files: Vec<(LogFile, Metadata)>,
     pub(crate) notes: Vec<String>,
     pub(crate) has_failures: bool,
 }
@@ -155,14 +157,12 @@ impl Logs {
         if files.is_empty() && !errors.is_empty() {
             return Err(errors.swap_remove(0));
         }
-        files.sort_by_cached_key(|file| {
-            let Metadata {
-                rank,
-                host,
-                started,
-                ..
-            } = file.metadata();
-            (rank.is_none(), rank, host, started.map(|(_, wall)| wall))
+        let mut metadata: Vec<_> = files.iter().map(LogFile::metadata).collect();
+        settle_ranks(&mut metadata);
+        let mut files: Vec<_> = files.into_iter().zip(metadata).collect();
+        files.sort_by_cached_key(|(_, file)| {
+            let wall = file.started.map(|(_, wall)| wall);
+            (file.rank.is_none(), file.rank, file.host.clone(), wall)
         });
         let has_failures = !self.failures.is_empty();
         self.notes.extend(self.failures);

@@ -1,6 +1,6 @@
 //! The sentences in which a report says what is missing.
 
-use nvtx_record_format::v2::{Loss, limit};
+use nvtx_record_format::v3::{Loss, limit};
 use nvtx_tool::{Fault, Unsupported};
 use std::path::Path;
 
@@ -44,6 +44,13 @@ pub(super) fn cut_off(who: &str, len: u64, length: u64, missing: u64, chunks: u6
     )
 }
 
+pub(super) fn missing_open(who: &str, count: u64) -> String {
+    format!(
+        "{who} has {count} more open ranges, which are missing because its ring had no room to \
+         keep them"
+    )
+}
+
 /// `counts` are in the order of `Fault::ALL`.
 pub(super) fn faults(who: &str, counts: impl Iterator<Item = u64>) -> impl Iterator<Item = String> {
     let made = Fault::ALL
@@ -74,13 +81,16 @@ pub(super) fn unsupported(
 }
 
 fn system_error(number: i32) -> String {
+    /// All that Linux says when a file system refuses a page.
+    const EFAULT: i32 = 14;
+    if cfg!(unix) && number == EFAULT {
+        return "No space left on device, or it is over quota or failing".into();
+    }
     std::io::Error::from_raw_os_error(number).to_string()
 }
 
 /// `limited_by` says what set the size limit.
 pub(super) fn loss(who: &str, loss: Loss, count: u64, limited_by: u64, is_ring: bool) -> String {
-    /// All that Linux says when a file system refuses a page.
-    const EFAULT: i32 = 14;
     let why = match (loss.cause(), loss.0 as i32) {
         (Loss::SIZE_LIMIT, _) => {
             let set_by = match limited_by {
@@ -97,13 +107,6 @@ pub(super) fn loss(who: &str, loss: Loss, count: u64, limited_by: u64, is_ring: 
             );
         }
         (Loss::CANNOT_GROW, 0) => "its log could not grow while the process was exiting".into(),
-        (Loss::CANNOT_GROW, EFAULT) if cfg!(unix) => {
-            format!(
-                "the file system refused its log more room (is the disk full, over quota or \
-                 failing?): {}",
-                system_error(EFAULT)
-            )
-        }
         (Loss::CANNOT_GROW, number) => format!("its log could not grow: {}", system_error(number)),
         (Loss::NO_MEMORY, number) => format!("it was out of memory: {}", system_error(number)),
         (Loss::NO_FREE_CHUNK, _) if is_ring => "the ring is too small for so many threads".into(),

@@ -2,7 +2,7 @@
 
 use crate::Error;
 use std::fs::File;
-use std::io::{Read, Seek, SeekFrom};
+use std::io::{Read, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
 
 /// It is only ever read with system calls, so no writer can make reading it fault.
@@ -73,4 +73,9 @@ pub(super) fn words(bytes: &[u8]) -> impl Iterator<Item = u64> {
         .0
         .iter()
         .map(|&word| u64::from_le_bytes(word))
+}
+
+pub(super) fn write_at(mut file: &File, offset: u64, bytes: &[u8]) -> std::io::Result<()> {
+    file.seek(SeekFrom::Start(offset))
+        .and_then(|_| file.write_all(bytes))
 }

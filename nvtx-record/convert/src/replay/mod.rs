@@ -1,6 +1,7 @@
 //! The second stage: pairs the openings and closings of ranges, and hands whole ones to a sink.
 
 mod fields;
+mod frames;
 mod halves;
 mod launches;
 mod spans;
@@ -10,14 +11,17 @@ mod threads;
 
 use super::model::{Ending, Events, Field, Link, Opening, ThreadHeader};
 use super::process_table::{Metadata, Names, ProcessTable};
+use super::row_names::{RowNames, Titles};
 use super::selection::Selection;
 use super::sink::{Place, Sink};
+use foldhash::HashMap;
 use halves::{Outcome, Submitted};
 use launches::{Launches, Side};
 use nvtx_tool::__private::Half;
 use spans::{Spans, Step};
 use stacks::Stack;
-use std::collections::{BTreeSet, HashMap};
+use std::cmp::Reverse;
+use std::collections::BTreeSet;
 use std::rc::Rc;
 use threads::Thread;
 
@@ -25,6 +29,7 @@ pub(super) struct Replay<S> {
     pub(super) sink: S,
     selection: Selection,
     process_table: ProcessTable,
+    row_names: RowNames,
     /// How many stacks the sink has been told of, in all files.
     stacks: usize,
     /// The times of the first and the last event, whether or not they are selected.
@@ -38,6 +43,7 @@ pub(super) struct Replay<S> {
 /// When the events happened.
 pub(super) struct Extent {
     pub(super) first: u64,
+    pub(super) last: u64,
     /// `None` if there were none.
     pub(super) whole_length: Option<u64>,
     pub(super) selected_length: u64,
@@ -49,6 +55,8 @@ struct FileState {
     metadata: Rc<Metadata>,
     /// What puts its times on the common timeline.
     shift: u64,
+    /// The time of its last event.
+    last: u64,
     /// The sink's number for each process, by its serial number.
     processes: HashMap<u32, usize>,
     threads: Vec<Thread>,
@@ -70,6 +78,14 @@ struct FileState {
     halves: Vec<Submitted>,
 }
 
+/// When a file's recording ended, within the window.
+#[derive(Clone, Copy)]
+struct FileEnd {
+    time: u64,
+    last_event: u64,
+    lacks_closings: bool,
+}
+
 struct Started {
     place: Place,
     opening: Opening,
@@ -77,12 +93,13 @@ struct Started {
 }
 
 impl<S: Sink> Replay<S> {
-    pub(super) fn new(sink: S, selection: Selection) -> Self {
+    pub(super) fn new(sink: S, selection: Selection, row_names: RowNames) -> Self {
         let (process_table, file) = Default::default();
         Self {
             sink,
             selection,
             process_table,
+            row_names,
             stacks: 0,
             first: u64::MAX,
             last: 0,
@@ -92,24 +109,35 @@ impl<S: Sink> Replay<S> {
     }
 
     pub(super) fn begin_file(&mut self, metadata: Metadata, shift: u64) {
+        let whole_after = match metadata.whole_after {
+            0 => 0,
+            time => time.saturating_add(shift),
+        };
         self.file = FileState {
+            spans: Spans::new(whole_after),
             metadata: metadata.into(),
             shift,
             ..FileState::default()
         };
     }
 
-    pub(super) fn finish(self) -> (S, Names, Extent) {
+    pub(super) fn finish(self) -> (S, Names, Titles, Extent) {
         let selected_length = self
             .selection
             .cut_end(self.last)
             .saturating_sub(self.selection.cut_start(self.first));
         let extent = Extent {
             first: self.first,
+            last: self.last,
             whole_length: self.last.checked_sub(self.first),
             selected_length,
         };
-        (self.sink, self.process_table.finish(), extent)
+        (
+            self.sink,
+            self.process_table.finish(),
+            self.row_names.finish(),
+            extent,
+        )
     }
 
     /// What the report is to say of the last file.
@@ -132,19 +160,20 @@ impl<S: Sink> Replay<S> {
     }
 
     /// How a range ended that has no end in its file.
-    fn missing_end(&mut self, opening: &Opening, lost_at: Option<u64>) -> Ending {
-        let Some(time) = lost_at else {
-            return Ending::Never;
-        };
+    fn missing_end(&mut self, opening: &Opening, end: FileEnd) -> Ending {
+        if !end.lacks_closings {
+            return Ending::Open(end.time.max(opening.time));
+        }
+        // It lasted at least until the last event.
         self.unsure.insert(opening.label.name.clone());
-        Ending::Lost(time.max(opening.time))
+        Ending::Lost(end.last_event.max(opening.time))
     }
 
     /// Puts one of the file's times on the common timeline.
     #[inline(always)]
     fn time(&mut self, time: u64) -> u64 {
         let time = time.saturating_add(self.file.shift);
-        self.last = self.last.max(time);
+        self.file.last = self.file.last.max(time);
         time
     }
 
@@ -178,6 +207,7 @@ impl<S: Sink> Replay<S> {
         }
         opening.time = self.selection.cut_start(opening.time);
         if self.selection.keeps_range(&opening, &ending) {
+            self.row_names.name_range(&opening.label);
             self.sink.range(place, &opening, &ending, ended_on);
         }
     }
@@ -199,12 +229,16 @@ impl<S: Sink> Replay<S> {
         };
         if is_kept {
             opening.time = self.selection.cut_start(opening.time);
+            match end {
+                Some(_) => _ = self.row_names.name_range(&opening.label),
+                None => self.row_names.name_mark(&opening.label),
+            }
             self.sink.deferred(process, &opening, end, track);
         }
         is_kept
     }
 
-    fn give_halves(&mut self, submitted: Vec<Submitted>) {
+    fn give_halves(&mut self, submitted: Vec<Submitted>, end: u64) {
         for outcome in halves::join(submitted) {
             match outcome {
                 Outcome::Range(first, end) => {
@@ -219,7 +253,8 @@ impl<S: Sink> Replay<S> {
                     _ = self.give_deferred(stray.place.process, stray.opening, None, &stray.track)
                 }
                 Outcome::Open(open) => {
-                    self.give_range(open.place, open.opening, Ending::Never, open.place.thread)
+                    let ending = Ending::Open(end.max(open.opening.time));
+                    self.give_range(open.place, open.opening, ending, open.place.thread)
                 }
             }
         }
@@ -269,11 +304,18 @@ impl<S: Sink> Events for Replay<S> {
         self.close_scope(domain_id, Ending::Lost(time));
     }
 
+    fn gap(&mut self, time: u64) {
+        let time = time.saturating_add(self.file.shift);
+        self.file.spans.note_gap(time);
+        self.note_gap(self.selection.clamp(time));
+    }
+
     fn mark(&mut self, mut opening: Opening) {
         self.begin(&mut opening);
         if self.selection.keeps_instant(&opening) {
             let stack = self.stack(opening.label.domain_id);
-            let Stack { place, scopes } = &self.file.stacks[stack];
+            self.row_names.name_mark(&opening.label);
+            let Stack { place, scopes, .. } = &self.file.stacks[stack];
             self.sink.mark(*place, scopes, &opening);
         }
     }
@@ -351,6 +393,7 @@ impl<S: Sink> Events for Replay<S> {
             fields::number_repeats(&[], &mut opening.fields);
         }
         if self.selection.keeps_instant(&opening) {
+            self.row_names.name_range(&opening.label);
             self.sink.sample(self.process(), &opening, unit, scope);
         }
     }
@@ -379,7 +422,14 @@ impl<S: Sink> Events for Replay<S> {
             (Link::Device(launch), _) => self.file.threads[self.file.current].launch = Some(launch),
             (Link::Entry { span, is_entered }, _) => self.step(span, time, Step::Entry(is_entered)),
             (Link::Follows { span, cause }, _) => self.step(span, time, Step::Follows(cause)),
-            (Link::Fields(span, fields), _) => self.step(span, time, Step::Fields(fields)),
+            (
+                Link::Fields {
+                    span,
+                    fields,
+                    is_early,
+                },
+                _,
+            ) => self.step(span, time, Step::Fields { fields, is_early }),
         }
     }
 
@@ -393,6 +443,7 @@ impl<S: Sink> Events for Replay<S> {
 
     fn open_span(&mut self, id: u64, mut opening: Opening, is_repeat: bool) {
         self.begin(&mut opening);
+        self.row_names.name_range(&opening.label);
         let stack = self.stack(opening.label.domain_id);
         self.step(
             id,
@@ -426,40 +477,50 @@ impl<S: Sink> Events for Replay<S> {
     }
 
     fn end_of_file(&mut self, is_open: &dyn Fn(u64, u64, bool) -> bool, lacks_closings: bool) {
+        let (shift, metadata) = (self.file.shift, Rc::clone(&self.file.metadata));
+        let is_open =
+            |id, start: u64, is_repeat| is_open(id, start.saturating_sub(shift), is_repeat);
+        let ended = metadata.ended.map_or(0, |time| time.saturating_add(shift));
+        self.last = self.last.max(self.file.last);
+        let end = FileEnd {
+            time: self.selection.cut_end(ended.max(self.file.last)),
+            last_event: self.selection.cut_end(self.file.last),
+            lacks_closings,
+        };
+        self.apply_names();
+        for stack in 0..self.file.stacks.len() {
+            self.give_open_scopes(stack, end);
+        }
         let FileState {
-            metadata,
-            shift,
-            threads,
-            stacks,
-            names,
             starts,
-            mut spans,
+            spans,
             halves,
             ..
         } = std::mem::take(&mut self.file);
-        let is_open =
-            |id, start: u64, is_repeat| is_open(id, start.saturating_sub(shift), is_repeat);
-        self.apply_names(&threads, names);
-        // A range whose end may have been dropped lasted at least until the last event.
-        let lost_at = lacks_closings.then(|| self.selection.cut_end(self.last));
-        for stack in stacks {
-            self.give_open_scopes(stack, &mut spans, lost_at);
-        }
-        self.give_halves(halves);
+        self.give_halves(halves, end.time);
         spans.finish(
             &|id, start, is_repeat| is_open(id, start, is_repeat) && !lacks_closings,
-            metadata.has_exited,
+            (end.time, metadata.has_exited),
             &self.selection,
             &mut self.sink,
         );
         let mut starts: Vec<_> = starts.into_iter().collect();
-        starts.sort_by_key(|&(key, _)| key);
-        for ((_, id), started) in starts {
+        starts.sort_unstable_by_key(|&(key, _)| Reverse(key));
+        while let Some(((_, id), started)) = pop_and_free(&mut starts) {
             let (place, opening) = (started.place, started.opening);
             if is_open(id, opening.time, started.is_repeat) {
-                let ending = self.missing_end(&opening, lost_at);
+                let ending = self.missing_end(&opening, end);
                 self.give_range(place, opening, ending, place.thread);
             }
         }
     }
+}
+
+/// A program may leak ranges by the million, and the sinks need memory for each.
+fn pop_and_free<T>(items: &mut Vec<T>) -> Option<T> {
+    const STEP: usize = 1 << 14;
+    if items.capacity() > items.len() + STEP {
+        items.shrink_to_fit();
+    }
+    items.pop()
 }

@@ -10,8 +10,8 @@
 use super::stored::{Sites, Usage};
 use crate::model::{Ending, Field, Opening, Value};
 use crate::selection::Selection;
-use crate::sink::{Place, Scope, Sink, Span};
-use std::collections::HashMap;
+use crate::sink::{Place, Scope, Sink, Span, SpanTimes};
+use foldhash::HashMap;
 
 /// A process, and the id of a span's lifetime there.
 type Key = (usize, u64);
@@ -30,16 +30,21 @@ pub(super) enum Step {
     Poll {
         thread: usize,
         busy: u64,
+        /// As in `SpanTimes`.
+        busy_once: u64,
+        in_plain_ranges: u64,
         fields: Vec<Field>,
         is_caused: bool,
-        is_unfinished: bool,
         /// The spans of the outermost and the innermost entry around it.
         around: Option<[u64; 2]>,
     },
     /// It is entered, or left, with no push.
     Entry(bool),
     Follows(u64),
-    Fields(Vec<Field>),
+    Fields {
+        fields: Vec<Field>,
+        is_early: bool,
+    },
     Close,
 }
 
@@ -56,6 +61,8 @@ pub(super) struct Spans {
     /// How many spans have opened.
     opened: u64,
     sites: Sites,
+    /// Events may be missing up to this time.
+    whole_after: u64,
 }
 
 struct Open {
@@ -71,6 +78,9 @@ struct Open {
     arrows: usize,
     /// How many children are open, and since when there has been one.
     children: (usize, u64),
+    /// The nearest ancestor of its name, and the same count for the descendants of its name.
+    outer: Option<usize>,
+    inner: (usize, u64),
     /// The same for entries with no push.
     entries: (usize, u64),
     /// Set once it has ended. It stays until its children have too.
@@ -136,6 +146,17 @@ impl Open {
 }
 
 impl Spans {
+    pub(super) fn new(whole_after: u64) -> Self {
+        Self {
+            whole_after,
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn note_gap(&mut self, time: u64) {
+        self.whole_after = self.whole_after.max(time);
+    }
+
     pub(super) fn add(&mut self, key: Key, time: u64, step: Step) {
         self.steps.push((time, key, step));
     }
@@ -146,12 +167,13 @@ impl Spans {
         place: Place,
         scopes: &mut [Scope],
         length: u64,
-        is_unfinished: bool,
+        in_plain_ranges: u64,
     ) {
         let Some((
             Scope {
                 span: Some((id, is_caused)),
                 opening,
+                recursed,
                 ..
             },
             outer,
@@ -180,9 +202,10 @@ impl Spans {
                 .map(|(outer, inner)| [outer.0, inner.0]),
             thread: place.thread,
             busy,
+            busy_once: length.saturating_sub(recursed[0]),
+            in_plain_ranges,
             fields,
             is_caused: *is_caused,
-            is_unfinished,
         };
         // Its middle lies inside the span's life even if the threads' clocks differ a little.
         self.add(
@@ -288,10 +311,13 @@ impl Spans {
             tally(&mut parent.children, true, opening.time);
             is_plain &= parent.span.place.thread == place.thread;
         }
+        let outer = self.ancestor_named_like(&opening, parent);
+        if let Some(outer) = outer.and_then(|outer| self.open[outer].as_mut()) {
+            tally(&mut outer.inner, true, opening.time);
+        }
         let number = self.free.pop().unwrap_or(self.open.len());
         self.open
             .resize_with(self.open.len().max(number + 1), || None);
-        let (busy, covered, is_entered) = Default::default();
         self.open[number] = Some(Open {
             span: Span {
                 number,
@@ -300,10 +326,9 @@ impl Spans {
                 opening,
                 is_range_too,
                 is_plain,
-                busy,
-                covered,
-                is_entered,
-                is_stored: false,
+                times: SpanTimes::default(),
+                has_gap: false,
+                is_hidden: false,
             },
             key,
             usage: Usage {
@@ -319,6 +344,8 @@ impl Spans {
             is_repeat,
             arrows: 0,
             children: (0, 0),
+            outer,
+            inner: (0, 0),
             entries: (0, 0),
             ending: None,
             held_since: None,
@@ -327,6 +354,18 @@ impl Spans {
         self.opened += 1;
         self.numbers.insert(key, number);
         Some(number)
+    }
+
+    fn ancestor_named_like(&self, opening: &Opening, parent: Option<usize>) -> Option<usize> {
+        let (name, mut next) = (opening.label.range_name.get(), parent);
+        for _ in 0..MAX_REENTRY {
+            let ancestor = self.open[next?].as_ref()?;
+            if ancestor.span.opening.label.range_name.get() == name {
+                return next;
+            }
+            next = ancestor.parent;
+        }
+        None
     }
 
     fn note_use(&mut self, site: Option<usize>, sink: &mut impl Sink) {
@@ -374,7 +413,7 @@ impl Spans {
         let has_open_parent = parent.is_some_and(|parent| parent.ending.is_none());
         let open = self.open[number].as_mut()?;
         let life = time.saturating_sub(open.span.opening.time);
-        open.span.is_plain &= life.saturating_sub(open.span.busy) < WAIT.max(life / 10);
+        open.span.is_plain &= life.saturating_sub(open.span.times.busy) < WAIT.max(life / 10);
         if !open.span.is_range_too && self.sites.hold(number, &open.usage, has_open_parent) {
             open.held_since = Some(time);
             self.numbers.remove(&open.key);
@@ -399,12 +438,15 @@ impl Spans {
                 busy,
                 fields,
                 is_caused,
-                is_unfinished,
+                busy_once,
+                in_plain_ranges,
                 ..
             } => {
-                open.span.busy = open.span.busy.saturating_add(busy);
+                let times = &mut open.span.times;
+                times.busy = times.busy.saturating_add(busy);
+                times.busy_once = times.busy_once.saturating_add(busy_once);
+                times.in_plain_ranges = times.in_plain_ranges.saturating_add(in_plain_ranges);
                 open.span.is_plain &= thread == open.span.place.thread;
-                open.span.is_entered |= is_unfinished;
                 open.update(fields, false);
                 if !is_caused {
                     return None;
@@ -413,13 +455,13 @@ impl Spans {
                 self.open[parent].as_mut()?.add_arrow(cause_of(key));
             }
             Step::Entry(is_entered) => {
-                open.span.busy =
-                    open.span
-                        .busy
-                        .saturating_add(tally(&mut open.entries, is_entered, time))
+                let busy = tally(&mut open.entries, is_entered, time);
+                let times = &mut open.span.times;
+                times.busy = times.busy.saturating_add(busy);
+                times.busy_once = times.busy_once.saturating_add(busy);
             }
-            Step::Fields(fields) => {
-                open.span.is_plain = false;
+            Step::Fields { fields, is_early } => {
+                open.span.is_plain &= is_early;
                 open.update(fields, true);
             }
             Step::Follows(cause) => {
@@ -464,12 +506,14 @@ impl Spans {
         };
         self.numbers.remove(&open.key);
         open.ending = Some(ending);
+        open.span.has_gap = open.start <= self.whole_after;
         let mut next = Some(number);
         while let Some(Open {
             mut span,
             parent,
             is_announced,
             usage,
+            outer,
             ending: Some(ending),
             ..
         }) = next.and_then(|number| {
@@ -478,9 +522,13 @@ impl Spans {
             (next, span.is_plain) = (parent, span.is_plain && usage.polls == 1);
             if let Some(parent) = next.and_then(|parent| self.open[parent].as_mut()) {
                 let covered = tally(&mut parent.children, false, time);
-                if !span.is_stored {
-                    parent.span.covered = parent.span.covered.saturating_add(covered);
+                if !span.is_hidden {
+                    parent.span.times.covered = parent.span.times.covered.saturating_add(covered);
                 }
+            }
+            if let Some(outer) = outer.and_then(|outer| self.open[outer].as_mut()) {
+                let recursed = tally(&mut outer.inner, false, time);
+                outer.span.times.recursed = outer.span.times.recursed.saturating_add(recursed);
             }
             self.free.push(span.number);
             if is_announced {
@@ -494,19 +542,20 @@ impl Spans {
         let mut next = Some(number);
         while let Some(open) = next.and_then(|number| self.open[number].as_mut()) {
             let had_closed = open.ending.is_some() && !open.has_held_child;
-            if open.span.is_range_too || open.span.is_stored || had_closed {
+            if open.span.is_range_too || open.span.is_hidden || had_closed {
                 return;
             }
-            open.span.is_stored = true;
+            open.span.is_hidden = true;
             next = open.parent;
         }
     }
 
-    /// `is_open` tells a span that is truly open from one whose end is missing.
+    /// `is_open` tells a span that is truly open from one whose end is missing. `end` is the
+    /// recording's.
     pub(super) fn finish(
         mut self,
         is_open: &dyn Fn(u64, u64, bool) -> bool,
-        has_exited: bool,
+        (end, has_exited): (u64, bool),
         selection: &Selection,
         sink: &mut impl Sink,
     ) {
@@ -517,10 +566,12 @@ impl Spans {
             let ending = match open.held_since {
                 _ if open.ending.is_some() => continue,
                 Some(time) => Ending::Closed(time, Vec::new()),
-                None if is_open(open.key.1, open.start, open.is_repeat) => Ending::Never,
+                None if is_open(open.key.1, open.start, open.is_repeat) => {
+                    Ending::Open(end.max(open.span.opening.time))
+                }
                 None => Ending::Lost(open.span.opening.time),
             };
-            left.push((open.usage, !matches!(ending, Ending::Never)));
+            left.push((open.usage, !matches!(ending, Ending::Open(_))));
             endings.push((open.span.number, ending));
         }
         let verdicts = self.sites.are_stored(&left, has_exited);
@@ -530,6 +581,10 @@ impl Spans {
             }
         }
         for (number, ending) in endings {
+            // A ring has kept the start of a span that has long been over.
+            if let (Some(open), Ending::Lost(_)) = (&mut self.open[number], &ending) {
+                open.span.is_hidden |= open.is_repeat;
+            }
             self.end(number, ending, sink);
         }
     }

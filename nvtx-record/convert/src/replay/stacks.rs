@@ -1,14 +1,69 @@
 //! Pairs pushes with pops. Each thread has a stack of open ranges for each domain.
 
-use super::spans::Spans;
-use super::{Replay, fields};
+use super::{FileEnd, Replay, fields, pop_and_free};
 use crate::model::{Ending, Opening};
+use crate::row_names::RowName;
 use crate::sink::{Place, Scope, Sink};
+use foldhash::HashMap;
+
+/// Up to this depth a range finds another of its name by looking at each one around it.
+const SHALLOW: usize = 16;
 
 /// One thread's open push/pop ranges in one domain.
 pub(super) struct Stack {
     pub(super) place: Place,
     pub(super) scopes: Vec<Scope>,
+    /// The position of the innermost deeper range with each id, and with each pattern.
+    deep: [HashMap<u32, u32>; 2],
+}
+
+impl Stack {
+    /// The positions of the innermost ranges with this name's id, and with its pattern. The name is
+    /// that of the next range.
+    #[inline(always)]
+    fn enter(&mut self, name: RowName) -> [Option<u32>; 2] {
+        let mut found = [None; 2];
+        for (position, scope) in (0..).zip(self.scopes.iter().take(SHALLOW)) {
+            if scope.name.pattern == name.pattern {
+                found[1] = Some(position);
+                if scope.name.id == name.id {
+                    found[0] = Some(position);
+                }
+            }
+        }
+        if self.scopes.len() >= SHALLOW {
+            for (which, key) in [name.id, name.pattern].into_iter().enumerate() {
+                let deeper = self.deep[which].insert(key, self.scopes.len() as u32);
+                found[which] = deeper.or(found[which]);
+            }
+        }
+        found
+    }
+
+    /// Takes the innermost range off, and counts its duration for those around it.
+    #[inline(always)]
+    fn leave(&mut self, duration: u64) {
+        let Some(scope) = self.scopes.pop() else {
+            return;
+        };
+        for (which, key) in [scope.name.id, scope.name.pattern].into_iter().enumerate() {
+            if let Some(outer) = scope.outer[which]
+                && scope.has_kept_name
+            {
+                let recursed = &mut self.scopes[outer as usize].recursed[which];
+                *recursed = recursed.saturating_add(duration.max(scope.recursed[which]));
+            }
+            if self.scopes.len() >= SHALLOW {
+                match scope.outer[which] {
+                    Some(outer) if outer as usize >= SHALLOW => self.deep[which].insert(key, outer),
+                    _ => self.deep[which].remove(&key),
+                };
+            }
+        }
+        if let Some(parent) = self.scopes.last_mut() {
+            parent.nested = parent.nested.saturating_add(duration);
+        }
+    }
 }
 
 impl<S: Sink> Replay<S> {
@@ -35,6 +90,7 @@ impl<S: Sink> Replay<S> {
             file.stacks.push(Stack {
                 place,
                 scopes: Vec::new(),
+                deep: Default::default(),
             });
             file.stacks.len() - 1
         });
@@ -45,94 +101,102 @@ impl<S: Sink> Replay<S> {
     #[inline(always)]
     pub(super) fn open_scope(&mut self, mut opening: Opening) {
         opening.time = self.selection.cut_start(opening.time);
-        let stack = self.stack(opening.label.domain_id);
-        let Stack { place, scopes } = &mut self.file.stacks[stack];
+        let index = self.stack(opening.label.domain_id);
+        let (stack, frames) = (
+            &mut self.file.stacks[index],
+            &mut self.file.threads[self.file.current].frames,
+        );
         let is_in_kept_domain = self.selection.keeps_domain(&opening.label);
+        let (depth, mut name, mut frame) = (frames.depth() as u32, RowName::default(), 0);
         if is_in_kept_domain {
             let time = self.selection.clamp(opening.time);
-            self.sink.scope_entered(*place, &opening.label, time);
+            name = self.row_names.name_range(&opening.label);
+            frame = frames.enter(time);
+            self.sink.scope_entered(stack.place, &opening.label, time);
         }
-        let depth = &mut self.file.threads[self.file.current].depth;
-        scopes.push(Scope {
+        let outer = stack.enter(name);
+        stack.scopes.push(Scope {
             opening,
+            name,
             nested: 0,
+            own: 0,
+            outer,
+            has_kept_name: true,
+            recursed: [0; 2],
+            has_gap: false,
             is_shown: false.into(),
             is_in_kept_domain,
-            depth: *depth,
+            depth,
+            frame,
             span: None,
         });
-        *depth += 1;
     }
 
     #[inline(always)]
     pub(super) fn close_scope(&mut self, domain_id: u32, mut ending: Ending) {
-        let stack = self.stack(domain_id);
-        let Stack { place, scopes } = &mut self.file.stacks[stack];
+        let index = self.stack(domain_id);
+        let stack = &mut self.file.stacks[index];
         // A forked child pops what its parent pushed.
-        let Some(closed) = scopes.last_mut() else {
+        let Some(closed) = stack.scopes.last_mut() else {
             return;
         };
-        // A poll's closing has the newer values of its span's fields.
-        if let (Ending::Closed(_, closing), None) = (&mut ending, closed.span) {
-            fields::apply_closing(&mut closed.opening, closing);
+        let (mut duration, time) = (0, self.selection.clamp(ending.time()));
+        if let Ending::Closed(end, closing) = &mut ending {
+            duration = end.saturating_sub(closed.opening.time);
+            // A poll's closing has the newer values of its span's fields.
+            if closed.span.is_none() {
+                fields::apply_closing(&mut closed.opening, closing);
+            }
         }
-        let closed = &scopes[scopes.len() - 1];
-        let duration = match ending {
-            Ending::Closed(time, _) => time.saturating_sub(closed.opening.time),
-            _ => 0,
-        };
+        let (mut in_plain_ranges, is_poll) = (0, closed.span.is_some());
         let is_kept = self.selection.keeps_range(&closed.opening, &ending);
-        if is_kept {
-            self.sink.scope(*place, scopes, &ending);
-        }
-        if closed.is_in_kept_domain
-            && let Ending::Closed(time, _) | Ending::Lost(time) = ending
-        {
+        if closed.is_in_kept_domain {
+            let frames = &mut self.file.threads[self.file.current].frames;
+            let frame = frames.leave(closed.frame, time, if is_poll { 0 } else { duration });
+            (closed.own, closed.has_gap, in_plain_ranges) =
+                (frame.own, frame.has_gap, frame.in_plain_ranges);
+            // Its closing may have given it another name.
+            if self.row_names.name_range(&closed.opening.label) != closed.name {
+                (closed.has_kept_name, closed.recursed) = (false, [0; 2]);
+            }
             let is_counted = is_kept && matches!(ending, Ending::Closed(..));
-            let time = self.selection.clamp(time);
             self.sink
-                .scope_left(*place, &closed.opening.label, time, is_counted);
+                .scope_left(stack.place, &closed.opening.label, time, is_counted);
         }
-        if closed.span.is_some() {
-            self.file.spans.add_poll(*place, scopes, duration, false);
+        if is_kept {
+            self.sink.scope(stack.place, &stack.scopes, &ending);
         }
-        scopes.pop();
-        self.file.threads[self.file.current].depth -= 1;
-        if let Some(parent) = scopes.last_mut() {
-            parent.nested = parent.nested.saturating_add(duration);
+        if is_poll {
+            self.file
+                .spans
+                .add_poll(stack.place, &mut stack.scopes, duration, in_plain_ranges);
         }
+        stack.leave(duration);
     }
 
-    /// Hands on what is still open at the end of a file, the outermost range first.
-    pub(super) fn give_open_scopes(
-        &mut self,
-        stack: Stack,
-        spans: &mut Spans,
-        lost_at: Option<u64>,
-    ) {
-        let Stack { place, mut scopes } = stack;
-        if let Some(time) = lost_at {
-            while let Some(innermost) = scopes.last() {
-                let ending = self.missing_end(&innermost.opening, lost_at);
-                if self.selection.keeps_range(&innermost.opening, &ending) {
-                    self.sink.scope(place, &scopes, &ending);
-                }
-                if innermost.is_in_kept_domain {
-                    let time = self.selection.clamp(time);
-                    self.sink
-                        .scope_left(place, &innermost.opening.label, time, false);
-                }
-                scopes.pop();
+    /// Some of the current thread's events before this time are missing.
+    pub(super) fn note_gap(&mut self, time: u64) {
+        let thread = &mut self.file.threads[self.file.current];
+        thread.frames.note_gap();
+        self.sink.gap(thread.number, time);
+    }
+
+    /// Hands on what is still open at the end of a file, the innermost range first.
+    pub(super) fn give_open_scopes(&mut self, index: usize, end: FileEnd) {
+        let Stack { place, scopes, .. } = &mut self.file.stacks[index];
+        let (place, mut scopes) = (*place, std::mem::take(scopes));
+        while let Some(innermost) = scopes.last() {
+            let ending = self.missing_end(&innermost.opening, end);
+            if self.selection.keeps_range(&innermost.opening, &ending) {
+                self.sink.scope(place, &scopes, &ending);
             }
-        }
-        for depth in 1..=scopes.len() {
-            let opening = &scopes[depth - 1].opening;
-            if self.selection.keeps_range(opening, &Ending::Never) {
-                self.sink.scope(place, &scopes[..depth], &Ending::Never);
+            if innermost.is_in_kept_domain && end.lacks_closings {
+                let time = self.selection.clamp(ending.time());
+                self.sink
+                    .scope_left(place, &innermost.opening.label, time, false);
             }
-        }
-        for depth in 1..=scopes.len() {
-            spans.add_poll(place, &mut scopes[..depth], 0, true);
+            self.file.spans.add_poll(place, &mut scopes, 0, 0);
+            pop_and_free(&mut scopes);
         }
     }
 }

@@ -1,18 +1,18 @@
 //! Keeps track of whose events are being read, and of what each thread is called.
 
 use super::Replay;
+use super::frames::Frames;
 use crate::model::ThreadHeader;
 use crate::process_table::{ProcessInfo, ThreadInfo};
 use crate::sink::Sink;
-use std::collections::HashMap;
 use std::rc::Rc;
 
 pub(super) struct Thread {
     /// Its place in the process table, and that of its process.
     pub(super) number: usize,
     pub(super) process: usize,
-    /// How many push/pop ranges it has open, in all domains.
-    pub(super) depth: usize,
+    /// Its open push/pop ranges in the selected domains.
+    pub(super) frames: Frames,
     /// The launch that its next deferred range comes from.
     pub(super) launch: Option<u64>,
 }
@@ -46,7 +46,7 @@ impl<S: Sink> Replay<S> {
             file.threads.push(Thread {
                 number,
                 process,
-                depth: 0,
+                frames: Frames::default(),
                 launch: None,
             });
             file.threads.len() - 1
@@ -75,15 +75,11 @@ impl<S: Sink> Replay<S> {
     }
 
     /// Gives the threads that did not name themselves the names that others gave them.
-    pub(super) fn apply_names(
-        &mut self,
-        threads: &[Thread],
-        mut names: HashMap<(usize, u32), String>,
-    ) {
-        for thread in threads {
+    pub(super) fn apply_names(&mut self) {
+        for thread in &self.file.threads {
             let info = &mut self.process_table.threads[thread.number];
             if !info.is_name_given
-                && let Some(name) = names.remove(&(info.process, info.id))
+                && let Some(name) = self.file.names.remove(&(info.process, info.id))
             {
                 (info.name, info.is_name_given) = (name, true);
             }

@@ -22,7 +22,7 @@ pub(crate) struct Thread {
 }
 
 /// A process, or one of its threads.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub(crate) struct Owner {
     pub(super) process: u32,
     pub(super) process_name: String,
@@ -39,18 +39,53 @@ pub(crate) struct Instance {
     pub(crate) start: u64,
     pub(crate) owner: Owner,
     pub(crate) fields: Vec<(String, serde_json::Value)>,
+    /// If so, its duration is its age.
+    pub(crate) is_open: bool,
 }
 
-/// The rank that spent the most time in a row's ranges, against the median of the ranks that have
-/// any.
+/// The ranks that have a row.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub(crate) struct Ranks {
     pub(crate) count: usize,
-    pub(crate) slowest: u32,
+    /// That of their totals.
+    pub(crate) median: u64,
+    pub(crate) straggler: Option<Straggler>,
+}
+
+/// The rank that holds the others up.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Straggler {
+    pub(crate) rank: u32,
     pub(crate) host: String,
     pub(crate) total: u64,
-    pub(crate) median: u64,
+    pub(crate) evidence: Evidence,
+    /// The time that shows it, and the median of that among the others.
+    pub(crate) time: u64,
+    pub(crate) others: u64,
 }
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Evidence {
+    TakesLongest,
+    /// The ranks meet in the range.
+    WaitsLeast,
+    /// It has the most self time, and is the last to meet the others.
+    WorksLongest,
+}
+
+/// One of a counter's values over all its samples. All are finite.
+#[derive(Clone, Debug, PartialEq)]
+pub(crate) struct Values {
+    /// Empty if the counter has only one.
+    pub(crate) name: String,
+    pub(crate) count: u64,
+    pub(crate) min: f64,
+    pub(crate) mean: f64,
+    pub(crate) max: f64,
+}
+
+impl Eq for Values {}
 
 #[derive(Clone, Debug)]
 pub(crate) struct Stream {

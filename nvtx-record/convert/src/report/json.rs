@@ -1,29 +1,36 @@
-//! The summary's JSON, for writing and for reading. Keys may be added, but those of version 1 keep
-//! their meaning. What `nvtx-record diff` has no use for is not read.
+//! The summary's JSON, for writing and for reading. Keys may be added within a version.
+//! What `nvtx-record diff` has no use for is not read.
 
-use super::details::{self, Owner};
+use super::details::{self, Evidence, Owner};
 use super::text::{acts_on_terminals, escape};
 use super::{OpenRange, Report};
-use serde::{Deserialize, Deserializer, Serialize};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Number, Value};
+use std::collections::BTreeMap;
+use std::io::{self, Write};
 
 /// The version that is written.
 pub const VERSION: u64 = 1;
 
-/// A whole summary.
-#[derive(Default, Serialize, Deserialize)]
-pub struct Summary {
+/// A whole summary. There may be millions of open ranges, so they are written one at a time.
+#[derive(Serialize, Deserialize)]
+#[serde(bound(deserialize = "Opens: Deserialize<'de> + Default"))]
+pub struct Summary<Opens = Vec<Open>> {
     /// See [`VERSION`].
     pub version: Whole,
     /// One for each kind, domain and name.
     pub rows: Vec<Row>,
-    #[serde(skip_deserializing)]
-    open: Vec<Open>,
+    /// The ranges that never closed.
+    #[serde(default)]
+    pub open: Opens,
+    /// How many more there are, of which a ring has kept nothing. The first releases did not write it.
+    pub open_missing: Option<Whole>,
     /// How many events there was no room for.
     #[serde(default)]
     pub dropped: Whole,
-    #[serde(skip_deserializing)]
-    notes: Vec<String>,
+    /// What is missing and why.
+    #[serde(default)]
+    pub notes: Vec<String>,
     #[serde(skip_deserializing)]
     duration_ns: u64,
     #[serde(skip_deserializing)]
@@ -58,14 +65,25 @@ pub struct Row {
     pub name: String,
     pub count: Whole,
     pub total_ns: Option<Whole>,
-    pub self_ns: Option<Whole>,
+    /// This and the other `Some(None)` are null: missing events leave the time unknown.
+    pub self_ns: Option<Option<Whole>>,
+    #[serde(default, with = "serde_with::rust::double_option")]
+    pub own_ns: Option<Option<Whole>>,
     pub mean_ns: Option<Whole>,
     pub p50_ns: Option<Whole>,
     pub p99_ns: Option<Whole>,
     pub max_ns: Option<Whole>,
-    pub busy_ns: Option<Whole>,
+    pub busy_ns: Option<Option<Whole>>,
+    pub target: Option<String>,
+    pub level: Option<String>,
+    pub site: Option<String>,
+    pub numbered: Option<bool>,
+    pub fields: Option<Map<String, Value>>,
+    #[serde(flatten, skip_deserializing)]
+    value: Option<Values>,
     #[serde(skip_deserializing)]
-    slowest: Option<Vec<Instance>>,
+    values: Option<BTreeMap<String, Values>>,
+    pub slowest: Option<Vec<Instance>>,
     #[serde(skip_deserializing)]
     ranks: Option<Ranks>,
     /// It has a process only if the rows are split.
@@ -89,31 +107,83 @@ pub struct Place {
     thread_name: Option<String>,
 }
 
-#[derive(Serialize)]
-struct Instance {
-    duration_ns: u64,
+/// One of a row's slowest ranges.
+#[serde_with::skip_serializing_none]
+#[derive(Serialize, Deserialize)]
+pub struct Instance {
+    /// Its age, if it is still open.
+    pub duration_ns: Whole,
+    /// `Some(true)` if it is.
+    pub open: Option<bool>,
+    #[serde(skip_deserializing)]
     start_ns: u64,
+    #[serde(skip_deserializing)]
     fields: Map<String, Value>,
-    #[serde(flatten)]
+    #[serde(flatten, skip_deserializing)]
     place: Place,
 }
 
+#[derive(Serialize)]
+struct Values {
+    min: f64,
+    mean: f64,
+    max: f64,
+}
+
+#[serde_with::skip_serializing_none]
 #[derive(Serialize)]
 struct Ranks {
     count: usize,
-    slowest_rank: u32,
-    slowest_host: String,
-    slowest_total_ns: u64,
+    slowest_rank: Option<u32>,
+    slowest_host: Option<String>,
+    slowest_total_ns: Option<u64>,
+    evidence: Option<Evidence>,
     median_total_ns: u64,
 }
 
-#[derive(Serialize)]
-struct Open {
-    kind: &'static str,
-    domain: String,
-    name: String,
-    #[serde(flatten)]
+/// See [`OpenRange`].
+#[derive(Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Open {
+    pub kind: String,
+    pub domain: String,
+    pub name: String,
+    /// The first releases did not write it.
+    pub age_ns: Option<Whole>,
+    #[serde(skip_deserializing)]
+    start_ns: u64,
+    #[serde(skip_deserializing)]
+    fields: Map<String, Value>,
+    #[serde(flatten, skip_deserializing)]
     place: Place,
+}
+
+struct OneAtATime<'a>(&'a [OpenRange]);
+
+impl Serialize for OneAtATime<'_> {
+    fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
+        output.collect_seq(self.0.iter().map(open))
+    }
+}
+
+/// JSON itself escapes only the first 32 controls.
+struct Escaping<W>(W);
+
+impl<W: Write> Write for Escaping<W> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if bytes.iter().all(|&byte| byte < 0x7F) {
+            return self.0.write(bytes);
+        }
+        // serde_json writes whole characters.
+        let escaped = escape(&String::from_utf8_lossy(bytes), |c| {
+            (c > ' ' && acts_on_terminals(c)).then(|| format!("\\u{:04x}", c as u32))
+        });
+        self.0.write_all(escaped.as_bytes()).map(|()| bytes.len())
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
 }
 
 #[derive(Serialize)]
@@ -143,44 +213,76 @@ struct Stream {
 impl Report {
     /// The report as JSON. Later releases may add keys.
     pub fn to_json(&self) -> String {
+        let mut json = Vec::new();
+        self.write_json(&mut json).expect("every key is text");
+        String::from_utf8(json).expect("JSON is text")
+    }
+
+    /// Writes the same, without holding it in memory.
+    ///
+    /// # Errors
+    /// Those of the output.
+    pub fn write_json(&self, mut output: impl Write) -> io::Result<()> {
         let summary = Summary {
             version: Whole(VERSION),
             rows: self.rows.iter().map(row).collect(),
-            open: self.open.iter().map(open).collect(),
+            open: OneAtATime(&self.open),
+            open_missing: Some(Whole(self.open_missing)),
             dropped: Whole(self.dropped),
             notes: self.notes.clone(),
             duration_ns: self.length,
             processes: self.processes.iter().map(process).collect(),
             streams: self.streams.iter().map(stream).collect(),
         };
-        let json = serde_json::to_string_pretty(&summary).expect("every key is text") + "\n";
-        // JSON itself escapes only the first 32 controls.
-        escape(&json, |c| {
-            (c > ' ' && acts_on_terminals(c)).then(|| format!("\\u{:04x}", c as u32))
-        })
+        serde_json::to_writer_pretty(Escaping(&mut output), &summary)?;
+        writeln!(output)
     }
 }
 
 fn row(row: &super::Row) -> Row {
-    let times = row.times.as_ref();
+    let (times, straggler) = (
+        row.times.as_ref(),
+        row.ranks
+            .as_ref()
+            .and_then(|ranks| ranks.straggler.as_ref()),
+    );
+    let values = |&details::Values { min, mean, max, .. }| Values { min, mean, max };
+    let (single, named) = match &row.values[..] {
+        [single] if single.name.is_empty() => (Some(single), &[][..]),
+        named => (None, named),
+    };
     Row {
         kind: row.kind.as_str().into(),
         domain: row.domain.clone(),
         name: row.name.clone(),
         count: Whole(row.count),
         total_ns: times.map(|times| Whole(times.total)),
-        self_ns: times.map(|times| Whole(times.self_time)),
+        self_ns: times.map(|times| times.is_self_time_known.then_some(Whole(times.self_time))),
+        own_ns: times.map(|_| row.own.map(Whole)),
         mean_ns: times.map(|times| Whole(times.mean)),
         p50_ns: times.map(|times| Whole(times.p50)),
         p99_ns: times.map(|times| Whole(times.p99)),
         max_ns: times.map(|times| Whole(times.max)),
-        busy_ns: row.busy.map(Whole),
+        busy_ns: (row.kind == super::Kind::Span).then_some(row.busy.map(Whole)),
+        target: row.title.target.clone(),
+        level: row.title.level.clone(),
+        site: row.title.site.clone(),
+        numbered: row.title.is_folded.then_some(true),
+        fields: (!row.fields.is_empty()).then(|| row.fields.iter().cloned().collect()),
+        value: single.map(values),
+        values: (!named.is_empty()).then(|| {
+            named
+                .iter()
+                .map(|one| (one.name.clone(), values(one)))
+                .collect()
+        }),
         slowest: times.map(|_| row.slowest.iter().map(instance).collect()),
         ranks: row.ranks.as_ref().map(|ranks| Ranks {
             count: ranks.count,
-            slowest_rank: ranks.slowest,
-            slowest_host: ranks.host.clone(),
-            slowest_total_ns: ranks.total,
+            slowest_rank: straggler.map(|straggler| straggler.rank),
+            slowest_host: straggler.map(|straggler| straggler.host.clone()),
+            slowest_total_ns: straggler.map(|straggler| straggler.total),
+            evidence: straggler.map(|straggler| straggler.evidence),
             median_total_ns: ranks.median,
         }),
         place: row.owner.as_ref().map(owner).unwrap_or_default(),
@@ -189,7 +291,8 @@ fn row(row: &super::Row) -> Row {
 
 fn instance(instance: &details::Instance) -> Instance {
     Instance {
-        duration_ns: instance.duration,
+        duration_ns: Whole(instance.duration),
+        open: instance.is_open.then_some(true),
         start_ns: instance.start,
         fields: instance.fields.iter().cloned().collect(),
         place: owner(&instance.owner),
@@ -198,14 +301,13 @@ fn instance(instance: &details::Instance) -> Instance {
 
 fn open(range: &OpenRange) -> Open {
     Open {
-        kind: range.kind.as_str(),
+        kind: range.kind.as_str().into(),
         domain: range.domain.clone(),
         name: range.name.clone(),
-        place: Place {
-            thread: Some(range.thread),
-            thread_name: Some(range.thread_name.clone()),
-            ..place(range.process, &range.host, range.rank)
-        },
+        age_ns: Some(Whole(range.age)),
+        start_ns: range.start,
+        fields: range.fields.iter().cloned().collect(),
+        place: owner(&range.owner),
     }
 }
 

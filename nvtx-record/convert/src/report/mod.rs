@@ -1,13 +1,20 @@
 //! The summary of a recording. `table` writes it as text, `json` as JSON, and `tree` has the call
 //! tree.
 
+mod below_rows;
 mod details;
 pub mod json;
+mod sentences;
 mod table;
 pub mod text;
 mod tree;
 
-pub(super) use details::{Instance, Owner, Process, Ranks, Stream, Thread, Waits};
+use crate::row_names::Title;
+use std::sync::Arc;
+
+pub(super) use details::{
+    Evidence, Instance, Owner, Process, Ranks, Straggler, Stream, Thread, Values, Waits,
+};
 pub use tree::CallTree;
 pub(super) use tree::TreeNode;
 
@@ -42,8 +49,8 @@ impl Kind {
 #[derive(Clone, Debug, Default)]
 #[non_exhaustive]
 pub struct Report {
-    /// A row for each name, the longest total first. Names past the first 10,000 share
-    /// `(other names)`.
+    /// A row for each name, the longest total first. More than 64 names that differ only in their
+    /// numbers share a row, such as `batch #`, and a log event has one for its call site.
     pub rows: Vec<Row>,
     /// The ranges that never closed, thread by thread and oldest first.
     pub open: Vec<OpenRange>,
@@ -51,6 +58,10 @@ pub struct Report {
     pub dropped: u64,
     /// What is missing and why, and how the program misused NVTX.
     pub notes: Vec<String>,
+    /// The rows of the names whose ranges are all still open.
+    pub(super) only_open: Vec<Row>,
+    /// How many more ranges are open, of which a ring has kept nothing.
+    pub(super) open_missing: u64,
     /// By rank, each before its workers.
     pub(super) processes: Vec<Process>,
     pub(super) streams: Vec<Stream>,
@@ -74,8 +85,16 @@ pub struct Row {
     pub count: u64,
     /// `None` for marks and counters.
     pub times: Option<Times>,
-    /// For spans, the nanoseconds that they were entered, in all.
+    /// For spans, the nanoseconds that they were entered, in all. `None` if events that
+    /// are missing leave that unknown.
     pub busy: Option<u64>,
+    /// The time in no other range of any domain, if that is known.
+    pub(super) own: Option<u64>,
+    pub(super) title: Title,
+    /// The values that the rows are split by.
+    pub(super) fields: Vec<(String, serde_json::Value)>,
+    /// A counter's.
+    pub(super) values: Vec<Values>,
     /// Whose events these are, if the rows are split.
     pub(super) owner: Option<Owner>,
     pub(super) ranks: Option<Ranks>,
@@ -87,11 +106,13 @@ pub struct Row {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Times {
-    /// The sum.
+    /// The sum, in which a range that lies inside another of its row does not count again.
     pub total: u64,
     /// Self time: the sum less the push/pop ranges of the same domain that were nested directly
     /// inside. For spans, less the time that they had any child.
     pub self_time: u64,
+    /// Whether `self_time` is right. If events are missing, it may be only a lower bound.
+    pub is_self_time_known: bool,
     /// The mean.
     pub mean: u64,
     /// The median.
@@ -112,14 +133,19 @@ pub struct OpenRange {
     pub thread: u32,
     /// That thread's name, which may be empty.
     pub thread_name: String,
-    /// [`Kind::Scope`], [`Kind::Range`], or [`Kind::Span`] for one that was not entered.
+    /// [`Kind::Scope`], [`Kind::Range`], or [`Kind::Span`] for one that is older than its entry, or not
+    /// entered.
     pub kind: Kind,
     /// Empty for the global domain.
     pub domain: String,
     /// The range's name.
     pub name: String,
-    pub(super) host: String,
-    pub(super) rank: Option<u32>,
+    /// For how many nanoseconds it had been open when the recording ended.
+    pub age: u64,
+    /// Counted from the first event.
+    pub(super) start: u64,
+    pub(super) fields: Box<[(String, serde_json::Value)]>,
+    pub(super) owner: Arc<Owner>,
 }
 
 impl Report {
@@ -127,17 +153,22 @@ impl Report {
     pub fn is_empty(&self) -> bool {
         self.rows.is_empty() && self.open.is_empty() && self.dropped == 0
     }
+
+    /// Whether any row is for one value of this field.
+    #[doc(hidden)]
+    pub fn is_split_by(&self, field: &str) -> bool {
+        let mut fields = self
+            .rows
+            .iter()
+            .chain(&self.only_open)
+            .flat_map(|row| &row.fields);
+        fields.any(|(name, _)| name == field)
+    }
 }
 
-impl Times {
-    fn columns(&self) -> [(&'static str, u64); 6] {
-        [
-            ("total", self.total),
-            ("self", self.self_time),
-            ("mean", self.mean),
-            ("p50", self.p50),
-            ("p99", self.p99),
-            ("max", self.max),
-        ]
+impl Row {
+    /// Whether it counts log events.
+    pub(super) fn is_log(&self) -> bool {
+        self.title.level.is_some()
     }
 }

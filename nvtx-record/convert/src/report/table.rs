@@ -1,28 +1,26 @@
 //! The report as text, which fits one screen. The JSON has all that is left out here.
 
-use super::text::{duration, printable, shortened, shortened_to, title};
-use super::{Instance, Kind, OpenRange, Ranks, Report, Row, Stream};
-use std::collections::{BTreeSet, HashMap};
+use super::text::{self, duration, shortened, title};
+use super::{Instance, Kind, Report, Row, sentences};
+use std::cmp::Reverse;
+use std::collections::HashMap;
 use std::fmt;
 
 /// The table gets the lines that the other parts leave of these.
 const SCREEN_LINES: usize = 44;
-const SHOWN_STREAMS: usize = 4;
-const SHOWN_THREADS: usize = 8;
-const SHOWN_NOTES: usize = 8;
-/// How many of one thread's open ranges are named.
-const SHOWN_OPEN: usize = 12;
-/// So many of the top rows show their slowest rank and their slowest instances. As many again show
-/// their instances if those have fields to tell them by.
+/// So many of the top rows show their slowest instances. As many again show them if those have
+/// fields to tell them by, or are still open.
 const DETAILED_ROWS: usize = 3;
 const SHOWN_INSTANCES: usize = 3;
-const FIELDS_WIDTH: usize = 100;
-const NOTE_WIDTH: usize = 400;
+/// How many names get a row though none of their ranges has closed.
+const SHOWN_ONLY_OPEN: usize = 4;
+/// In place of a time that missing events leave unknown.
+const UNKNOWN: &str = "?   ";
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let below = [self.stream_lines(), self.open_lines(), self.note_lines()].concat();
-        let table = match self.rows.is_empty() {
+        let below = self.lines_below_rows();
+        let table = match self.rows.is_empty() && self.only_open.is_empty() {
             true if self.is_empty() && self.has_events => {
                 vec!["No NVTX events were selected.".into()]
             }
@@ -34,68 +32,154 @@ impl fmt::Display for Report {
     }
 }
 
-/// The first lines, and one that says how many more there are.
-fn first_of(
-    lines: impl Iterator<Item = String>,
-    most: usize,
-    more: impl Fn(usize) -> String,
-) -> Vec<String> {
-    let mut lines = lines.fuse();
-    let mut shown: Vec<String> = lines.by_ref().take(most).collect();
-    shown.extend(Some(lines.count()).filter(|&count| count > 0).map(more));
-    shown
-}
-
-/// A duration inside a sentence.
-fn time(nanos: u64) -> String {
-    duration(nanos).trim_end().into()
-}
-
 impl Row {
+    /// That of its oldest open range, or 0.
+    fn age(&self) -> u64 {
+        let oldest = self.slowest.iter().find(|instance| instance.is_open);
+        oldest.map_or(0, |instance| instance.duration)
+    }
+
+    fn total(&self) -> u64 {
+        self.times.map_or(0, |times| times.total)
+    }
+
     /// Whether a span's row says the same as that of its polls: each was entered once, for all of
     /// its life.
     fn is_like_its_polls(&self, polls: &Self) -> bool {
         /// What a span's creation and close may take, in nanoseconds.
         const OVERHEAD: u64 = 20_000;
-        let total = self.times.map_or(0, |times| times.total);
-        let idle = total.saturating_sub(self.busy.unwrap_or(0));
-        self.count == polls.count && idle <= (total / 20).max(OVERHEAD.saturating_mul(self.count))
+        /// And what one of them may, if its thread is held up.
+        const HICCUP: u64 = 1_000_000;
+        let is_near = |span: u64, polls: u64, slack: u64| {
+            span.saturating_sub(polls) <= (span / 20).max(slack)
+        };
+        let [span_times, poll_times] = [self, polls].map(|row| {
+            let (p99, max) = row.times.map_or((0, 0), |times| (times.p99, times.max));
+            (p99, max, row.age())
+        });
+        self.count == polls.count
+            && is_near(
+                self.total(),
+                polls.total(),
+                OVERHEAD.saturating_mul(self.count),
+            )
+            && is_near(
+                span_times.0,
+                poll_times.0,
+                if self.count > 100 { OVERHEAD } else { HICCUP },
+            )
+            && is_near(span_times.1, poll_times.1, HICCUP)
+            && is_near(span_times.2, poll_times.2, 2 * HICCUP)
+    }
+
+    fn columns(&self) -> [String; 6] {
+        let mut columns = self.times.map_or_else(Default::default, |times| {
+            [
+                times.total,
+                times.self_time,
+                times.mean,
+                times.p50,
+                times.p99,
+                times.max,
+            ]
+            .map(duration)
+        });
+        if self.times.is_some_and(|times| !times.is_self_time_known) {
+            columns[1] = UNKNOWN.into();
+        }
+        if self.age() > self.times.map_or(0, |times| times.max) {
+            columns[5] = format!(">{}", duration(self.age()));
+        }
+        columns
+    }
+
+    fn label(&self, is_polls: bool) -> String {
+        let mut label = title(&self.name, &self.domain);
+        if !self.fields.is_empty() {
+            label += &format!(
+                "{{{}}}",
+                text::fields(self.fields.iter().map(|(name, value)| (name, value)))
+            );
+        }
+        if is_polls {
+            label += " (polls)";
+        }
+        if let Some(site) = &self.title.site {
+            label += &format!(
+                " ({})",
+                shortened(site.rsplit(['/', '\\']).next().unwrap_or(site))
+            );
+        }
+        if let Some(owner) = &self.owner {
+            label += &format!(" in {owner}");
+        }
+        label + &sentences::values(&self.values)
     }
 }
 
-/// A row to show, and whether it counts the polls of a span that is shown too.
-type Shown<'a> = (&'a Row, bool);
+struct Shown<'a> {
+    row: &'a Row,
+    /// Whether it counts the polls of a span that is shown too.
+    is_polls: bool,
+    /// Those of its span if that is not shown, since they have the latest fields.
+    slowest: &'a [Instance],
+}
 
 impl Report {
-    /// Leaves out a row that says the same as another of the same span.
+    /// Leaves out a row that says the same as another of the same span. A range that is still open
+    /// counts for the order.
     fn shown_rows(&self) -> Vec<Shown<'_>> {
-        let all: HashMap<_, _> = self
-            .rows
-            .iter()
-            .map(|row| ((row.kind, &row.name, &row.domain, &row.owner), row))
-            .collect();
+        let rows = || self.rows.iter().chain(&self.only_open);
+        let key = |row: &'_ Row, kind| {
+            (
+                kind,
+                row.title.clone(),
+                row.fields.clone(),
+                row.owner.clone(),
+            )
+        };
+        let all: HashMap<_, _> = rows().map(|row| (key(row, row.kind), row)).collect();
         let mut shown = Vec::new();
-        for row in &self.rows {
-            let twin = |kind| {
-                all.get(&(kind, &row.name, &row.domain, &row.owner))
-                    .copied()
-            };
-            let is_shown_span =
-                |span: &Row| !twin(Kind::Scope).is_some_and(|polls| span.is_like_its_polls(polls));
-            let is_shown = match row.kind {
-                Kind::Span => is_shown_span(row),
-                Kind::Range => twin(Kind::Span).is_none_or(|span| span.count != row.count),
-                _ => true,
-            };
-            let is_polls = row.kind == Kind::Scope && twin(Kind::Span).is_some_and(is_shown_span);
-            shown.extend(is_shown.then_some((row, is_polls)));
+        for row in rows() {
+            let twin = |kind| all.get(&key(row, kind)).copied();
+            let span = twin(Kind::Span);
+            let is_span_hidden = span
+                .zip(twin(Kind::Scope))
+                .is_some_and(|(span, polls)| span.is_like_its_polls(polls));
+            let (mut is_polls, mut slowest) = (false, &row.slowest);
+            match (row.kind, span) {
+                (Kind::Span, _) if is_span_hidden => continue,
+                (Kind::Range, Some(span))
+                    if (span.count, span.times.map(|times| times.max))
+                        == (row.count, row.times.map(|times| times.max)) =>
+                {
+                    continue;
+                }
+                (Kind::Scope, Some(span)) if is_span_hidden => slowest = &span.slowest,
+                (Kind::Scope, Some(_)) => is_polls = true,
+                _ => {}
+            }
+            shown.push(Shown {
+                row,
+                is_polls,
+                slowest,
+            });
         }
+        shown.sort_by_key(|shown| Reverse(shown.row.total().saturating_add(shown.row.age())));
+        let mut only_open = 0;
+        shown.retain(|shown| {
+            only_open += usize::from(shown.row.count == 0);
+            shown.row.count > 0 || only_open <= SHOWN_ONLY_OPEN
+        });
         shown
     }
 
     fn table_lines(&self, room: usize) -> Vec<String> {
         let rows = self.shown_rows();
-        let has_spans = rows.iter().take(room).any(|(row, _)| row.busy.is_some());
+        let has_spans = rows
+            .iter()
+            .take(room)
+            .any(|shown| shown.row.kind == Kind::Span);
         // The name goes last, where its width on screen does not matter.
         let line =
             |kind: &str, count: &dyn fmt::Display, times: [String; 6], busy: &str, name: &str| {
@@ -103,139 +187,38 @@ impl Report {
                     .iter()
                     .map(String::as_str)
                     .chain(has_spans.then_some(busy));
-                format!(
-                    "{kind:<8}{count:>10}{}  {name}",
-                    times.map(|time| format!("{time:>10}")).collect::<String>()
-                )
+                let times: String = times.map(|time| format!("{time:>10}")).collect();
+                format!("{kind:<8}{count:>10}{times}  {name}")
             };
         let headings = ["total", "self", "mean", "p50", "p99", "max"].map(String::from);
         let mut lines = vec![line("kind", &"count", headings, "busy", "name")];
         let mut details = Details::default();
-        for (position, &(row, is_polls)) in rows.iter().enumerate() {
+        for (position, shown @ Shown { row, is_polls, .. }) in rows.iter().enumerate() {
             // The last line is kept for saying what is left out.
             let free = room.saturating_sub(lines.len() + 1);
             if free == 0 {
                 lines.push(format!("... and {} more names", rows.len() - position));
                 break;
             }
-            let times = row
-                .times
-                .map(|times| times.columns().map(|(_, nanos)| duration(nanos)))
-                .unwrap_or_default();
-            let polls = if is_polls { " (polls)" } else { "" };
-            let owner = row
-                .owner
-                .as_ref()
-                .map(|owner| format!(" in {owner}"))
-                .unwrap_or_default();
-            let name = format!("{}{polls}{owner}", title(&row.name, &row.domain));
+            let busy = match row.busy {
+                _ if row.kind != Kind::Span || row.count == 0 => String::new(),
+                Some(busy) => duration(busy),
+                None => UNKNOWN.into(),
+            };
             lines.push(line(
                 row.kind.as_str(),
                 &row.count,
-                times,
-                &row.busy.map(duration).unwrap_or_default(),
-                &name,
+                row.columns(),
+                &busy,
+                &row.label(*is_polls),
             ));
             if !is_polls && row.owner.is_none() {
-                let below = details.of(row, self);
-                lines.extend(
-                    below
-                        .into_iter()
-                        .take(free - 1)
-                        .map(|detail| format!("{:10}{detail}", "")),
-                );
+                let below = details.of(shown, self).into_iter().take(free - 1);
+                lines.extend(below.map(|detail| format!("{:10}{detail}", "")));
             }
         }
         lines
     }
-
-    fn stream_lines(&self) -> Vec<String> {
-        let line = |stream: &Stream| {
-            let owner = if self.processes.len() > 1 {
-                format!(" in {}", stream.owner)
-            } else {
-                String::new()
-            };
-            let waits = stream.waits.as_ref().map(|waits| {
-                format!(
-                    "; wait from launch to start: p50 {}, p99 {}, max {}",
-                    time(waits.p50),
-                    time(waits.p99),
-                    time(waits.max)
-                )
-            });
-            let (name, percent, busy) = (
-                shortened(&stream.name),
-                100.0 * stream.share,
-                time(stream.busy),
-            );
-            format!(
-                "CUDA {name}{owner}: busy {percent:.1}% ({busy} in {} ranges){}",
-                stream.ranges,
-                waits.unwrap_or_default()
-            )
-        };
-        first_of(self.streams.iter().map(line), SHOWN_STREAMS, |more| {
-            format!("... and {more} more streams")
-        })
-    }
-
-    fn open_lines(&self) -> Vec<String> {
-        let threads = self.open.chunk_by(|a, b| {
-            (a.process, a.thread, &a.host, a.rank) == (b.process, b.thread, &b.host, b.rank)
-        });
-        let line = |open: &[OpenRange]| {
-            let OpenRange {
-                process,
-                thread,
-                thread_name,
-                host,
-                rank,
-                ..
-            } = &open[0];
-            let rank = rank
-                .map(|rank| format!("rank {rank} ({}), ", shortened(host)))
-                .unwrap_or_default();
-            // Only the scopes are nested.
-            let (scopes, others): (Vec<_>, Vec<_>) =
-                open.iter().partition(|range| range.kind == Kind::Scope);
-            let lists = [newest(&scopes, " > "), newest(&others, ", ")]
-                .into_iter()
-                .filter(|list| !list.is_empty());
-            let lists = lists.collect::<Vec<_>>().join("; also ");
-            format!(
-                "Still open in {rank}process {process}, thread {thread} \"{}\": {lists}",
-                shortened(thread_name)
-            )
-        };
-        first_of(threads.map(line), SHOWN_THREADS, |more| {
-            format!("... and ranges are still open in {more} more threads")
-        })
-    }
-
-    fn note_lines(&self) -> Vec<String> {
-        let lines = self
-            .notes
-            .iter()
-            .map(|note| format!("Note: {}.", shortened_to(note, NOTE_WIDTH)));
-        first_of(lines, SHOWN_NOTES, |more| {
-            format!("... and {more} more notes, which --json has")
-        })
-    }
-}
-
-/// The names of the newest.
-fn newest(open: &[&OpenRange], separator: &str) -> String {
-    let hidden = open.len().saturating_sub(SHOWN_OPEN);
-    let names = open[hidden..]
-        .iter()
-        .map(|range| title(&range.name, &range.domain));
-    (hidden > 0)
-        .then(|| format!("({hidden} older)"))
-        .into_iter()
-        .chain(names)
-        .collect::<Vec<_>>()
-        .join(separator)
 }
 
 /// Chooses the lines that go under the top rows, and counts the rows that have had each sort.
@@ -246,101 +229,36 @@ struct Details {
 }
 
 impl Details {
-    fn of(&mut self, row: &Row, report: &Report) -> Vec<String> {
-        let names_process = report.processes.len() > 1;
+    fn of(&mut self, &Shown { row, slowest, .. }: &Shown<'_>, report: &Report) -> Vec<String> {
         let mut lines = Vec::new();
-        if let Some(ranks) = row
-            .ranks
-            .as_ref()
-            .filter(|_| self.with_ranks < 2 * DETAILED_ROWS)
-        {
-            self.with_ranks += 1;
-            lines.push(rank_line(ranks) + &open_in_ranks(row, &report.open));
+        if self.with_ranks < 2 * DETAILED_ROWS {
+            lines.extend(sentences::ranks(row, &report.open));
+            self.with_ranks += lines.len();
         }
-        let has_fields = row
-            .slowest
-            .iter()
-            .any(|instance| !instance.fields.is_empty());
-        let (rows, instances) = if has_fields {
-            (2 * DETAILED_ROWS, SHOWN_INSTANCES)
+        let has_fields = slowest.iter().any(|instance| !instance.fields.is_empty());
+        let is_telling = has_fields || slowest.first().is_some_and(|instance| instance.is_open);
+        let most_rows = if is_telling {
+            2 * DETAILED_ROWS
         } else {
-            (DETAILED_ROWS, 1)
+            DETAILED_ROWS
         };
-        if row.slowest.len() > 1 && self.with_instances < rows {
+        if (slowest.len() > 1 || is_telling) && self.with_instances < most_rows {
             self.with_instances += 1;
-            lines.extend(
-                row.slowest
-                    .iter()
-                    .take(instances)
-                    .map(|instance| instance_line(instance, names_process)),
-            );
+            let instances = slowest
+                .iter()
+                .take(if has_fields { SHOWN_INSTANCES } else { 1 });
+            let names_process = report.processes.len() > 1;
+            lines.extend(instances.map(|instance| sentences::instance(instance, names_process)));
         }
         lines
     }
 }
 
-fn rank_line(ranks: &Ranks) -> String {
-    let factor = ranks.total as f64 / ranks.median.max(1) as f64;
-    let (host, total, median) = (
-        shortened(&ranks.host),
-        time(ranks.total),
-        time(ranks.median),
-    );
-    format!(
-        "slowest of {} ranks: rank {} ({host}) with {total}, {factor:.2} times the median of \
-         {median}",
-        ranks.count, ranks.slowest
-    )
-}
-
-/// A rank that hangs in a range adds no time to its row, and would otherwise look fast.
-fn open_in_ranks(row: &Row, open: &[OpenRange]) -> String {
-    let is_of_row = |open: &&OpenRange| {
-        (open.kind, &open.name, &open.domain) == (row.kind, &row.name, &row.domain)
-    };
-    let ranks: BTreeSet<u32> = open
-        .iter()
-        .filter(is_of_row)
-        .filter_map(|open| open.rank)
-        .collect();
-    match (ranks.first(), ranks.len()) {
-        (None, _) => String::new(),
-        (Some(rank), 1) => format!("; still open in rank {rank}"),
-        (Some(rank), count) => format!("; still open in rank {rank} and {} more", count - 1),
-    }
-}
-
-fn instance_line(instance: &Instance, names_process: bool) -> String {
-    let (took, at) = (time(instance.duration), instance.start as f64 / 1e9);
-    let place = match &instance.owner.thread {
-        _ if names_process => format!(" in {}", instance.owner),
-        Some(thread) => format!(" in {thread}"),
-        None => String::new(),
-    };
-    let fields: Vec<_> = instance
-        .fields
-        .iter()
-        .map(|(name, value)| format!("{}={}", printable(name), field_text(value)))
-        .collect();
-    let separator = if fields.is_empty() { "" } else { ": " };
-    format!(
-        "slowest: {took} at {at:.3} s{place}{separator}{}",
-        shortened_to(&fields.join(" "), FIELDS_WIDTH)
-    )
-}
-
-/// One long value must not crowd out the others.
-fn field_text(value: &serde_json::Value) -> String {
-    value.as_str().map_or_else(
-        || value.to_string(),
-        |text| format!("\"{}\"", shortened(text)),
-    )
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::Times;
+    use crate::report::Owner;
+    use crate::{OpenRange, Times};
 
     #[test]
     fn huge_times_names_and_numbers_of_rows_threads_and_notes_keep_to_one_screen() {
@@ -353,12 +271,17 @@ mod tests {
             times: Some(Times {
                 total: nanos,
                 self_time: nanos,
+                is_self_time_known: true,
                 mean: nanos,
                 p50: nanos,
                 p99: nanos,
                 max: nanos,
             }),
             busy: None,
+            own: None,
+            title: Default::default(),
+            fields: Vec::new(),
+            values: Vec::new(),
             owner: None,
             ranks: None,
             slowest: Vec::new(),
@@ -370,8 +293,14 @@ mod tests {
             kind: Kind::Scope,
             domain: String::new(),
             name: "open".into(),
-            host: name.clone(),
-            rank: None,
+            age: u64::MAX,
+            start: 0,
+            fields: [].into(),
+            owner: Owner {
+                process: thread,
+                ..Owner::default()
+            }
+            .into(),
         };
         let times = [
             9_999_990_000_000,
@@ -389,6 +318,7 @@ mod tests {
         let columns: Vec<_> = table
             .lines()
             .skip(1)
+            .step_by(7)
             .take(4)
             .map(|line| line.split_whitespace().count())
             .collect();

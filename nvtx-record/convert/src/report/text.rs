@@ -61,3 +61,17 @@ pub fn duration(nanos: u64) -> String {
     };
     format!("{:.1} {unit}", nanos as f64 / scale)
 }
+
+/// A duration inside a sentence.
+pub fn time(nanos: u64) -> String {
+    duration(nanos).trim_end().into()
+}
+
+/// Such as `id=7 uri="/embed"`. One long value does not crowd out the others.
+pub fn fields<'a>(fields: impl IntoIterator<Item = (&'a String, &'a serde_json::Value)>) -> String {
+    let field = |(name, value): (&String, &serde_json::Value)| match value.as_str() {
+        Some(text) => format!("{}=\"{}\"", printable(name), shortened(text)),
+        None => format!("{}={value}", printable(name)),
+    };
+    fields.into_iter().map(field).collect::<Vec<_>>().join(" ")
+}

@@ -7,7 +7,8 @@ use super::{Maker, Place, Sink, Split};
 use crate::model::{Ending, Label, Opening};
 use crate::process_table::Names;
 use crate::report::{CallTree, TreeNode};
-use std::collections::HashMap;
+use crate::row_names::{RowName, Titles};
+use foldhash::HashMap;
 
 /// With so many different stacks, further names share one child of their parent.
 const MAX_CALLS: usize = 100_000;
@@ -17,12 +18,33 @@ const MAX_DEPTH: usize = 1000;
 pub(crate) struct Calls {
     split: Option<Split>,
     /// A parent comes before its children.
-    calls: Vec<TreeNode>,
-    /// The roots of the processes or threads, if the tree is split.
-    roots: HashMap<Maker, usize>,
-    /// By parent, name and domain.
-    children: HashMap<(Option<usize>, String, String), usize>,
+    calls: Vec<Call>,
+    children: HashMap<(Option<usize>, Name), usize>,
     threads: Vec<Thread>,
+}
+
+struct Call {
+    parent: Option<usize>,
+    name: Name,
+    count: u64,
+    own: u64,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Name {
+    /// The id of a range's name.
+    Range(u32),
+    /// A root, if the tree is split.
+    Owner(Maker),
+    StartEndRanges,
+    /// Time in which events are missing.
+    Unknown,
+}
+
+impl Name {
+    fn of(label: &Label) -> Self {
+        Self::Range(label.range_name.get().unwrap_or_default().id)
+    }
 }
 
 #[derive(Default)]
@@ -36,7 +58,8 @@ struct Frame {
     /// Which of the thread's stacks it is on.
     stack: usize,
     own: u64,
-    /// The calls that it was, and its self time in each, before a range around it closed.
+    /// Self time that goes to other calls: those that it was before a range around it closed, and
+    /// what is unknown.
     earlier: Vec<(usize, u64)>,
     is_too_deep: bool,
 }
@@ -52,11 +75,10 @@ impl Thread {
 
 impl Calls {
     pub(crate) fn new(split: Option<Split>) -> Self {
-        let (calls, roots, children, threads) = Default::default();
+        let (calls, children, threads) = Default::default();
         Self {
             split,
             calls,
-            roots,
             children,
             threads,
         }
@@ -64,29 +86,23 @@ impl Calls {
 
     fn root(&mut self, place: Place) -> Option<usize> {
         let maker = Maker::from(place).under(self.split)?;
-        Some(*self.roots.entry(maker).or_insert_with(|| {
-            self.calls.push(TreeNode::default());
-            self.calls.len() - 1
-        }))
+        Some(self.child(None, Name::Owner(maker)))
     }
 
-    fn child(&mut self, parent: Option<usize>, name: &str, domain: &str) -> usize {
-        let mut key = (parent, name.to_owned(), domain.to_owned());
-        if self.calls.len() >= MAX_CALLS && !self.children.contains_key(&key) {
-            key = (parent, "(other names)".into(), String::new());
+    fn child(&mut self, parent: Option<usize>, mut name: Name) -> usize {
+        let is_full = self.calls.len() >= MAX_CALLS && matches!(name, Name::Range(_));
+        if is_full && !self.children.contains_key(&(parent, name)) {
+            name = Name::Range(RowName::default().id);
         }
-        *self
-            .children
-            .entry(key)
-            .or_insert_with_key(|(_, name, domain)| {
-                self.calls.push(TreeNode {
-                    parent,
-                    name: name.clone(),
-                    domain: domain.clone(),
-                    ..TreeNode::default()
-                });
-                self.calls.len() - 1
-            })
+        *self.children.entry((parent, name)).or_insert_with(|| {
+            self.calls.push(Call {
+                parent,
+                name,
+                count: 0,
+                own: 0,
+            });
+            self.calls.len() - 1
+        })
     }
 
     /// A range has closed around the thread's frames from `position` on. Their further time is not
@@ -98,15 +114,14 @@ impl Calls {
             .iter_mut()
             .take_while(|frame| !frame.is_too_deep)
         {
-            let TreeNode { name, domain, .. } = &self.calls[frame.call];
-            let (name, domain) = (name.clone(), domain.clone());
+            let name = self.calls[frame.call].name;
             if frame.own > 0 {
                 frame
                     .earlier
                     .push((frame.call, std::mem::take(&mut frame.own)));
             }
             let outer = parent.or_else(|| self.root(place));
-            frame.call = self.child(outer, &name, &domain);
+            frame.call = self.child(outer, name);
             parent = Some(frame.call);
         }
         self.threads[place.thread].frames = frames;
@@ -118,11 +133,35 @@ impl Calls {
         call.own = call.own.saturating_add(own);
     }
 
-    pub(crate) fn into_tree(mut self, names: &Names) -> CallTree {
-        for (maker, call) in self.roots {
-            self.calls[call].name = maker.named(names).to_string();
+    /// Puts together the calls whose names share a row.
+    pub(crate) fn into_tree(self, names: &Names, titles: &Titles) -> CallTree {
+        let (mut nodes, mut node_of) = (Vec::<TreeNode>::new(), Vec::<usize>::new());
+        let mut children = HashMap::default();
+        for mut call in self.calls {
+            if let Name::Range(id) = &mut call.name {
+                *id = titles.row_of(*id);
+            }
+            let parent = call.parent.map(|parent| node_of[parent]);
+            let node = *children.entry((parent, call.name)).or_insert_with(|| {
+                let (name, domain) = match call.name {
+                    Name::Range(id) => (titles.of(id).name.clone(), titles.of(id).domain.clone()),
+                    Name::Owner(maker) => (maker.named(names).to_string(), String::new()),
+                    Name::StartEndRanges => ("(start/end ranges)".into(), String::new()),
+                    Name::Unknown => ("(unknown)".into(), String::new()),
+                };
+                nodes.push(TreeNode {
+                    parent,
+                    name,
+                    domain,
+                    ..TreeNode::default()
+                });
+                nodes.len() - 1
+            });
+            nodes[node].count += call.count;
+            nodes[node].own = nodes[node].own.saturating_add(call.own);
+            node_of.push(node);
         }
-        CallTree::new(self.calls)
+        CallTree::new(nodes)
     }
 }
 
@@ -142,7 +181,7 @@ impl Sink for Calls {
             Some(call) if is_too_deep => call,
             _ => {
                 let parent = innermost.or_else(|| self.root(place));
-                self.child(parent, &label.name, &label.domain)
+                self.child(parent, Name::of(label))
             }
         };
         self.threads[place.thread].frames.push(Frame {
@@ -168,13 +207,11 @@ impl Sink for Calls {
         let frame = thread.frames.remove(position);
         if is_counted {
             // Its closing may have given it another name.
-            let TreeNode {
-                parent, ref name, ..
-            } = self.calls[frame.call];
-            let call = if frame.is_too_deep || *name == label.name {
+            let Call { parent, name, .. } = self.calls[frame.call];
+            let call = if frame.is_too_deep || name == Name::of(label) {
                 frame.call
             } else {
-                self.child(parent, &label.name, &label.domain)
+                self.child(parent, Name::of(label))
             };
             self.count(call, (!frame.is_too_deep).into(), frame.own);
             for (call, own) in frame.earlier {
@@ -184,13 +221,27 @@ impl Sink for Calls {
         self.move_out(place, position);
     }
 
+    /// What seemed to be the self time of the open ranges may have been that of missing ones.
+    fn gap(&mut self, thread: usize, time: u64) {
+        self.threads[thread].advance(time);
+        for index in 0..self.threads[thread].frames.len().min(MAX_DEPTH) {
+            let frame = &mut self.threads[thread].frames[index];
+            if let (call, own @ 1..) = (frame.call, std::mem::take(&mut frame.own)) {
+                let unknown = self.child(Some(call), Name::Unknown);
+                self.threads[thread].frames[index]
+                    .earlier
+                    .push((unknown, own));
+            }
+        }
+    }
+
     /// That start/end ranges overlap means nothing, so they stand side by side under a root of
     /// their own.
     fn range(&mut self, place: Place, opening: &Opening, ending: &Ending, _: usize) {
         if let Ending::Closed(end, _) = ending {
             let root = self.root(place);
-            let group = self.child(root, "(start/end ranges)", "");
-            let call = self.child(Some(group), &opening.label.name, &opening.label.domain);
+            let group = self.child(root, Name::StartEndRanges);
+            let call = self.child(Some(group), Name::of(&opening.label));
             self.count(call, 1, end.saturating_sub(opening.time));
         }
     }

@@ -99,6 +99,29 @@ impl Durations {
         }
     }
 
+    pub(super) fn merge(&mut self, other: Self) {
+        match (&mut *self, other) {
+            (_, Self::Few(durations)) => {
+                for duration in durations {
+                    self.add(duration);
+                }
+            }
+            (Self::Few(_), many) => {
+                let few = std::mem::replace(self, many);
+                self.merge(few);
+            }
+            (Self::Many(buckets), Self::Many(other)) => {
+                for (bucket, &count) in (other.first..).zip(&other.counts) {
+                    let overflow = other.overflow.get(&bucket).unwrap_or(&0);
+                    *buckets.overflow.entry(bucket).or_default() += overflow + u64::from(count);
+                    if bucket.wrapping_sub(buckets.first) >= buckets.counts.len() {
+                        buckets.widen(bucket);
+                    }
+                }
+            }
+        }
+    }
+
     /// The least duration that this share of the `count` do not exceed. `None` if there are none.
     pub(super) fn percentile(&mut self, percent: u64, count: u64) -> Option<u64> {
         let rank = count.saturating_mul(percent).div_ceil(100);
@@ -127,8 +150,12 @@ mod tests {
         ) {
             let repeated = |&(bits, shift, times)| vec![bits >> shift; times];
             let mut all: Vec<u64> = spread.iter().flat_map(repeated).collect();
-            let mut durations = Durations::default();
-            all.iter().for_each(|&duration| durations.add(duration));
+            let mut halves = [Durations::default(), Durations::default()];
+            for (index, &duration) in all.iter().enumerate() {
+                halves[usize::from(index >= spread[0].2)].add(duration);
+            }
+            let [mut durations, other] = halves;
+            durations.merge(other);
             all.sort_unstable();
             let exact = all[(all.len() * percent as usize).div_ceil(100) - 1];
             let found = durations.percentile(percent, all.len() as u64).unwrap();

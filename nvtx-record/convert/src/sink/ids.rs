@@ -1,6 +1,7 @@
 //! Gives each process and thread an id of its own in the trace.
 //!
-//! Perfetto takes equal ids for the same process, but ids repeat between hosts and containers. The
+//! Perfetto takes equal ids for the same process, but ids repeat between hosts and containers, and a
+//! thread's is used again once it has ended. The
 //! first to have an id keeps it. A later one gets digits in front, so that 4711 can still be read
 //! in 14711.
 
@@ -28,13 +29,22 @@ impl TraceIds {
         };
         let mut processes = vec![0; names.processes.len()];
         for &place in &names.order {
-            processes[place] = giver.id_for(place, names.processes[place].id);
+            processes[place] = giver.new_id(names.processes[place].id);
         }
-        let threads = names
-            .threads
-            .iter()
-            .map(|(process, thread)| giver.id_for(*process, thread.id))
-            .collect();
+        // A main thread has its process's id. Threads of one id and name may as well share a row.
+        let (mut given, mut has_main) = (HashMap::new(), vec![false; processes.len()]);
+        let mut threads = Vec::new();
+        for &(process, ref thread) in &names.threads {
+            let new_id = || {
+                let is_main = thread.id == names.processes[process].id;
+                if is_main && !std::mem::replace(&mut has_main[process], true) {
+                    processes[process]
+                } else {
+                    giver.new_id(thread.id)
+                }
+            };
+            threads.push(*given.entry((process, thread)).or_insert_with(new_id));
+        }
         Self { processes, threads }
     }
 }
@@ -45,8 +55,6 @@ const LARGEST: u32 = i32::MAX as u32;
 struct Giver {
     /// A power of ten above every true id.
     step: u64,
-    /// By process and true id. A main thread has its process's id, and so gets the same new one.
-    given: HashMap<(usize, u32), u32>,
     taken: HashSet<u32>,
     /// How many have had each true id.
     uses: HashMap<u32, u64>,
@@ -54,19 +62,17 @@ struct Giver {
 }
 
 impl Giver {
-    fn id_for(&mut self, process: usize, true_id: u32) -> u32 {
-        *self.given.entry((process, true_id)).or_insert_with(|| {
-            let uses = self.uses.entry(true_id).or_default();
-            let wanted = uses
-                .saturating_mul(self.step)
-                .saturating_add(true_id.into());
-            *uses += 1;
-            let mut id = wanted.min(LARGEST.into()) as u32;
-            while !self.taken.insert(id) {
-                self.last_resort -= 1;
-                id = self.last_resort;
-            }
-            id
-        })
+    fn new_id(&mut self, true_id: u32) -> u32 {
+        let uses = self.uses.entry(true_id).or_default();
+        let wanted = uses
+            .saturating_mul(self.step)
+            .saturating_add(true_id.into());
+        *uses += 1;
+        let mut id = wanted.min(LARGEST.into()) as u32;
+        while !self.taken.insert(id) {
+            self.last_resort -= 1;
+            id = self.last_resort;
+        }
+        id
     }
 }

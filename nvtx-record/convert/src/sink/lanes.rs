@@ -1,6 +1,7 @@
 //! Finds a track for each range that may overlap others. Slices on one Perfetto track must nest;
 //! tracks with the same name and parent are shown as one.
 
+use super::perfetto::MAX_DEPTH;
 use std::collections::{BTreeSet, VecDeque};
 
 /// How many of the main lane's outermost ranges are remembered, so that a later range can enclose
@@ -11,7 +12,8 @@ const REMEMBERED: usize = 1024;
 #[derive(Default)]
 pub(super) struct Lanes {
     main: Option<u64>,
-    outermost: VecDeque<(u64, u64)>,
+    /// Each one's start and end, and how deep it is nested inside.
+    outermost: VecDeque<(u64, u64, usize)>,
     /// The end of the latest range that was forgotten.
     horizon: u64,
     /// Each other lane's last end and track.
@@ -44,18 +46,34 @@ impl Lanes {
     /// Takes the range if it comes after or encloses all that are in the main lane. Events of equal
     /// time are read in the order written, so an enclosing range must start strictly earlier.
     fn nest(&mut self, start: u64, end: u64) -> bool {
-        let before = self.outermost.partition_point(|&(other, _)| other <= start);
+        let before = self
+            .outermost
+            .partition_point(|&(other, ..)| other <= start);
         let earliest = before
             .checked_sub(1)
             .map_or(self.horizon, |last| self.outermost[last].1);
-        if start < earliest || self.outermost.back().is_some_and(|&(_, last)| end < last) {
+        if start < earliest
+            || self
+                .outermost
+                .back()
+                .is_some_and(|&(_, last, _)| end < last)
+        {
+            return false;
+        }
+        let height = self
+            .outermost
+            .range(before..)
+            .map(|range| range.2)
+            .max()
+            .unwrap_or(0);
+        if height == MAX_DEPTH {
             return false;
         }
         self.outermost.truncate(before);
         if self.outermost.len() == REMEMBERED {
-            self.horizon = self.outermost.pop_front().map_or(0, |(_, end)| end);
+            self.horizon = self.outermost.pop_front().map_or(0, |(_, end, _)| end);
         }
-        self.outermost.push_back((start, end));
+        self.outermost.push_back((start, end, height + 1));
         true
     }
 }

@@ -7,10 +7,12 @@ mod lanes;
 mod messages;
 mod open;
 mod perfetto;
+mod ranks;
 mod rows;
 mod span_lanes;
 mod streams;
 mod summary;
+mod tally;
 mod timeline;
 
 pub(super) use calls::Calls;
@@ -23,6 +25,7 @@ pub use timeline::TraceSize;
 use super::model::{Ending, Field, Label, Opening};
 use super::process_table::{Names, ProcessInfo};
 use super::report::Owner;
+use super::row_names::RowName;
 use std::cell::Cell;
 
 /// Where an event happened. Each number counts from 0, in the order of first appearance.
@@ -80,11 +83,24 @@ pub(super) struct Scope {
     pub(super) opening: Opening,
     /// The time spent in the ranges that have closed directly inside it.
     pub(super) nested: u64,
+    /// Once it has closed, the time that it was its thread's innermost range in any domain.
+    pub(super) own: u64,
+    /// The name that it opened with, and whether it closed with that too.
+    pub(super) name: RowName,
+    pub(super) has_kept_name: bool,
+    /// For its name's id and for its pattern: the position of the nearest range around it that has
+    /// the same, and the time spent in such ranges inside it.
+    pub(super) outer: [Option<u32>; 2],
+    pub(super) recursed: [u64; 2],
+    /// Once it has closed, whether events are missing inside it.
+    pub(super) has_gap: bool,
     /// Whether the trace has its beginning yet.
     pub(super) is_shown: Cell<bool>,
     pub(super) is_in_kept_domain: bool,
     /// How many of its thread's ranges are around it, in any domain.
-    pub(super) depth: usize,
+    pub(super) depth: u32,
+    /// Its number among those.
+    pub(super) frame: u32,
     /// For a poll, its span's id and whether another thread caused it.
     pub(super) span: Option<(u64, bool)>,
 }
@@ -102,13 +118,26 @@ pub(super) struct Span {
     pub(super) is_range_too: bool,
     /// Whether its one poll shows all there is to know of it.
     pub(super) is_plain: bool,
-    /// The time that it was entered, and the time that it had any child.
+    pub(super) times: SpanTimes,
+    /// Whether events may be missing during its life.
+    pub(super) has_gap: bool,
+    /// Whether its life means nothing, as that of a stored span, so that only its entries are shown.
+    pub(super) is_hidden: bool,
+}
+
+/// Parts of a span's life.
+#[derive(Clone, Copy, Default)]
+pub(super) struct SpanTimes {
+    /// It was entered.
     pub(super) busy: u64,
+    /// It had any child.
     pub(super) covered: u64,
-    /// Whether it was entered when the log ended.
-    pub(super) is_entered: bool,
-    /// Whether it is made once and entered on every pass, so that only its entries mean anything.
-    pub(super) is_stored: bool,
+    /// It had a descendant of its own name.
+    pub(super) recursed: u64,
+    /// It was entered, and no other entry of its name was inside that.
+    pub(super) busy_once: u64,
+    /// It was entered around ranges that are no spans.
+    pub(super) in_plain_ranges: u64,
 }
 
 #[allow(unused_variables)]
@@ -120,6 +149,8 @@ pub(super) trait Sink {
     /// counted if it closed and is selected.
     fn scope_entered(&mut self, place: Place, label: &Label, time: u64) {}
     fn scope_left(&mut self, place: Place, label: &Label, time: u64, is_counted: bool) {}
+    /// Some of the thread's events before this time are missing.
+    fn gap(&mut self, thread: usize, time: u64) {}
     /// The last of the stack has ended.
     fn scope(&mut self, place: Place, stack: &[Scope], ending: &Ending) {}
     fn mark(&mut self, place: Place, stack: &[Scope], mark: &Opening) {}
@@ -170,6 +201,7 @@ pass_on! {
     thread();
     scope_entered(place: Place, label: &Label, time: u64);
     scope_left(place: Place, label: &Label, time: u64, is_counted: bool);
+    gap(thread: usize, time: u64);
     scope(place: Place, stack: &[Scope], ending: &Ending);
     mark(place: Place, stack: &[Scope], mark: &Opening);
     range(place: Place, opening: &Opening, ending: &Ending, ended_on: usize);

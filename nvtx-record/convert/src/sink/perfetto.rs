@@ -20,6 +20,9 @@ pub(super) enum Shape {
 const END: u32 = 2;
 const COUNTER: u32 = 4;
 
+/// Perfetto nests only 512 deep, so deeper slices go on other tracks.
+pub(super) const MAX_DEPTH: usize = 500;
+
 /// Further names are written out with each event.
 const MAX_INTERNED: usize = 10_000;
 
@@ -350,7 +353,7 @@ impl Trace {
                 };
                 self.close(track, start.max(*time), &[lost]);
             }
-            Ending::Never => {}
+            Ending::Open(_) => {}
         }
     }
 

@@ -5,13 +5,11 @@
 //! need that.
 
 use super::Span;
-use super::perfetto::{Shape, Trace};
+use super::perfetto::{MAX_DEPTH, Shape, Trace};
 use crate::model::{Ending, Field, Label, Opening, Value};
 use std::collections::{BTreeMap, BTreeSet, HashMap, VecDeque};
 use std::rc::Rc;
 
-/// Perfetto nests only 512 deep.
-const MAX_DEPTH: usize = 500;
 /// How many ended spans a tree with no lane keeps, in case it comes to need one.
 const MAX_WAITING: usize = 4096;
 /// Thousands of roots that are open at once must not each search all the lanes.
@@ -119,21 +117,21 @@ impl SpanLanes {
             start,
             ..
         } = self.placed[span.number];
-        let needs_lane = !span.is_stored && (!span.is_plain || index > 0);
+        let needs_lane = !span.is_hidden && (!span.is_plain || index > 0);
         if needs_lane && self.trees[root].lane.is_none() {
             self.trees[root].lane = Some(self.take_lane(span.place.process, root));
         }
         let tree = &mut self.trees[root];
         let row = &mut tree.rows[index];
         let end = match *ending {
-            _ if span.is_stored => row.last_end,
+            _ if span.is_hidden => row.last_end,
             Ending::Closed(time, _) | Ending::Lost(time) => time.max(start).max(row.last_end),
-            Ending::Never => u64::MAX,
+            Ending::Open(_) => u64::MAX,
         };
         row.open.pop();
         row.last_end = end;
         tree.free_rows.extend(row.open.is_empty().then_some(index));
-        if !span.is_stored && (tree.lane.is_some() || span.number != root) {
+        if !span.is_hidden && (tree.lane.is_some() || span.number != root) {
             let Placed { label, parent, .. } = &self.placed[span.number];
             let parent = parent.iter().map(|parent| Field {
                 name: "parent".into(),
@@ -145,7 +143,7 @@ impl SpanLanes {
                 fields: parent.chain(span.opening.fields.iter().cloned()).collect(),
             };
             let ending = match ending {
-                _ if end == u64::MAX => Ending::Never,
+                _ if end == u64::MAX => Ending::Open(ending.time()),
                 Ending::Lost(_) => Ending::Lost(end),
                 _ => Ending::Closed(end, Vec::new()),
             };

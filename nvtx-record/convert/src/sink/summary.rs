@@ -1,166 +1,171 @@
-//! Statistics for each name, in bounded memory.
+//! Gives each event to the tally of its row.
 
-use super::histogram::Durations;
+use super::ranks::Judge;
+use super::tally::{Ended, Parts, Slow, Sum, Tally};
 use super::{Maker, Place, Scope, Sink, Span, Split};
-use crate::model::{Ending, Field, Label, Opening, Value};
+use crate::model::{Ending, Field, Opening};
 use crate::process_table::{Names, ProcessInfo};
-use crate::report::{Instance, Ranks};
-use crate::{Kind, Row, Times};
-use nvtx_support::cut_text;
+use crate::report::Instance;
+use crate::row_names::{RowName, Titles};
+use crate::{Kind, Row};
+use foldhash::HashMap;
 use std::cmp::Reverse;
-use std::collections::HashMap;
+use std::collections::hash_map::Entry;
 
-/// Further names share a row for each kind.
-const MAX_ROWS: usize = 10_000;
-/// The same where each process or thread has rows of its own.
+/// With so many rows, those of further processes, threads and values are split no more.
 const MAX_SPLIT_ROWS: usize = 100_000;
-/// How many of a row's slowest instances are kept, with how many fields and bytes of each text.
-const SLOWEST: usize = 5;
-const MAX_FIELDS: usize = 64;
-const MAX_TEXT: usize = 1024;
+const OTHER_VALUES: &str = "(other values)";
 
 pub(crate) struct Summary {
     split: Option<Split>,
-    /// The rank of each process.
-    ranks: Vec<Option<u32>>,
-    index: HashMap<Key, u32>,
-    tallies: Vec<Tally>,
+    /// The fields whose values get rows of their own.
+    by_fields: Vec<String>,
+    /// For each process, the first process of its rank.
+    ranks: Vec<Option<usize>>,
+    first_of_rank: HashMap<(u32, String), usize>,
+    tallies: Vec<(Key, Tally)>,
+    index: HashMap<Key, usize>,
+    /// For each name's id and each kind, the tally that was last used.
+    recent: Vec<[usize; Kind::COUNT]>,
 }
 
-#[derive(PartialEq, Eq, Hash)]
+#[derive(Clone, PartialEq, Eq, Hash)]
 struct Key {
     owner: Option<Maker>,
     kind: Kind,
-    domain: String,
-    name: String,
+    name: u32,
+    fields: Vec<(String, serde_json::Value)>,
 }
 
-#[derive(Default)]
-struct Tally {
-    count: u64,
-    total: u64,
-    own: u64,
-    max: u64,
-    busy: u64,
-    durations: Durations,
-    /// The slowest first.
-    slowest: Vec<Slow>,
-    /// What a duration must exceed to join them once they are all there.
-    threshold: Option<u64>,
-    /// Files are read in the order of their ranks, so each rank has one entry.
-    by_rank: Vec<RankTotal>,
-}
-
-struct Slow {
-    duration: u64,
-    start: u64,
-    maker: Maker,
-    fields: Vec<Field>,
-}
-
-struct RankTotal {
-    rank: u32,
-    process: usize,
-    total: u64,
-}
-
-/// A range that has closed.
-struct Closed<'a> {
-    maker: Maker,
-    opening: &'a Opening,
-    end: u64,
-    end_fields: &'a [Field],
-    /// The time spent in the ranges inside it.
-    nested: u64,
+/// What a summary ends with, each with the longest total first.
+pub(crate) struct Rows {
+    pub(crate) closed: Vec<Row>,
+    /// Those of the names whose ranges are all still open.
+    pub(crate) only_open: Vec<Row>,
 }
 
 impl Summary {
-    pub(crate) fn new(split: Option<Split>) -> Self {
+    pub(crate) fn new(split: Option<Split>, by_fields: Vec<String>) -> Self {
+        let (ranks, first_of_rank, tallies, index, recent) = Default::default();
         Self {
             split,
-            ranks: Vec::new(),
-            index: HashMap::new(),
-            tallies: Vec::new(),
+            by_fields,
+            ranks,
+            first_of_rank,
+            tallies,
+            index,
+            recent,
         }
     }
 
     #[inline(always)]
-    fn tally(&mut self, kind: Kind, maker: Maker, label: &Label) -> &mut Tally {
-        let owner = maker.under(self.split);
-        // Processes get the even numbers, and threads the odd ones.
-        let number = owner.map_or(0, |owner| {
-            owner
-                .thread
-                .map_or(2 * owner.process, |thread| 2 * thread + 1)
-        }) as u32;
-        let row = match label.rows[kind as usize].get() {
-            Some((known, row)) if known == number => row,
-            _ => {
-                let row = self.find_row(kind, owner, label);
-                label.rows[kind as usize].set(Some((number, row)));
-                row
-            }
-        };
-        &mut self.tallies[row as usize]
-    }
-
-    fn find_row(&mut self, kind: Kind, owner: Option<Maker>, label: &Label) -> u32 {
-        let mut key = Key {
+    fn tally<'a>(
+        &mut self,
+        kind: Kind,
+        maker: Maker,
+        name: Option<RowName>,
+        fields: impl Iterator<Item = &'a Field>,
+    ) -> &mut Tally {
+        let (owner, name) = (maker.under(self.split), name.unwrap_or_default().id);
+        let recent = self
+            .recent
+            .get(name as usize)
+            .map_or(usize::MAX, |kinds| kinds[kind as usize]);
+        let is_same = |(key, _): &(Key, Tally)| key.owner == owner && self.by_fields.is_empty();
+        if self.tallies.get(recent).is_some_and(is_same) {
+            return &mut self.tallies[recent].1;
+        }
+        let chosen = fields.filter(|field| self.by_fields.contains(&field.name));
+        let mut fields: Vec<_> = super::tally::kept(chosen)
+            .into_iter()
+            .filter_map(Field::into_json)
+            .collect();
+        fields.sort_by(|a, b| a.0.cmp(&b.0));
+        self.find(Key {
             owner,
             kind,
-            domain: label.domain.clone(),
-            name: label.name.clone(),
-        };
-        let most = if self.split.is_some() {
-            MAX_SPLIT_ROWS
-        } else {
-            MAX_ROWS
-        };
-        if self.tallies.len() >= most && !self.index.contains_key(&key) {
-            key = Key {
-                domain: String::new(),
-                name: "(other names)".into(),
-                ..key
-            };
-        }
-        *self.index.entry(key).or_insert_with(|| {
-            self.tallies.push(Tally::default());
-            self.tallies.len() as u32 - 1
+            name,
+            fields,
         })
     }
 
-    #[inline(always)]
-    fn add(&mut self, kind: Kind, range: &Closed<'_>) {
-        let (rank, duration) = (
-            self.ranks[range.maker.process],
-            range.end.saturating_sub(range.opening.time),
-        );
-        let tally = self.tally(kind, range.maker, &range.opening.label);
-        tally.count += 1;
-        tally.total = tally.total.saturating_add(duration);
-        tally.own = tally
-            .own
-            .saturating_add(duration.saturating_sub(range.nested));
-        tally.max = tally.max.max(duration);
-        tally.durations.add(duration);
-        if Some(duration) > tally.threshold {
-            tally.add_slow(duration, range);
-        }
-        match (rank, tally.by_rank.last_mut()) {
-            (Some(rank), Some(last)) if last.rank == rank => {
-                last.total = last.total.saturating_add(duration)
+    #[inline(never)]
+    fn find(&mut self, mut key: Key) -> &mut Tally {
+        if self.tallies.len() >= MAX_SPLIT_ROWS && !self.index.contains_key(&key) {
+            if key.fields.is_empty() && key.owner.is_some() {
+                key.name = RowName::default().id;
             }
-            (Some(rank), _) => tally.by_rank.push(RankTotal {
-                rank,
-                process: range.maker.process,
-                total: duration,
-            }),
-            (None, _) => {}
+            for (_, value) in &mut key.fields {
+                *value = OTHER_VALUES.into();
+            }
         }
+        let (name, kind) = (key.name as usize, key.kind as usize);
+        let number = *self.index.entry(key).or_insert_with_key(|key| {
+            self.tallies.push((key.clone(), Tally::default()));
+            self.tallies.len() - 1
+        });
+        if name >= self.recent.len() {
+            self.recent.resize(name + 1, [usize::MAX; Kind::COUNT]);
+        }
+        self.recent[name][kind] = number;
+        &mut self.tallies[number].1
     }
 
-    /// The longest total first.
-    pub(crate) fn into_rows(mut self, names: &Names, first_event: u64) -> Vec<Row> {
+    #[inline(always)]
+    fn add(&mut self, kind: Kind, maker: Maker, opening: &Opening, ending: &Ending, parts: &Parts) {
+        let (end_fields, is_open) = match ending {
+            Ending::Closed(_, fields) => (&fields[..], false),
+            Ending::Open(_) => (&[][..], true),
+            Ending::Lost(_) => return,
+        };
+        let range = Ended {
+            maker,
+            opening,
+            end: ending.time(),
+            end_fields,
+            is_open,
+        };
+        let (rank, name) = (self.ranks[maker.process], opening.label.range_name.get());
+        self.tally(kind, maker, name, range.fields())
+            .add(&range, parts, rank);
+    }
+
+    fn add_mark(&mut self, maker: Maker, mark: &Opening) {
+        self.tally(
+            Kind::Mark,
+            maker,
+            mark.label.mark_name.get(),
+            mark.fields.iter(),
+        )
+        .count += 1;
+    }
+
+    /// Puts together the tallies of the names that share a row.
+    fn merged(self, titles: &Titles) -> Vec<(Key, Tally)> {
+        let (mut merged, mut index) =
+            (Vec::<(Key, Tally)>::new(), HashMap::<Key, usize>::default());
+        for (mut key, tally) in self.tallies {
+            key.name = titles.row_of(key.name);
+            match index.entry(key.clone()) {
+                Entry::Occupied(known) => merged[*known.get()].1.merge(tally),
+                Entry::Vacant(new) => {
+                    new.insert(merged.len());
+                    merged.push((key, tally));
+                }
+            }
+        }
+        merged
+    }
+
+    pub(crate) fn into_rows(self, names: &Names, titles: &Titles, first_event: u64) -> Rows {
+        let tallies = self.merged(titles);
+        let by_rank = || tallies.iter().map(|(_, tally)| &tally.by_rank);
+        let longest = by_rank().flatten().map(|rank| rank.total).max();
+        let judge = Judge::new(names, longest.unwrap_or(0));
+        let late: Vec<_> = by_rank()
+            .filter_map(|ranks| judge.last_to_meet(ranks))
+            .collect();
+
         let instance = |slow: Slow| Instance {
             duration: slow.duration,
             start: slow.start.saturating_sub(first_event),
@@ -170,178 +175,103 @@ impl Summary {
                 .into_iter()
                 .filter_map(Field::into_json)
                 .collect(),
+            is_open: slow.is_open,
         };
-        let mut keys: Vec<_> = self.index.into_iter().collect();
-        keys.sort_unstable_by_key(|&(_, row)| row);
-        let row = |(key, row): (Key, u32)| {
-            let mut tally = std::mem::take(&mut self.tallies[row as usize]);
+        let row = |(key, mut tally): (Key, Tally)| {
+            let title = titles.of(key.name);
             Row {
                 kind: key.kind,
-                domain: key.domain,
-                name: key.name,
+                domain: title.domain.clone(),
+                name: title.name.clone(),
                 count: tally.count,
-                times: tally.times(),
-                busy: (key.kind == Kind::Span).then_some(tally.busy),
+                times: tally.times(title.is_folded),
+                busy: tally.busy().filter(|_| key.kind == Kind::Span),
+                own: tally.own(),
+                title: title.clone(),
+                fields: key.fields,
                 owner: key.owner.map(|owner| owner.named(names)),
-                ranks: tally.ranks(names),
+                ranks: judge.judge(&title.name, &tally.by_rank, &late),
                 slowest: tally.slowest.into_iter().map(instance).collect(),
+                values: tally.values,
             }
         };
-        let mut rows: Vec<_> = keys.into_iter().map(row).collect();
+        let mut rows: Vec<_> = tallies.into_iter().map(row).collect();
         let order = |row: &Row| {
-            (
-                Reverse((row.times.map(|times| times.total), row.count)),
-                row.kind,
-            )
+            let total = row.times.map(|times| times.total);
+            (row.is_log(), Reverse((total, row.count)), row.kind)
         };
         rows.sort_by(|a, b| (order(a), &a.name, &a.domain).cmp(&(order(b), &b.name, &b.domain)));
-        rows
-    }
-}
-
-impl Tally {
-    #[cold]
-    fn add_slow(&mut self, duration: u64, range: &Closed<'_>) {
-        let is_value = |field: &&Field| field.value.is_shown();
-        let kept = |field: &Field| match &field.value {
-            Value::Text(text) => Field {
-                name: field.name.clone(),
-                value: Value::Text(cut_text(text, MAX_TEXT).into()),
-            },
-            _ => field.clone(),
-        };
-        let fields = range
-            .opening
-            .fields
-            .iter()
-            .chain(range.end_fields)
-            .filter(is_value)
-            .take(MAX_FIELDS);
-        let slow = Slow {
-            duration,
-            start: range.opening.time,
-            maker: range.maker,
-            fields: fields.map(kept).collect(),
-        };
-        self.slowest.truncate(SLOWEST - 1);
-        self.slowest.insert(
-            self.slowest
-                .partition_point(|other| other.duration >= duration),
-            slow,
-        );
-        self.threshold = self.slowest.get(SLOWEST - 1).map(|last| last.duration);
-    }
-
-    fn times(&mut self) -> Option<Times> {
-        let Self {
-            count,
-            total,
-            own,
-            max,
-            ..
-        } = *self;
-        let mut percentile = |percent| Some(self.durations.percentile(percent, count)?.min(max));
-        Some(Times {
-            p50: percentile(50)?,
-            p99: percentile(99)?,
-            total,
-            self_time: own,
-            mean: total / count,
-            max,
-        })
-    }
-
-    /// `None` unless several ranks have the range.
-    fn ranks(&mut self, names: &Names) -> Option<Ranks> {
-        let count = self.by_rank.len();
-        self.by_rank.sort_by_key(|rank| Reverse(rank.total));
-        let [slowest, _, ..] = &self.by_rank[..] else {
-            return None;
-        };
-        Some(Ranks {
-            count,
-            slowest: slowest.rank,
-            host: names.processes[slowest.process].host.clone(),
-            total: slowest.total,
-            median: self.by_rank[(count - 1) / 2]
-                .total
-                .midpoint(self.by_rank[count / 2].total),
-        })
+        let (closed, only_open) = rows.into_iter().partition(|row| row.count > 0);
+        Rows { closed, only_open }
     }
 }
 
 impl Sink for Summary {
     fn process(&mut self, process: &ProcessInfo) {
-        self.ranks.push(process.metadata.rank);
+        let (metadata, next) = (&process.metadata, self.ranks.len());
+        let first = |rank| {
+            *self
+                .first_of_rank
+                .entry((rank, metadata.host.clone()))
+                .or_insert(next)
+        };
+        let rank = metadata.rank.map(first);
+        self.ranks.push(rank);
     }
 
     #[inline(always)]
     fn scope(&mut self, place: Place, stack: &[Scope], ending: &Ending) {
-        if let (
-            &Ending::Closed(end, ref end_fields),
-            Some(Scope {
-                opening, nested, ..
-            }),
-        ) = (ending, stack.last())
-        {
-            self.add(
-                Kind::Scope,
-                &Closed {
-                    maker: place.into(),
-                    opening,
-                    end,
-                    end_fields,
-                    nested: *nested,
-                },
-            );
-        }
+        let Some(scope) = stack.last() else {
+            return;
+        };
+        let duration = ending.time().saturating_sub(scope.opening.time);
+        let parts = Parts {
+            nested: scope.nested,
+            not_own: duration.saturating_sub(scope.own),
+            recursed: scope.recursed,
+            busy: Sum::default(),
+            has_gap: scope.has_gap,
+        };
+        self.add(Kind::Scope, place.into(), &scope.opening, ending, &parts);
     }
 
     fn mark(&mut self, place: Place, _: &[Scope], mark: &Opening) {
-        self.tally(Kind::Mark, place.into(), &mark.label).count += 1;
+        self.add_mark(place.into(), mark);
     }
 
     fn span_ended(&mut self, span: &Span, ending: &Ending) {
-        let &Ending::Closed(end, _) = ending else {
-            return;
-        };
-        if span.is_stored {
+        if span.is_hidden {
             return;
         }
-        let closed = Closed {
-            maker: span.place.into(),
-            opening: &span.opening,
-            end,
-            end_fields: &[],
-            nested: span.covered,
-        };
-        self.add(Kind::Span, &closed);
-        let tally = self.tally(Kind::Span, closed.maker, &span.opening.label);
-        tally.busy = tally.busy.saturating_add(span.busy);
-        if span.is_range_too {
-            self.add(
-                Kind::Range,
-                &Closed {
-                    nested: 0,
-                    ..closed
+        let (times, life) = (span.times, ending.time().saturating_sub(span.opening.time));
+        let parts = Parts {
+            nested: times.covered,
+            not_own: times.covered.saturating_add(times.in_plain_ranges),
+            recursed: [times.recursed; 2],
+            busy: Sum {
+                nanos: times.busy_once,
+                doubt: if span.has_gap {
+                    life.saturating_sub(times.busy)
+                } else {
+                    0
                 },
-            );
+            },
+            has_gap: span.has_gap,
+        };
+        self.add(Kind::Span, span.place.into(), &span.opening, ending, &parts);
+        if span.is_range_too {
+            self.range(span.place, &span.opening, ending, 0);
         }
     }
 
     fn range(&mut self, place: Place, opening: &Opening, ending: &Ending, _: usize) {
-        if let &Ending::Closed(end, ref end_fields) = ending {
-            self.add(
-                Kind::Range,
-                &Closed {
-                    maker: place.into(),
-                    opening,
-                    end,
-                    end_fields,
-                    nested: 0,
-                },
-            );
-        }
+        self.add(
+            Kind::Range,
+            place.into(),
+            opening,
+            ending,
+            &Parts::default(),
+        );
     }
 
     fn deferred(&mut self, process: usize, opening: &Opening, end: Option<u64>, _: &str) {
@@ -350,29 +280,23 @@ impl Sink for Summary {
             thread: None,
         };
         match end {
-            Some(end) => self.add(
-                Kind::Deferred,
-                &Closed {
-                    maker,
-                    opening,
-                    end,
-                    end_fields: &[],
-                    nested: 0,
-                },
-            ),
-            None => self.tally(Kind::Mark, maker, &opening.label).count += 1,
+            Some(end) => {
+                let ending = Ending::Closed(end, Vec::new());
+                self.add(Kind::Deferred, maker, opening, &ending, &Parts::default());
+            }
+            None => self.add_mark(maker, opening),
         }
     }
 
     fn sample(&mut self, process: usize, sample: &Opening, _: &str, _: &str) {
-        self.tally(
-            Kind::Counter,
+        let (maker, name) = (
             Maker {
                 process,
                 thread: None,
             },
-            &sample.label,
-        )
-        .count += 1;
+            sample.label.range_name.get(),
+        );
+        self.tally(Kind::Counter, maker, name, [].iter())
+            .add_sample(&sample.fields);
     }
 }

@@ -2,7 +2,7 @@
 
 use super::ids::TraceIds;
 use super::lanes::Lanes;
-use super::perfetto::{ProcessPlace, Shape, Trace};
+use super::perfetto::{MAX_DEPTH, ProcessPlace, Shape, Trace};
 use super::rows::Rows;
 use super::span_lanes::SpanLanes;
 use super::{Place, Scope, Sink, Span};
@@ -11,6 +11,12 @@ use crate::process_table::{Names, ProcessInfo};
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
+
+/// A thread's start/end ranges have a lane each. Beyond so many, those that never end share lanes.
+const MAX_LANES_FOR_OPEN: usize = 100;
+/// A trace goes on to the end of its recording if a range is open for so many nanoseconds after the
+/// last event.
+const QUIET_END: u64 = 250_000_000;
 
 pub(crate) struct Timeline {
     trace: Trace,
@@ -32,6 +38,8 @@ struct ProcessTracks {
     counters: HashMap<(String, String), u64>,
     notices: Option<u64>,
     late_arrows: Option<u64>,
+    /// The latest time at which a range was still open.
+    open_until: u64,
 }
 
 /// A thread's tracks for one domain.
@@ -39,8 +47,18 @@ struct ProcessTracks {
 struct Stack {
     /// Its place among its thread's rows, and its track.
     row: Option<(usize, u64)>,
-    /// The lanes of start/end ranges, and how many there are.
-    ranges: Option<Box<(Lanes, usize)>>,
+    /// The tracks of the ranges that are too deep for that one.
+    deeper: Vec<u64>,
+    ranges: Option<Box<RangeLanes>>,
+}
+
+/// The lanes of start/end ranges.
+#[derive(Default)]
+struct RangeLanes {
+    lanes: Lanes,
+    count: usize,
+    /// The track that ranges which never end share, and how many more it has room for.
+    shared: (u64, usize),
 }
 
 /// How large a trace is, and where in time its bytes lie.
@@ -87,7 +105,18 @@ impl Timeline {
     }
 
     /// Describes the processes and threads, whose names, order and ids are known only now.
-    pub(crate) fn finish(mut self, names: &Names, first_event: u64) -> io::Result<TraceSize> {
+    pub(crate) fn finish(
+        mut self,
+        names: &Names,
+        first_event: u64,
+        last_event: u64,
+    ) -> io::Result<TraceSize> {
+        for process in 0..self.processes.len() {
+            let time = self.processes[process].open_until;
+            if time.saturating_sub(last_event) > QUIET_END {
+                self.notice(process, time, "the recording ends");
+            }
+        }
         let ids = TraceIds::new(names);
         if names.processes.len() > 1 {
             self.trace.order_processes();
@@ -136,18 +165,41 @@ impl Timeline {
         })
     }
 
+    /// The track of the range that has so many around it.
+    #[inline(always)]
+    fn track_at(&mut self, place: Place, label: &Label, depth: usize) -> u64 {
+        let Some(level) = (depth / MAX_DEPTH).checked_sub(1) else {
+            return self.row(place, label).1;
+        };
+        for known in self.stack(place).deeper.len()..=level {
+            let title = format!("{} from depth {:6}", label.domain, (known + 1) * MAX_DEPTH);
+            let track =
+                self.threads[place.thread].add_other(&mut self.trace, title.trim_start().into());
+            self.stack(place).deeper.push(track);
+        }
+        self.stack(place).deeper[level]
+    }
+
     /// Writes the beginnings at this time that the trace lacks, outermost first, since equal times
     /// keep their order. Earlier ones wait for their ends, which may yet give them other names.
     #[inline(always)]
-    fn show(&mut self, track: u64, stack: &[Scope], time: u64) {
+    fn show(&mut self, place: Place, stack: &[Scope], time: u64) {
         let can_wait = |scope: &Scope| scope.is_shown.get() || scope.opening.time < time;
-        for scope in &stack[stack
+        let first = stack
             .iter()
             .rposition(can_wait)
-            .map_or(0, |position| position + 1)..]
-        {
+            .map_or(0, |position| position + 1);
+        for (depth, scope) in stack.iter().enumerate().skip(first) {
             scope.is_shown.set(true);
+            let track = self.track_at(place, &scope.opening.label, depth);
             self.trace.open(Shape::Slice, track, &scope.opening, None);
+        }
+    }
+
+    fn note_if_open(&mut self, place: Place, ending: &Ending) {
+        if let Ending::Open(time) = *ending {
+            let until = &mut self.processes[place.process].open_until;
+            *until = time.max(*until);
         }
     }
 
@@ -212,17 +264,19 @@ impl Sink for Timeline {
         let Some(Scope { opening, depth, .. }) = stack.last() else {
             return;
         };
-        let (row, track) = self.row(place, &opening.label);
+        let (row, _) = self.row(place, &opening.label);
         if stack.len() == 1 {
-            self.threads[place.thread].note_depth(row, *depth);
+            self.threads[place.thread].note_depth(row, *depth as usize);
         }
-        self.show(track, stack, opening.time);
+        self.show(place, stack, opening.time);
+        let track = self.track_at(place, &opening.label, stack.len() - 1);
         self.trace.end(track, opening.time, ending);
+        self.note_if_open(place, ending);
     }
 
     fn mark(&mut self, place: Place, stack: &[Scope], mark: &Opening) {
-        let (_, track) = self.row(place, &mark.label);
-        self.show(track, stack, mark.time);
+        self.show(place, stack, mark.time);
+        let track = self.track_at(place, &mark.label, stack.len());
         self.trace.open(Shape::Instant, track, mark, None);
     }
 
@@ -231,15 +285,30 @@ impl Sink for Timeline {
     fn range(&mut self, place: Place, opening: &Opening, ending: &Ending, ended_on: usize) {
         let end = match *ending {
             Ending::Closed(end, _) | Ending::Lost(end) => end.max(opening.time),
-            Ending::Never => u64::MAX,
+            Ending::Open(_) => u64::MAX,
         };
+        self.note_if_open(place, ending);
         let mut ranges = self.stack(place).ranges.take().unwrap_or_default();
-        let (lanes, count) = &mut *ranges;
-        let track = lanes.place_apart(opening.time, end, || {
+        let RangeLanes {
+            lanes,
+            count,
+            shared,
+        } = &mut *ranges;
+        let is_shared = end == u64::MAX && *count >= MAX_LANES_FOR_OPEN;
+        let mut new_track = || {
             *count += 1;
             let title = format!("{} ranges #{count:02}", opening.label.domain);
             self.threads[place.thread].add_other(&mut self.trace, title.trim_start().into())
-        });
+        };
+        let track = if is_shared {
+            if shared.1 == 0 {
+                *shared = (new_track(), MAX_DEPTH);
+            }
+            shared.1 -= 1;
+            shared.0
+        } else {
+            lanes.place_apart(opening.time, end, new_track)
+        };
         self.stack(place).ranges = Some(ranges);
         let arrow = (ended_on != place.thread).then(|| {
             self.show_end(
@@ -258,6 +327,9 @@ impl Sink for Timeline {
     }
 
     fn span_ended(&mut self, span: &Span, ending: &Ending) {
+        if !span.is_hidden {
+            self.note_if_open(span.place, ending);
+        }
         self.spans.end(
             span,
             ending,

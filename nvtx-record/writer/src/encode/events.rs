@@ -4,7 +4,7 @@ use super::labels::{self, Found};
 use super::record::Record;
 use super::{triggers, values};
 use crate::thread::Session;
-use nvtx_record_format::v2::{NO_TIME, half, kind, link, long_head, short};
+use nvtx_record_format::v3::{NO_TIME, half, kind, link, long_head, short};
 use nvtx_support::cut_text;
 use nvtx_tool::__private::{Call, DomainId, Half, Name, Reading, Values, When};
 
@@ -125,8 +125,10 @@ impl Record for Deferred<'_> {
                 },
             );
         })?;
-        if let Some(end) = end {
-            triggers::check(session, label, call.domain, end - start);
+        if let Some(end) = end
+            && let Some(trigger) = triggers::watching(session, label, call.domain)
+        {
+            session.log().check_whole(start, end, trigger);
         }
         Some(())
     }
@@ -230,6 +232,9 @@ impl Record for Link<'_> {
     fn write(self, session: Session<'_>, time: u32) -> Option<()> {
         if !session.log().keeps(self.domain) {
             return Some(());
+        }
+        if self.kind == link::FIELDS {
+            session.note_start();
         }
         session.append_with(0, |encoder| {
             encoder.record(kind::LINK, |body| {

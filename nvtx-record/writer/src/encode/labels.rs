@@ -3,8 +3,8 @@
 
 use crate::thread::Session;
 use crate::thread::as_bytes;
-use nvtx_record_format::v2::ORIGIN_FOLLOWS;
-use nvtx_record_format::v2::{AT_SITE, HAS_COLOR, kind, long_head};
+use nvtx_record_format::v3::ORIGIN_FOLLOWS;
+use nvtx_record_format::v3::{AT_SITE, HAS_COLOR, kind, long_head};
 use nvtx_support::cut_text;
 use nvtx_tool::__private::{Call, DomainId, Name, category_changes};
 
@@ -278,8 +278,8 @@ pub(super) fn definition(written: &[u32], place: u32) -> Option<&[u32]> {
     words.get(..1 + (u32::from_le(*words.first()?) >> 8).div_ceil(4) as usize)
 }
 
-/// The name in such a definition.
-pub(super) fn name_in(definition: &[u32]) -> Option<&[u8]> {
+/// The name in such a definition, and its target or nothing.
+pub(super) fn name_and_target(definition: &[u32]) -> Option<(&[u8], &[u8])> {
     let head = u32::from_le(*definition.first()?);
     let is_plain = head as u8 == long_head(kind::NAME, 0) as u8;
     let (len, from) = if is_plain {
@@ -291,5 +291,8 @@ pub(super) fn name_in(definition: &[u32]) -> Option<&[u8]> {
     let origin = text
         .windows(ORIGIN_FOLLOWS.len())
         .position(|part| part == ORIGIN_FOLLOWS.as_bytes());
-    Some(&text[..origin.unwrap_or(text.len())])
+    let (name, origin) = text.split_at(origin.unwrap_or(text.len()));
+    // The origin ends with the target and the level.
+    let target = origin.rsplitn(3, |&byte| byte == b'\t').nth(1);
+    Some((name, target.unwrap_or_default()))
 }

@@ -1,6 +1,7 @@
-//! Each kind of event as a [`Record`], which writes itself in the layout of the format's `v2`.
+//! Each kind of event as a [`Record`], which writes itself in the layout of the format's `v3`.
 
 pub(crate) mod events;
+mod ids;
 mod labels;
 pub(crate) mod prologue;
 pub(crate) mod ranges;

@@ -1,10 +1,10 @@
 //! How a chunk begins: with its thread, the ranges that are open, and the time.
 
+use super::labels;
 use super::record::Record;
-use super::{labels, ranges};
 use crate::identity;
-use crate::thread::{Encoder, Opening, ProcessState, Session, ThreadState};
-use nvtx_record_format::v2::{kind, long_head};
+use crate::thread::{Opening, ProcessState, Session, ThreadState};
+use nvtx_record_format::v3::{kind, long_head};
 use nvtx_tool::__private::DomainId;
 
 /// An open range's values are repeated with it only up to this many words.
@@ -17,7 +17,11 @@ pub(crate) fn write_thread(
     process: &ProcessState,
 ) -> Option<()> {
     let (cursor, depth) = (session.cursor(), session.state().depth());
-    let undisturbed = session.stack().undisturbed().min(depth);
+    let stack = session.stack();
+    let (undisturbed, has_dropped) = (
+        stack.undisturbed().min(depth),
+        stack.undisturbed() != usize::MAX,
+    );
     thread.with_name(|name, is_given| {
         session.append_with(0, |encoder| {
             encoder.record(kind::THREAD, |body| {
@@ -28,7 +32,8 @@ pub(crate) fn write_thread(
                 ])
                 .words([cursor.thread_serial, thread.id()])
                 .words([depth as u32, undisturbed as u32, is_given.into()])
-                .text(name);
+                .text(name)
+                .words([stack.beyond_capacity(), has_dropped.into()]);
             });
         })
     })?;
@@ -73,59 +78,56 @@ pub(crate) fn write_time(session: Session<'_>) -> Option<()> {
     )
 }
 
-/// Repeats the open ranges from the `old` chunk's words, oldest first, in a third of the chunk.
-pub(crate) fn write_open_ranges(session: Session<'_>, old: &[u32]) {
+/// Repeats the open scopes from the `old` chunk's words, outermost first, in a third of the chunk.
+pub(crate) fn write_open_scopes(session: Session<'_>, old: &[u32]) {
     let end = session.state().used() + session.cursor().chunk_size() as usize / 4 / 3;
     let scopes = session.stack().scopes().iter();
+    // A recursion has one label, or a few in turn.
+    let mut copied = [(0, 0); 8];
     for (position, place) in (0..).zip(scopes.take(session.state().depth())) {
         let mut scope = place.get();
-        scope.opening = repeat(session, old, end, scope.opening, kind::OPEN_SCOPE, |body| {
-            body.words([position]);
-        });
+        let lost = Opening::new(scope.opening.time, 0, 0);
+        let known = &mut copied[scope.opening.label() as usize % 8];
+        scope.opening = repeat(session, old, end, position, scope.opening, known).unwrap_or(lost);
         place.set(scope);
-    }
-    ranges::prune(session);
-    for place in session.ranges().listed() {
-        let (id, opening) = place.get();
-        let opening = repeat(session, old, end, opening, kind::OPEN_RANGE, |body| {
-            body.long(id);
-        });
-        place.set((id, opening));
     }
 }
 
-/// Gives the opening's new place.
+/// Gives the opening's new place. `known` is a label's old place, with its new one.
 fn repeat(
     session: Session<'_>,
     old: &[u32],
     end: usize,
+    position: u32,
     opening: Opening,
-    kind: u32,
-    identify: impl FnOnce(&mut Encoder<'_>),
-) -> Opening {
-    /// A record's head, id, label and time.
-    const OWN_WORDS: usize = 6;
-    let lost = Opening::new(opening.time, 0, 0);
+    known: &mut (u32, u32),
+) -> Option<Opening> {
+    /// A record's head, position, label and time.
+    const OWN_WORDS: usize = 5;
     let mut values = opening.values(old);
     if values.len() > MAX_REPEATED_VALUES {
         values = &[];
     }
-    let label = session.state().used();
-    let Some(definition) = labels::definition(old, opening.label()) else {
-        return lost;
-    };
-    if label + definition.len() + values.len() + OWN_WORDS > end {
-        return lost;
+    let used = session.state().used();
+    let (mut definition, mut label) = (labels::definition(old, opening.label())?, used as u32);
+    if known.0 == opening.label() {
+        (definition, label) = (&[], known.1);
     }
-    let written = session.append_with(0, |encoder| {
-        encoder.copied(definition).record(kind, |body| {
-            identify(body);
-            body.words([label as u32]).long(opening.time).copied(values);
+    if used + definition.len() + values.len() + OWN_WORDS > end {
+        return None;
+    }
+    session.append_with(0, |encoder| {
+        encoder.copied(definition).record(kind::OPEN_SCOPE, |body| {
+            body.words([position, label])
+                .long(opening.time)
+                .copied(values);
         });
-    });
-    if written.is_none() {
-        return lost;
-    }
+    })?;
+    *known = (opening.label(), label);
     let values_at = session.state().used() - values.len();
-    Opening::new(opening.time, (label | values.len() << 16) as u32, values_at)
+    Some(Opening::new(
+        opening.time,
+        label | (values.len() as u32) << 16,
+        values_at,
+    ))
 }

@@ -1,19 +1,21 @@
 //! Push/pop ranges.
 
 use super::events::append_short;
+use super::ids::{self, WATCHED};
 use super::labels::{self, Found};
 use super::record::Record;
 use super::{triggers, values};
 use crate::thread::Session;
 use crate::thread::{Opening, Scope};
-use nvtx_record_format::v2::{DEEP, header, kind, short};
+use nvtx_record_format::v3::{DEEP, WATCHED_SCOPE, header, kind, short};
 use nvtx_tool::__private::{Call, DomainId, Values};
 use nvtx_tool::Fault;
 use std::cell::Cell;
 use std::ffi::c_int;
 
+/// For a poll, it has the id of the span. Otherwise that is 0.
 #[derive(Clone, Copy)]
-pub(crate) struct Push<'a>(pub(crate) Call<'a>);
+pub(crate) struct Push<'a>(pub(crate) Call<'a>, pub(crate) u64);
 
 impl Record for Push<'_> {
     type Answer = c_int;
@@ -22,12 +24,12 @@ impl Record for Push<'_> {
 
     #[inline(always)]
     fn copied(&self) -> Self {
-        Self(self.0.copied())
+        Self(self.0.copied(), self.1)
     }
 
     #[inline(always)]
     fn write(self, session: Session<'_>, time: u32) -> Option<c_int> {
-        let Self(call @ Call { domain, .. }) = self;
+        let Self(call @ Call { domain, .. }, span) = self;
         let Found::At(label) = labels::find(session, &call)? else {
             return Some(Self::UNRECORDED);
         };
@@ -36,27 +38,37 @@ impl Record for Push<'_> {
             return push_deep(session, call.copied(), time, label);
         };
         let depth = session.stack().next_depth(domain, state.depth());
+        let start = session.clock().absolute(time);
+        let watched = match triggers::watching(session, label, domain) {
+            Some(trigger) => watch(session, trigger, start, span),
+            None => 0,
+        };
         // The entry is above the top until the commit.
         let keep = |label| {
             top.set(Scope {
-                opening: Opening::new(session.clock().absolute(time), label, state.used() + 2),
+                opening: Opening::new(start, label, state.used() + 2),
                 domain,
                 depth,
+                watched,
             })
         };
-        append_short(
+        let written = append_short(
             session,
             [short::PUSH | time << 2, label],
             call.values,
             1,
             keep,
-        )?;
-        Some(depth)
+        );
+        if watched != 0 && (written.is_none() || !session.was_seen()) {
+            ids::close(session, watched, None);
+        }
+        written.map(|()| depth)
     }
 
     fn skip(self, session: Session<'_>) -> c_int {
         let (state, domain) = (session.state(), self.0.domain);
         let Some(top) = session.stack().scopes().get(state.depth()) else {
+            session.stack().disturb(state.depth());
             return session.stack().push_beyond(domain);
         };
         let depth = session.stack().next_depth(domain, state.depth());
@@ -65,6 +77,7 @@ impl Record for Push<'_> {
             opening: Opening::default(),
             domain,
             depth,
+            watched: 0,
         });
         session.change_depth(1);
         depth
@@ -73,6 +86,27 @@ impl Record for Push<'_> {
     fn domain(self) -> Option<DomainId> {
         Some(self.0.domain)
     }
+}
+
+/// Has a trigger watch a scope, and gives the id for that or 0.
+#[cold]
+#[inline(never)]
+fn watch(session: Session<'_>, trigger: u8, start: u64, span: u64) -> u64 {
+    /// A span that is so many times older than the limit is no request, but a stored span.
+    const STORED_FACTOR: u64 = 10;
+    let log = session.log();
+    // A request whose poll is too slow fires through its span, and must not fire twice.
+    if span & WATCHED != 0
+        && ids::is_open(session, span)
+        && log.age_of(span, start) / STORED_FACTOR < log.limit_of(trigger)
+    {
+        return 0;
+    }
+    let id = ids::open(session, WATCHED_SCOPE | WATCHED);
+    if id & WATCHED != 0 {
+        log.watch(id, start, trigger);
+    }
+    id
 }
 
 #[cold]
@@ -119,14 +153,23 @@ impl Record for Pop<'_> {
     fn skip(self, session: Session<'_>) -> c_int {
         let (state, stack) = (session.state(), session.stack());
         if stack.is_beyond_capacity() {
+            stack.disturb(state.depth());
             return stack.pop_beyond(self.0, state.depth());
         }
         let Some(position) = stack.innermost(self.0, state.depth()) else {
             return Self::UNRECORDED;
         };
-        let depth = stack.scopes()[position].get().depth;
-        if stack.scopes()[position].get().opening.time != 0 {
+        let Scope {
+            opening,
+            depth,
+            watched,
+            ..
+        } = stack.scopes()[position].get();
+        if opening.time != 0 {
             session.log().word(header::DROPPED_CLOSINGS).add(1);
+        }
+        if watched != 0 {
+            ids::close(session, watched, None);
         }
         stack.disturb(position);
         stack.remove(position, state.depth());
@@ -140,22 +183,11 @@ impl Record for Pop<'_> {
 }
 
 #[inline(always)]
-fn closed(
-    session: Session<'_>,
-    Scope {
-        opening,
-        domain,
-        depth,
-    }: Scope,
-    time: u32,
-) -> c_int {
-    triggers::check(
-        session,
-        opening.label(),
-        domain,
-        session.clock().absolute(time).saturating_sub(opening.time),
-    );
-    depth
+fn closed(session: Session<'_>, scope: Scope, time: u32) -> c_int {
+    if scope.watched != 0 && session.was_seen() {
+        ids::close(session, scope.watched, Some(session.clock().absolute(time)));
+    }
+    scope.depth
 }
 
 /// A pop that has values, or is not for the range at the top of the stack.

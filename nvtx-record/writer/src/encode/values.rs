@@ -2,7 +2,7 @@
 
 use crate::thread::Encoder;
 use crate::thread::Session;
-use nvtx_record_format::v2::tag;
+use nvtx_record_format::v3::tag;
 use nvtx_support::{cut_text, hash_of};
 use nvtx_tool::__private::{Attributes, Item, Number, Payloads, Values, Visitor};
 use std::fmt;

@@ -4,7 +4,7 @@
 use super::{Log, Member};
 use crate::mapping::Word;
 use crate::{protocol, system};
-use nvtx_record_format::v2::{Commit, Loss, Mode, SMALL, chunk, header, slot, trim};
+use nvtx_record_format::v3::{Commit, Loss, Mode, SMALL, chunk, header, slot, trim};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 /// A pool has many small slots, for programs with many threads. We begin with this many of them,
@@ -28,6 +28,8 @@ pub(crate) struct Chunk {
     size: u32,
     slot: u32,
     sequence: u64,
+    /// How many words of records it has before it is set up.
+    carried: u32,
 }
 
 impl Chunk {
@@ -229,7 +231,7 @@ impl Log {
         let namespace = u64::from(member.namespace & 0x3FFF_FFFF);
         let holder = slot::HELD | namespace << 32 | u64::from(member.id());
         let laps = if is_ring { 2 } else { 1 };
-        let mut last_alive = holder;
+        let (mut last_alive, mut passed_over) = (holder, 0);
         for _ in 0..laps * slots.count {
             let cursor = self.word(slots.cursor).add(1) - 1;
             let slot = slots.first + cursor % slots.count;
@@ -243,9 +245,18 @@ impl Log {
             let is_free = |state: u64| state == 0 || is_ring && is_old(u64::from_le(state));
             if protocol::take_slot(state.0, holder.to_le(), is_free) {
                 let pinned = self.pin(self.layout.chunk(slot), slots.size);
-                let chunk = pinned.inspect_err(|_| state.set(slot::SEALED))?;
-                let slot = slot as u32;
-                return Ok(Chunk { slot, ..chunk });
+                let mut chunk = pinned.inspect_err(|_| state.set(slot::SEALED))?;
+                chunk.slot = slot as u32;
+                if !is_ring {
+                    return Ok(chunk);
+                }
+                // SAFETY: we have just taken it. A ring is mapped whole, so it needs no `unpin`.
+                match unsafe { self.recycle(chunk, passed_over < slots.count / 2) } {
+                    Some(carried) => return Ok(Chunk { carried, ..chunk }),
+                    None => protocol::give_up_slot(state.0, (slot::SEALED | cursor).to_le()),
+                }
+                passed_over += 1;
+                continue;
             }
             // Nobody else lets go of the chunks of a forked child that has ended.
             let other = state.get();
@@ -274,29 +285,37 @@ impl Log {
     ) -> (Chunk, Commit) {
         // SAFETY: the caller's contract.
         let word = |index| unsafe { chunk.word(index) };
-        if self.layout.mode == Mode::Ring && word(0).get() != 0 {
-            let last_used = word(chunk::CONTINUED).get().max(1);
-            self.word(header::OVERWRITTEN)
-                .update(|time| time.max(last_used));
-        }
         let first = u64::from(chunk::MAGIC) | u64::from(chunk.size) << 32;
         let sequence = self.word(header::LAST_SEQUENCE).add(1);
-        let commit = Commit::first(chunk::seed(first, sequence, previous.sequence), depth);
+        let (first_record, len) = (chunk::HEADER_BYTES / 4, chunk.carried as usize);
+        // SAFETY: the caller's contract.
+        let carried = &unsafe { chunk.words(first_record + len) }[first_record..];
+        let sum = carried.iter().fold(
+            chunk::seed(first, sequence, previous.sequence),
+            |sum, &word| sum.wrapping_add(u32::from_le(word)),
+        );
+        let commit = Commit::first(sum, 0).with(len, 0, 0);
         // The first word goes last, so that a chunk which has it is whole.
         let words = [
             (0, 0),
             (chunk::SEQUENCE, sequence),
             (chunk::PREVIOUS, previous.sequence),
-            (chunk::COMMIT, Commit::first(commit.sum(), 0).0),
+            (chunk::COMMIT, commit.0),
             (chunk::FINAL, 0),
-            (chunk::CONTINUED, 0),
+            (
+                chunk::CONTINUED,
+                if len > 0 { chunk::HAS_STARTS } else { 0 },
+            ),
             (0, first),
         ];
         for (index, value) in words {
             word(index).set(value);
         }
         self.word(header::CHUNKS).add(1);
-        (Chunk { sequence, ..chunk }, commit)
+        (
+            Chunk { sequence, ..chunk },
+            commit.with(0, 0, depth as isize),
+        )
     }
 
     /// # Safety

@@ -1,13 +1,13 @@
 //! Sizes a log's file, maps it and writes its header.
 
-use super::layout::{MAX_RANGE_SLOTS, lay_out};
+use super::layout::{OWN_RANGE_SLOTS, lay_out};
 use super::{Log, Notes};
 use crate::clock::Reading;
 use crate::identity;
 use crate::mapping::Mapping;
 use crate::system::{self, Table};
 use nvtx_record_format::settings::Settings;
-use nvtx_record_format::v2::{Mode, POOL, SMALL, flag, header, limit};
+use nvtx_record_format::v3::{Mode, POOL, SMALL, flag, header, limit};
 use nvtx_support::os;
 use std::ffi::CString;
 use std::fs::File;
@@ -40,10 +40,9 @@ impl Log {
             }
             (wanted, limit::SETTING)
         };
-        let layout = lay_out(mode, size);
+        let layout = lay_out(mode, size, !settings.triggers.is_empty());
         let mapping = Mapping::new(file, size, layout.first_chunk(), mode == Mode::Ring)?;
-        let own_open_ranges = Table::new(MAX_RANGE_SLOTS as usize)?;
-        let watches = Table::new(MAX_RANGE_SLOTS as usize)?;
+        let own_open_ranges = Table::new(OWN_RANGE_SLOTS as usize)?;
         let log = Self {
             number: RECORDINGS.fetch_add(1, Relaxed) + 1,
             creator: os::process_id(),
@@ -52,7 +51,6 @@ impl Log {
             filters: system::Filters::of_this_thread(),
             mapping: ManuallyDrop::new(mapping),
             own_open_ranges: ManuallyDrop::new(own_open_ranges),
-            watches: ManuallyDrop::new(watches),
             is_mapped: true,
             origin: Reading::first(),
             notes: Notes::default(),
@@ -83,6 +81,11 @@ impl Log {
             (header::SMALL_SLOTS, layout.small_slots),
             (header::LARGE_SLOTS, layout.large_slots),
             (header::RANGE_SLOTS, layout.range_slots),
+            (header::TRIGGER_WORDS, layout.trigger_words),
+            (
+                header::CLOCK_OFFSET,
+                nvtx_record_format::clock_offset("self") as u64,
+            ),
             (header::UNTIL, self.settings.until.unwrap_or(0)),
             (header::LIMITED_BY, limited_by),
         ];

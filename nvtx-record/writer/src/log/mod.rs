@@ -1,9 +1,11 @@
 //! One recording's log, as the processes that write it share it.
 
+mod carry;
 mod chunks;
 mod create;
 mod layout;
 mod member;
+mod watches;
 
 pub(crate) use chunks::{Chunk, Size};
 pub(crate) use member::Member;
@@ -12,7 +14,7 @@ use crate::clock::Reading;
 use crate::mapping::{Mapping, Word};
 use crate::system::{Filters, Table};
 use nvtx_record_format::settings::Settings;
-use nvtx_record_format::v2::{Layout, Loss, Mode, header, phase};
+use nvtx_record_format::v3::{Layout, Loss, Mode, header, phase};
 use nvtx_support::os;
 use nvtx_tool::__private::DomainId;
 use nvtx_tool::Fault;
@@ -38,13 +40,11 @@ pub(crate) struct Log {
     layout: Layout,
     origin: Option<Reading>,
     notes: Notes,
-    /// An event may unmap these three, and must not free the rest.
+    /// An event may unmap these two, and must not free the rest.
     is_mapped: bool,
     mapping: ManuallyDrop<Mapping>,
     /// The table of open ranges, unless the file has one.
     own_open_ranges: ManuallyDrop<Table>,
-    /// The start and the trigger of each open range that is watched.
-    watches: ManuallyDrop<Table>,
 }
 
 /// What this process remembers about the log.
@@ -93,7 +93,6 @@ impl Log {
             unsafe {
                 ManuallyDrop::drop(&mut self.mapping);
                 ManuallyDrop::drop(&mut self.own_open_ranges);
-                ManuallyDrop::drop(&mut self.watches);
             }
         }
         was_mapped
@@ -127,6 +126,10 @@ impl Log {
         &self.settings
     }
 
+    pub(crate) fn is_ring(&self) -> bool {
+        self.layout.mode == Mode::Ring
+    }
+
     pub(crate) fn mode(&self) -> Mode {
         self.layout.mode
     }
@@ -150,14 +153,16 @@ impl Log {
     #[inline(always)]
     pub(crate) fn range_slot(&self, id: u64) -> &AtomicU64 {
         if self.layout.range_slots == 0 {
-            return &self.own_open_ranges[(id % layout::MAX_RANGE_SLOTS) as usize];
+            return &self.own_open_ranges[(id % layout::OWN_RANGE_SLOTS) as usize];
         }
         let index = self.layout.range_table() / 8 + (id & (self.layout.range_slots - 1));
         &self.mapping.words()[index as usize]
     }
 
-    pub(crate) fn watch_slot(&self, id: u64) -> &AtomicU64 {
-        &self.watches[(id % layout::MAX_RANGE_SLOTS) as usize]
+    /// Whether the table has this range.
+    #[inline(always)]
+    pub(crate) fn has_open(&self, id: u64) -> bool {
+        self.range_slot(id).load(Relaxed) == id
     }
 
     #[inline(always)]
@@ -167,29 +172,6 @@ impl Log {
 
     pub(crate) fn largest_chunk(&self) -> u32 {
         self.layout.block as u32
-    }
-
-    pub(crate) fn shortest_trigger(&self) -> u64 {
-        self.settings
-            .triggers
-            .iter()
-            .map(|trigger| trigger.nanos)
-            .min()
-            .unwrap_or(u64::MAX)
-    }
-
-    #[cold]
-    pub(crate) fn fire_if_longer(&self, trigger: u8, duration: u64) {
-        if self
-            .settings
-            .triggers
-            .get(usize::from(trigger))
-            .is_some_and(|trigger| duration > trigger.nanos)
-        {
-            self.word(header::LAST_TRIGGER)
-                .set(duration << 8 | u64::from(trigger));
-            self.word(header::TRIGGERED).add(1);
-        }
     }
 
     /// The process's number in this log, from 1. Unlike its id, that is never another's.

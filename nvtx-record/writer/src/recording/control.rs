@@ -3,7 +3,7 @@
 use super::{current, start};
 use crate::log::Admission;
 use nvtx_record_format::settings::{self, Settings};
-use nvtx_record_format::v2::{header, phase};
+use nvtx_record_format::v3::{header, phase};
 use nvtx_support::contain;
 use nvtx_sys::__private::extension::{BUSY, Text};
 use std::ffi::OsStr;
@@ -88,7 +88,10 @@ fn settings_in(mut file: &File) -> io::Result<Vec<u8>> {
 
 /// It ends for forked children too. The log is then unmapped, unless a thread is stuck in it.
 pub(super) extern "C" fn finish() {
-    current::with_log(|log| log.word(header::PHASE).set(phase::FINISHING));
+    current::with_log(|log| {
+        log.word(header::ENDED).set(nvtx_tool::now());
+        log.word(header::PHASE).set(phase::FINISHING);
+    });
     current::outdate_writers();
     let has_pending =
         || current::with_log(|log| log.word(header::PENDING).get() as i64 > 0) == Some(true);

@@ -5,7 +5,7 @@ use crate::log::{Log, Member};
 use crate::protocol;
 use crate::system;
 use crate::thread::{Busy, ProcessState, Session, fork_state};
-use nvtx_record_format::v2::{header, phase};
+use nvtx_record_format::v3::{header, phase};
 use nvtx_support::os::ErrnoGuard;
 use nvtx_tool::__private::for_each_client;
 use std::io;

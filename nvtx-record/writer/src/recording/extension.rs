@@ -5,7 +5,7 @@ use super::{control, current};
 use crate::encode::events::{Link, Mark, PollLink};
 use crate::encode::ranges::Start;
 use crate::encode::scopes::Push;
-use nvtx_record_format::v2::{ORIGIN_FOLLOWS, flag, header, link, tag};
+use nvtx_record_format::v3::{ORIGIN_FOLLOWS, flag, header, link, tag};
 use nvtx_support::{cut_text, scratch};
 use nvtx_sys::__private::extension::{Event, Header, RecorderTable, Text};
 use nvtx_sys::{nvtxDomainHandle_t, nvtxStringHandle_t};
@@ -70,11 +70,19 @@ unsafe extern "C" fn mark(event: &Event<'_>) {
 
 unsafe extern "C" fn push(event: &Event<'_>) -> c_int {
     // SAFETY: as above.
+    unsafe { push_in(event, 0) }
+}
+
+/// # Safety
+/// The event must be valid.
+#[inline(never)]
+unsafe fn push_in(event: &Event<'_>, span: u64) -> c_int {
+    // SAFETY: the caller's contract.
     unsafe {
         with_call(
             event,
             #[inline(always)]
-            |call| record(Push(call)),
+            |call| record(Push(call, span)),
         )
     }
 }
@@ -102,7 +110,7 @@ unsafe extern "C" fn open_span(event: &Event<'_>, parent: u64, is_range_too: boo
 
 unsafe extern "C" fn push_span(event: &Event<'_>, span: u64, is_caused: bool) {
     // SAFETY: as above.
-    unsafe { push(event) };
+    unsafe { push_in(event, span) };
     if span != 0 {
         record(PollLink {
             kind: if is_caused {
@@ -116,11 +124,16 @@ unsafe extern "C" fn push_span(event: &Event<'_>, span: u64, is_caused: bool) {
     }
 }
 
-unsafe extern "C" fn add_fields(event: &Event<'_>, span: u64) {
+unsafe extern "C" fn add_fields(event: &Event<'_>, span: u64, is_early: bool) {
     // SAFETY: as above.
     unsafe {
         with_call(event, |call| {
-            record_link(link::FIELDS, event.domain, [span, 0], call.values);
+            record_link(
+                link::FIELDS,
+                event.domain,
+                [span, is_early.into()],
+                call.values,
+            );
         });
     }
 }

@@ -6,7 +6,7 @@ use crate::encode::{events, ranges, scopes};
 use crate::log::Log;
 use crate::system;
 use crate::thread::{self, ProcessState};
-use nvtx_record_format::v2::header;
+use nvtx_record_format::v3::header;
 use nvtx_support::os::ErrnoGuard;
 use nvtx_tool::__private::{Call, DomainId, Reading, Receiver, Values, When};
 use nvtx_tool::{Fault, Unsupported};
@@ -27,7 +27,7 @@ impl Receiver for Recorder {
 
     #[inline(always)]
     fn push(call: &Call<'_>) -> c_int {
-        record(scopes::Push(*call))
+        record(scopes::Push(*call, 0))
     }
 
     #[inline(always)]

@@ -5,12 +5,14 @@ use crate::encode::{Record, prologue};
 use crate::log::{Admission, Chunk, Log, Size};
 use crate::system;
 use crate::thread::{Busy, Cursor, ProcessState, Session, ThreadState, Writer, fork_state, forks};
-use nvtx_record_format::v2::{Loss, header};
+use nvtx_record_format::v3::{Loss, header};
 use nvtx_support::os::ErrnoGuard;
 use std::sync::atomic::Ordering::*;
 
 /// A thread gets large chunks once it has filled this many small ones.
 const SMALL_CHUNKS_FIRST: u32 = 2;
+/// A small chunk may lack the room to repeat more open scopes.
+const DEEPEST_IN_SMALL_CHUNK: usize = 16;
 
 #[cold]
 #[inline(never)]
@@ -193,7 +195,8 @@ impl SlowPath<'_> {
         }
         session.undisturbed(|| {
             let is_hot = session.cursor().filled >= SMALL_CHUNKS_FIRST;
-            let size = if needs_large || is_hot && log.can_spare_large_chunk(member) {
+            let is_deep = session.state().depth() > DEEPEST_IN_SMALL_CHUNK;
+            let size = if needs_large || (is_hot || is_deep) && log.can_spare_large_chunk(member) {
                 Size::Large
             } else {
                 Size::Small
@@ -231,7 +234,7 @@ impl SlowPath<'_> {
             if renews_time {
                 session.clock().read();
             }
-            prologue::write_open_ranges(session, old);
+            prologue::write_open_scopes(session, old);
             prologue::write_time(session);
         };
         // SAFETY: the caller's contract.

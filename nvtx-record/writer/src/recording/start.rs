@@ -6,7 +6,7 @@ use crate::log::{Admission, Log};
 use crate::thread::{ProcessState, ThreadState, forks};
 use crate::{identity, system};
 use nvtx_record_format::settings::{LOG_VARIABLE, Settings};
-use nvtx_record_format::v2::{flag, header, trim};
+use nvtx_record_format::v3::{flag, header, trim};
 use nvtx_record_format::{EXTENSION, FAILED_EXTENSION};
 use nvtx_support::{cut_text, os};
 use std::fs::File;
@@ -125,6 +125,7 @@ extern "C" fn at_exit() {
     current::with_log(|log| {
         if log.is_creator() {
             log.word(header::FLAGS).update(|flags| flags | flag::EXITED);
+            log.word(header::ENDED).replace_if(0, nvtx_tool::now());
             // The command does that itself, from outside any filter of the program's.
             if !log.settings().has_command && log.has_same_filters() {
                 log.trim_file();

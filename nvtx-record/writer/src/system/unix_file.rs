@@ -6,7 +6,7 @@
 
 use super::calls::{file_system_of, is_emulated, last_error};
 use super::table::Table;
-use nvtx_record_format::v2::limit;
+use nvtx_record_format::v3::limit;
 use std::ffi::{CStr, c_int};
 use std::fs::File;
 use std::io;

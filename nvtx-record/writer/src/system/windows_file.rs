@@ -2,7 +2,7 @@
 //! handle, since no program closes or reuses handles that are not its own.
 
 use super::calls::{CloseHandle, Handle, last_error};
-use nvtx_record_format::v2::limit;
+use nvtx_record_format::v3::limit;
 use std::ffi::{CStr, c_void};
 use std::fs::File;
 use std::io;

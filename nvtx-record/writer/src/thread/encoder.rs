@@ -1,6 +1,6 @@
 //! A record that is being written straight into a chunk, after its last commit.
 
-use nvtx_record_format::v2::long_head;
+use nvtx_record_format::v3::long_head;
 use nvtx_support::cut_text;
 use std::fmt;
 

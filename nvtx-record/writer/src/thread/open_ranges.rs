@@ -1,13 +1,9 @@
-//! The ranges that a thread has open. Each new chunk repeats them, so that it can be read alone.
+//! The push/pop ranges that a thread has open. Each new chunk repeats them, so that it can be read alone.
 
-use nvtx_record_format::v2::STACK_CAPACITY;
+use nvtx_record_format::v3::STACK_CAPACITY;
 use nvtx_tool::__private::DomainId;
 use std::cell::Cell;
 use std::ffi::c_int;
-use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
-
-/// How many of a thread's start/end ranges its next chunk can repeat.
-const LIST_CAPACITY: usize = 1024;
 
 /// Where to find the opening of a range in the writer's chunk.
 #[derive(Clone, Copy, Default)]
@@ -47,6 +43,8 @@ pub(crate) struct Scope {
     pub(crate) domain: DomainId,
     /// How many ranges of its domain are around it.
     pub(crate) depth: c_int,
+    /// The id under which a trigger watches it, or 0.
+    pub(crate) watched: u64,
 }
 
 /// The push/pop ranges of all domains, so that the usual pop need not name its own. The depth is
@@ -81,6 +79,10 @@ impl Stack {
     #[inline(always)]
     pub(crate) fn scopes(&self) -> &[Cell<Scope>] {
         &self.scopes
+    }
+
+    pub(crate) fn beyond_capacity(&self) -> u32 {
+        self.beyond.get()
     }
 
     #[inline(always)]
@@ -140,93 +142,6 @@ impl Stack {
     pub(crate) fn remove(&self, position: usize, depth: usize) {
         for pair in self.scopes[position..depth].windows(2) {
             pair[0].set(pair[1].get());
-        }
-    }
-}
-
-/// The start/end ranges that were started with one writer, among them all that are still open.
-#[repr(C)]
-pub(crate) struct RangeList {
-    next_number: Cell<u64>,
-    len: Cell<usize>,
-    /// The starts to let by before the full list is searched again for ranges that have ended.
-    backoff: Cell<usize>,
-    started: [Cell<(u64, Opening)>; LIST_CAPACITY],
-}
-
-impl RangeList {
-    pub(super) fn clear(&self) {
-        self.next_number.set(0);
-        self.len.set(0);
-    }
-
-    pub(super) fn copy_from(&self, other: &Self) {
-        self.next_number.set(0);
-        self.len.set(other.len.get());
-        for (ours, theirs) in self.started.iter().zip(other.listed()) {
-            ours.set(theirs.get());
-        }
-    }
-
-    /// A number for a new id. They come from `new_block`, `block` at a time.
-    #[inline(always)]
-    pub(crate) fn take_number(&self, block: u64, new_block: impl FnOnce() -> u64) -> u64 {
-        let mut number = self.next_number.get();
-        if number.is_multiple_of(block) {
-            number = new_block();
-        }
-        self.next_number.set(number + 1);
-        number
-    }
-
-    /// Each with its id.
-    pub(crate) fn listed(&self) -> &[Cell<(u64, Opening)>] {
-        &self.started[..self.len.get().min(LIST_CAPACITY)]
-    }
-
-    /// Signals must be blocked.
-    pub(crate) fn retain(&self, is_open: impl Fn(u64) -> bool) {
-        let mut len = 0;
-        for range in self.listed() {
-            if is_open(range.get().0) {
-                self.started[len].set(range.get());
-                len += 1;
-            }
-        }
-        self.len.set(len);
-    }
-
-    /// If the list is full, `prune` may make room. Otherwise the range is left out.
-    #[inline(always)]
-    pub(crate) fn add(&self, id: u64, opening: Opening, prune: impl FnOnce()) {
-        if self.len.get() == LIST_CAPACITY {
-            self.make_room(prune);
-        }
-        if let Some(place) = self.started.get(self.len.get()) {
-            place.set((id, opening));
-            compiler_fence(SeqCst);
-            self.len.set(self.len.get() + 1);
-        }
-    }
-
-    #[cold]
-    #[inline(never)]
-    fn make_room(&self, prune: impl FnOnce()) {
-        const BACKOFF: usize = 64;
-        if self.backoff.replace(self.backoff.get().saturating_sub(1)) == 0 {
-            prune();
-            if self.len.get() > LIST_CAPACITY - BACKOFF {
-                self.backoff.set(BACKOFF);
-            }
-        }
-    }
-
-    /// Most ranges end on their own thread, in the reverse order of their starts.
-    #[inline(always)]
-    pub(crate) fn remove_if_last(&self, id: u64) {
-        let last = self.started.get(self.len.get().wrapping_sub(1));
-        if last.is_some_and(|last| last.get().0 == id) {
-            self.len.set(self.len.get() - 1);
         }
     }
 }

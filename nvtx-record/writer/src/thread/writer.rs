@@ -5,12 +5,12 @@
 
 use super::encoder::Encoder;
 use super::label_table::LabelTable;
-use super::open_ranges::{RangeList, Stack};
+use super::open_ranges::Stack;
 use crate::clock::Clock;
 use crate::log::{Chunk, Log, Member};
 use crate::protocol::Hazard;
 use crate::system;
-use nvtx_record_format::v2::{Commit, Mode, chunk};
+use nvtx_record_format::v3::{Commit, Mode, chunk};
 use std::cell::Cell;
 use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering::*, compiler_fence};
 
@@ -33,13 +33,14 @@ pub(crate) struct Writer {
     /// The one word whose store commits an event, for a signal handler. The chunk has a copy.
     state: Cell<Commit>,
     clock: Clock,
-    shortest_trigger: Cell<u64>,
+    has_triggers: Cell<bool>,
+    /// The count for the next id of a start/end range.
+    next_range: Cell<u64>,
     /// The state as the interrupting call found it.
     state_when_taken: Cell<Commit>,
     cursor: Cell<Cursor>,
     stack: Stack,
     labels: LabelTable,
-    ranges: RangeList,
 }
 
 /// What passes from one chunk to the next, and with the thread from one writer to another.
@@ -135,7 +136,7 @@ impl Writer {
         self.words.set(old.words.get());
         self.limit.set(0);
         self.stack.copy_from(&old.stack, state.depth());
-        self.ranges.copy_from(&old.ranges);
+        self.next_range.set(0);
         displaced
     }
 
@@ -147,7 +148,7 @@ impl Writer {
             unsafe { cursor.chunk.word(chunk::FINAL) }.set(self.state.get().0);
         }
         self.clock.reset(log.origin());
-        self.shortest_trigger.set(log.shortest_trigger());
+        self.has_triggers.set(log.has_triggers());
         let_go(log, member, displaced);
     }
 
@@ -269,8 +270,8 @@ impl<'a> Session<'a> {
     }
 
     #[inline(always)]
-    pub(crate) fn ranges(self) -> &'a RangeList {
-        &self.0.ranges
+    pub(crate) fn next_range(self) -> &'a Cell<u64> {
+        &self.0.next_range
     }
 
     #[inline(always)]
@@ -289,10 +290,24 @@ impl<'a> Session<'a> {
         self.0.state.set(self.state().with(0, 0, deeper));
     }
 
-    /// No range that is shorter than this sets off a trigger.
     #[inline(always)]
-    pub(crate) fn shortest_trigger(self) -> u64 {
-        self.0.shortest_trigger.get()
+    pub(crate) fn has_triggers(self) -> bool {
+        self.0.has_triggers.get()
+    }
+
+    /// Notes that the chunk is about to get a record that a ring may have to carry.
+    #[inline(always)]
+    pub(crate) fn note_start(self) {
+        if self.can_write() {
+            let continued = self
+                .0
+                .words
+                .get()
+                .cast::<u64>()
+                .wrapping_add(chunk::CONTINUED);
+            // SAFETY: there is a chunk, which begins with words that are only used as atomics.
+            unsafe { AtomicU64::from_ptr(continued) }.store(chunk::HAS_STARTS.to_le(), Relaxed);
+        }
     }
 
     /// Whether an event is to leave out values rather than ask for a larger chunk.
@@ -403,9 +418,9 @@ impl Session<'_> {
         });
         self.write_to(Chunk::default(), Commit::default());
         writer.clock.reset(log.origin());
-        writer.shortest_trigger.set(log.shortest_trigger());
+        writer.has_triggers.set(log.has_triggers());
         writer.stack.clear();
-        writer.ranges.clear();
+        writer.next_range.set(0);
     }
 
     /// Lets later events skip the slow path.
@@ -473,7 +488,8 @@ impl Session<'_> {
                 begin(old.chunk.words(state.used()));
                 if old.chunk_size() > 0 {
                     let now = self.clock().time_of_last_reading();
-                    old.chunk.word(chunk::CONTINUED).set(now);
+                    let continued = old.chunk.word(chunk::CONTINUED);
+                    continued.update(|flag| now & !chunk::HAS_STARTS | flag & chunk::HAS_STARTS);
                 }
             }
         }

@@ -1,8 +1,10 @@
-//! The header of a file of format 2, and the list of its chunks at one moment.
+//! The header of a file of format 2 or 3, and the list of its chunks at one moment.
 
 use crate::Error;
 use crate::read::source::{Source, words};
-use nvtx_record_format::v2::{Commit, LARGEST, Layout, Mode, SMALL, chunk, flag, header};
+use nvtx_record_format::v3::{
+    Commit, LARGEST, Layout, Mode, SMALL, chunk, flag, header, kind, long_head,
+};
 use std::collections::HashSet;
 
 /// No ring has more slots, or more room for open ranges.
@@ -23,17 +25,18 @@ impl Header {
         let mode = [Mode::Grow, Mode::Ring, Mode::Pool]
             .into_iter()
             .find(|&mode| mode as u64 == header.word(header::MODE));
-        let [block, small_slots, large_slots, range_slots] = [
+        let [block, small_slots, large_slots, range_slots, trigger_words] = [
             header::BLOCK,
             header::SMALL_SLOTS,
             header::LARGE_SLOTS,
             header::RANGE_SLOTS,
+            header::TRIGGER_WORDS,
         ]
         .map(|index| header.word(index));
         let is_sound = header.bytes.len() == header::BYTES
             && block.is_power_of_two()
             && (SMALL..=LARGEST).contains(&block)
-            && small_slots.max(large_slots) <= MAX_SLOTS
+            && small_slots.max(large_slots).max(trigger_words) <= MAX_SLOTS
             && (range_slots == 0 || range_slots.is_power_of_two() && range_slots <= 1 << 20);
         let mode = mode
             .filter(|_| is_sound)
@@ -44,6 +47,7 @@ impl Header {
             small_slots,
             large_slots,
             range_slots,
+            trigger_words,
         };
         Ok(header)
     }
@@ -162,6 +166,38 @@ impl Listed {
         words.iter().flat_map(|word| word.to_le_bytes()).collect()
     }
 
+    /// How many bytes of carried records it begins with.
+    pub(in crate::read) fn carried_len(&self, source: &Source) -> Result<usize, Error> {
+        if self.continued & chunk::HAS_STARTS == 0 {
+            return Ok(0);
+        }
+        let first = source.read(self.offset + chunk::HEADER_BYTES as u64, 4)?;
+        let head = first.try_into().map_or(0, u32::from_le_bytes);
+        if head & 0xFF != long_head(kind::CARRIED, 0) {
+            return Ok(0);
+        }
+        Ok(4 + (head >> 8) as usize)
+    }
+
+    /// The same chunk with only these records, as one that continues no other.
+    pub(in crate::read) fn with_only(self, records: &[u8]) -> Self {
+        let chunk = Self {
+            previous: 0,
+            continued: chunk::HAS_STARTS,
+            ..self
+        };
+        let commit = Commit::first(chunk.checksum(records), 0).with(records.len() / 4, 0, 0);
+        Self { commit, ..chunk }
+    }
+
+    fn checksum(&self, records: &[u8]) -> u32 {
+        let seed = chunk::seed(self.first_word(), self.sequence, self.previous);
+        let words = records.as_chunks().0.iter();
+        words.fold(seed, |sum, &word| {
+            sum.wrapping_add(u32::from_le_bytes(word))
+        })
+    }
+
     /// Puts its records in the buffer.
     pub(in crate::read) fn read(
         &self,
@@ -170,10 +206,7 @@ impl Listed {
     ) -> Result<Content, Error> {
         let len = self.used() - chunk::HEADER_BYTES;
         source.read_into(self.offset + chunk::HEADER_BYTES as u64, len, records)?;
-        let seed = chunk::seed(self.first_word(), self.sequence, self.previous);
-        let sum = records.as_chunks().0.iter().fold(seed, |sum, &word| {
-            sum.wrapping_add(u32::from_le_bytes(word))
-        });
+        let sum = self.checksum(records);
         let is_still_there =
             source.read_words(self.offset, 2)? == [self.first_word(), self.sequence];
         Ok(match () {
@@ -207,17 +240,17 @@ pub(in crate::read) fn list(source: &Source, header: &Header) -> Result<Vec<List
     Ok(chunks)
 }
 
-/// Leaves out the chunks of a ring that outlived the ones which continued them. Each thread is then
+/// Takes out the chunks of a ring that outlived the ones which continued them. Each thread is then
 /// left with one unbroken stretch of its newest events.
-pub(super) fn drop_stragglers(chunks: &mut Vec<Listed>, overwritten_until: u64) {
-    let mut continued = HashSet::new();
-    chunks.reverse();
-    chunks.retain(|chunk| {
-        let is_kept = chunk.continued == 0
-            || chunk.continued > overwritten_until
-            || continued.contains(&chunk.sequence);
-        continued.extend(is_kept.then_some(chunk.previous));
-        is_kept
-    });
-    chunks.reverse();
+pub(super) fn take_stragglers(chunks: &mut Vec<Listed>, overwritten_until: u64) -> Vec<Listed> {
+    let (mut kept, mut continued) = (HashSet::new(), HashSet::new());
+    for chunk in chunks.iter().rev() {
+        let time = chunk.continued & !chunk::HAS_STARTS;
+        if time == 0 || time > overwritten_until || continued.contains(&chunk.sequence) {
+            kept.insert(chunk.sequence);
+            continued.insert(chunk.previous);
+        }
+    }
+    let is_straggler = |chunk: &mut Listed| !kept.contains(&chunk.sequence);
+    chunks.extract_if(.., is_straggler).collect()
 }

@@ -2,8 +2,8 @@
 
 use super::cursor::Cursor;
 use crate::model::{Label, Origin};
-use nvtx_record_format::v2::ORIGIN_FOLLOWS;
-use nvtx_record_format::v2::{AT_SITE, HAS_COLOR};
+use nvtx_record_format::v3::ORIGIN_FOLLOWS;
+use nvtx_record_format::v3::{AT_SITE, HAS_COLOR};
 use std::collections::HashMap;
 use std::rc::Rc;
 

@@ -1,9 +1,11 @@
-//! Reads format 2.
+//! Reads formats 2 and 3.
 
 mod cursor;
 pub(super) mod index;
 mod labels;
+mod open_ranges;
 mod records;
+mod thread;
 
 use super::notes::{self, Damage};
 use super::source::Source;
@@ -11,7 +13,9 @@ use crate::model::Events;
 use crate::process_table::Metadata;
 use crate::{Error, Report};
 use index::{Content, Header, Listed};
-use nvtx_record_format::v2::{Loss, Mode, UNTRACKED, flag, header};
+use nvtx_record_format::ranks;
+use nvtx_record_format::v3::{Loss, Mode, flag, header};
+use open_ranges::OpenRanges;
 use records::Parser;
 use std::path::PathBuf;
 
@@ -22,6 +26,8 @@ pub(crate) struct Reader {
     /// A ring's table of open ranges.
     open_ranges: Vec<u64>,
     chunks: Vec<Listed>,
+    /// A ring's chunks of which only the starts are used.
+    stragglers: Vec<Listed>,
 }
 
 impl Reader {
@@ -32,8 +38,9 @@ impl Reader {
             header.layout.range_slots as usize,
         )?;
         let mut chunks = index::list(source, &header)?;
+        let mut stragglers = Vec::new();
         if header.layout.mode == Mode::Ring {
-            index::drop_stragglers(&mut chunks, header.word(header::OVERWRITTEN));
+            stragglers = index::take_stragglers(&mut chunks, header.word(header::OVERWRITTEN));
         }
         Ok(Self {
             path: source.path.clone(),
@@ -41,18 +48,19 @@ impl Reader {
             header,
             open_ranges,
             chunks,
+            stragglers,
         })
     }
 
     pub(super) fn metadata(&self) -> Metadata {
         let header = &self.header;
+        let number = |key| header.metadata(key).next()?.parse().ok();
+        let has_dropped = self.losses().any(|(loss, _)| loss != Loss::SIZE_LIMIT);
         Metadata {
             program: header.program(),
             host: header.metadata("host").next().unwrap_or_default(),
-            rank: header
-                .metadata("rank")
-                .next()
-                .and_then(|rank| rank.parse().ok()),
+            rank: number("rank"),
+            rank_variables: ranks::VARIABLES.map(number),
             script: header.metadata("script").next(),
             has_exited: header.has(flag::EXITED),
             command: header.metadata("argument").collect(),
@@ -60,7 +68,53 @@ impl Reader {
                 header.word(header::STARTED),
                 header.word(header::STARTED_WALL),
             )),
+            ended: self.time(header::ENDED).map(|time| time.min(self.cut())),
+            whole_after: if has_dropped {
+                u64::MAX
+            } else {
+                header.word(header::OVERWRITTEN)
+            },
         }
+    }
+
+    fn time(&self, index: usize) -> Option<u64> {
+        Some(self.header.word(index)).filter(|&time| time != 0)
+    }
+
+    /// Events after this time are left out.
+    fn cut(&self) -> u64 {
+        let ends = [header::STOPPED, header::UNTIL].map(|index| self.time(index));
+        ends.into_iter().flatten().min().unwrap_or(u64::MAX)
+    }
+
+    /// Each cause, and how many events it cost.
+    fn losses(&self) -> impl Iterator<Item = (Loss, u64)> {
+        let words = |index| (Loss(self.header.word(index)), self.header.word(index + 1));
+        let losses = header::LOSSES.step_by(2).map(words);
+        losses.filter(|&(_, count)| count > 0)
+    }
+
+    /// Reads the starts that a ring has kept from before its oldest events. They go first, since any
+    /// event may be of their ranges.
+    fn read_old_starts<E: Events>(
+        &self,
+        source: &Source,
+        parser: &mut Parser<'_, '_, E>,
+    ) -> Result<(), Error> {
+        let mut records = Vec::new();
+        for chunk in &self.chunks {
+            if let len @ 1.. = chunk.carried_len(source)?
+                && chunk.read(source, &mut records)? == Content::Whole
+            {
+                parser.old_starts(chunk, &records[..len.min(records.len())]);
+            }
+        }
+        for chunk in &self.stragglers {
+            if chunk.read(source, &mut records)? == Content::Whole {
+                parser.old_starts(chunk, &records);
+            }
+        }
+        Ok(())
     }
 
     pub(super) fn size(&self) -> u64 {
@@ -77,12 +131,13 @@ impl Reader {
             len: self.len,
             ..Source::open(&self.path)?
         };
-        let [stopped, until] = [header::STOPPED, header::UNTIL]
-            .map(|index| Some(self.header.word(index)).filter(|&time| time != 0));
-        let mut parser = Parser::new(
-            events,
-            stopped.into_iter().chain(until).min().unwrap_or(u64::MAX),
+        let (stopped, overwritten) = (
+            self.time(header::STOPPED),
+            self.header.word(header::OVERWRITTEN),
         );
+        let open_ranges = OpenRanges::new(&self.open_ranges);
+        let mut parser = Parser::new(events, open_ranges, overwritten, self.cut());
+        self.read_old_starts(&source, &mut parser)?;
         let (mut damage, mut records, mut done) = (Damage::default(), Vec::new(), 0);
         let mut beginnings = [0; 3];
         for chunk in &self.chunks {
@@ -104,22 +159,24 @@ impl Reader {
             let settled = beginnings
                 .into_iter()
                 .min()
-                .filter(|&time| time > self.header.word(header::OVERWRITTEN));
+                .filter(|&time| time > overwritten);
             if let Some(time) = settled {
                 parser.events.settle(time);
             }
             done += chunk.used() as u64;
             pause(parser.events, done)?;
         }
-        let (too_late, last_time) = (
-            if stopped.is_some() {
-                parser.too_late
-            } else {
-                0
-            },
-            parser.last_time,
-        );
-        let overwritten = self.header.word(header::OVERWRITTEN);
+        let too_late = if stopped.is_some() {
+            parser.too_late
+        } else {
+            0
+        };
+        let last_time = parser.last_time;
+        let (unknown_scopes, open_ranges) = parser.finish();
+        let mut missing = open_ranges.missing(self.header.word(header::UNTRACKED_OPEN));
+        if overwritten > 0 {
+            missing = missing.saturating_add(unknown_scopes);
+        }
         if let Some(time) = stopped {
             events.notice(time, "the log is full: all threads stop here");
         }
@@ -127,36 +184,41 @@ impl Reader {
             events.notice(overwritten, "the ring has all events from here on");
         }
         self.add_notes(report, &damage, too_late, last_time);
-        let is_open = |id, start, is_repeat| self.is_open(id, start, is_repeat);
-        events.end_of_file(
-            &is_open,
-            too_late > 0 || self.header.word(header::DROPPED_CLOSINGS) > 0,
-        );
+        if missing > 0 {
+            report.open_missing = report.open_missing.saturating_add(missing);
+            report.notes.push(notes::missing_open(&self.who(), missing));
+        }
+        // A range that has no end in the log is open, unless a ring has overwritten that.
+        let is_open = |id, start, is_repeat: bool| {
+            if self.header.layout.mode == Mode::Ring && start <= overwritten {
+                open_ranges.has(id)
+            } else {
+                !is_repeat
+            }
+        };
+        let has_dropped_closings = too_late > 0 || self.header.word(header::DROPPED_CLOSINGS) > 0;
+        events.end_of_file(&is_open, has_dropped_closings);
         Ok(())
     }
 
-    /// Whether a range that has no end in the log is open, or only had its end lost.
-    fn is_open(&self, id: u64, start: u64, is_repeat: bool) -> bool {
-        if self.header.layout.mode != Mode::Ring || start > self.header.word(header::OVERWRITTEN) {
-            return !is_repeat;
-        }
-        let slot = id as usize & self.open_ranges.len().saturating_sub(1);
-        id & UNTRACKED == 0 && self.open_ranges.get(slot) == Some(&id)
-    }
-
-    /// `too_late` events were written after another process had found the log full.
-    fn add_notes(&self, report: &mut Report, damage: &Damage, too_late: u64, last_time: u64) {
-        let (header, is_ring) = (&self.header, self.header.layout.mode == Mode::Ring);
+    fn who(&self) -> String {
         let Metadata {
             program,
             host,
             rank,
             ..
         } = self.metadata();
-        let name = rank
-            .map(|rank| format!("{program}, rank {rank} on {host}"))
-            .unwrap_or(program);
-        let who = notes::who(header.process(), &name);
+        let name = match rank {
+            Some(rank) => format!("{program}, rank {rank} on {host}"),
+            None => program,
+        };
+        notes::who(self.header.process(), &name)
+    }
+
+    /// `too_late` events were written after another process had found the log full.
+    fn add_notes(&self, report: &mut Report, damage: &Damage, too_late: u64, last_time: u64) {
+        let (header, is_ring) = (&self.header, self.header.layout.mode == Mode::Ring);
+        let who = self.who();
         let is_reused = header.layout.mode != Mode::Grow && (is_ring || !header.has(flag::COPY));
         let chunks = if is_reused {
             self.chunks.len() as u64
@@ -182,10 +244,7 @@ impl Reader {
             .notes
             .extend(damage.note(&who, if is_cut { 0 } else { missing }));
 
-        let mut losses: Vec<_> = header::LOSSES
-            .step_by(2)
-            .map(|index| (Loss(header.word(index)), header.word(index + 1)))
-            .collect();
+        let mut losses: Vec<_> = self.losses().collect();
         match losses
             .iter_mut()
             .find(|(loss, _)| *loss == Loss::SIZE_LIMIT)

@@ -1,4 +1,4 @@
-//! Format 2.
+//! Format 3. A log of format 2 reads as one of format 3 that uses only part of it.
 
 /// The size of a small chunk. Every chunk, and the header, is a multiple of it.
 pub const SMALL: u64 = 8 << 10;
@@ -28,6 +28,10 @@ pub mod header {
     pub const UNTIL: usize = 10;
     /// What set the size limit: one of `limit`.
     pub const LIMITED_BY: usize = 11;
+    /// How many words the file has for triggers: see `Layout`.
+    pub const TRIGGER_WORDS: usize = 12;
+    /// How far the clock of the program's time namespace is ahead of the machine's.
+    pub const CLOCK_OFFSET: usize = 13;
 
     // The writers change these.
     /// In a growing log: the blocks given out, and in the upper half how many the file has room
@@ -49,11 +53,17 @@ pub mod header {
     pub const TRIM: usize = 26;
     /// How many device ranges have closed and are yet to be submitted.
     pub const PENDING: usize = 27;
-    /// How often a trigger has fired. Then the latest one's duration, times 256, plus its number.
-    pub const TRIGGERED: usize = 28;
-    pub const LAST_TRIGGER: usize = 29;
+    /// How many firings of triggers have been written, and how many have been begun.
+    pub const FIRED: usize = 28;
+    pub const FIRING: usize = 29;
     /// How many of the dropped events closed a range whose opening is in the log.
     pub const DROPPED_CLOSINGS: usize = 30;
+    /// When the recording ended or was copied, or its first process exited; or 0.
+    pub const ENDED: usize = 31;
+    /// A bit for each trigger whose range has occurred.
+    pub const TRIGGERS_MET: Range<usize> = 34..38;
+    /// How many of a ring's open ranges are `UNTRACKED`.
+    pub const UNTRACKED_OPEN: usize = 38;
 
     // Whoever reads the log while it is written changes these.
     /// One of `phase`.
@@ -139,7 +149,10 @@ impl Loss {
 }
 
 /// Where things lie in a file. After the header come a word for each slot of a ring or pool, the
-/// table of open ranges, the small chunks and the large ones.
+/// table of open ranges, the words for triggers, the small chunks and the large ones.
+///
+/// The words for triggers are two for each of the last `FIRINGS`, and then a `Watch` for each entry
+/// of the table of open ranges.
 #[derive(Clone, Copy, Debug, Default)]
 pub struct Layout {
     pub mode: Mode,
@@ -147,6 +160,29 @@ pub struct Layout {
     pub small_slots: u64,
     pub large_slots: u64,
     pub range_slots: u64,
+    pub trigger_words: u64,
+}
+
+/// A firing is the range's `Watch`, and its duration.
+pub const FIRINGS: u64 = 64;
+
+/// An open range that a trigger watches, or 0. It has one more than the range's start, counted from
+/// `header::STARTED`, above the trigger's number.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Watch(pub u64);
+
+impl Watch {
+    pub fn new(start: u64, trigger: u8) -> Self {
+        Self((start + 1) << 8 | u64::from(trigger))
+    }
+
+    pub fn start(self) -> u64 {
+        (self.0 >> 8).saturating_sub(1)
+    }
+
+    pub fn trigger(self) -> u8 {
+        self.0 as u8
+    }
 }
 
 /// The pool that `nvtx-record attach` drains. Each thread that makes events holds a small chunk, and
@@ -157,6 +193,7 @@ pub const POOL: Layout = Layout {
     small_slots: 1 << 14,
     large_slots: 64,
     range_slots: 0,
+    trigger_words: 0,
 };
 
 impl Layout {
@@ -178,8 +215,16 @@ impl Layout {
         self.slot_state(self.slots())
     }
 
+    pub fn firing(self, number: u64) -> u64 {
+        self.range_table() + 8 * self.range_slots + 16 * (number % FIRINGS)
+    }
+
+    pub fn watch_table(self) -> u64 {
+        self.firing(0) + 16 * FIRINGS
+    }
+
     pub fn first_chunk(self) -> u64 {
-        (self.range_table() + 8 * self.range_slots).next_multiple_of(SMALL)
+        (self.firing(0) + 8 * self.trigger_words).next_multiple_of(SMALL)
     }
 
     /// Where a slot's chunk begins. Slots count the small chunks, then the large ones.
@@ -216,8 +261,10 @@ pub mod chunk {
     pub const COMMIT: usize = 3;
     /// If not 0, the `Commit` that counts, whatever is stored later.
     pub const FINAL: usize = 4;
-    /// When another chunk continued this one, or 0.
+    /// When another chunk continued this one, or 0. Its lowest bit is `HAS_STARTS`.
     pub const CONTINUED: usize = 5;
+    /// The chunk may have records that a ring has to carry over.
+    pub const HAS_STARTS: u64 = 1;
     pub const HEADER_BYTES: usize = 48;
 
     /// The checksum before any record.
@@ -284,6 +331,7 @@ pub mod kind {
     pub const NAME: u32 = 3;
     pub const LABEL: u32 = 4;
     pub const OPEN_SCOPE: u32 = 5;
+    /// Only in format 2.
     pub const OPEN_RANGE: u32 = 6;
     pub const DEEP_PUSH: u32 = 7;
     pub const POP_AT: u32 = 8;
@@ -298,6 +346,8 @@ pub mod kind {
     pub const HALF: u32 = 15;
     /// The title that the process has set for itself.
     pub const TITLE: u32 = 16;
+    /// Its body is older records, of ranges that were still open when a ring used their chunk again.
+    pub const CARRIED: u32 = 17;
 }
 
 /// How events are related.
@@ -311,7 +361,7 @@ pub mod link {
     pub const EXIT: u32 = 4;
     /// The span follows from the second one.
     pub const FOLLOWS: u32 = 5;
-    /// The span has these fields too.
+    /// The span has these fields too. The second id is 1 if it has not been entered yet.
     pub const FIELDS: u32 = 6;
     /// The domain's innermost push launches the device range with this number.
     pub const LAUNCH: u32 = 7;
@@ -352,6 +402,8 @@ pub const DEEP: u32 = u32::MAX;
 pub const NO_TIME: u64 = u64::MAX;
 /// Set in the id of a range that the table of open ranges does not have.
 pub const UNTRACKED: u64 = 1 << 62;
+/// Set in an id that the table has only so that a trigger can watch a push/pop range.
+pub const WATCHED_SCOPE: u64 = 1 << 63;
 
 /// The low byte of a value's first word. The rest is the length of its name.
 pub mod tag {

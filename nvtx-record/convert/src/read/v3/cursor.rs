@@ -1,7 +1,7 @@
 //! Reads the words of a record. `None` always means that the record makes no sense.
 
 use crate::model::{Amended, Field, Value};
-use nvtx_record_format::v2::tag;
+use nvtx_record_format::v3::tag;
 use nvtx_support::cut_text;
 
 /// Deeper than any payload that the recorder accepts.

@@ -1,14 +1,17 @@
-//! Turns the records of format 2 into events. `None` means that a record makes no sense.
+//! Turns the records of formats 2 and 3 into events. `None` means that a record makes no sense.
 //!
-//! A pop does not name its domain, so this keeps a copy of each thread's stack. After a gap, the
-//! next chunk's list of open ranges puts that right.
+//! After a gap, the next chunk's list of open ranges puts our copy of the thread's stack right.
 
 use super::cursor::Cursor;
 use super::index::Listed;
 use super::labels::Sites;
+use super::open_ranges::OpenRanges;
+use super::thread::Thread;
 use crate::model::{Events, Label, Link, Opening, ThreadHeader};
-use nvtx_record_format::v2::link;
-use nvtx_record_format::v2::{DEEP, NO_TIME, SPAN, STACK_CAPACITY, chunk, half, kind, short};
+use nvtx_record_format::v3::link;
+use nvtx_record_format::v3::{
+    DEEP, NO_TIME, SPAN, STACK_CAPACITY, chunk, half, kind, long_head, short,
+};
 use nvtx_tool::__private::Half;
 use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
@@ -16,7 +19,7 @@ use std::rc::Rc;
 /// The name of an event's scalar payload.
 const PAYLOAD: &str = "payload";
 
-pub(super) struct Parser<'a, E> {
+pub(super) struct Parser<'a, 't, E> {
     pub(super) events: &'a mut E,
     /// Events after this time are left out, and counted.
     cut: u64,
@@ -29,16 +32,11 @@ pub(super) struct Parser<'a, E> {
     thread: Thread,
     chunk: ChunkState,
     sites: Sites,
-}
-
-#[derive(Default)]
-struct Thread {
-    serial: Option<u32>,
-    /// Each open range's domain and recorded time. `None` for one whose push is missing.
-    stack: Vec<Option<(u32, u64)>>,
-    /// The time of its last event. Its next cannot be earlier, whatever the clock's error.
-    time: u64,
-    is_past_cut: bool,
+    open_ranges: OpenRanges<'t>,
+    /// A ring has all events after this time.
+    overwritten: u64,
+    /// The ids of the starts that have been given ahead of their chunks.
+    old_starts: HashSet<u64>,
 }
 
 #[derive(Default)]
@@ -52,12 +50,63 @@ struct ChunkState {
     /// While the list of open ranges after a gap is read: how deep it says that the stack is, and
     /// how much of our copy it has confirmed.
     mending: Option<(usize, usize)>,
+    /// Whether the chunk before it is missing, and whether any of its thread's events are.
     follows_gap: bool,
+    lacks_events: bool,
 }
 
-impl<'a, E: Events> Parser<'a, E> {
-    pub(super) fn new(events: &'a mut E, cut: u64) -> Self {
-        let (loose_ends, threads, thread, chunk, sites) = Default::default();
+struct ThreadRecord<'a> {
+    header: ThreadHeader<'a>,
+    depth: usize,
+    /// How many of the outermost ranges have stayed open while events were dropped.
+    undisturbed: usize,
+    /// How many ranges are open beyond the writer's stack.
+    deep: u32,
+    has_dropped: bool,
+}
+
+impl<'a> ThreadRecord<'a> {
+    fn read(mut body: Cursor<'a>) -> Option<Self> {
+        let (process_serial, process_id, parent_id) = (body.word()?, body.word()?, body.word()?);
+        let (serial, thread_id) = (body.word()?, body.word()?);
+        let (depth, undisturbed) = (body.word()? as usize, body.word()? as usize);
+        // Each claim of depth takes memory, which a forged log must not multiply.
+        if depth > STACK_CAPACITY {
+            return None;
+        }
+        let header = ThreadHeader {
+            process_serial,
+            process_id,
+            parent_id,
+            thread_serial: serial.into(),
+            thread_id,
+            is_name_given: body.word()? != 0,
+            name: body.text()?,
+        };
+        // Format 2 ends here.
+        Some(Self {
+            header,
+            depth,
+            undisturbed,
+            deep: body.word().unwrap_or(0),
+            has_dropped: body.word().map_or(undisturbed < depth, |flag| flag != 0),
+        })
+    }
+}
+
+/// The place in its chunk of the record whose first word has just been taken.
+fn place_in(records: &[u8], rest: Cursor<'_>) -> usize {
+    (chunk::HEADER_BYTES + records.len() - rest.0.len()) / 4 - 1
+}
+
+impl<'a, 't, E: Events> Parser<'a, 't, E> {
+    pub(super) fn new(
+        events: &'a mut E,
+        open_ranges: OpenRanges<'t>,
+        overwritten: u64,
+        cut: u64,
+    ) -> Self {
+        let (loose_ends, threads, thread, chunk, sites, old_starts) = Default::default();
         Self {
             events,
             cut,
@@ -68,28 +117,89 @@ impl<'a, E: Events> Parser<'a, E> {
             thread,
             chunk,
             sites,
+            open_ranges,
+            overwritten,
+            old_starts,
         }
     }
 
-    pub(super) fn chunk(&mut self, listed: &Listed, records: &[u8]) -> Option<()> {
+    /// Gives how many open push/pop ranges lack their pushes.
+    pub(super) fn finish(mut self) -> (u64, OpenRanges<'t>) {
+        self.thread.put_aside();
+        let threads = self.threads.values().chain([&self.thread]);
+        (threads.map(Thread::unknown).sum(), self.open_ranges)
+    }
+
+    fn forget_labels(&mut self, listed: &Listed) {
         self.chunk.labels.clear();
         self.chunk.label_at.clear();
         self.chunk.label_at.resize(listed.used() / 4, 0);
+    }
+
+    /// Gives only the starts among these records, and their spans' fields.
+    pub(super) fn old_starts(&mut self, listed: &Listed, records: &[u8]) -> Option<()> {
+        self.forget_labels(listed);
+        let (mut rest, mut has_thread) = (Cursor(records), false);
+        while let Some(first) = rest.word() {
+            let kind = first >> 2 & 0x3F;
+            if first & 3 != short::LONG {
+                if first & 3 != short::POP {
+                    let second = rest.word()?;
+                    rest.take(4 * (second >> 16))?;
+                }
+                continue;
+            }
+            if kind == kind::CARRIED {
+                continue;
+            }
+            let place = place_in(records, rest);
+            let mut body = rest.take(first >> 8)?;
+            match kind {
+                kind::THREAD => {
+                    self.events.thread(ThreadRecord::read(body)?.header);
+                    has_thread = true;
+                }
+                _ if !has_thread => return None,
+                kind::TIME => self.chunk.zero = body.long()?,
+                kind::NAME | kind::LABEL => self.long_record(kind, body, place)?,
+                kind::START => {
+                    let time = self.chunk.zero.saturating_add(body.word()?.into());
+                    let (label, id) = (body.word()?, body.long()?);
+                    if self.old_starts.insert(id) {
+                        let opening = self.opening(label, time, body, PAYLOAD)?;
+                        self.start(id, opening, true);
+                    }
+                }
+                kind::LINK if body.clone().word()? == link::FIELDS => self.link(body)?,
+                _ => {}
+            }
+        }
+        Some(())
+    }
+
+    pub(super) fn chunk(&mut self, listed: &Listed, records: &[u8]) -> Option<()> {
+        self.forget_labels(listed);
         self.chunk.follows_gap = listed.previous != 0 && !self.loose_ends.remove(&listed.previous);
         (self.chunk.mending, self.chunk.beginning) = (None, None);
         let mut rest = Cursor(records);
-        if rest
-            .0
-            .first()
-            .is_some_and(|&first| u32::from(first) != short::LONG | kind::THREAD << 2)
-        {
+        let begins_with = |records: Cursor<'_>, kind| {
+            records
+                .0
+                .first()
+                .is_none_or(|&first| u32::from(first) == long_head(kind, 0))
+        };
+        if !records.is_empty() && begins_with(rest, kind::CARRIED) {
+            let head = rest.word()?;
+            rest.take(head >> 8)?;
+        }
+        if !begins_with(rest, kind::THREAD) {
             return None;
         }
         while let Some(first) = rest.word() {
             match first & 3 {
                 short::POP => self.pop_top(first >> 2),
                 short::LONG => {
-                    let place = (chunk::HEADER_BYTES + records.len() - rest.0.len()) / 4 - 1;
+                    let place = place_in(records, rest);
                     self.long_record(first >> 2 & 0x3F, rest.take(first >> 8)?, place)?;
                 }
                 short => {
@@ -231,27 +341,37 @@ impl<'a, E: Events> Parser<'a, E> {
         match kind {
             kind::DEEP_PUSH => {
                 let opening = self.opening(body.word()?, time, body, PAYLOAD)?;
+                self.thread.deep.push(opening.label.domain_id);
                 self.events.push(opening);
             }
             kind::POP_AT => {
-                let (domain, position, stack) =
-                    (body.word()?, body.word()?, &mut self.thread.stack);
-                let was_pushed = position == DEEP
-                    || (position as usize) < stack.len()
-                        && stack.remove(position as usize).is_some();
+                let (domain, position) = (body.word()?, body.word()?);
+                let was_pushed = if position == DEEP {
+                    self.thread.pop_deep()
+                } else {
+                    let (stack, position) = (&mut self.thread.stack, position as usize);
+                    position < stack.len() && stack.remove(position).is_some()
+                };
                 if was_pushed {
                     self.events.pop(domain, time, body.fields(PAYLOAD)?);
                 }
             }
             kind::START => {
                 let (label, id) = (body.word()?, body.long()?);
-                let opening = self.opening(label, time, body, PAYLOAD)?;
-                self.start(id, opening, false);
+                if !self.old_starts.contains(&id) {
+                    let opening = self.opening(label, time, body, PAYLOAD)?;
+                    self.start(id, opening, false);
+                }
             }
-            kind::END => match body.long()? {
-                id if id & SPAN != 0 => self.events.close_span(id, time),
-                id => self.events.end(id, time, body.fields(PAYLOAD)?),
-            },
+            kind::END => {
+                let id = body.long()?;
+                self.open_ranges.see(id, false, true);
+                if id & SPAN != 0 {
+                    self.events.close_span(id, time);
+                } else {
+                    self.events.end(id, time, body.fields(PAYLOAD)?);
+                }
+            }
             _ => return None,
         }
         Some(())
@@ -287,6 +407,8 @@ impl<'a, E: Events> Parser<'a, E> {
     }
 
     fn start(&mut self, id: u64, opening: Opening, is_repeat: bool) {
+        self.open_ranges
+            .see(id, true, opening.time > self.overwritten);
         if id & SPAN != 0 {
             self.events.open_span(id, opening, is_repeat)
         } else {
@@ -316,7 +438,11 @@ impl<'a, E: Events> Parser<'a, E> {
                 span: id,
                 cause: other,
             },
-            link::FIELDS => Link::Fields(id, body.fields(PAYLOAD)?),
+            link::FIELDS => Link::Fields {
+                span: id,
+                fields: body.fields(PAYLOAD)?,
+                is_early: other == 1,
+            },
             link::LAUNCH => Link::Launch(id),
             link::DEVICE => Link::Device(id),
             _ => return Some(()),
@@ -339,69 +465,35 @@ impl<'a, E: Events> Parser<'a, E> {
         self.chunk.label_at[place] = self.chunk.labels.len() as u16;
     }
 
-    fn change_thread(&mut self, mut body: Cursor<'_>) -> Option<()> {
-        let (process_serial, process_id, parent_id) = (body.word()?, body.word()?, body.word()?);
-        let (serial, thread_id) = (body.word()?, body.word()?);
-        let (depth, undisturbed) = (body.word()? as usize, body.word()? as usize);
-        // Each claim of depth takes memory, which a forged log must not multiply.
-        let depth = Some(depth).filter(|&depth| depth <= STACK_CAPACITY)?;
-        let (is_name_given, name) = (body.word()? != 0, body.text()?);
+    fn change_thread(&mut self, body: Cursor<'_>) -> Option<()> {
+        let record = ThreadRecord::read(body)?;
+        let serial = record.header.thread_serial as u32;
         self.last_time = self.last_time.max(self.thread.time);
         if self.thread.serial != Some(serial) {
             let next = self.threads.remove(&serial).unwrap_or_default();
-            let mut last = std::mem::replace(
-                &mut self.thread,
-                Thread {
-                    serial: Some(serial),
-                    ..next
-                },
-            );
-            // The unknown ranges at the top are put back when the thread speaks again.
-            last.stack.truncate(
-                last.stack
-                    .iter()
-                    .rposition(Option::is_some)
-                    .map_or(0, |top| top + 1),
-            );
-            last.stack.shrink_to_fit();
+            let mut last = std::mem::replace(&mut self.thread, next);
+            self.thread.serial = Some(serial);
+            last.put_aside();
             self.threads
                 .extend(last.serial.map(|serial| (serial, last)));
         }
-        let thread_serial = serial.into();
-        self.events.thread(ThreadHeader {
-            process_serial,
-            process_id,
-            parent_id,
-            thread_serial,
-            thread_id,
-            name,
-            is_name_given,
-        });
+        self.events.thread(record.header);
         // Past the cut nothing is read, so what was open then stays open.
         if self.thread.is_past_cut {
             self.chunk.follows_gap = false;
             return Some(());
         }
+        self.chunk.lacks_events = self.chunk.follows_gap || record.has_dropped;
+        if self.chunk.lacks_events {
+            self.thread.forget_deep(record.deep, self.events);
+        }
         if self.chunk.follows_gap {
-            self.chunk.mending = Some((depth, 0));
+            self.chunk.mending = Some((record.depth, 0));
         } else {
-            self.set_stack(undisturbed.min(depth), depth);
+            let kept = record.undisturbed.min(record.depth);
+            self.thread.set_stack(kept, record.depth, self.events);
         }
         Some(())
-    }
-
-    /// Keeps the first `kept` of the thread's ranges, and fills up to `depth` with unknown ones.
-    fn set_stack(&mut self, kept: usize, depth: usize) {
-        let lost = self
-            .thread
-            .stack
-            .drain(kept.min(self.thread.stack.len())..)
-            .rev()
-            .flatten();
-        for (domain, _) in lost {
-            self.events.lose_pop(domain, self.thread.time);
-        }
-        self.thread.stack.resize(depth, None);
     }
 
     /// Takes in a range that is open after a gap. We may know it from before the gap.
@@ -412,7 +504,7 @@ impl<'a, E: Events> Parser<'a, E> {
             .filter(|&(depth, confirmed)| (confirmed..depth).contains(&position))?;
         let entry = Some((opening.label.domain_id, opening.time));
         if self.thread.stack.get(position) != Some(&entry) {
-            self.set_stack(confirmed, position);
+            self.thread.set_stack(confirmed, position, self.events);
             self.thread.time = opening.time.max(self.thread.time);
             opening.time = self.thread.time;
             self.thread.stack.push(entry);
@@ -424,7 +516,10 @@ impl<'a, E: Events> Parser<'a, E> {
 
     fn finish_mending(&mut self) {
         if let Some((depth, confirmed)) = self.chunk.mending.take() {
-            self.set_stack(confirmed, depth);
+            self.thread.set_stack(confirmed, depth, self.events);
+        }
+        if std::mem::take(&mut self.chunk.lacks_events) {
+            self.events.gap(self.chunk.zero);
         }
         self.chunk.follows_gap = false;
     }
