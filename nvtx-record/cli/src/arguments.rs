@@ -31,6 +31,9 @@ pub(crate) enum Cli {
         process: u32,
         #[command(flatten)]
         outputs: Outputs,
+        /// Leave out the threads' stacks and their waits for a CPU
+        #[arg(long)]
+        no_sampling: bool,
     },
     /// Converts logs that were kept, from one host or many
     #[command(after_help = "Example: \
@@ -50,6 +53,10 @@ pub(crate) enum Cli {
     #[cfg(target_os = "linux")]
     #[command(hide = true)]
     SeccompTrial,
+    /// What reads a program's symbols for the other commands
+    #[cfg(target_os = "linux")]
+    #[command(hide = true)]
+    NameAddresses,
 }
 
 #[derive(Args)]
@@ -123,9 +130,12 @@ pub(crate) struct Outputs {
     /// Also write the summary as JSON; - is standard output
     #[arg(long, value_name = "FILE")]
     pub(crate) json: Option<PathBuf>,
-    /// Also write the stacks for flame-graph tools; - is standard output
+    /// Also write the stacks of ranges for flame-graph tools; - is standard output
     #[arg(long, value_name = "FILE")]
     pub(crate) folded: Option<PathBuf>,
+    /// The same with the sampled functions under the ranges
+    #[arg(long, value_name = "FILE")]
+    pub(crate) stacks: Option<PathBuf>,
     /// Also print the call tree, with total and self time
     #[arg(long)]
     pub(crate) tree: bool,
@@ -192,6 +202,9 @@ pub(crate) struct Recording {
     /// Store each program's command line, which may hold secrets
     #[arg(long)]
     arguments: bool,
+    /// Do not sample the threads' stacks and their waits for a CPU
+    #[arg(long)]
+    no_sampling: bool,
 }
 
 impl Cli {
@@ -231,7 +244,7 @@ impl By {
 impl Outputs {
     /// Has the conversion make what these outputs need.
     pub(crate) fn apply_to(&self, conversion: &mut Conversion) {
-        conversion.wants_tree = self.tree || self.folded.is_some();
+        conversion.wants_tree = self.tree || self.folded.is_some() || self.stacks.is_some();
         for by in &self.by {
             match by {
                 By::Process => _ = conversion.split.get_or_insert(Split::Process),
@@ -293,6 +306,10 @@ impl Recording {
             keeps_arguments: self.arguments,
             ..Settings::default()
         })
+    }
+
+    pub(crate) fn wants_sampling(&self) -> bool {
+        cfg!(target_os = "linux") && !self.no_sampling
     }
 
     /// Whether an option may be why there are no events.

@@ -33,9 +33,15 @@ fn main() {
     let result = match Cli::read() {
         Cli::Run(run) => run::run(&run),
         Cli::Attach(attach) => live::attach(&attach),
-        Cli::Snapshot { process, outputs } => live::snapshot(process, &outputs),
+        Cli::Snapshot {
+            process,
+            outputs,
+            no_sampling,
+        } => live::snapshot(process, &outputs, !no_sampling),
         #[cfg(target_os = "linux")]
         Cli::SeccompTrial => live::be_the_program(),
+        #[cfg(target_os = "linux")]
+        Cli::NameAddresses => live::name_addresses(),
         Cli::Report(report) => output::report(&report),
         Cli::Diff(diff) => diff::diff(&diff),
         Cli::Library { folder } => {

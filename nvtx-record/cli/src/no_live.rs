@@ -11,10 +11,31 @@ pub(crate) fn attach(_: &Attach) -> Result<()> {
     )
 }
 
-pub(crate) fn snapshot(_: u32, _: &Outputs) -> Result<()> {
+pub(crate) fn snapshot(_: u32, _: &Outputs, _: bool) -> Result<()> {
     Err(
         "snapshot works only on Linux; here, give the running program's .nvtxlog folder to \
          `nvtx-record report`"
             .into(),
     )
+}
+
+/// Only Linux shows another process's threads.
+pub(crate) struct Sampler;
+
+pub(crate) struct Unnamed;
+
+impl Sampler {
+    pub(crate) fn start(_: u32, _: u64, _: bool) -> Self {
+        Self
+    }
+
+    pub(crate) fn take(&self) -> Unnamed {
+        Unnamed
+    }
+}
+
+impl Unnamed {
+    pub(crate) fn named(self) -> nvtx_record_convert::samples::Samples {
+        Default::default()
+    }
 }

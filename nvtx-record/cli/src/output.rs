@@ -8,6 +8,7 @@ use crate::targets::{Targets, say_if_renamed};
 use crate::terminal::{print, quoted, say, show_status, tell, warn, warnings};
 use crate::triggers;
 use nvtx_record::__private::{Destination, LogFolder, Older, Trace, write_trace};
+use nvtx_record_convert::samples::Samples;
 use nvtx_record_convert::text::time;
 use nvtx_record_convert::{Conversion, Converted};
 use std::io::{ErrorKind, Write};
@@ -39,7 +40,10 @@ pub(crate) enum Origin {
     },
     /// The recorder is known to have been in the program.
     #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-    Live,
+    Live {
+        /// Where its threads stand, which is shown if it made no events.
+        stands: String,
+    },
 }
 
 /// `nvtx-record report`.
@@ -120,7 +124,7 @@ fn convert(
     match origin {
         // That there were no events would be untrue.
         _ if conflict.is_some() && !converted.has_files => {}
-        Origin::Report | Origin::Live if !targets.takes_standard_output() => print(summary)?,
+        Origin::Report | Origin::Live { .. } if !targets.takes_standard_output() => print(summary)?,
         _ => tell(summary),
     }
     say_if_renamed(&targets.trace, &path);
@@ -158,6 +162,14 @@ fn convert(
     if let Some(folded) = &targets.folded {
         folded.write(|mut output| converted.tree.write_folded(&mut output))?;
     }
+    if let Some(stacks) = &targets.stacks {
+        if !converted.tree.has_samples() {
+            say(
+                "there are no sampled stacks: those need Linux, and a recording without --no-sampling",
+            );
+        }
+        stacks.write(|mut output| converted.tree.write_sampled(&mut output))?;
+    }
     Ok(if converted.have_all_failed {
         Outcome::NothingRecorded
     } else if size_warning.is_some() {
@@ -184,7 +196,7 @@ fn why_empty(converted: &Converted, origin: &Origin) -> String {
                 time(length)
             )
         }
-        (Origin::Live, _) => NONE_IN_WINDOW.into(),
+        (Origin::Live { stands }, _) => format!("{NONE_IN_WINDOW}\n{stands}").trim_end().into(),
         (
             Origin::Run {
                 is_narrowed: true, ..
@@ -219,6 +231,16 @@ fn size_warning(conversion: &Conversion, converted: &Converted, too_large: u64) 
         bytes / 1_000_000,
         words.join(" ")
     ))
+}
+
+/// Puts samples in a log's folder, for its conversion to find.
+pub(crate) fn save_samples(samples: &Samples, log: &LogFolder) {
+    if let Err(error) = samples.save(log.path()) {
+        let _ = std::fs::remove_file(log.path().join(nvtx_record_format::SAMPLES_FILE));
+        warn(format_args!(
+            "stacks and waits for a CPU are missing, because they could not be saved: {error}"
+        ));
+    }
 }
 
 /// Converts a log that this command made, and removes it unless it is to be kept or is still

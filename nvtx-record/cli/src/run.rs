@@ -2,6 +2,7 @@
 
 use crate::arguments::Run;
 use crate::ending::Unended;
+use crate::live::{Sampler, Unnamed};
 use crate::other_profiler::OtherProfiler;
 use crate::output::{self, Origin};
 use crate::targets::Targets;
@@ -56,8 +57,9 @@ pub(crate) fn run(run: &Run) -> Result<()> {
                 targets,
                 log,
                 unmet: Vec::new(),
+                samples: None,
             };
-            watcher = Some(scope.spawn(move || session.watch(settings, &program)));
+            watcher = Some(scope.spawn(move || session.watch(process, settings, &program)));
         });
         let has_watcher = watcher
             .as_ref()
@@ -122,6 +124,7 @@ struct Session<'a> {
     log: LogFolder,
     /// The triggers' ranges that never occurred.
     unmet: Vec<String>,
+    samples: Option<Unnamed>,
 }
 
 enum Watched<'a> {
@@ -133,7 +136,9 @@ enum Watched<'a> {
 
 impl<'a> Session<'a> {
     /// Looks after the triggers until the program or the window ends.
-    fn watch(mut self, settings: &Settings, program: &Receiver<()>) -> Watched<'a> {
+    fn watch(mut self, process: u32, settings: &Settings, program: &Receiver<()>) -> Watched<'a> {
+        let start = || Sampler::start(process, settings.from, settings.ring.is_some());
+        let sampler = self.run.recording.wants_sampling().then(start);
         let folder = self.log.path();
         let mut triggers = Triggers::new(
             &self.run.recording,
@@ -154,11 +159,12 @@ impl<'a> Session<'a> {
                     triggers.look_at(&path, &log);
                 }
             }
-            triggers.save(|copy| Ok(copy_log(folder, copy)?));
+            triggers.save(sampler.as_ref(), |copy| Ok(copy_log(folder, copy)?));
             if has_ended || left.is_zero() {
                 break has_ended;
             }
         };
+        self.samples = sampler.map(|sampler| sampler.take());
         self.unmet = triggers.finish();
         if has_ended {
             return Watched::Ended(self.into());
@@ -182,6 +188,12 @@ impl<'a> Session<'a> {
             if cfg!(unix) && !log.has_exited() && in_use.len() < MAX_FREED {
                 in_use.extend(File::options().write(true).open(&path));
             }
+        }
+        if let Some(samples) = self
+            .samples
+            .filter(|_| logs_in(self.log.path()).next().is_some())
+        {
+            output::save_samples(&samples.named(), &self.log);
         }
         let origin = Origin::Run {
             is_narrowed: recording.is_narrowed(),

@@ -15,6 +15,7 @@ pub(crate) struct Targets<'a> {
     pub(crate) trace: Claim,
     pub(crate) json: Option<Text>,
     pub(crate) folded: Option<Text>,
+    pub(crate) stacks: Option<Text>,
 }
 
 /// Where the JSON or the folded stacks go.
@@ -55,6 +56,7 @@ impl<'a> Targets<'a> {
             },
             json: options.json.as_ref().map(text).transpose()?,
             folded: options.folded.as_ref().map(text).transpose()?,
+            stacks: options.stacks.as_ref().map(text).transpose()?,
         };
         targets.check_apart().map(|()| targets)
     }
@@ -65,9 +67,10 @@ impl<'a> Targets<'a> {
             output,
             json,
             folded,
+            stacks,
             ..
         } = self.options;
-        let has_id = [output, json, folded]
+        let has_id = [output, json, folded, stacks]
             .into_iter()
             .flatten()
             .any(|path| path.to_string_lossy().contains("%p"));
@@ -81,6 +84,7 @@ impl<'a> Targets<'a> {
         [
             ("the JSON", &self.json),
             ("the folded stacks", &self.folded),
+            ("the sampled stacks", &self.stacks),
         ]
         .into_iter()
         .filter_map(|(what, text)| Some((what, text.as_ref()?)))

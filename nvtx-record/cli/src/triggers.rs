@@ -2,7 +2,8 @@
 
 use crate::Result;
 use crate::arguments::{Outputs, Recording};
-use crate::output::summary_text;
+use crate::live::Sampler;
+use crate::output::{save_samples, summary_text};
 use crate::targets::Text;
 use crate::terminal::{say, tell, warn};
 use nvtx_record::__private::{Claim, Destination, LogFolder, Older, write_trace};
@@ -148,7 +149,11 @@ impl<'a> Triggers<'a> {
 
     /// If any range has fired, has `copy` put the logs in a folder now, before a ring moves on, and
     /// converts that meanwhile.
-    pub(crate) fn save(&mut self, copy: impl FnOnce(&Path) -> Result<()>) {
+    pub(crate) fn save(
+        &mut self,
+        sampler: Option<&Sampler>,
+        copy: impl FnOnce(&Path) -> Result<()>,
+    ) {
         let Some(what) = self.take_fired() else {
             return;
         };
@@ -164,6 +169,7 @@ impl<'a> Triggers<'a> {
             }
             _ => String::new(),
         };
+        let samples = sampler.map(Sampler::take);
         let copied = LogFolder::for_copies(trace.path(), self.options.log_dir.as_deref())
             .map_err(Into::into)
             .and_then(|log| copy(log.path()).map(|()| log));
@@ -171,6 +177,9 @@ impl<'a> Triggers<'a> {
         self.outputs.apply_to(&mut conversion);
         self.conversions.push(std::thread::spawn(move || {
             let written = copied.and_then(|log| {
+                if let Some(samples) = samples {
+                    save_samples(&samples.named(), &log);
+                }
                 conversion.logs.push(log.path().into());
                 Ok(write_trace(&conversion, &trace, Older::Replace, |_, _| {
                     Ok(())

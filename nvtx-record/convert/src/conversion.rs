@@ -5,6 +5,7 @@ use crate::read::{self, LogFile, Logs, OpenLogs};
 use crate::replay::Replay;
 use crate::report::{CallTree, Report};
 use crate::row_names::RowNames;
+use crate::samples::Sampled;
 use crate::selection::{FirstEvent, Selection};
 use crate::sink::{Calls, Sinks, Split, StillOpen, Streams, Summary, Timeline, TraceSize};
 use crate::{Error, clocks, model};
@@ -12,6 +13,7 @@ use nvtx_record_format::settings::Domains;
 use std::fs::File;
 use std::io;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 /// A conversion with all of the command's choices.
 #[derive(Debug, Default)]
@@ -79,6 +81,7 @@ impl Conversion {
             files,
             notes,
             has_failures,
+            samples,
         } = logs;
         let (has_files, have_all_failed) = (
             has_failures || !files.is_empty(),
@@ -92,6 +95,18 @@ impl Conversion {
         };
         let selection = self.selection(&files, &clocks.shifts);
 
+        let on_timeline = |(index, samples): (usize, crate::samples::Samples)| {
+            let (file, shift) = metadata
+                .iter()
+                .zip(&clocks.shifts)
+                .find(|(file, _)| file.samples == Some(index))?;
+            let shift = (*shift as i64)
+                .saturating_add(file.clock_offset.saturating_sub(samples.clock_offset));
+            Some(Rc::new(Sampled::new(samples, shift)))
+        };
+        let sampled: Vec<_> = samples.into_iter().enumerate().map(on_timeline).collect();
+        let window = (selection.from, selection.to);
+
         let timeline = Timeline::new(trace);
         let calls = self.wants_tree.then(|| Calls::new(self.split));
         let sinks = Sinks {
@@ -104,7 +119,8 @@ impl Conversion {
         let mut replay = Replay::new(sinks, selection, RowNames::new(self.by_name));
         let (total, mut done) = (files.iter().map(LogFile::size).sum(), 0);
         for ((file, metadata), shift) in files.into_iter().zip(metadata).zip(clocks.shifts) {
-            replay.begin_file(metadata, shift);
+            let sampled = metadata.samples.and_then(|index| sampled[index].clone());
+            replay.begin_file(metadata, shift, sampled);
             let read = file.read(&mut replay, &mut report, &mut |replay, position| {
                 progress(done + position, total).map_err(cannot_write())?;
                 replay.sink.timeline.flush().map_err(cannot_write())
@@ -145,6 +161,22 @@ impl Conversion {
         let tree = calls
             .map(|calls| calls.into_tree(&names, &titles))
             .unwrap_or_default();
+        for Sampled { samples, .. } in sampled
+            .iter()
+            .flatten()
+            .map(Rc::as_ref)
+            .filter(|_| extent.whole_length.is_some())
+        {
+            for finding in samples
+                .shortage(window.0.max(extent.first), window.1)
+                .iter()
+                .chain(&samples.notes)
+            {
+                if !report.findings.contains(finding) {
+                    report.findings.push(finding.clone());
+                }
+            }
+        }
         report.has_events = extent.whole_length.is_some();
         Ok(Converted {
             report,

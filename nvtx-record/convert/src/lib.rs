@@ -14,12 +14,15 @@ mod fuzz;
 mod model;
 pub mod numbers;
 mod process_table;
+mod profile;
 mod read;
 mod replay;
 mod report;
 mod row_names;
+pub mod samples;
 mod selection;
 mod sink;
+mod spent;
 
 pub use conversion::{Conversion, Converted};
 pub use error::Error;

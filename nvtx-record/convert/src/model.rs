@@ -216,6 +216,8 @@ pub(super) trait Events {
     fn lose_pop(&mut self, domain_id: u32, time: u64);
     /// Some of the thread's events before this time are missing, inside the ranges that it has open.
     fn gap(&mut self, time: u64);
+    /// For how many nanoseconds the thread had run at this time.
+    fn cpu_time(&mut self, time: u64, nanos: u64);
     fn mark(&mut self, opening: Opening);
     /// With `is_repeat` the start itself may be missing from the log, or may have been read
     /// already.

@@ -25,6 +25,10 @@ pub(super) struct Metadata {
     pub(super) ended: Option<u64>,
     /// Events may be missing up to this time on its own clock.
     pub(super) whole_after: u64,
+    /// How far its own clock is ahead of its machine's.
+    pub(super) clock_offset: i64,
+    /// The place of its folder's samples among those of the conversion.
+    pub(super) samples: Option<usize>,
 }
 
 /// Where one launcher starts another, a process has the variables of both. Takes the ranks from the

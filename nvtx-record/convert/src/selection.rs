@@ -38,6 +38,13 @@ impl Selection {
         self.domains.keeps_all() || self.domains.keeps(&label.domain)
     }
 
+    /// Whether a range that has these times after its cutting may have been longer.
+    #[inline(always)]
+    pub(super) fn may_have_cut(&self, start: u64, end: u64) -> bool {
+        start <= self.from || end >= self.to
+    }
+
+    #[inline(always)]
     pub(super) fn keeps_time(&self, time: u64) -> bool {
         (self.from..=self.to).contains(&time)
     }
@@ -91,6 +98,7 @@ impl Events for FirstEvent {
     fn pop(&mut self, _: u32, _: u64, _: Vec<Field>) {}
     fn lose_pop(&mut self, _: u32, _: u64) {}
     fn gap(&mut self, _: u64) {}
+    fn cpu_time(&mut self, _: u64, _: u64) {}
     fn end(&mut self, _: u64, _: u64, _: Vec<Field>) {}
     fn link(&mut self, _: u32, _: u64, _: Link) {}
     fn settle(&mut self, _: u64) {}

@@ -21,6 +21,8 @@ pub const MAGIC: &[u8; 8] = b"NVTXLOG\0";
 pub const VERSION: u32 = 3;
 /// How the names of a log's files end.
 pub const EXTENSION: &str = "log";
+/// What the command has sampled of the threads, in a log's folder.
+pub const SAMPLES_FILE: &str = "samples.json";
 /// A process that cannot make its log leaves an empty entry `PID-ERRNO-PROGRAM` with this
 /// extension.
 pub const FAILED_EXTENSION: &str = "failed";

@@ -325,6 +325,9 @@ pub mod short {
 /// A record's time is less than this many nanoseconds after the last `TIME`.
 pub const TIME_SPAN: u64 = 1 << 30;
 
+/// On Linux, a `CPU_TIME` is at most about this many nanoseconds before each of its thread's events.
+pub const CPU_PERIOD: u64 = 200_000;
+
 pub mod kind {
     pub const THREAD: u32 = 1;
     pub const TIME: u32 = 2;
@@ -348,6 +351,8 @@ pub mod kind {
     pub const TITLE: u32 = 16;
     /// Its body is older records, of ranges that were still open when a ring used their chunk again.
     pub const CARRIED: u32 = 17;
+    /// How long the thread has run.
+    pub const CPU_TIME: u32 = 18;
 }
 
 /// How events are related.

@@ -3,13 +3,13 @@
 //!
 //! Each writer scales the counter from a recent reading of both. It never reaches further from that
 //! reading than the span that the scale was measured over, so the error stays that of one reading.
+//! It takes a new one at least every `CPU_PERIOD`, and the thread's CPU time goes with that.
 
-use nvtx_record_format::v3::TIME_SPAN;
+use nvtx_record_format::v3::{CPU_PERIOD, TIME_SPAN};
 use nvtx_tool::__private::cycles;
 use std::cell::Cell;
 
-/// A few milliseconds, in cycles or in nanoseconds. A thread takes the slow path at least this
-/// often.
+/// A few milliseconds, in cycles.
 const MAX_REACH: u64 = 1 << 23;
 /// A reading of both that took longer than this many cycles was interrupted.
 const MAX_DOUBT: u64 = 2000;
@@ -50,6 +50,8 @@ pub(crate) struct Clock {
     /// Without it, the ticks are the monotonic clock's nanoseconds.
     uses_cycles: Cell<bool>,
     origin: Cell<Reading>,
+    /// When the thread's CPU time was last written.
+    cpu_time_at: Cell<u64>,
 }
 
 impl Clock {
@@ -57,6 +59,18 @@ impl Clock {
         self.uses_cycles.set(origin.is_some());
         self.origin.set(origin.unwrap_or_default());
         self.reach.set(0);
+        self.cpu_time_at.set(0);
+    }
+
+    /// Whether the last reading needs the thread's CPU time beside it.
+    pub(crate) fn is_cpu_time_due(&self) -> bool {
+        self.base.get().nanos.wrapping_sub(self.cpu_time_at.get()) >= CPU_PERIOD / 2
+    }
+
+    /// Notes whether the log has the CPU time of the writer's thread at the last reading.
+    pub(crate) fn set_has_cpu_time(&self, has_it: bool) {
+        self.cpu_time_at
+            .set(if has_it { self.base.get().nanos } else { 0 });
     }
 
     /// The time as a record has it. `None` if the clock needs a new reading.
@@ -108,8 +122,11 @@ impl Clock {
                 nanos,
             });
             self.scale.set(1 << 32);
-            self.reach
-                .set(if self.uses_cycles.get() { 0 } else { MAX_REACH });
+            self.reach.set(if self.uses_cycles.get() {
+                0
+            } else {
+                CPU_PERIOD
+            });
             return nanos;
         };
         let origin = self.origin.get();
@@ -125,8 +142,8 @@ impl Clock {
         self.base.set(base);
         self.scale
             .set((nanos as f64 / ticks.max(1) as f64 * 2_f64.powi(32)) as u64);
-        self.reach
-            .set(if is_sound { ticks.min(MAX_REACH) } else { 0 });
+        let period = (CPU_PERIOD << 32) / self.scale.get().max(1);
+        self.reach.set(if is_sound { ticks.min(period) } else { 0 });
         base.nanos
     }
 }

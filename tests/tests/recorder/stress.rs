@@ -17,7 +17,7 @@ fn stress(also: fn()) {
         let rows = report.rows.iter().map(|row| (&*row.name, row.count));
         busy::assert_whole(
             rows,
-            report.open.iter().map(|open| (open.thread, &*open.name)),
+            report.open.iter().filter(|open| open.kind != Kind::Span).map(|open| (open.thread, &*open.name)),
             &report.notes,
         );
         report.rows.len()

@@ -31,6 +31,8 @@ pub(super) struct Change<'a> {
     /// The nanoseconds that it adds to a run, and how many of those are in no other range.
     pub(super) effect: f64,
     own_effect: f64,
+    /// What most of the change is in: running, or some kind of waiting. Empty if that is not known.
+    pub(super) spent: &'static str,
 }
 
 impl Change<'_> {
@@ -108,6 +110,7 @@ fn hang<'a>(key: &'a Key, pair: &Pair) -> Option<Change<'a>> {
         values: [Some(longest), Some(age)],
         effect: age,
         own_effect: age,
+        spent: "",
     })
 }
 
@@ -129,6 +132,7 @@ fn appeared_or_went<'a>(key: &'a Key, old: Option<&Row>, new: Option<&Row>) -> O
         },
         values: [old, new].map(|row| Some(row?.times.as_ref()?.p50)),
         effect: sign * times.map_or(0.0, |times| times.total),
+        spent: "",
         own_effect: sign * times.map_or(0.0, |times| times.own.unwrap_or(times.total)),
     })
 }
@@ -142,6 +146,7 @@ fn moved<'a>(key: &'a Key, old: &Row, new: &Row, smallest: f64) -> Option<Change
         values: [None; 2],
         effect: 0.0,
         own_effect: 0.0,
+        spent: "",
     };
     let has_other_calls = old.count.abs_diff(new.count) as f64 > SMALLEST_CHANGE * old.count as f64;
     let Some((before, after)) = old.times.as_ref().zip(new.times.as_ref()) else {
@@ -169,6 +174,19 @@ fn moved<'a>(key: &'a Key, old: &Row, new: &Row, smallest: f64) -> Option<Change
         Some((before, after)) => after - scale * before,
         None => change.effect,
     };
+    if change.verdict != Verdict::Calls {
+        let share = |part: fn(&Times) -> Option<f64>| {
+            Some((part(after)? - scale * part(before)?) / change.effect)
+        };
+        change.spent = match (share(|times| times.running), share(|times| times.runnable)) {
+            (None, _) => "",
+            (Some(0.5..), _) => "running",
+            (Some(running), Some(runnable)) if runnable >= (1.0 - running) / 2.0 => {
+                "waiting for a CPU"
+            }
+            _ => "waiting",
+        };
+    }
     Some(change)
 }
 

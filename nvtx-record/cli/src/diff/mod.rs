@@ -99,7 +99,13 @@ fn table(changes: &[Change<'_>], unchanged: usize) -> String {
             "old count",
             "new count",
         ];
-        lines.push(line("change", headings.map(String::from), "kind", "name"));
+        lines.push(line(
+            "change",
+            headings.map(String::from),
+            "spent",
+            "kind",
+            "name",
+        ));
     }
     let (own, passed_on) =
         changes.split_at(changes.partition_point(|change| !change.is_passed_on()));
@@ -117,9 +123,9 @@ fn table(changes: &[Change<'_>], unchanged: usize) -> String {
 }
 
 /// The name goes last, where its width on screen does not matter.
-fn line(change: &str, numbers: [String; 7], kind: &str, name: &str) -> String {
+fn line(change: &str, numbers: [String; 7], spent: &str, kind: &str, name: &str) -> String {
     let numbers = numbers.map(|number| format!(" {number:>10}")).concat();
-    format!("{change:<8}{numbers}  {kind:<8} {name}")
+    format!("{change:<8}{numbers}  {spent:<17} {kind:<8} {name}")
 }
 
 fn name_of(key: &Key) -> String {
@@ -167,6 +173,7 @@ fn describe(change: &Change<'_>) -> String {
     line(
         word,
         numbers.map(Option::unwrap_or_default),
+        change.spent,
         &kind,
         &name_of(change.key),
     )

@@ -84,6 +84,8 @@ mod tests {
         Times {
             total: 0.0,
             own: None,
+            running: None,
+            runnable: None,
             mean: p50,
             p50,
             p99: 1.2 * p50,

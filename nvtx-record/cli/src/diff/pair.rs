@@ -133,6 +133,8 @@ fn merge(mut rows: Vec<Row>) -> Option<Row> {
     let (mut merged, mut weights) = (
         Times {
             own: Some(0.0),
+            running: Some(0.0),
+            runnable: Some(0.0),
             ..Times::default()
         },
         Vec::new(),
@@ -141,7 +143,14 @@ fn merge(mut rows: Vec<Row>) -> Option<Row> {
         let Some(times) = &row.times else { continue };
         let share = row.count as f64 / count.max(1) as f64;
         merged.total += times.total;
-        merged.own = merged.own.zip(times.own).map(|(sum, own)| sum + own);
+        let parts = [
+            (&mut merged.own, times.own),
+            (&mut merged.running, times.running),
+            (&mut merged.runnable, times.runnable),
+        ];
+        for (sum, part) in parts {
+            *sum = sum.zip(part).map(|(sum, part)| sum + part);
+        }
         merged.mean += share * times.mean;
         merged.slowest.extend(&times.slowest);
         let in_tail = (1.0 / row.count.max(2) as f64).max(0.02);

@@ -46,6 +46,9 @@ pub(super) struct Times {
     pub(super) total: f64,
     /// The part of that in no other range, if it is known.
     pub(super) own: Option<f64>,
+    /// The parts in which its thread was running, and waiting for a CPU, if those are known.
+    pub(super) running: Option<f64>,
+    pub(super) runnable: Option<f64>,
     pub(super) mean: f64,
     pub(super) p50: f64,
     pub(super) p99: f64,
@@ -190,6 +193,8 @@ impl Times {
         Some(Self {
             total,
             own: nanos(row.own_ns.or(row.self_ns).flatten()),
+            running: nanos(row.split.running_ns),
+            runnable: nanos(row.split.runnable_ns),
             mean: nanos(row.mean_ns).unwrap_or(total / row.count.0.max(1) as f64),
             p50: nanos(row.p50_ns)?,
             p99,

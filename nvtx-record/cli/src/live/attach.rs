@@ -1,6 +1,7 @@
 //! `nvtx-record attach`.
 
 use super::discovery::Discovery;
+use super::sampler::Sampler;
 use super::seccomp::Trials;
 use super::session::Session;
 use super::target::Target;
@@ -8,7 +9,7 @@ use crate::arguments::Attach;
 use crate::output::{self, Origin};
 use crate::system::{self, Interruptions};
 use crate::targets::Targets;
-use crate::terminal::{say, show_status, warn};
+use crate::terminal::{say, show_status, tell, warn};
 use crate::triggers::{self, Triggers};
 use crate::{FAILED, Result};
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
@@ -63,18 +64,36 @@ pub(crate) fn attach(options: &Attach) -> Result<()> {
     }
     let (sender, searches) = sync_channel(1);
     std::thread::spawn(move || discovery.keep_searching(&sender));
-    let mut session = Session::new(settings, folder.path(), first, searches);
-    begin(&mut session, &root, options, &interruptions).map_err(refusal)?;
+    let start = || Sampler::start(options.process, 0, settings.ring.is_some());
+    let sampler = options.recording.wants_sampling().then(start);
+    let mut session = Session::new(settings, folder.path(), first, searches, sampler.as_ref());
+    if let Err(cause) = begin(&mut session, &root, options, &interruptions) {
+        // It may hang, and its stacks are then all that there is to see.
+        if let Some(sampler) = sampler.as_ref().filter(|_| session.is_waiting()) {
+            tell(sampler.take().named().where_threads_stand());
+        }
+        return Err(refusal(cause).into());
+    }
 
     let mut triggers = Triggers::new(&options.recording, &options.outputs, targets.trace.path());
     let recorded = record(&mut session, &root, options, &interruptions, &mut triggers);
+    let samples = sampler.as_ref().map(Sampler::take);
     // What was saved before a failure is still converted.
     let saved = session.finish(&mut triggers);
     let unmet = triggers.finish();
     let is_whole = recorded.and(saved).map_err(warn).is_ok();
-    drop(interruptions);
+    drop((sampler, interruptions));
+    let samples = samples.map(|samples| samples.named());
+    if let Some(samples) = &samples {
+        output::save_samples(samples, &folder);
+    }
+    let origin = Origin::Live {
+        stands: samples
+            .map(|samples| samples.where_threads_stand())
+            .unwrap_or_default(),
+    };
     let keeps_log = options.recording.keep_log;
-    if !output::convert_own(folder, &targets, &Origin::Live, &unmet, keeps_log) || !is_whole {
+    if !output::convert_own(folder, &targets, &origin, &unmet, keeps_log) || !is_whole {
         std::process::exit(FAILED);
     }
     Ok(())

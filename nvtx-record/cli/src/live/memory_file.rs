@@ -2,7 +2,7 @@
 
 use super::target::Target;
 use nix::fcntl::{FcntlArg, SealFlag, fcntl};
-use nix::sys::memfd::{MFdFlags, memfd_create};
+use rustix::fs::{MemfdFlags, memfd_create};
 use std::fs::File;
 use std::io;
 use std::os::fd::AsRawFd;
@@ -24,7 +24,7 @@ pub(super) fn open(process: &Target, descriptor: i32) -> io::Result<File> {
         .read(true)
         .custom_flags(libc::O_PATH)
         .open(process.path(&format!("fd/{descriptor}")))?;
-    let sample = memfd_create("sample", MFdFlags::MFD_CLOEXEC)?;
+    let sample = memfd_create("sample", MemfdFlags::CLOEXEC)?;
     let path = format!("/proc/self/fd/{}", reference.as_raw_fd());
     let is_ours = std::fs::read_link(&path)?
         .to_string_lossy()

@@ -1,14 +1,15 @@
 //! The commands that reach into a running program, through `/proc`.
 //!
 //! The kernel's permission to debug the process is the only key. The process may be another user's
-//! and may be hostile, so no path that it names is ever opened, and nothing read from it is
-//! trusted.
+//! and may be hostile, so nothing read from it is trusted. Only `sampler/modules.rs` opens a path
+//! that it names.
 
 mod attach;
 mod block;
 mod client;
 mod discovery;
 mod memory_file;
+mod sampler;
 mod seccomp;
 mod session;
 mod snapshot;
@@ -16,5 +17,6 @@ mod target;
 mod trial;
 
 pub(crate) use attach::attach;
+pub(crate) use sampler::{Sampler, Unnamed, name_addresses};
 pub(crate) use snapshot::snapshot;
 pub(crate) use trial::be_the_program;

@@ -4,6 +4,7 @@
 use super::block::ENDED;
 use super::client::{Begun, Client};
 use super::discovery::Found;
+use super::sampler::Sampler;
 use crate::terminal::warn;
 use crate::triggers::Triggers;
 use crate::{Result, ending, system};
@@ -20,6 +21,7 @@ pub(super) struct Session<'a> {
     settings: Settings,
     folder: &'a Path,
     searches: Receiver<Vec<Found>>,
+    sampler: Option<&'a Sampler>,
     /// Each with the name of its process.
     clients: Vec<(Client, String)>,
     connections: Vec<Connection>,
@@ -48,11 +50,13 @@ impl<'a> Session<'a> {
         folder: &'a Path,
         first: Vec<Found>,
         searches: Receiver<Vec<Found>>,
+        sampler: Option<&'a Sampler>,
     ) -> Self {
         let mut session = Self {
             settings,
             folder,
             searches,
+            sampler,
             clients: Vec::new(),
             connections: Vec::new(),
             connected: 0,
@@ -262,7 +266,7 @@ impl<'a> Session<'a> {
         for Connection { begun, path, .. } in &self.connections {
             triggers.look_at(path, &begun.log);
         }
-        triggers.save(|folder| {
+        triggers.save(self.sampler, |folder| {
             for Connection { begun, path, .. } in &self.connections {
                 begun
                     .log

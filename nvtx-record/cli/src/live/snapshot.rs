@@ -1,5 +1,6 @@
 //! `nvtx-record snapshot`. It reads the ring out of the program's memory, wherever its file is.
 
+use super::sampler::{Sampler, ask_recorder};
 use super::target::Target;
 use crate::arguments::Outputs;
 use crate::output::{self, Origin};
@@ -12,13 +13,17 @@ use std::collections::BTreeMap;
 /// By their inodes, since forked children share their parent's. `None` for a log that is no ring.
 type Logs = BTreeMap<u64, Option<LiveLog>>;
 
-pub(crate) fn snapshot(id: u32, outputs: &Outputs) -> Result<()> {
+pub(crate) fn snapshot(id: u32, outputs: &Outputs, wants_sampling: bool) -> Result<()> {
     let targets = Targets::new(outputs, id)?;
     let mut logs = Logs::new();
     add_logs(&Target::open(id)?, &mut logs)?;
-    for child in procfs::descendants(vec![id]) {
+    let children: Vec<_> = procfs::descendants(vec![id])
+        .iter()
+        .map(|child| child.id)
+        .collect();
+    for &child in &children {
         // One that we may not read, or that has just ended, is passed over.
-        let _ = Target::open(child.id).and_then(|child| add_logs(&child, &mut logs));
+        let _ = Target::open(child).and_then(|child| add_logs(&child, &mut logs));
     }
     let rings: Vec<_> = logs.values().flatten().collect();
     if rings.is_empty() {
@@ -33,10 +38,24 @@ pub(crate) fn snapshot(id: u32, outputs: &Outputs) -> Result<()> {
         .into());
     }
     let folder = LogFolder::for_copies(targets.trace.path(), None)?;
+    let answer = wants_sampling
+        .then(|| ask_recorder(id, &children))
+        .flatten();
+    // With no command that has been sampling, there is still the present moment.
+    let own = (wants_sampling && answer.is_none()).then(|| Sampler::start(id, 0, false).take());
     for (index, ring) in rings.iter().enumerate() {
         ring.copy_to(&folder.path().join(format!("{id}-{index}.log")))?;
     }
-    if !output::convert_own(folder, &targets, &Origin::Live, &[], false) {
+    let samples = answer
+        .and_then(|answer| answer())
+        .or(own.map(|own| own.named()));
+    if let Some(samples) = &samples {
+        output::save_samples(samples, &folder);
+    }
+    let stands = samples
+        .map(|samples| samples.where_threads_stand())
+        .unwrap_or_default();
+    if !output::convert_own(folder, &targets, &Origin::Live { stands }, &[], false) {
         std::process::exit(FAILED);
     }
     Ok(())
@@ -49,8 +68,7 @@ fn add_logs(process: &Target, logs: &mut Logs) -> Result<()> {
         format!("the memory of process {}", process.id),
     );
     for first in &mappings {
-        let is_file = first.name.trim_end_matches(" (deleted)").ends_with(".log");
-        if first.permissions != "rw-s" || first.offset != 0 || !is_file && !first.is_leased_log() {
+        if !first.is_log() || first.offset != 0 {
             continue;
         }
         // An earlier release keeps the part that it has not used yet as a mapping of its own.
@@ -61,7 +79,7 @@ fn add_logs(process: &Target, logs: &mut Logs) -> Result<()> {
         match LiveLog::inside(process.memory.try_clone()?, name.as_ref(), first.start, len) {
             Ok(log) if log.is_over() => {}
             Ok(log) if log.is_ring() => _ = logs.insert(first.inode, Some(log)),
-            Err(_) if is_file => {}
+            Err(_) if !first.is_leased_log() => {}
             _ => _ = logs.entry(first.inode).or_default(),
         }
     }

@@ -24,7 +24,6 @@ pub(super) struct Mapping {
     pub(super) permissions: String,
     pub(super) offset: u64,
     pub(super) inode: u64,
-    /// Only ever compared, never opened.
     pub(super) name: String,
 }
 
@@ -32,6 +31,12 @@ impl Mapping {
     /// Whether it is the log of an attachment.
     pub(super) fn is_leased_log(&self) -> bool {
         self.name.starts_with("/memfd:nvtx-record-log")
+    }
+
+    /// Whether it may be part of any log.
+    pub(super) fn is_log(&self) -> bool {
+        let is_file = self.name.trim_end_matches(" (deleted)").ends_with(".log");
+        self.permissions == "rw-s" && (is_file || self.is_leased_log())
     }
 
     pub(super) fn len(&self) -> u64 {
@@ -47,6 +52,7 @@ impl Mapping {
             inode: map.inode,
             name: match map.pathname {
                 MMapPath::Path(path) => path.to_string_lossy().into(),
+                MMapPath::Vdso => "[vdso]".into(),
                 _ => String::new(),
             },
         }
@@ -151,6 +157,12 @@ impl Target {
         self.status()
             .number("NStgid")
             .map_or(self.id, |id| id as u32)
+    }
+
+    pub(super) fn is_own_users(&self) -> bool {
+        self.folder
+            .metadata()
+            .is_ok_and(|about| about.uid() == nix::unistd::geteuid().as_raw())
     }
 
     pub(super) fn is_stopped(&self) -> bool {

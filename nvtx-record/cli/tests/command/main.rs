@@ -5,6 +5,8 @@
 
 #[cfg(target_os = "linux")]
 mod attach;
+#[cfg(all(target_os = "linux", target_arch = "x86_64"))]
+mod causes;
 mod comparisons;
 mod decoding;
 #[path = "../../../../tests/tests/stream/gpu.rs"]

@@ -25,7 +25,9 @@ impl LiveLog {
 /// Copies each of a log's files into a new folder, as it stands now.
 pub fn copy_log(folder: &Path, to: &Path) -> Result<(), Error> {
     std::fs::metadata(folder).map_err(Error::io("read", folder))?;
-    let _ = std::fs::copy(folder.join(format::NOTES_FILE), to.join(format::NOTES_FILE));
+    for name in [format::NOTES_FILE, format::SAMPLES_FILE] {
+        let _ = std::fs::copy(folder.join(name), to.join(name));
+    }
     for path in super::files_of(folder)?.0 {
         // A process may be just beginning its file.
         if let Some((log, name)) = LiveLog::open(&path).ok().zip(path.file_name()) {

@@ -14,6 +14,7 @@ use super::Report;
 use super::model::Events;
 use super::process_table::{Metadata, settle_ranks};
 use crate::Error;
+use crate::samples::{self, Samples};
 use nvtx_record_format as format;
 use source::Source;
 use std::collections::HashSet;
@@ -109,6 +110,8 @@ pub struct Logs {
     failures: Vec<String>,
     /// What the command said while it recorded.
     notes: Vec<String>,
+    /// Each with its folder.
+    samples: Vec<(PathBuf, Samples)>,
 }
 
 /// Those that can be used, by rank, and notes on the rest.
@@ -116,13 +119,14 @@ pub struct OpenLogs {
     pub(crate) files: Vec<(LogFile, Metadata)>,
     pub(crate) notes: Vec<String>,
     pub(crate) has_failures: bool,
+    pub(crate) samples: Vec<Samples>,
 }
 
 impl Logs {
     /// A file that is named twice, or with its folder, counts once.
     pub(super) fn find(logs: &[PathBuf]) -> Result<Self, Error> {
         let (mut paths, mut failures, mut notes) = (Vec::new(), Vec::new(), Vec::new());
-        let mut seen = HashSet::new();
+        let (mut seen, mut samples) = (HashSet::new(), Vec::new());
         let mut is_new =
             |path: &PathBuf| seen.insert(path.canonicalize().unwrap_or_else(|_| path.clone()));
         for log in logs {
@@ -130,6 +134,13 @@ impl Logs {
             log.metadata().map_err(Error::io("read", log))?;
             let (files, failed) = files_of(log)?;
             paths.extend(files.into_iter().filter(&mut is_new));
+            let file = log.join(format::SAMPLES_FILE);
+            if file.is_file() && is_new(&file) {
+                match saved_samples(&file) {
+                    Ok(saved) => samples.push((log.clone(), saved)),
+                    Err(cause) => notes.push(format!("stacks and waits for a CPU are missing, because {} cannot be read: {cause}", file.display())),
+                }
+            }
             failures.extend(failed);
             notes.extend(saved_notes(log).lines().map(String::from));
         }
@@ -137,6 +148,7 @@ impl Logs {
             paths,
             failures,
             notes,
+            samples,
         })
     }
 
@@ -147,17 +159,26 @@ impl Logs {
 
     /// Reads their headers.
     pub fn open(mut self) -> Result<OpenLogs, Error> {
-        let (mut files, mut errors) = (Vec::new(), Vec::new());
+        let (mut files, mut metadata, mut errors) = (Vec::new(), Vec::new(), Vec::new());
         for path in &self.paths {
             match LogFile::open(path) {
-                Ok(file) => files.push(file),
+                Ok(file) => {
+                    let samples = self
+                        .samples
+                        .iter()
+                        .position(|(folder, _)| path.starts_with(folder));
+                    metadata.push(Metadata {
+                        samples,
+                        ..file.metadata()
+                    });
+                    files.push(file);
+                }
                 Err(error) => errors.push(error),
             }
         }
         if files.is_empty() && !errors.is_empty() {
             return Err(errors.swap_remove(0));
         }
-        let mut metadata: Vec<_> = files.iter().map(LogFile::metadata).collect();
         settle_ranks(&mut metadata);
         let mut files: Vec<_> = files.into_iter().zip(metadata).collect();
         files.sort_by_cached_key(|(_, file)| {
@@ -171,6 +192,11 @@ impl Logs {
             files,
             notes: self.notes,
             has_failures,
+            samples: self
+                .samples
+                .into_iter()
+                .map(|(_, samples)| samples)
+                .collect(),
         })
     }
 }
@@ -185,6 +211,16 @@ fn saved_notes(log: &Path) -> String {
         return String::from_utf8_lossy(&std::fs::read(path).unwrap_or_default()).into();
     }
     String::new()
+}
+
+fn saved_samples(file: &Path) -> Result<Samples, String> {
+    if file
+        .metadata()
+        .is_ok_and(|about| about.len() > samples::MAX_BYTES)
+    {
+        return Err("it is too large".into());
+    }
+    Samples::parse(&std::fs::read(file).map_err(|error| error.to_string())?)
 }
 
 pub(super) fn unusable_file(error: &Error) -> String {
@@ -213,9 +249,9 @@ pub(super) fn files_of(log: &Path) -> Result<(Vec<PathBuf>, Vec<String>), Error>
         .collect();
     let is_something_else = files.is_empty()
         && failures.is_empty()
-        && entries
-            .iter()
-            .any(|entry| !entry.ends_with(format::NOTES_FILE));
+        && entries.iter().any(|entry| {
+            !entry.ends_with(format::NOTES_FILE) && !entry.ends_with(format::SAMPLES_FILE)
+        });
     if is_something_else {
         Err(Error::NotALog(log.into()))
     } else {

@@ -1,6 +1,9 @@
 //! A thread's open push/pop ranges in all domains, which need not close in order. The time between
 //! two of its events is the *own* time of the innermost.
 
+use crate::profile::{Profile, Range};
+use crate::spent::Usage;
+
 /// A linked list, so that any range can leave at once.
 #[derive(Default)]
 pub(super) struct Frames {
@@ -10,8 +13,14 @@ pub(super) struct Frames {
     time: u64,
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Default)]
 pub(super) struct Frame {
+    pub(super) range: Range,
+    pub(super) start: u64,
+    /// The thread's, at the start.
+    pub(super) usage: Option<Usage>,
+    /// `None` until a reading has fallen inside it.
+    pub(super) profile: Option<Box<Profile>>,
     outer: Option<u32>,
     inner: Option<u32>,
     /// Whether events are missing inside it.
@@ -36,7 +45,7 @@ impl Frames {
 
     /// Gives the new frame's number.
     #[inline(always)]
-    pub(super) fn enter(&mut self, time: u64) -> u32 {
+    pub(super) fn enter(&mut self, name: u32, time: u64, usage: Option<Usage>) -> u32 {
         self.advance(time);
         let number = self.free.pop().unwrap_or_else(|| {
             self.all.push(Frame::default());
@@ -44,6 +53,12 @@ impl Frames {
         });
         let outer = self.innermost.replace(number);
         self.all[number as usize] = Frame {
+            range: Range {
+                name,
+                is_poll: false,
+            },
+            start: time,
+            usage,
             outer,
             ..Frame::default()
         };
@@ -57,11 +72,20 @@ impl Frames {
     #[inline(always)]
     pub(super) fn leave(&mut self, number: u32, time: u64, plain_time: u64) -> Frame {
         self.advance(time);
-        let frame = self.all[number as usize];
+        let mut frame = std::mem::take(&mut self.all[number as usize]);
+        if let Some(profile) = &mut frame.profile {
+            profile.close(frame.range);
+        }
         if let Some(outer) = frame.outer {
             let outer = &mut self.all[outer as usize];
             outer.in_plain_ranges = outer.in_plain_ranges.saturating_add(plain_time);
             outer.inner = frame.inner;
+            if let Some(profile) = &frame.profile {
+                outer
+                    .profile
+                    .get_or_insert_default()
+                    .merge((**profile).clone());
+            }
         }
         match frame.inner {
             Some(inner) => self.all[inner as usize].outer = frame.outer,
@@ -69,6 +93,30 @@ impl Frames {
         }
         self.free.push(number);
         frame
+    }
+
+    pub(super) fn get(&mut self, number: u32) -> Option<&mut Frame> {
+        self.all.get_mut(number as usize)
+    }
+
+    pub(super) fn innermost(&mut self) -> Option<&mut Frame> {
+        Some(&mut self.all[self.innermost? as usize])
+    }
+
+    /// Gives each range that is still open the profiles of those inside it.
+    pub(super) fn pass_profiles_out(&mut self) {
+        /// A program may leak ranges by the million, and each profile takes memory.
+        const MAX_DEPTH: usize = 1024;
+        if self.depth() > MAX_DEPTH {
+            *self = Self::default();
+        }
+        let (mut next, mut inner) = (self.innermost, Profile::default());
+        while let Some(frame) = next.map(|number| &mut self.all[number as usize]) {
+            let profile = frame.profile.get_or_insert_default();
+            profile.merge(inner);
+            profile.close(frame.range);
+            (inner, next) = ((**profile).clone(), frame.outer);
+        }
     }
 
     pub(super) fn note_gap(&mut self) {

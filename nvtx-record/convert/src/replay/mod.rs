@@ -4,23 +4,28 @@ mod fields;
 mod frames;
 mod halves;
 mod launches;
+mod ranges;
+mod sampling;
+mod span_profiles;
 mod spans;
 mod stacks;
 mod stored;
 mod threads;
+mod usage;
 
 use super::model::{Ending, Events, Field, Link, Opening, ThreadHeader};
 use super::process_table::{Metadata, Names, ProcessTable};
 use super::row_names::{RowNames, Titles};
+use super::samples::Sampled;
 use super::selection::Selection;
 use super::sink::{Place, Sink};
-use foldhash::HashMap;
+use foldhash::{HashMap, HashSet};
 use halves::{Outcome, Submitted};
 use launches::{Launches, Side};
 use nvtx_tool::__private::Half;
+use ranges::Started;
 use spans::{Spans, Step};
 use stacks::Stack;
-use std::cmp::Reverse;
 use std::collections::BTreeSet;
 use std::rc::Rc;
 use threads::Thread;
@@ -37,6 +42,8 @@ pub(super) struct Replay<S> {
     last: u64,
     /// The names of the file's ranges that may have ended among its dropped events.
     unsure: BTreeSet<String>,
+    /// The threads whose samples the sink has been given.
+    given_samples: HashSet<(usize, (usize, usize))>,
     file: FileState,
 }
 
@@ -57,6 +64,9 @@ struct FileState {
     shift: u64,
     /// The time of its last event.
     last: u64,
+    sampled: Option<Rc<Sampled>>,
+    /// Each process's place among the samples, by the sink's number for it.
+    sampled_processes: HashMap<usize, Option<usize>>,
     /// The sink's number for each process, by its serial number.
     processes: HashMap<u32, usize>,
     threads: Vec<Thread>,
@@ -86,12 +96,6 @@ struct FileEnd {
     lacks_closings: bool,
 }
 
-struct Started {
-    place: Place,
-    opening: Opening,
-    is_repeat: bool,
-}
-
 impl<S: Sink> Replay<S> {
     pub(super) fn new(sink: S, selection: Selection, row_names: RowNames) -> Self {
         let (process_table, file) = Default::default();
@@ -104,17 +108,24 @@ impl<S: Sink> Replay<S> {
             first: u64::MAX,
             last: 0,
             unsure: BTreeSet::new(),
+            given_samples: HashSet::default(),
             file,
         }
     }
 
-    pub(super) fn begin_file(&mut self, metadata: Metadata, shift: u64) {
+    pub(super) fn begin_file(
+        &mut self,
+        metadata: Metadata,
+        shift: u64,
+        sampled: Option<Rc<Sampled>>,
+    ) {
         let whole_after = match metadata.whole_after {
             0 => 0,
             time => time.saturating_add(shift),
         };
         self.file = FileState {
             spans: Spans::new(whole_after),
+            sampled,
             metadata: metadata.into(),
             shift,
             ..FileState::default()
@@ -160,9 +171,12 @@ impl<S: Sink> Replay<S> {
     }
 
     /// How a range ended that has no end in its file.
-    fn missing_end(&mut self, opening: &Opening, end: FileEnd) -> Ending {
+    fn missing_end(&mut self, place: Place, opening: &Opening, end: FileEnd) -> Ending {
         if !end.lacks_closings {
-            return Ending::Open(end.time.max(opening.time));
+            let time = self
+                .end_of_process(place.process)
+                .map_or(end.time, |time| time.min(end.time));
+            return Ending::Open(time.max(opening.time));
         }
         // It lasted at least until the last event.
         self.unsure.insert(opening.label.name.clone());
@@ -193,23 +207,6 @@ impl<S: Sink> Replay<S> {
     fn end_time(&mut self, time: u64) -> u64 {
         let time = self.time(time);
         self.selection.cut_end(time)
-    }
-
-    fn give_range(
-        &mut self,
-        place: Place,
-        mut opening: Opening,
-        mut ending: Ending,
-        ended_on: usize,
-    ) {
-        if let Ending::Closed(_, closing) = &mut ending {
-            fields::apply_closing(&mut opening, closing);
-        }
-        opening.time = self.selection.cut_start(opening.time);
-        if self.selection.keeps_range(&opening, &ending) {
-            self.row_names.name_range(&opening.label);
-            self.sink.range(place, &opening, &ending, ended_on);
-        }
     }
 
     /// Says whether it is selected.
@@ -254,7 +251,7 @@ impl<S: Sink> Replay<S> {
                 }
                 Outcome::Open(open) => {
                     let ending = Ending::Open(end.max(open.opening.time));
-                    self.give_range(open.place, open.opening, ending, open.place.thread)
+                    self.give_range(open.place, open.opening, ending, open.place.thread, None)
                 }
             }
         }
@@ -310,6 +307,10 @@ impl<S: Sink> Events for Replay<S> {
         self.note_gap(self.selection.clamp(time));
     }
 
+    fn cpu_time(&mut self, time: u64, nanos: u64) {
+        self.add_reading(time.saturating_add(self.file.shift), nanos);
+    }
+
     fn mark(&mut self, mut opening: Opening) {
         self.begin(&mut opening);
         if self.selection.keeps_instant(&opening) {
@@ -322,36 +323,12 @@ impl<S: Sink> Events for Replay<S> {
 
     fn start(&mut self, id: u64, mut opening: Opening, is_repeat: bool) {
         self.begin(&mut opening);
-        let (stack, key) = (self.stack(opening.label.domain_id), (self.process(), id));
-        let place = self.file.stacks[stack].place;
-        // The thread that ended it may have been read first.
-        let ends = &mut self.file.ends;
-        let early_end = if ends.is_empty() {
-            None
-        } else {
-            ends.remove(&key)
-        };
-        match early_end {
-            Some((ending, thread)) => self.give_range(place, opening, ending, thread),
-            None => {
-                _ = self.file.starts.entry(key).or_insert(Started {
-                    place,
-                    opening,
-                    is_repeat,
-                })
-            }
-        }
+        self.start_range(id, opening, is_repeat);
     }
 
     fn end(&mut self, id: u64, time: u64, fields: Vec<Field>) {
-        let key = (self.process(), id);
-        let ending = Ending::Closed(self.end_time(time), fields);
-        match self.file.starts.remove(&key) {
-            Some(started) => {
-                self.give_range(started.place, started.opening, ending, self.thread_number())
-            }
-            None => _ = self.file.ends.insert(key, (ending, self.thread_number())),
-        }
+        let time = self.end_time(time);
+        self.end_range(id, Ending::Closed(time, fields));
     }
 
     fn deferred(&mut self, mut opening: Opening, end: Option<u64>, track: &str) {
@@ -404,6 +381,10 @@ impl<S: Sink> Events for Replay<S> {
         match (link, self.file.stacks[stack].scopes.last_mut()) {
             (Link::Poll { span, is_caused }, Some(scope)) => {
                 scope.span = Some((span, is_caused));
+                let frame = self.file.threads[self.file.current].frames.get(scope.frame);
+                if let Some(frame) = frame.filter(|_| scope.is_in_kept_domain) {
+                    frame.range.is_poll = true;
+                }
                 scope
                     .opening
                     .fields
@@ -488,31 +469,29 @@ impl<S: Sink> Events for Replay<S> {
             lacks_closings,
         };
         self.apply_names();
+        self.add_last_readings(end.time);
         for stack in 0..self.file.stacks.len() {
             self.give_open_scopes(stack, end);
         }
-        let FileState {
-            starts,
-            spans,
-            halves,
-            ..
-        } = std::mem::take(&mut self.file);
+        let halves = std::mem::take(&mut self.file.halves);
         self.give_halves(halves, end.time);
-        spans.finish(
+        let processes = self.file.processes.values();
+        let ends: HashMap<_, _> = processes
+            .filter_map(|&process| Some((process, self.end_of_process(process)?)))
+            .collect();
+        std::mem::take(&mut self.file.spans).finish(
             &|id, start, is_repeat| is_open(id, start, is_repeat) && !lacks_closings,
-            (end.time, metadata.has_exited),
+            &|process| {
+                ends.get(&process)
+                    .map_or(end.time, |&time| time.min(end.time))
+            },
+            metadata.has_exited,
             &self.selection,
             &mut self.sink,
         );
-        let mut starts: Vec<_> = starts.into_iter().collect();
-        starts.sort_unstable_by_key(|&(key, _)| Reverse(key));
-        while let Some(((_, id), started)) = pop_and_free(&mut starts) {
-            let (place, opening) = (started.place, started.opening);
-            if is_open(id, opening.time, started.is_repeat) {
-                let ending = self.missing_end(&opening, end);
-                self.give_range(place, opening, ending, place.thread);
-            }
-        }
+        self.give_open_ranges(&is_open, end);
+        self.give_silent_threads();
+        self.file = FileState::default();
     }
 }
 

@@ -7,10 +7,14 @@
 //! The sink hears only of selected spans. Those that open before the window are announced when the
 //! steps reach it, if they are still open then.
 
+use super::frames::Frame;
+use super::span_profiles::{self, Explanation};
 use super::stored::{Sites, Usage};
 use crate::model::{Ending, Field, Opening, Value};
+use crate::profile::Profile;
 use crate::selection::Selection;
 use crate::sink::{Place, Scope, Sink, Span, SpanTimes};
+use crate::spent::Spent;
 use foldhash::HashMap;
 
 /// A process, and the id of a span's lifetime there.
@@ -18,6 +22,8 @@ type Key = (usize, u64);
 
 /// A span that lives for ever must not gather arrows for ever.
 const MAX_ARROWS: usize = 4096;
+/// Its polls explain the waits of so many spans that it follows from.
+const MAX_CAUSES: usize = 256;
 /// A span has waited if it was alive but not entered for this many nanoseconds, and for a tenth of
 /// its life.
 const WAIT: u64 = 2_000_000;
@@ -33,6 +39,8 @@ pub(super) enum Step {
         /// As in `SpanTimes`.
         busy_once: u64,
         in_plain_ranges: u64,
+        spent: Spent,
+        profile: Option<Box<Profile>>,
         fields: Vec<Field>,
         is_caused: bool,
         /// The spans of the outermost and the innermost entry around it.
@@ -89,6 +97,9 @@ struct Open {
     held_since: Option<u64>,
     /// Whether a child closed while this was open, and was held.
     has_held_child: bool,
+    explanation: Option<Box<Explanation>>,
+    /// The ids of the spans that it follows from.
+    causes: Vec<u64>,
 }
 
 /// An end of the arrow from a span's parent to its first poll.
@@ -167,7 +178,8 @@ impl Spans {
         place: Place,
         scopes: &mut [Scope],
         length: u64,
-        in_plain_ranges: u64,
+        spent: Spent,
+        frame: Frame,
     ) {
         let Some((
             Scope {
@@ -203,7 +215,9 @@ impl Spans {
             thread: place.thread,
             busy,
             busy_once: length.saturating_sub(recursed[0]),
-            in_plain_ranges,
+            in_plain_ranges: frame.in_plain_ranges,
+            spent: if is_reentry { Spent::default() } else { spent },
+            profile: frame.profile.filter(|_| !is_reentry),
             fields,
             is_caused: *is_caused,
         };
@@ -327,6 +341,8 @@ impl Spans {
                 is_range_too,
                 is_plain,
                 times: SpanTimes::default(),
+                spent: Spent::default(),
+                profile: None,
                 has_gap: false,
                 is_hidden: false,
             },
@@ -350,6 +366,8 @@ impl Spans {
             ending: None,
             held_since: None,
             has_held_child: false,
+            explanation: None,
+            causes: Vec::new(),
         });
         self.opened += 1;
         self.numbers.insert(key, number);
@@ -407,6 +425,34 @@ impl Spans {
         }
     }
 
+    /// Gives a poll's profile to its span, and to the spans that this follows from.
+    fn explain(&mut self, number: usize, poll: Profile, around: Option<[u64; 2]>) -> Option<()> {
+        let open = self.open[number].as_ref()?;
+        let parent = open.parent.and_then(|parent| self.open[parent].as_ref());
+        let is_inside_parent = parent
+            .zip(around)
+            .is_some_and(|(parent, around)| around.contains(&parent.key.1));
+        let (process, name) = (open.key.0, open.span.name());
+        for cause in open.causes.clone() {
+            if let Some(cause) = self
+                .numbers
+                .get(&(process, cause))
+                .and_then(|&cause| self.open[cause].as_mut())
+            {
+                cause
+                    .explanation
+                    .get_or_insert_default()
+                    .add_follower(name, &poll);
+            }
+        }
+        self.open[number]
+            .as_mut()?
+            .explanation
+            .get_or_insert_default()
+            .add_poll(poll, is_inside_parent);
+        Some(())
+    }
+
     fn close(&mut self, number: usize, time: u64, sink: &mut impl Sink) -> Option<()> {
         let parent_number = self.open[number].as_ref()?.parent;
         let parent = parent_number.and_then(|parent| self.open[parent].as_ref());
@@ -426,9 +472,23 @@ impl Spans {
         Some(())
     }
 
-    fn take(&mut self, number: usize, time: u64, step: Step, sink: &mut impl Sink) -> Option<()> {
-        if let Step::Poll { around, .. } = step {
+    fn take(
+        &mut self,
+        number: usize,
+        time: u64,
+        mut step: Step,
+        sink: &mut impl Sink,
+    ) -> Option<()> {
+        if let Step::Poll {
+            around,
+            ref mut profile,
+            ..
+        } = step
+        {
             self.count_poll(number, around, sink);
+            if let Some(profile) = profile.take() {
+                self.explain(number, *profile, around);
+            }
         }
         let open = self.open[number].as_mut()?;
         match step {
@@ -440,8 +500,10 @@ impl Spans {
                 is_caused,
                 busy_once,
                 in_plain_ranges,
+                spent,
                 ..
             } => {
+                open.span.spent.add(spent);
                 let times = &mut open.span.times;
                 times.busy = times.busy.saturating_add(busy);
                 times.busy_once = times.busy_once.saturating_add(busy_once);
@@ -456,6 +518,7 @@ impl Spans {
             }
             Step::Entry(is_entered) => {
                 let busy = tally(&mut open.entries, is_entered, time);
+                open.span.spent.add(Spent::new(busy, None, None));
                 let times = &mut open.span.times;
                 times.busy = times.busy.saturating_add(busy);
                 times.busy_once = times.busy_once.saturating_add(busy);
@@ -465,6 +528,8 @@ impl Spans {
                 open.update(fields, true);
             }
             Step::Follows(cause) => {
+                open.causes
+                    .extend((open.causes.len() < MAX_CAUSES).then_some(cause));
                 let (start, arrow) = (
                     open.span.opening.time,
                     Field::flow(("follows", open.key, cause, time)),
@@ -514,13 +579,22 @@ impl Spans {
             is_announced,
             usage,
             outer,
+            explanation,
             ending: Some(ending),
             ..
         }) = next.and_then(|number| {
             self.open[number].take_if(|open| open.ending.is_some() && open.children.0 == 0)
         }) {
             (next, span.is_plain) = (parent, span.is_plain && usage.polls == 1);
+            let (life, mut for_parent) = ((span.opening.time, ending.time()), None);
+            if !span.is_hidden {
+                (span.profile, for_parent) =
+                    span_profiles::finish(explanation, span.name(), life, span.times.busy).unzip();
+            }
             if let Some(parent) = next.and_then(|parent| self.open[parent].as_mut()) {
+                if let Some(child) = for_parent {
+                    parent.explanation.get_or_insert_default().add_child(child);
+                }
                 let covered = tally(&mut parent.children, false, time);
                 if !span.is_hidden {
                     parent.span.times.covered = parent.span.times.covered.saturating_add(covered);
@@ -550,12 +624,13 @@ impl Spans {
         }
     }
 
-    /// `is_open` tells a span that is truly open from one whose end is missing. `end` is the
-    /// recording's.
+    /// `is_open` tells a span that is truly open from one whose end is missing. `end_of` says when a
+    /// process's recording ended.
     pub(super) fn finish(
         mut self,
         is_open: &dyn Fn(u64, u64, bool) -> bool,
-        (end, has_exited): (u64, bool),
+        end_of: &dyn Fn(usize) -> u64,
+        has_exited: bool,
         selection: &Selection,
         sink: &mut impl Sink,
     ) {
@@ -567,7 +642,7 @@ impl Spans {
                 _ if open.ending.is_some() => continue,
                 Some(time) => Ending::Closed(time, Vec::new()),
                 None if is_open(open.key.1, open.start, open.is_repeat) => {
-                    Ending::Open(end.max(open.span.opening.time))
+                    Ending::Open(end_of(open.key.0).max(open.span.opening.time))
                 }
                 None => Ending::Lost(open.span.opening.time),
             };

@@ -1,9 +1,12 @@
 //! Pairs pushes with pops. Each thread has a stack of open ranges for each domain.
 
+use super::frames::Frame;
+use super::threads::Thread;
 use super::{FileEnd, Replay, fields, pop_and_free};
 use crate::model::{Ending, Opening};
 use crate::row_names::RowName;
-use crate::sink::{Place, Scope, Sink};
+use crate::sink::{Account, Place, Scope, Sink};
+use crate::spent::Spent;
 use foldhash::HashMap;
 
 /// Up to this depth a range finds another of its name by looking at each one around it.
@@ -12,6 +15,8 @@ const SHALLOW: usize = 16;
 /// One thread's open push/pop ranges in one domain.
 pub(super) struct Stack {
     pub(super) place: Place,
+    /// Its thread's place among the file's.
+    pub(super) thread: usize,
     pub(super) scopes: Vec<Scope>,
     /// The position of the innermost deeper range with each id, and with each pattern.
     deep: [HashMap<u32, u32>; 2],
@@ -89,6 +94,7 @@ impl<S: Sink> Replay<S> {
             self.stacks += 1;
             file.stacks.push(Stack {
                 place,
+                thread: file.current,
                 scopes: Vec::new(),
                 deep: Default::default(),
             });
@@ -100,18 +106,21 @@ impl<S: Sink> Replay<S> {
 
     #[inline(always)]
     pub(super) fn open_scope(&mut self, mut opening: Opening) {
-        opening.time = self.selection.cut_start(opening.time);
         let index = self.stack(opening.label.domain_id);
-        let (stack, frames) = (
-            &mut self.file.stacks[index],
-            &mut self.file.threads[self.file.current].frames,
-        );
+        let stack = &mut self.file.stacks[index];
+        let Thread {
+            frames, readings, ..
+        } = &mut self.file.threads[self.file.current];
+        let usage = readings
+            .usage_at(opening.time)
+            .filter(|_| self.selection.keeps_time(opening.time));
+        opening.time = self.selection.cut_start(opening.time);
         let is_in_kept_domain = self.selection.keeps_domain(&opening.label);
         let (depth, mut name, mut frame) = (frames.depth() as u32, RowName::default(), 0);
         if is_in_kept_domain {
             let time = self.selection.clamp(opening.time);
             name = self.row_names.name_range(&opening.label);
-            frame = frames.enter(time);
+            frame = frames.enter(name.id, time, usage);
             self.sink.scope_entered(stack.place, &opening.label, time);
         }
         let outer = stack.enter(name);
@@ -148,13 +157,14 @@ impl<S: Sink> Replay<S> {
                 fields::apply_closing(&mut closed.opening, closing);
             }
         }
-        let (mut in_plain_ranges, is_poll) = (0, closed.span.is_some());
+        let (mut frame, is_poll) = (Frame::default(), closed.span.is_some());
         let is_kept = self.selection.keeps_range(&closed.opening, &ending);
+        let Thread {
+            frames, readings, ..
+        } = &mut self.file.threads[self.file.current];
         if closed.is_in_kept_domain {
-            let frames = &mut self.file.threads[self.file.current].frames;
-            let frame = frames.leave(closed.frame, time, if is_poll { 0 } else { duration });
-            (closed.own, closed.has_gap, in_plain_ranges) =
-                (frame.own, frame.has_gap, frame.in_plain_ranges);
+            frame = frames.leave(closed.frame, time, if is_poll { 0 } else { duration });
+            (closed.own, closed.has_gap) = (frame.own, frame.has_gap);
             // Its closing may have given it another name.
             if self.row_names.name_range(&closed.opening.label) != closed.name {
                 (closed.has_kept_name, closed.recursed) = (false, [0; 2]);
@@ -163,13 +173,23 @@ impl<S: Sink> Replay<S> {
             self.sink
                 .scope_left(stack.place, &closed.opening.label, time, is_counted);
         }
+        if self.selection.may_have_cut(closed.opening.time, time) {
+            (frame.usage, frame.profile) = (None, None);
+        }
+        let spent = Spent::new(duration, frame.usage, readings.usage_at(time));
         if is_kept {
-            self.sink.scope(stack.place, &stack.scopes, &ending);
+            let profile = &|| frame.profile.as_deref().cloned();
+            self.sink.scope(
+                stack.place,
+                &stack.scopes,
+                &ending,
+                Account { spent, profile },
+            );
         }
         if is_poll {
             self.file
                 .spans
-                .add_poll(stack.place, &mut stack.scopes, duration, in_plain_ranges);
+                .add_poll(stack.place, &mut stack.scopes, duration, spent, frame);
         }
         stack.leave(duration);
     }
@@ -183,19 +203,47 @@ impl<S: Sink> Replay<S> {
 
     /// Hands on what is still open at the end of a file, the innermost range first.
     pub(super) fn give_open_scopes(&mut self, index: usize, end: FileEnd) {
-        let Stack { place, scopes, .. } = &mut self.file.stacks[index];
-        let (place, mut scopes) = (*place, std::mem::take(scopes));
+        let Stack {
+            place,
+            thread,
+            ref mut scopes,
+            ..
+        } = self.file.stacks[index];
+        let mut scopes = std::mem::take(scopes);
         while let Some(innermost) = scopes.last() {
-            let ending = self.missing_end(&innermost.opening, end);
+            let ending = self.missing_end(place, &innermost.opening, end);
+            let (
+                start,
+                Thread {
+                    frames, readings, ..
+                },
+            ) = (innermost.opening.time, &mut self.file.threads[thread]);
+            let is_whole =
+                innermost.is_in_kept_domain && !self.selection.may_have_cut(start, ending.time());
+            let frame = frames
+                .get(innermost.frame)
+                .filter(|_| is_whole)
+                .map(std::mem::take)
+                .unwrap_or_default();
+            let age = if end.lacks_closings {
+                0
+            } else {
+                ending.time() - start
+            };
+            let spent = Spent::new(age, frame.usage, readings.usage_at_end(ending.time(), age));
             if self.selection.keeps_range(&innermost.opening, &ending) {
-                self.sink.scope(place, &scopes, &ending);
+                let profile = &|| frame.profile.as_deref().cloned();
+                self.sink
+                    .scope(place, &scopes, &ending, Account { spent, profile });
             }
             if innermost.is_in_kept_domain && end.lacks_closings {
                 let time = self.selection.clamp(ending.time());
                 self.sink
                     .scope_left(place, &innermost.opening.label, time, false);
             }
-            self.file.spans.add_poll(place, &mut scopes, 0, 0);
+            self.file
+                .spans
+                .add_poll(place, &mut scopes, age, spent, frame);
             pop_and_free(&mut scopes);
         }
     }

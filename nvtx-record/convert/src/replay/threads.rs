@@ -2,6 +2,7 @@
 
 use super::Replay;
 use super::frames::Frames;
+use super::usage::Readings;
 use crate::model::ThreadHeader;
 use crate::process_table::{ProcessInfo, ThreadInfo};
 use crate::sink::Sink;
@@ -13,8 +14,22 @@ pub(super) struct Thread {
     pub(super) process: usize,
     /// Its open push/pop ranges in the selected domains.
     pub(super) frames: Frames,
+    pub(super) readings: Readings,
     /// The launch that its next deferred range comes from.
     pub(super) launch: Option<u64>,
+}
+
+impl Thread {
+    /// Gives the time since its last reading to its innermost range.
+    pub(super) fn add_reading(&mut self, time: u64, cpu_time: u64) {
+        let innermost = self.frames.innermost();
+        let range = innermost.as_ref().map(|frame| (frame.range, frame.start));
+        if let (Some(stretch), Some(frame)) = (self.readings.add(time, cpu_time, range), innermost)
+        {
+            self.readings
+                .add_to(frame.profile.get_or_insert_default(), stretch, frame.range);
+        }
+    }
 }
 
 impl<S: Sink> Replay<S> {
@@ -47,6 +62,7 @@ impl<S: Sink> Replay<S> {
                 number,
                 process,
                 frames: Frames::default(),
+                readings: Readings::default(),
                 launch: None,
             });
             file.threads.len() - 1

@@ -95,8 +95,11 @@ impl Report {
 
     fn note_lines(&self) -> Vec<String> {
         let lines = self
-            .notes
+            .findings
             .iter()
+            .take(2)
+            .chain(&self.notes)
+            .chain(self.findings.iter().skip(2))
             .map(|note| format!("Note: {}.", shortened_to(note, NOTE_WIDTH)));
         first_of(lines, SHOWN_NOTES, |more| {
             format!("... and {more} more notes, which --json has")

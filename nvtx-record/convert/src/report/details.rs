@@ -39,6 +39,8 @@ pub(crate) struct Instance {
     pub(crate) start: u64,
     pub(crate) owner: Owner,
     pub(crate) fields: Vec<(String, serde_json::Value)>,
+    pub(crate) split: Option<crate::spent::Split>,
+    pub(crate) cause: Option<String>,
     /// If so, its duration is its age.
     pub(crate) is_open: bool,
 }

@@ -6,7 +6,7 @@ use super::text::{acts_on_terminals, escape};
 use super::{OpenRange, Report};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 use serde_json::{Map, Number, Value};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashMap};
 use std::io::{self, Write};
 
 /// The version that is written.
@@ -31,6 +31,8 @@ pub struct Summary<Opens = Vec<Open>> {
     /// What is missing and why.
     #[serde(default)]
     pub notes: Vec<String>,
+    #[serde(skip_deserializing)]
+    findings: Vec<String>,
     #[serde(skip_deserializing)]
     duration_ns: u64,
     #[serde(skip_deserializing)]
@@ -74,6 +76,8 @@ pub struct Row {
     pub p99_ns: Option<Whole>,
     pub max_ns: Option<Whole>,
     pub busy_ns: Option<Option<Whole>>,
+    #[serde(flatten)]
+    pub split: Split,
     pub target: Option<String>,
     pub level: Option<String>,
     pub site: Option<String>,
@@ -107,6 +111,25 @@ pub struct Place {
     thread_name: Option<String>,
 }
 
+/// What ranges' threads did meanwhile. What could not be measured is left out.
+#[serde_with::skip_serializing_none]
+#[derive(Default, Serialize, Deserialize)]
+#[allow(missing_docs)]
+pub struct Split {
+    pub running_ns: Option<Whole>,
+    pub runnable_ns: Option<Whole>,
+    pub blocked_ns: Option<Whole>,
+}
+
+fn split(split: Option<crate::spent::Split>) -> Split {
+    let waiting = split.and_then(|split| split.waiting);
+    Split {
+        running_ns: split.map(|split| Whole(split.running)),
+        runnable_ns: waiting.map(|[runnable, _]| Whole(runnable)),
+        blocked_ns: waiting.map(|[_, blocked]| Whole(blocked)),
+    }
+}
+
 /// One of a row's slowest ranges.
 #[serde_with::skip_serializing_none]
 #[derive(Serialize, Deserialize)]
@@ -115,6 +138,10 @@ pub struct Instance {
     pub duration_ns: Whole,
     /// `Some(true)` if it is.
     pub open: Option<bool>,
+    #[serde(flatten, skip_deserializing)]
+    split: Split,
+    #[serde(skip_deserializing)]
+    cause: Option<String>,
     #[serde(skip_deserializing)]
     start_ns: u64,
     #[serde(skip_deserializing)]
@@ -150,6 +177,11 @@ pub struct Open {
     pub name: String,
     /// The first releases did not write it.
     pub age_ns: Option<Whole>,
+    /// Only the oldest few of each row have these.
+    #[serde(flatten, skip_deserializing)]
+    split: Split,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    cause: Option<String>,
     #[serde(skip_deserializing)]
     start_ns: u64,
     #[serde(skip_deserializing)]
@@ -158,11 +190,22 @@ pub struct Open {
     place: Place,
 }
 
-struct OneAtATime<'a>(&'a [OpenRange]);
+struct OneAtATime<'a>(&'a Report);
 
 impl Serialize for OneAtATime<'_> {
     fn serialize<S: Serializer>(&self, output: S) -> Result<S::Ok, S::Error> {
-        output.collect_seq(self.0.iter().map(open))
+        let mut slowest = HashMap::new();
+        for row in self.0.rows.iter().chain(&self.0.only_open) {
+            for instance in row.slowest.iter().filter(|instance| instance.is_open) {
+                slowest.insert((row.kind, instance.start, &instance.owner), instance);
+            }
+        }
+        let instance = |range: &OpenRange| {
+            slowest
+                .get(&(range.kind, range.start, &*range.owner))
+                .copied()
+        };
+        output.collect_seq(self.0.open.iter().map(|range| open(range, instance(range))))
     }
 }
 
@@ -226,10 +269,11 @@ impl Report {
         let summary = Summary {
             version: Whole(VERSION),
             rows: self.rows.iter().map(row).collect(),
-            open: OneAtATime(&self.open),
+            open: OneAtATime(self),
             open_missing: Some(Whole(self.open_missing)),
             dropped: Whole(self.dropped),
             notes: self.notes.clone(),
+            findings: self.findings.clone(),
             duration_ns: self.length,
             processes: self.processes.iter().map(process).collect(),
             streams: self.streams.iter().map(stream).collect(),
@@ -264,6 +308,7 @@ fn row(row: &super::Row) -> Row {
         p99_ns: times.map(|times| Whole(times.p99)),
         max_ns: times.map(|times| Whole(times.max)),
         busy_ns: (row.kind == super::Kind::Span).then_some(row.busy.map(Whole)),
+        split: split(row.split),
         target: row.title.target.clone(),
         level: row.title.level.clone(),
         site: row.title.site.clone(),
@@ -293,18 +338,22 @@ fn instance(instance: &details::Instance) -> Instance {
     Instance {
         duration_ns: Whole(instance.duration),
         open: instance.is_open.then_some(true),
+        split: split(instance.split),
+        cause: instance.cause.clone(),
         start_ns: instance.start,
         fields: instance.fields.iter().cloned().collect(),
         place: owner(&instance.owner),
     }
 }
 
-fn open(range: &OpenRange) -> Open {
+fn open(range: &OpenRange, instance: Option<&details::Instance>) -> Open {
     Open {
         kind: range.kind.as_str().into(),
         domain: range.domain.clone(),
         name: range.name.clone(),
         age_ns: Some(Whole(range.age)),
+        split: split(instance.and_then(|instance| instance.split)),
+        cause: instance.and_then(|instance| instance.cause.clone()),
         start_ns: range.start,
         fields: range.fields.iter().cloned().collect(),
         place: owner(&range.owner),

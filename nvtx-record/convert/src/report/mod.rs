@@ -10,6 +10,7 @@ pub mod text;
 mod tree;
 
 use crate::row_names::Title;
+use crate::spent::Split;
 use std::sync::Arc;
 
 pub(super) use details::{
@@ -58,6 +59,8 @@ pub struct Report {
     pub dropped: u64,
     /// What is missing and why, and how the program misused NVTX.
     pub notes: Vec<String>,
+    /// What sampling has shown of the machine, and what could not be sampled.
+    pub(super) findings: Vec<String>,
     /// The rows of the names whose ranges are all still open.
     pub(super) only_open: Vec<Row>,
     /// How many more ranges are open, of which a ring has kept nothing.
@@ -90,6 +93,7 @@ pub struct Row {
     pub busy: Option<u64>,
     /// The time in no other range of any domain, if that is known.
     pub(super) own: Option<u64>,
+    pub(super) split: Option<Split>,
     pub(super) title: Title,
     /// The values that the rows are split by.
     pub(super) fields: Vec<(String, serde_json::Value)>,

@@ -12,6 +12,7 @@ const SCREEN_LINES: usize = 44;
 /// fields to tell them by, or are still open.
 const DETAILED_ROWS: usize = 3;
 const SHOWN_INSTANCES: usize = 3;
+const CAUSE_WIDTH: usize = 400;
 /// How many names get a row though none of their ranges has closed.
 const SHOWN_ONLY_OPEN: usize = 4;
 /// In place of a time that missing events leave unknown.
@@ -226,6 +227,7 @@ impl Report {
 struct Details {
     with_ranks: usize,
     with_instances: usize,
+    has_had_several: bool,
 }
 
 impl Details {
@@ -242,13 +244,25 @@ impl Details {
         } else {
             DETAILED_ROWS
         };
-        if (slowest.len() > 1 || is_telling) && self.with_instances < most_rows {
+        let has_cause = slowest
+            .first()
+            .is_some_and(|instance| instance.cause.is_some());
+        if (slowest.len() > 1 || is_telling || has_cause) && self.with_instances < most_rows {
+            // With its cause an instance takes two lines, so only the first row has several.
+            let has_several = has_fields && (!has_cause || !self.has_had_several);
+            self.has_had_several |= has_several;
             self.with_instances += 1;
-            let instances = slowest
+            for instance in slowest
                 .iter()
-                .take(if has_fields { SHOWN_INSTANCES } else { 1 });
-            let names_process = report.processes.len() > 1;
-            lines.extend(instances.map(|instance| sentences::instance(instance, names_process)));
+                .take(if has_several { SHOWN_INSTANCES } else { 1 })
+            {
+                lines.push(sentences::instance(instance, report.processes.len() > 1));
+                let cause = instance.cause.as_ref();
+                lines
+                    .extend(cause.map(|cause| {
+                        format!("{:9}{}", "", text::shortened_to(cause, CAUSE_WIDTH))
+                    }));
+            }
         }
         lines
     }
@@ -279,6 +293,7 @@ mod tests {
             }),
             busy: None,
             own: None,
+            split: None,
             title: Default::default(),
             fields: Vec::new(),
             values: Vec::new(),

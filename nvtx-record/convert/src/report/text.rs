@@ -37,11 +37,11 @@ pub fn title(name: &str, domain: &str) -> String {
     }
 }
 
-pub(super) fn shortened(text: &str) -> String {
+pub(crate) fn shortened(text: &str) -> String {
     shortened_to(text, NAME_WIDTH)
 }
 
-pub(super) fn shortened_to(text: &str, width: usize) -> String {
+pub(crate) fn shortened_to(text: &str, width: usize) -> String {
     let mut text = printable(text);
     if let Some((cut, _)) = text.char_indices().nth(width) {
         text.replace_range(cut.., "…");

@@ -2,6 +2,7 @@
 
 use super::text::{duration, printable, shortened_to, title};
 use std::cmp::Reverse;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{self, Write};
 
@@ -23,6 +24,10 @@ pub(crate) struct TreeNode {
 }
 
 impl TreeNode {
+    pub(crate) fn title(&self) -> String {
+        whole_title(&self.name, &self.domain)
+    }
+
     fn is_empty(&self) -> bool {
         self.count == 0 && self.own == 0
     }
@@ -33,6 +38,8 @@ impl TreeNode {
 pub struct CallTree {
     /// Depth first, and the longest total first among siblings.
     lines: Vec<Line>,
+    /// The time of each sampled stack, with the ranges before its frames.
+    stacks: BTreeMap<Vec<String>, u64>,
 }
 
 #[derive(Debug)]
@@ -44,7 +51,7 @@ struct Line {
 
 impl CallTree {
     /// A parent must come before its children. A call under which nothing closed is left out.
-    pub(crate) fn new(mut calls: Vec<TreeNode>) -> Self {
+    pub(crate) fn new(mut calls: Vec<TreeNode>, stacks: BTreeMap<Vec<String>, u64>) -> Self {
         let mut totals: Vec<u64> = calls.iter().map(|call| call.own).collect();
         let (mut children, mut roots) = (vec![Vec::new(); calls.len()], Vec::new());
         for (index, call) in calls.iter().enumerate().rev() {
@@ -72,7 +79,22 @@ impl CallTree {
                 call: std::mem::take(&mut calls[index]),
             });
         }
-        Self { lines }
+        Self { lines, stacks }
+    }
+
+    /// Whether any stack was sampled.
+    pub fn has_samples(&self) -> bool {
+        !self.stacks.is_empty()
+    }
+
+    /// Writes the sampled stacks as `write_folded` does the ranges, each with the time that it
+    /// stands for.
+    pub fn write_sampled(&self, output: &mut impl Write) -> io::Result<()> {
+        for (frames, nanos) in &self.stacks {
+            let frames: Vec<_> = frames.iter().map(|name| frame(name, "")).collect();
+            writeln!(output, "{} {nanos}", frames.join(";"))?;
+        }
+        Ok(())
     }
 
     /// Writes a line for each stack: its frames with `;` between them, a space, and its self time
@@ -90,13 +112,17 @@ impl CallTree {
     }
 }
 
-/// A name that flame-graph tools read as one frame and nothing else.
-fn frame(name: &str, domain: &str) -> String {
-    let whole = if domain.is_empty() {
+fn whole_title(name: &str, domain: &str) -> String {
+    if domain.is_empty() {
         name.into()
     } else {
         format!("{name}@{domain}")
-    };
+    }
+}
+
+/// A name that flame-graph tools read as one frame and nothing else.
+fn frame(name: &str, domain: &str) -> String {
+    let whole = whole_title(name, domain);
     let mut frame = shortened_to(&whole, FRAME_WIDTH).replace(';', "；");
     if printable(&whole).chars().count() > FRAME_WIDTH {
         // Names that differ only in what was cut must stay apart.

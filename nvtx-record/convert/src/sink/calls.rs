@@ -3,11 +3,13 @@
 //! The time between two of a thread's events belongs to its innermost range, so no moment counts
 //! twice.
 
-use super::{Maker, Place, Sink, Split};
+use super::sampled_stacks::SampledStacks;
+use super::{Account, Maker, Place, Sink, Split};
 use crate::model::{Ending, Label, Opening};
 use crate::process_table::Names;
 use crate::report::{CallTree, TreeNode};
 use crate::row_names::{RowName, Titles};
+use crate::samples::SampledThread;
 use foldhash::HashMap;
 
 /// With so many different stacks, further names share one child of their parent.
@@ -21,6 +23,7 @@ pub(crate) struct Calls {
     calls: Vec<Call>,
     children: HashMap<(Option<usize>, Name), usize>,
     threads: Vec<Thread>,
+    stacks: SampledStacks,
 }
 
 struct Call {
@@ -75,12 +78,13 @@ impl Thread {
 
 impl Calls {
     pub(crate) fn new(split: Option<Split>) -> Self {
-        let (calls, children, threads) = Default::default();
+        let (calls, children, threads, stacks) = Default::default();
         Self {
             split,
             calls,
             children,
             threads,
+            stacks,
         }
     }
 
@@ -127,6 +131,12 @@ impl Calls {
         self.threads[place.thread].frames = frames;
     }
 
+    fn take_samples(&mut self, thread: usize, time: u64) {
+        let innermost = self.threads[thread].frames.last();
+        self.stacks
+            .take(thread, time, innermost.map(|frame| frame.call));
+    }
+
     fn count(&mut self, call: usize, count: u64, own: u64) {
         let call = &mut self.calls[call];
         call.count += count;
@@ -134,7 +144,10 @@ impl Calls {
     }
 
     /// Puts together the calls whose names share a row.
-    pub(crate) fn into_tree(self, names: &Names, titles: &Titles) -> CallTree {
+    pub(crate) fn into_tree(mut self, names: &Names, titles: &Titles) -> CallTree {
+        for thread in 0..self.threads.len() {
+            self.take_samples(thread, u64::MAX);
+        }
         let (mut nodes, mut node_of) = (Vec::<TreeNode>::new(), Vec::<usize>::new());
         let mut children = HashMap::default();
         for mut call in self.calls {
@@ -161,7 +174,14 @@ impl Calls {
             nodes[node].own = nodes[node].own.saturating_add(call.own);
             node_of.push(node);
         }
-        CallTree::new(nodes)
+        let ranges = |call: usize| {
+            let path = std::iter::successors(Some(node_of[call]), |&node| nodes[node].parent);
+            let mut path: Vec<_> = path.map(|node| nodes[node].title()).collect();
+            path.reverse();
+            path
+        };
+        let stacks = self.stacks.finish(names, ranges);
+        CallTree::new(nodes, stacks)
     }
 }
 
@@ -170,7 +190,14 @@ impl Sink for Calls {
         self.threads.push(Thread::default());
     }
 
+    fn sampled(&mut self, thread: usize, sampled: &SampledThread, window: (u64, u64)) {
+        self.stacks.add_thread(thread, sampled, window);
+        // The ranges that are open already came after these.
+        self.stacks.take(thread, self.threads[thread].time, None);
+    }
+
     fn scope_entered(&mut self, place: Place, label: &Label, time: u64) {
+        self.take_samples(place.thread, time);
         let thread = &mut self.threads[place.thread];
         thread.advance(time);
         let (innermost, is_too_deep) = (
@@ -194,6 +221,7 @@ impl Sink for Calls {
     }
 
     fn scope_left(&mut self, place: Place, label: &Label, time: u64, is_counted: bool) {
+        self.take_samples(place.thread, time);
         let thread = &mut self.threads[place.thread];
         thread.advance(time);
         // Ranges of different domains need not close in order.
@@ -237,7 +265,14 @@ impl Sink for Calls {
 
     /// That start/end ranges overlap means nothing, so they stand side by side under a root of
     /// their own.
-    fn range(&mut self, place: Place, opening: &Opening, ending: &Ending, _: usize) {
+    fn range(
+        &mut self,
+        place: Place,
+        opening: &Opening,
+        ending: &Ending,
+        _: usize,
+        _: Account<'_>,
+    ) {
         if let Ending::Closed(end, _) = ending {
             let root = self.root(place);
             let group = self.child(root, Name::StartEndRanges);

@@ -15,6 +15,8 @@ pub(super) struct Packet {
     pub(super) flags: u32,
     #[prost(message, optional, tag = "60")]
     pub(super) track: Option<Track>,
+    #[prost(message, optional, tag = "66")]
+    pub(super) sample: Option<PerfSample>,
 }
 
 /// What an event has beyond its time, kind, track and interned name, which `Trace::event` writes.
@@ -106,9 +108,60 @@ impl Event {
 #[derive(Message)]
 pub(super) struct Interned {
     #[prost(message, optional, tag = "2")]
-    pub(super) event_name: Option<EventName>,
+    pub(super) event_name: Option<InternedText>,
     #[prost(message, optional, tag = "4")]
     pub(super) place: Option<SourcePlace>,
+    #[prost(message, repeated, tag = "5")]
+    pub(super) function_names: Vec<InternedText>,
+    #[prost(message, repeated, tag = "6")]
+    pub(super) frames: Vec<StackFrame>,
+    #[prost(message, repeated, tag = "7")]
+    pub(super) stacks: Vec<CallStack>,
+    #[prost(message, repeated, tag = "17")]
+    pub(super) mapping_paths: Vec<InternedText>,
+    #[prost(message, repeated, tag = "19")]
+    pub(super) mappings: Vec<Mapping>,
+}
+
+#[derive(Message)]
+pub(super) struct PerfSample {
+    #[prost(uint32, required, tag = "1")]
+    pub(super) cpu: u32,
+    #[prost(uint32, tag = "2")]
+    pub(super) process: u32,
+    #[prost(uint32, tag = "3")]
+    pub(super) thread: u32,
+    #[prost(uint64, tag = "4")]
+    pub(super) stack: u64,
+}
+
+#[derive(Message)]
+pub(super) struct StackFrame {
+    #[prost(uint64, tag = "1")]
+    pub(super) id: u64,
+    #[prost(uint64, tag = "2")]
+    pub(super) name: u64,
+    #[prost(uint64, tag = "3")]
+    pub(super) mapping: u64,
+    #[prost(uint64, tag = "4")]
+    pub(super) address: u64,
+}
+
+#[derive(Message)]
+pub(super) struct CallStack {
+    #[prost(uint64, tag = "1")]
+    pub(super) id: u64,
+    /// The outermost first.
+    #[prost(uint64, repeated, packed = "false", tag = "2")]
+    pub(super) frames: Vec<u64>,
+}
+
+#[derive(Message)]
+pub(super) struct Mapping {
+    #[prost(uint64, tag = "1")]
+    pub(super) id: u64,
+    #[prost(uint64, repeated, packed = "false", tag = "7")]
+    pub(super) path: Vec<u64>,
 }
 
 #[derive(Message)]
@@ -122,11 +175,11 @@ pub(super) struct SourcePlace {
 }
 
 #[derive(Message)]
-pub(super) struct EventName {
+pub(super) struct InternedText {
     #[prost(uint64, tag = "1")]
     pub(super) id: u64,
     #[prost(string, tag = "2")]
-    pub(super) name: String,
+    pub(super) text: String,
 }
 
 #[derive(Message)]

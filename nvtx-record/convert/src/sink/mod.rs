@@ -9,10 +9,12 @@ mod open;
 mod perfetto;
 mod ranks;
 mod rows;
+mod sampled_stacks;
 mod span_lanes;
 mod streams;
 mod summary;
 mod tally;
+mod thread_states;
 mod timeline;
 
 pub(super) use calls::Calls;
@@ -24,8 +26,11 @@ pub use timeline::TraceSize;
 
 use super::model::{Ending, Field, Label, Opening};
 use super::process_table::{Names, ProcessInfo};
+use super::profile::Profile;
 use super::report::Owner;
 use super::row_names::RowName;
+use super::samples::SampledThread;
+use super::spent::Spent;
 use std::cell::Cell;
 
 /// Where an event happened. Each number counts from 0, in the order of first appearance.
@@ -119,10 +124,28 @@ pub(super) struct Span {
     /// Whether its one poll shows all there is to know of it.
     pub(super) is_plain: bool,
     pub(super) times: SpanTimes,
+    /// That of its polls, and once it has ended the profile of its life.
+    pub(super) spent: Spent,
+    pub(super) profile: Option<Box<Profile>>,
     /// Whether events may be missing during its life.
     pub(super) has_gap: bool,
     /// Whether its life means nothing, as that of a stored span, so that only its entries are shown.
     pub(super) is_hidden: bool,
+}
+
+impl Span {
+    /// The id of its name.
+    pub(super) fn name(&self) -> u32 {
+        self.opening.label.range_name.get().unwrap_or_default().id
+    }
+}
+
+/// What a range's thread did meanwhile.
+#[derive(Clone, Copy)]
+pub(super) struct Account<'a> {
+    pub(super) spent: Spent,
+    /// It is made only for the few ranges that need it.
+    pub(super) profile: &'a dyn Fn() -> Option<Profile>,
 }
 
 /// Parts of a span's life.
@@ -145,6 +168,8 @@ pub(super) trait Sink {
     /// There is one more process, or one more thread.
     fn process(&mut self, process: &ProcessInfo) {}
     fn thread(&mut self) {}
+    /// What the command saw of a thread, of which the part in this window counts.
+    fn sampled(&mut self, thread: usize, sampled: &SampledThread, window: (u64, u64)) {}
     /// Each push and pop in a selected domain, with its time moved into the window. A range is
     /// counted if it closed and is selected.
     fn scope_entered(&mut self, place: Place, label: &Label, time: u64) {}
@@ -152,10 +177,18 @@ pub(super) trait Sink {
     /// Some of the thread's events before this time are missing.
     fn gap(&mut self, thread: usize, time: u64) {}
     /// The last of the stack has ended.
-    fn scope(&mut self, place: Place, stack: &[Scope], ending: &Ending) {}
+    fn scope(&mut self, place: Place, stack: &[Scope], ending: &Ending, account: Account<'_>) {}
     fn mark(&mut self, place: Place, stack: &[Scope], mark: &Opening) {}
     /// A start/end range, with the place of its start and the thread of its end.
-    fn range(&mut self, place: Place, opening: &Opening, ending: &Ending, ended_on: usize) {}
+    fn range(
+        &mut self,
+        place: Place,
+        opening: &Opening,
+        ending: &Ending,
+        ended_on: usize,
+        account: Account<'_>,
+    ) {
+    }
     /// Spans come in the order of time, and each ends after its children.
     fn span_opened(&mut self, span: &Span) {}
     fn span_ended(&mut self, span: &Span, ending: &Ending) {}
@@ -199,12 +232,13 @@ macro_rules! pass_on {
 pass_on! {
     process(process: &ProcessInfo);
     thread();
+    sampled(thread: usize, sampled: &SampledThread, window: (u64, u64));
     scope_entered(place: Place, label: &Label, time: u64);
     scope_left(place: Place, label: &Label, time: u64, is_counted: bool);
     gap(thread: usize, time: u64);
-    scope(place: Place, stack: &[Scope], ending: &Ending);
+    scope(place: Place, stack: &[Scope], ending: &Ending, account: Account<'_>);
     mark(place: Place, stack: &[Scope], mark: &Opening);
-    range(place: Place, opening: &Opening, ending: &Ending, ended_on: usize);
+    range(place: Place, opening: &Opening, ending: &Ending, ended_on: usize, account: Account<'_>);
     span_opened(span: &Span);
     span_ended(span: &Span, ending: &Ending);
     late_arrow(span: &Span, time: u64, arrow: &Field);

@@ -1,7 +1,7 @@
 //! Lists the ranges that never closed.
 
 use super::tally::kept;
-use super::{Maker, Place, Scope, Sink, Span};
+use super::{Account, Maker, Place, Scope, Sink, Span};
 use crate::model::{Ending, Field, Opening};
 use crate::process_table::Names;
 use crate::report::Owner;
@@ -94,7 +94,7 @@ impl StillOpen {
 
 impl Sink for StillOpen {
     #[inline(always)]
-    fn scope(&mut self, place: Place, stack: &[Scope], ending: &Ending) {
+    fn scope(&mut self, place: Place, stack: &[Scope], ending: &Ending, _: Account<'_>) {
         /// Only so many polls of one name are searched for each span.
         const MAX_POLLS: usize = 1024;
         if let (&Ending::Open(end), Some(Scope { opening, .. })) = (ending, stack.last()) {
@@ -120,7 +120,14 @@ impl Sink for StillOpen {
         }
     }
 
-    fn range(&mut self, place: Place, opening: &Opening, ending: &Ending, _: usize) {
+    fn range(
+        &mut self,
+        place: Place,
+        opening: &Opening,
+        ending: &Ending,
+        _: usize,
+        _: Account<'_>,
+    ) {
         if let Ending::Open(end) = *ending {
             self.add(place, Kind::Range, opening, end);
         }

@@ -94,20 +94,34 @@ impl Trace {
         }
         let id = self.name_ids.len() as u64 + 1;
         self.name_ids.insert(name.into(), id);
-        let interned = Some(Interned {
-            event_name: Some(EventName {
-                id,
-                name: name.into(),
-            }),
-            place: None,
+        let event_name = Some(InternedText {
+            id,
+            text: name.into(),
         });
+        self.intern_all(Interned {
+            event_name,
+            ..Interned::default()
+        });
+        id
+    }
+
+    pub(super) fn intern_all(&mut self, interned: Interned) {
         self.write(&Packet {
             sequence: SEQUENCE,
             flags: NEEDS_STATE,
-            interned,
+            interned: Some(interned),
             ..Packet::default()
         });
-        id
+    }
+
+    pub(super) fn stack_sample(&mut self, time: u64, sample: PerfSample) {
+        self.write(&Packet {
+            sequence: SEQUENCE,
+            flags: NEEDS_STATE,
+            time: Some(time),
+            sample: Some(sample),
+            ..Packet::default()
+        });
     }
 
     /// The id that an origin's file and line are interned under, or 0.
@@ -120,15 +134,9 @@ impl Trace {
                 file: file.clone(),
                 line: *line,
             });
-            let interned = Some(Interned {
-                event_name: None,
+            self.intern_all(Interned {
                 place,
-            });
-            self.write(&Packet {
-                sequence: SEQUENCE,
-                flags: NEEDS_STATE,
-                interned,
-                ..Packet::default()
+                ..Interned::default()
             });
         }
         origin.place_id.get().unwrap_or(0)

@@ -2,11 +2,12 @@
 
 use super::ranks::Judge;
 use super::tally::{Ended, Parts, Slow, Sum, Tally};
-use super::{Maker, Place, Scope, Sink, Span, Split};
+use super::{Account, Maker, Place, Scope, Sink, Span, Split};
 use crate::model::{Ending, Field, Opening};
 use crate::process_table::{Names, ProcessInfo};
 use crate::report::Instance;
 use crate::row_names::{RowName, Titles};
+use crate::spent::Spent;
 use crate::{Kind, Row};
 use foldhash::HashMap;
 use std::cmp::Reverse;
@@ -112,7 +113,14 @@ impl Summary {
     }
 
     #[inline(always)]
-    fn add(&mut self, kind: Kind, maker: Maker, opening: &Opening, ending: &Ending, parts: &Parts) {
+    fn add(
+        &mut self,
+        kind: Kind,
+        maker: Maker,
+        opening: &Opening,
+        ending: &Ending,
+        parts: &Parts<'_>,
+    ) {
         let (end_fields, is_open) = match ending {
             Ending::Closed(_, fields) => (&fields[..], false),
             Ending::Open(_) => (&[][..], true),
@@ -168,6 +176,10 @@ impl Summary {
 
         let instance = |slow: Slow| Instance {
             duration: slow.duration,
+            split: slow.spent.split(None),
+            cause: slow
+                .profile
+                .and_then(|profile| profile.cause(slow.start, slow.duration, titles)),
             start: slow.start.saturating_sub(first_event),
             owner: slow.maker.named(names),
             fields: slow
@@ -187,6 +199,7 @@ impl Summary {
                 times: tally.times(title.is_folded),
                 busy: tally.busy().filter(|_| key.kind == Kind::Span),
                 own: tally.own(),
+                split: tally.split(key.kind, title.is_folded),
                 title: title.clone(),
                 fields: key.fields,
                 owner: key.owner.map(|owner| owner.named(names)),
@@ -220,7 +233,7 @@ impl Sink for Summary {
     }
 
     #[inline(always)]
-    fn scope(&mut self, place: Place, stack: &[Scope], ending: &Ending) {
+    fn scope(&mut self, place: Place, stack: &[Scope], ending: &Ending, account: Account<'_>) {
         let Some(scope) = stack.last() else {
             return;
         };
@@ -231,6 +244,7 @@ impl Sink for Summary {
             recursed: scope.recursed,
             busy: Sum::default(),
             has_gap: scope.has_gap,
+            account,
         };
         self.add(Kind::Scope, place.into(), &scope.opening, ending, &parts);
     }
@@ -257,20 +271,40 @@ impl Sink for Summary {
                 },
             },
             has_gap: span.has_gap,
+            account: Account {
+                spent: span.spent,
+                profile: &|| span.profile.as_deref().cloned(),
+            },
         };
         self.add(Kind::Span, span.place.into(), &span.opening, ending, &parts);
         if span.is_range_too {
-            self.range(span.place, &span.opening, ending, 0);
+            self.range(
+                span.place,
+                &span.opening,
+                ending,
+                0,
+                Account {
+                    spent: Spent::default(),
+                    ..parts.account
+                },
+            );
         }
     }
 
-    fn range(&mut self, place: Place, opening: &Opening, ending: &Ending, _: usize) {
+    fn range(
+        &mut self,
+        place: Place,
+        opening: &Opening,
+        ending: &Ending,
+        _: usize,
+        account: Account<'_>,
+    ) {
         self.add(
             Kind::Range,
             place.into(),
             opening,
             ending,
-            &Parts::default(),
+            &Parts::whole(account),
         );
     }
 
@@ -282,7 +316,17 @@ impl Sink for Summary {
         match end {
             Some(end) => {
                 let ending = Ending::Closed(end, Vec::new());
-                self.add(Kind::Deferred, maker, opening, &ending, &Parts::default());
+                let account = Account {
+                    spent: Spent::default(),
+                    profile: &|| None,
+                };
+                self.add(
+                    Kind::Deferred,
+                    maker,
+                    opening,
+                    &ending,
+                    &Parts::whole(account),
+                );
             }
             None => self.add_mark(maker, opening),
         }

@@ -1,11 +1,13 @@
 //! The statistics of one row, in bounded memory.
 
-use super::Maker;
 use super::histogram::Durations;
 use super::ranks::RankTimes;
-use crate::Times;
+use super::{Account, Maker};
 use crate::model::{Field, Opening, Value};
+use crate::profile::Profile;
 use crate::report::Values;
+use crate::spent::{Spent, Split};
+use crate::{Kind, Times};
 use nvtx_support::cut_text;
 
 /// How many of a row's slowest instances are kept, with how many fields and bytes of each text.
@@ -14,6 +16,8 @@ const MAX_FIELDS: usize = 64;
 const MAX_TEXT: usize = 1024;
 /// A sum is unknown if missing events could change it by more than one part in so many.
 const CERTAINTY: u64 = 100;
+/// Shorter ranges have too few readings in them for a cause.
+const SHORTEST_WITH_CAUSE: u64 = 1_000_000;
 
 #[derive(Default)]
 pub(super) struct Tally {
@@ -25,6 +29,7 @@ pub(super) struct Tally {
     self_time: Sum,
     own: Sum,
     busy: Sum,
+    spent: Spent,
     durations: Durations,
     /// The slowest first, with those that are still open.
     pub(super) slowest: Vec<Slow>,
@@ -59,6 +64,8 @@ pub(super) struct Slow {
     pub(super) start: u64,
     pub(super) maker: Maker,
     pub(super) fields: Vec<Field>,
+    pub(super) spent: Spent,
+    pub(super) profile: Option<Profile>,
     pub(super) is_open: bool,
 }
 
@@ -72,8 +79,7 @@ pub(super) struct Ended<'a> {
 }
 
 /// What a closed range spent its time in.
-#[derive(Default)]
-pub(super) struct Parts {
+pub(super) struct Parts<'a> {
     /// The ranges that its self time leaves out, and those that its own time does.
     pub(super) nested: u64,
     pub(super) not_own: u64,
@@ -82,6 +88,22 @@ pub(super) struct Parts {
     pub(super) busy: Sum,
     /// Whether there may have been more, whose events are missing.
     pub(super) has_gap: bool,
+    pub(super) account: Account<'a>,
+}
+
+impl<'a> Parts<'a> {
+    /// Those of a range that has no others inside it.
+    pub(super) fn whole(account: Account<'a>) -> Self {
+        let (nested, not_own, recursed, busy, has_gap) = Default::default();
+        Self {
+            nested,
+            not_own,
+            recursed,
+            busy,
+            has_gap,
+            account,
+        }
+    }
 }
 
 impl Ended<'_> {
@@ -115,10 +137,18 @@ pub(super) fn kept<'a>(fields: impl Iterator<Item = &'a Field>) -> Vec<Field> {
 impl Tally {
     /// `rank` is the first process of the range's rank.
     #[inline(always)]
-    pub(super) fn add(&mut self, range: &Ended<'_>, parts: &Parts, rank: Option<usize>) {
+    pub(super) fn add(&mut self, range: &Ended<'_>, parts: &Parts<'_>, rank: Option<usize>) {
         let duration = range.duration();
         if Some(duration) > self.threshold {
+            let mut profile = (duration >= SHORTEST_WITH_CAUSE)
+                .then(parts.account.profile)
+                .flatten();
+            if let Some(profile) = &mut profile {
+                profile.limit(duration);
+            }
             self.add_slow(Slow {
+                spent: parts.account.spent,
+                profile,
                 duration,
                 start: range.opening.time,
                 maker: range.maker,
@@ -144,6 +174,7 @@ impl Tally {
         self.self_time.add(without(parts.nested));
         self.own.add(without(parts.not_own));
         self.busy.add(parts.busy);
+        self.spent.add(parts.account.spent);
         self.max = self.max.max(duration);
         self.durations.add(duration);
         if let Some(process) = rank {
@@ -218,6 +249,7 @@ impl Tally {
         self.self_time.add(other.self_time);
         self.own.add(other.own);
         self.busy.add(other.busy);
+        self.spent.add(other.spent);
         self.durations.merge(other.durations);
         for slow in other.slowest {
             self.add_slow(slow);
@@ -253,6 +285,16 @@ impl Tally {
             mean: self.sum / count,
             max,
         })
+    }
+
+    /// A span's covers its polls.
+    pub(super) fn split(&self, kind: Kind, is_folded: bool) -> Option<Split> {
+        let total = if kind == Kind::Span {
+            self.busy()?
+        } else {
+            self.totals[usize::from(is_folded)]
+        };
+        self.spent.split(Some(total))
     }
 
     pub(super) fn own(&self) -> Option<u64> {

@@ -5,9 +5,11 @@ use super::lanes::Lanes;
 use super::perfetto::{MAX_DEPTH, ProcessPlace, Shape, Trace};
 use super::rows::Rows;
 use super::span_lanes::SpanLanes;
-use super::{Place, Scope, Sink, Span};
+use super::thread_states::ThreadStates;
+use super::{Account, Place, Scope, Sink, Span};
 use crate::model::{Ending, Field, Label, Opening, Value};
 use crate::process_table::{Names, ProcessInfo};
+use crate::samples::SampledThread;
 use std::collections::HashMap;
 use std::fs::File;
 use std::io;
@@ -27,6 +29,8 @@ pub(crate) struct Timeline {
     stacks: Vec<Stack>,
     spans: SpanLanes,
     arrows: u64,
+    /// Each with the number of its thread, and its window.
+    sampled: Vec<(usize, SampledThread, (u64, u64))>,
 }
 
 #[derive(Default)]
@@ -87,7 +91,7 @@ impl TraceSize {
 
 impl Timeline {
     pub(crate) fn new(file: File) -> Self {
-        let (processes, threads, pieces, stacks, spans, arrows) = Default::default();
+        let (processes, threads, pieces, stacks, spans, arrows, sampled) = Default::default();
         Self {
             trace: Trace::new(file),
             processes,
@@ -96,6 +100,7 @@ impl Timeline {
             stacks,
             spans,
             arrows,
+            sampled,
         }
     }
 
@@ -117,7 +122,25 @@ impl Timeline {
                 self.notice(process, time, "the recording ends");
             }
         }
-        let ids = TraceIds::new(names);
+        let (ids, mut states) = (TraceIds::new(names), ThreadStates::default());
+        for (thread, sampled, (from, to)) in std::mem::take(&mut self.sampled) {
+            let process = names.threads[thread].0;
+            let window = (
+                from.max(first_event),
+                to.min(last_event.max(self.processes[process].open_until)),
+            );
+            if sampled.has_states(window) {
+                let track = self.threads[thread].add_other(&mut self.trace, "state".into());
+                states.draw(&mut self.trace, track, &sampled, window);
+            }
+            states.add_samples(
+                &mut self.trace,
+                [ids.processes[process], ids.threads[thread]],
+                &sampled,
+                window,
+            );
+            self.flush()?;
+        }
         if names.processes.len() > 1 {
             self.trace.order_processes();
         }
@@ -259,8 +282,12 @@ impl Sink for Timeline {
         self.threads.push(Rows::default());
     }
 
+    fn sampled(&mut self, thread: usize, sampled: &SampledThread, window: (u64, u64)) {
+        self.sampled.push((thread, sampled.clone(), window));
+    }
+
     #[inline(always)]
-    fn scope(&mut self, place: Place, stack: &[Scope], ending: &Ending) {
+    fn scope(&mut self, place: Place, stack: &[Scope], ending: &Ending, _: Account<'_>) {
         let Some(Scope { opening, depth, .. }) = stack.last() else {
             return;
         };
@@ -282,7 +309,14 @@ impl Sink for Timeline {
 
     /// A start/end range goes under the thread that started it. None lies in another, since that
     /// they overlap means nothing.
-    fn range(&mut self, place: Place, opening: &Opening, ending: &Ending, ended_on: usize) {
+    fn range(
+        &mut self,
+        place: Place,
+        opening: &Opening,
+        ending: &Ending,
+        ended_on: usize,
+        _: Account<'_>,
+    ) {
         let end = match *ending {
             Ending::Closed(end, _) | Ending::Lost(end) => end.max(opening.time),
             Ending::Open(_) => u64::MAX,

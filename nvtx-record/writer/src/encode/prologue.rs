@@ -1,9 +1,10 @@
-//! How a chunk begins: with its thread, the ranges that are open, and the time.
+//! How a chunk begins: with its thread, the ranges that are open, and the time. The thread's CPU
+//! time follows at intervals.
 
 use super::labels;
 use super::record::Record;
-use crate::identity;
 use crate::thread::{Opening, ProcessState, Session, ThreadState};
+use crate::{identity, system};
 use nvtx_record_format::v3::{kind, long_head};
 use nvtx_tool::__private::DomainId;
 
@@ -130,4 +131,32 @@ fn repeat(
         label | (values.len() as u32) << 16,
         values_at,
     ))
+}
+
+/// Writes the thread's CPU time if that is due. With `renews_time`, what it takes to read is no part
+/// of the next event.
+pub(crate) fn write_cpu_time(session: Session<'_>, renews_time: bool) -> Option<()> {
+    let clock = session.clock();
+    if clock.is_cpu_time_due()
+        && let Some(nanos) = system::cpu_time()
+    {
+        if renews_time {
+            clock.read();
+        }
+        if !clock.is_near_zero() {
+            write_time(session)?;
+        }
+        let head = long_head(kind::CPU_TIME, 12);
+        session.append(
+            [
+                head,
+                clock.last_reading(),
+                nanos as u32,
+                (nanos >> 32) as u32,
+            ],
+            0,
+        )?;
+        clock.set_has_cpu_time(true);
+    }
+    Some(())
 }

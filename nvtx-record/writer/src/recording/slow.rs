@@ -137,6 +137,9 @@ impl SlowPath<'_> {
             if let Err(loss) = ready {
                 return Some(Err(loss));
             }
+            if E::IS_TIMED && prologue::write_cpu_time(session, E::OPENS).is_none() {
+                continue;
+            }
             let is_largest = session.cursor().chunk_size() == self.log.largest_chunk();
             session.set_must_fit(attempt == 2 || attempt == 1 && is_largest);
             let answer = event.write(session, session.clock().last_reading());

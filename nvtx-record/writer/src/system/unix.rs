@@ -104,6 +104,16 @@ pub(crate) fn pid_namespace() -> u32 {
     }
 }
 
+/// For how many nanoseconds this thread has run.
+pub(crate) fn cpu_time() -> Option<u64> {
+    // SAFETY: a `timespec` may be zeros, and the call only writes to it.
+    unsafe {
+        let mut time: libc::timespec = zeroed();
+        let is_read = libc::clock_gettime(libc::CLOCK_THREAD_CPUTIME_ID, &raw mut time) == 0;
+        is_read.then(|| time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64)
+    }
+}
+
 /// Linux has a CPU clock for each process and for each of our threads, until that has ended.
 fn lacks_cpu_clock(id: u32, is_thread: bool) -> bool {
     const OF_PROCESS: i32 = 2;

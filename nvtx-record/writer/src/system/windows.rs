@@ -136,3 +136,8 @@ pub(crate) fn fence_all_threads() -> bool {
     FlushProcessWriteBuffers();
     true
 }
+
+/// Windows counts a thread's time only in steps of many milliseconds.
+pub(crate) fn cpu_time() -> Option<u64> {
+    None
+}

@@ -440,6 +440,7 @@ impl Session<'_> {
         self.0.update_cursor(|cursor| cursor.thread_serial = serial);
         self.change_depth(-(self.state().depth() as isize));
         self.0.stack.clear();
+        self.0.clock.set_has_cpu_time(false);
     }
 
     /// Keeps the chunk only for the next one to repeat its open ranges from.

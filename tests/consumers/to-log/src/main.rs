@@ -44,5 +44,9 @@ fn main() {
     }
     assert_eq!(both(), before);
     let seen = nvtx_tool::capture(|| assert_eq!(both(), before));
-    assert_eq!(seen.records.len(), if has_filter { 4 } else { 6 }, "{seen:?}");
+    assert_eq!(
+        seen.records.len(),
+        if has_filter { 4 } else { 6 },
+        "{seen:?}"
+    );
 }

@@ -69,6 +69,8 @@ impl Reader {
                 header.word(header::STARTED_WALL),
             )),
             ended: self.time(header::ENDED).map(|time| time.min(self.cut())),
+            clock_offset: header.word(header::CLOCK_OFFSET) as i64,
+            samples: None,
             whole_after: if has_dropped {
                 u64::MAX
             } else {

@@ -326,6 +326,12 @@ impl<'a, 't, E: Events> Parser<'a, 't, E> {
                 let opening = self.opening(label, time, body, "")?;
                 self.events.sample(opening, unit, scope);
             }
+            kind::CPU_TIME => {
+                let time = self.chunk.zero.saturating_add(body.word()?.into());
+                if time <= self.cut {
+                    self.events.cpu_time(time, body.long()?);
+                }
+            }
             kind::HALF => self.half(body)?,
             kind::TITLE => self.events.name_process(body.text()?),
             kind::THREAD_NAME => self.events.name_thread(body.word()?, body.text()?),

@@ -1,0 +1,96 @@
+//! Makes a span's profile from those of its polls, and explains its idle time by what its children
+//! and the spans that followed from it did meanwhile.
+
+use crate::profile::{Part, Profile, Range, State};
+use nvtx_record_format::v3::CPU_PERIOD;
+
+/// A span gets one only when it has something to put there, which short spans seldom do.
+#[derive(Default)]
+pub(super) struct Explanation {
+    polls: Profile,
+    /// Those of the polls that were not inside a poll of its parent.
+    apart_from_parent: Profile,
+    /// What its children did while it was not entered, up to a time.
+    children: Profile,
+    children_until: u64,
+    /// The name's id of a span that followed from it, and that one's polls.
+    follower: Option<(u32, Profile)>,
+}
+
+/// What a child did apart from its parent's polls.
+pub(super) struct ForParent {
+    profile: Profile,
+    start: u64,
+    end: u64,
+}
+
+impl Explanation {
+    pub(super) fn add_poll(&mut self, poll: Profile, is_inside_parent: bool) {
+        if !is_inside_parent {
+            self.apart_from_parent.merge(poll.clone());
+        }
+        self.polls.merge(poll);
+    }
+
+    pub(super) fn add_follower(&mut self, name: u32, poll: &Profile) {
+        let (known, polls) = self
+            .follower
+            .get_or_insert_with(|| (name, Profile::default()));
+        if *known == name {
+            polls.merge(poll.clone());
+        }
+    }
+
+    /// Of children that overlap, each counts for the time that it outlasts the others.
+    pub(super) fn add_child(
+        &mut self,
+        ForParent {
+            mut profile,
+            start,
+            end,
+        }: ForParent,
+    ) {
+        profile.limit(end.saturating_sub(start.max(self.children_until)));
+        self.children_until = self.children_until.max(end);
+        self.children.merge(profile);
+    }
+}
+
+/// The whole profile of a span that has ended, and the part that its parent lacks.
+#[inline(always)]
+pub(super) fn finish(
+    explanation: Option<Box<Explanation>>,
+    name: u32,
+    (start, end): (u64, u64),
+    busy: u64,
+) -> Option<(Box<Profile>, ForParent)> {
+    let idle = end.saturating_sub(start).saturating_sub(busy);
+    if explanation.is_none() && idle < CPU_PERIOD {
+        return None;
+    }
+    let Explanation {
+        mut polls,
+        mut apart_from_parent,
+        mut children,
+        follower,
+        ..
+    } = *explanation.unwrap_or_default();
+    let range = Range {
+        name,
+        is_poll: true,
+    };
+    children.limit(idle);
+    let unexplained = idle.saturating_sub(children.nanos());
+    children.add(Part::new(State::Idle(name), unexplained, range, None).followed_by(follower));
+    polls.merge(children.clone());
+    polls.close(range);
+    apart_from_parent.merge(children);
+    Some((
+        polls.into(),
+        ForParent {
+            profile: apart_from_parent,
+            start,
+            end,
+        },
+    ))
+}
