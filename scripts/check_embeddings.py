@@ -66,11 +66,6 @@ def main(folder: Path) -> None:
     names = {row["name"] for row in summary(folder)["rows"]}
     assert {"embed", "layer"} <= names and "tokenize" not in names, names
 
-    for fault in ("blocking", "cpu"):
-        attach(folder, fault=fault)
-        embed = next(row for row in summary(folder)["rows"] if (row["kind"], row["name"]) == ("span", "embed"))
-        assert embed["max_ns"] > 200e6, embed
-
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as scratch:

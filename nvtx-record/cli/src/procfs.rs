@@ -80,3 +80,26 @@ pub(crate) fn descendants(mut roots: Vec<u32>) -> Vec<Process> {
     }
     found
 }
+
+/// The id of the newest process or thread.
+#[cfg(target_os = "linux")]
+pub(crate) fn newest_id() -> Option<u32> {
+    use std::os::unix::fs::FileExt;
+    static FILE: std::sync::LazyLock<Option<std::fs::File>> =
+        std::sync::LazyLock::new(|| std::fs::File::open("/proc/loadavg").ok());
+    let mut line = [0; 128];
+    let len = FILE.as_ref()?.read_at(&mut line, 0).ok()?;
+    str::from_utf8(&line[..len])
+        .ok()?
+        .split_whitespace()
+        .last()?
+        .parse()
+        .ok()
+}
+
+/// That of this thread, in nanoseconds.
+#[cfg(target_os = "linux")]
+pub(crate) fn own_cpu_time() -> u64 {
+    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
+    time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
+}

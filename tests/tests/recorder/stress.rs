@@ -17,7 +17,11 @@ fn stress(also: fn()) {
         let rows = report.rows.iter().map(|row| (&*row.name, row.count));
         busy::assert_whole(
             rows,
-            report.open.iter().filter(|open| open.kind != Kind::Span).map(|open| (open.thread, &*open.name)),
+            report
+                .open
+                .iter()
+                .filter(|open| open.kind != Kind::Span)
+                .map(|open| (open.thread, &*open.name)),
             &report.notes,
         );
         report.rows.len()

@@ -20,7 +20,7 @@ use std::sync::mpsc::sync_channel;
 use std::time::{Duration, Instant};
 
 /// The pool holds about 50 ms of one thread's events at the highest rate.
-const POLL: Duration = Duration::from_millis(4);
+const POLL: Duration = Duration::from_millis(10);
 const FAST_POLL: Duration = Duration::from_micros(300);
 /// How long the other clients get to join the first, before the recording's time begins.
 const OTHERS_TIMEOUT: Duration = Duration::from_millis(50);

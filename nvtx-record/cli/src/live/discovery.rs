@@ -2,7 +2,7 @@
 
 use super::block::{self, Block};
 use super::seccomp::Trials;
-use super::target::Target;
+use super::target::{Status, Target};
 use crate::procfs;
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -12,6 +12,8 @@ use std::time::{Duration, Instant};
 /// The data of a program and its libraries is rarely larger. The smallest parts are searched first.
 const MAX_SEARCHED: u64 = 1 << 30;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
+/// A search that takes longer has read a new library, which the next will not.
+const LONGEST_COUNTED: Duration = Duration::from_millis(10);
 
 /// What one search has found in one process.
 pub(super) struct Found {
@@ -46,18 +48,45 @@ impl Discovery {
         Self { known, trials }
     }
 
-    /// Sends what each search finds, until nobody listens. That takes at most a tenth of a core.
+    /// Sends what each search finds, until nobody listens. A search comes soon after a sign of
+    /// change, and now and then without one. All that takes about a hundredth of a core.
     pub(super) fn keep_searching(mut self, results: &SyncSender<Vec<Found>>) {
-        let mut took = Duration::ZERO;
+        let (mut signs, mut last, mut took) = (self.signs(), Instant::now(), Duration::ZERO);
         loop {
-            std::thread::sleep((10 * took).clamp(SHORTEST_PAUSE, Duration::from_secs(1)));
-            let began = Instant::now();
-            let found = self.search();
-            took = began.elapsed();
-            if results.send(found).is_err() {
-                return;
+            std::thread::sleep(SHORTEST_PAUSE * (1 + self.known.len() as u32 / 4));
+            let (now, waited) = (self.signs(), last.elapsed());
+            if waited
+                >= if now == signs {
+                    (200 * took).max(10 * SHORTEST_PAUSE)
+                } else {
+                    60 * took
+                }
+            {
+                let began = procfs::own_cpu_time();
+                let found = self.search();
+                (signs, last, took) = (
+                    now,
+                    Instant::now(),
+                    Duration::from_nanos(procfs::own_cpu_time() - began),
+                );
+                took = took.min(LONGEST_COUNTED);
+                if results.send(found).is_err() {
+                    return;
+                }
             }
         }
+    }
+
+    /// What changes when a process begins or ends, or loads a library.
+    fn signs(&self) -> (Option<u32>, Option<u64>) {
+        let code = |known: &Known| {
+            Status::read(known.process.path("status"))
+                .text("VmLib")
+                .trim_end_matches(" kB")
+                .parse::<u64>()
+                .ok()
+        };
+        (procfs::newest_id(), self.known.values().map(code).sum())
     }
 
     pub(super) fn search(&mut self) -> Vec<Found> {

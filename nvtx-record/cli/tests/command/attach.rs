@@ -239,6 +239,7 @@ fn attach_hundreds_of_times(program: Program) {
         running
             .command("attach", &["--duration", "3ms"])
             .args(&["--ring", "256K"][..round % 2 * 2])
+            .args((round % 20 > 1).then_some("--no-sampling"))
             .run();
         let summary = summary(&program);
         let list = |key: &str| summary[key].as_array().unwrap().iter();
@@ -249,12 +250,14 @@ fn attach_hundreds_of_times(program: Program) {
                     row["count"].as_u64().unwrap(),
                 )
             }),
-            list("open").map(|open| {
-                (
-                    open["thread"].as_u64().unwrap() as u32,
-                    open["name"].as_str().unwrap(),
-                )
-            }),
+            list("open")
+                .filter(|open| open["kind"] != "span")
+                .map(|open| {
+                    (
+                        open["thread"].as_u64().unwrap() as u32,
+                        open["name"].as_str().unwrap(),
+                    )
+                }),
             &list("notes").map(Value::to_string).collect::<Vec<_>>(),
         );
     }

@@ -171,7 +171,7 @@ fn a_cause_follows_the_children_to_the_users_function_and_a_kept_log_says_the_sa
     assert_has(
         &said,
         &[
-            "blocked in refresh, in clock_nanosleep from fetch_key",
+            "blocked mostly in refresh, in clock_nanosleep from fetch_key",
             "running in compress",
         ],
     );

@@ -3,7 +3,8 @@
 use super::{Part, Profile, State};
 use crate::report::text::{shortened, time};
 use crate::row_names::Titles;
-use crate::samples::Activity;
+use crate::samples::{Activity, Site};
+use std::rc::Rc;
 
 const MAX_CLAUSES: usize = 3;
 /// A poll holds up an async worker if it is blocked for so many nanoseconds, or runs for so many.
@@ -26,6 +27,18 @@ impl Clause<'_> {
             || self.activity() == Some(Activity::Pool)
     }
 
+    /// For a block that has no samples of its own.
+    fn usual_block(&self) -> Option<Rc<Site>> {
+        let is_unseen = self.part.evidence.is_none()
+            && matches!(self.part.state, State::Blocked | State::NotRunning);
+        self.part
+            .thread
+            .as_ref()
+            .filter(|_| is_unseen)?
+            .all
+            .usual_block(self.part.ranges[0].range.name)
+    }
+
     fn text(&self, titles: &Titles) -> String {
         let (
             Part {
@@ -37,12 +50,19 @@ impl Clause<'_> {
         ) = (self.part, time(self.nanos));
         let name = |id| shortened(&titles.of(id).name);
         let is_one_poll = self.part.is_on_worker && share.count == 1;
+        let is_all = share.nanos >= self.part.nanos - self.part.nanos / 20;
         let range = format!(
-            "in {}{}",
+            "{}in {}{}",
+            if is_all { "" } else { "mostly " },
             if is_one_poll { "one poll of " } else { "" },
             name(share.range.name)
         );
-        let mut text = match (*state, self.activity()) {
+        let usual = self.usual_block();
+        let activity = self.activity().or(usual
+            .as_ref()
+            .map(|site| site.activity)
+            .filter(|&usual| usual == Activity::Pool));
+        let mut text = match (*state, activity) {
             (State::Runnable, _) => return format!("{nanos} waiting for a CPU"),
             (State::Idle(span), _) => {
                 return format!("{nanos} in {}{}", name(span), self.follower(titles));
@@ -56,7 +76,12 @@ impl Clause<'_> {
             (State::NotRunning, _) => format!("{nanos} not running {range}"),
         };
         let (Some(evidence), Some(thread)) = (&self.part.evidence, &self.part.thread) else {
-            return text;
+            let place = usual
+                .zip(self.part.thread.as_ref())
+                .and_then(|(site, thread)| thread.all.describe(&site, None));
+            return place.map_or(text.clone(), |place| {
+                format!("{text}, which is usually {place}")
+            });
         };
         if let Some(place) = thread.all.describe(&evidence.site, Some(&evidence.longest)) {
             text += &format!(", {place}");
@@ -89,11 +114,12 @@ impl Clause<'_> {
         if nanos < self.nanos / 4 {
             return String::new();
         }
-        let mut text = format!(
-            ", {} of that during {}",
-            time(nanos),
-            shortened(&titles.of(*name).name)
-        );
+        let part = if nanos < self.nanos - self.nanos / 10 {
+            format!("{} of that ", time(nanos))
+        } else {
+            String::new()
+        };
+        let mut text = format!(", {part}during {}", shortened(&titles.of(*name).name));
         if let Some(top) = profile.clauses(profile.nanos()).first()
             && top.nanos >= profile.nanos() / 2
             && (top.part.state == State::Runnable

@@ -104,11 +104,6 @@ impl Part {
         self
     }
 
-    pub(crate) fn followed_by(mut self, follower: Option<(u32, Profile)>) -> Self {
-        self.follower = follower.map(Rc::new);
-        self
-    }
-
     fn site(&self) -> Option<&Rc<Site>> {
         self.evidence.as_ref().map(|evidence| &evidence.site)
     }
@@ -198,6 +193,20 @@ impl Profile {
             top.count = top.count.max(1);
             part.ranges = [Share::default(); MAX_RANGES];
             part.ranges[0] = top;
+        }
+    }
+
+    /// A span followed from this one. What that did goes with the longest wait, which may be that of
+    /// a child.
+    pub(crate) fn add_follower(&mut self, name: u32, polls: Self) {
+        let waits = self
+            .parts
+            .iter_mut()
+            .filter(|part| matches!(part.state, State::Idle(_)));
+        if let Some(longest) = waits.max_by_key(|part| part.nanos) {
+            longest
+                .follower
+                .get_or_insert_with(|| Rc::new((name, polls)));
         }
     }
 

@@ -81,7 +81,10 @@ pub(super) fn finish(
     };
     children.limit(idle);
     let unexplained = idle.saturating_sub(children.nanos());
-    children.add(Part::new(State::Idle(name), unexplained, range, None).followed_by(follower));
+    children.add(Part::new(State::Idle(name), unexplained, range, None));
+    if let Some((name, polls)) = follower {
+        children.add_follower(name, polls);
+    }
     polls.merge(children.clone());
     polls.close(range);
     apart_from_parent.merge(children);

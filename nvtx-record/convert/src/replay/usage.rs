@@ -190,6 +190,11 @@ impl Readings {
             runnable,
             ..
         } = stretch;
+        // A start/end range goes through the same stretches again.
+        let counts = stretch
+            .range
+            .is_some_and(|(innermost, _)| innermost == range)
+            && self.last_time() == Some(to);
         let part = |state, nanos| Part::new(state, nanos, range, self.sampled.clone());
         profile.add(part(State::Running, to.saturating_sub(from) - off_cpu));
         // Reading two clocks takes a moment, which is no wait.
@@ -220,6 +225,9 @@ impl Readings {
                     _ => sighting.nanos(),
                 };
                 if let Some(site) = sampled.all.site(sighting) {
+                    if state == State::Blocked && counts {
+                        sampled.all.count_block(range.name, &site);
+                    }
                     profile.add(part(state, nanos).seen(site, *sighting, self.is_async_worker));
                 }
             }

@@ -37,6 +37,8 @@ pub struct Load {
     pub time: u64,
     pub running: u64,
     pub runnable: u64,
+    /// The mean idle time of the CPUs that they may use.
+    pub idle: u64,
 }
 
 #[serde_with::skip_serializing_none]

@@ -13,12 +13,14 @@ impl Load {
             time: self.time.saturating_sub(earlier.time),
             running: self.running.saturating_sub(earlier.running),
             runnable: self.runnable.saturating_sub(earlier.runnable),
+            idle: self.idle.saturating_sub(earlier.idle),
         }
     }
 
-    /// Some waiting is usual, where threads wake one another.
+    /// Threads that wake one another wait beside idle CPUs too, but seldom for longer than they run.
     fn is_short(self) -> bool {
-        self.runnable > self.running / 5 * 3 && self.runnable > self.time / 4
+        let most = if self.idle < self.time / 10 { 0.3 } else { 1.5 };
+        self.runnable as f64 > most * self.running as f64 && self.runnable > self.time / 4
     }
 
     fn waiting_threads(self) -> f64 {

@@ -78,6 +78,8 @@ pub(crate) struct Sampled {
     sites: RefCell<HashMap<Rc<Site>, String>>,
     by_sighting: RefCell<HashMap<CallAndStack, Option<Rc<Site>>>>,
     async_stacks: HashSet<u32>,
+    /// For the id of each range's name, how often it was seen blocked at each site.
+    blocks_in: RefCell<HashMap<u32, HashMap<Rc<Site>, usize>>>,
 }
 
 #[derive(Clone)]
@@ -151,6 +153,7 @@ impl Sampled {
             samples,
             sites: RefCell::default(),
             by_sighting: RefCell::default(),
+            blocks_in: RefCell::default(),
         }
     }
 
@@ -203,6 +206,26 @@ impl Sampled {
         let site = Rc::clone(entry.key());
         entry.or_insert_with(|| shortened_to(&frame.map(Frame::place).unwrap_or_default(), 80));
         Some(site)
+    }
+
+    pub(crate) fn count_block(&self, name: u32, site: &Rc<Site>) {
+        *self
+            .blocks_in
+            .borrow_mut()
+            .entry(name)
+            .or_default()
+            .entry(Rc::clone(site))
+            .or_default() += 1;
+    }
+
+    /// Where nearly all the blocks in the ranges of this name were. That speaks for a range whose
+    /// own blocks were too short to be seen.
+    pub(crate) fn usual_block(&self, name: u32) -> Option<Rc<Site>> {
+        const FEWEST: usize = 5;
+        let blocks = self.blocks_in.borrow();
+        let sites = blocks.get(&name)?;
+        let (site, &count) = sites.iter().max_by_key(|&(_, count)| count)?;
+        (count >= FEWEST && 5 * count >= 4 * sites.values().sum::<usize>()).then(|| Rc::clone(site))
     }
 
     /// Such as `in futex from reload (src/main.rs:22)`.

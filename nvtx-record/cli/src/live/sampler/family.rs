@@ -10,8 +10,6 @@ use super::thread::{Context, Thread};
 use crate::live::target::Status;
 use crate::procfs;
 use std::collections::{BTreeMap, HashSet};
-use std::fs::File;
-use std::os::unix::fs::FileExt;
 
 /// A thread that has not run for so many nanoseconds is *cold*. A poll looks at only a few of those.
 const COLD_AFTER: u64 = 1_000_000_000;
@@ -32,8 +30,6 @@ pub(super) struct Family {
     hot: usize,
     known: HashSet<u32>,
     turn: usize,
-    /// `/proc/loadavg` ends with the newest id of any process or thread.
-    load_average: Option<File>,
     newest_id: u32,
     /// Ids that were new at the last poll, and not there yet.
     unborn: Vec<u32>,
@@ -59,8 +55,7 @@ impl Family {
             has_missed_ids,
             modules,
         ) = Default::default();
-        let (history, perf) = (History::new(is_for_ring), Perf::new(root));
-        let load_average = File::open("/proc/loadavg").ok();
+        let (history, perf) = (History::new(root, is_for_ring), Perf::new(root));
         Self {
             root,
             processes,
@@ -68,7 +63,6 @@ impl Family {
             hot,
             known,
             turn,
-            load_average,
             newest_id,
             unborn,
             next_listing,
@@ -126,19 +120,8 @@ impl Family {
         self.history.note_load();
     }
 
-    fn read_newest_id(&self) -> Option<u32> {
-        let mut line = [0; 128];
-        let len = self.load_average.as_ref()?.read_at(&mut line, 0).ok()?;
-        str::from_utf8(&line[..len])
-            .ok()?
-            .split_whitespace()
-            .last()?
-            .parse()
-            .ok()
-    }
-
     fn find_new(&mut self) {
-        let newest = self.read_newest_id().unwrap_or(0);
+        let newest = procfs::newest_id().unwrap_or(0);
         let before = std::mem::replace(&mut self.newest_id, newest);
         for id in std::mem::take(&mut self.unborn) {
             self.add_if_ours(id);
@@ -159,8 +142,9 @@ impl Family {
                 self.next_listing.1
             }
         {
+            let began = procfs::own_cpu_time();
             self.list_all();
-            let soonest = now + LISTING_SHARE * (nvtx_tool::now() - now);
+            let soonest = now + LISTING_SHARE * (procfs::own_cpu_time() - began);
             (self.next_listing, self.has_missed_ids) = ((soonest, soonest + COLD_AFTER), false);
         }
     }
@@ -219,6 +203,7 @@ impl Family {
             thread.forget_name();
         }
         self.look_at(0..self.threads.len(), MAX_STACKS);
+        self.history.note_load_now();
         let living = self
             .threads
             .iter()

@@ -12,7 +12,7 @@ const MAX_ENTRIES: usize = 400_000;
 /// What a frame of a new stack counts as, in entries of about 48 bytes.
 const FRAMES_AN_ENTRY: usize = 3;
 /// The load is noted every so many nanoseconds.
-const LOAD_PERIOD: u64 = 20_000_000;
+const LOAD_PERIOD: u64 = 50_000_000;
 
 /// A module's number, and an address in its file.
 pub(super) type Address = (u32, u64);
@@ -24,6 +24,8 @@ pub(super) struct History {
     pub(super) lacks_counters: bool,
     total: Load,
     load: Vec<Load>,
+    next_load: u64,
+    root: u32,
     calls: Vec<String>,
     call_numbers: HashMap<(i64, bool), u32>,
     stacks: HashMap<Vec<Address>, u32>,
@@ -34,8 +36,9 @@ pub(super) struct History {
 }
 
 impl History {
-    pub(super) fn new(is_for_ring: bool) -> Self {
+    pub(super) fn new(root: u32, is_for_ring: bool) -> Self {
         Self {
+            root,
             is_for_ring,
             ..Self::default()
         }
@@ -52,15 +55,20 @@ impl History {
     }
 
     pub(super) fn note_load(&mut self) {
-        self.total.time = nvtx_tool::now();
-        if self
-            .load
-            .last()
-            .is_none_or(|last| self.total.time - last.time >= LOAD_PERIOD)
-        {
-            self.load.push(self.total);
-            self.entries += 1;
+        if nvtx_tool::now() >= self.next_load {
+            self.note_load_now();
         }
+    }
+
+    pub(super) fn note_load_now(&mut self) {
+        let began = crate::procfs::own_cpu_time();
+        self.total.time = nvtx_tool::now();
+        self.total.idle = idle_time(self.root).unwrap_or(self.total.time);
+        self.load.push(self.total);
+        self.entries += 1;
+        // With hundreds of CPUs that takes milliseconds.
+        self.next_load =
+            self.total.time + LOAD_PERIOD.max(400 * (crate::procfs::own_cpu_time() - began));
     }
 
     pub(super) fn call(&mut self, number: i64, is_native: bool) -> u32 {
@@ -167,7 +175,7 @@ impl History {
             notes: Vec::from_iter(
                 (self.lacks_counters && self.stacks.is_empty()).then(|| note.into()),
             ),
-            load: self.load.iter().copied().chain([self.total]).collect(),
+            load: self.load.clone(),
             calls: self.calls.clone(),
             processes: processes.into_values().collect(),
             ..Samples::default()
@@ -182,6 +190,29 @@ impl History {
             modules: modules.all.clone(),
         }
     }
+}
+
+/// The mean time that the CPUs of a process have been idle since the boot.
+fn idle_time(process: u32) -> Option<u64> {
+    const TICK: u64 = 10_000_000;
+    let allowed = nix::sched::sched_getaffinity(nix::unistd::Pid::from_raw(process as i32)).ok()?;
+    let (statistics, mut sum, mut count) = (crate::procfs::read_text("/proc/stat").ok()?, 0, 0);
+    for line in statistics
+        .lines()
+        .skip(1)
+        .map_while(|line| line.strip_prefix("cpu"))
+    {
+        let numbers: Vec<u64> = line
+            .split(' ')
+            .map_while(|word| word.parse().ok())
+            .collect();
+        if let [cpu, _, _, _, idle, waiting_for_disk, ..] = numbers[..]
+            && allowed.is_set(cpu as usize) == Ok(true)
+        {
+            (sum, count) = (sum + idle + waiting_for_disk, count + 1);
+        }
+    }
+    sum.saturating_mul(TICK).checked_div(count)
 }
 
 fn add_thread<'a>(
@@ -234,7 +265,7 @@ fn thin_out(thread: &mut samples::Thread) {
     // The long blocks are those that explain anything, and the last may not be over.
     let last = thread.blocks.pop();
     let longer = |pair: &[Sighting]| pair.iter().copied().max_by_key(Sighting::nanos);
-    let is_long = |block: &Sighting| block.nanos() > 20 * LOAD_PERIOD;
+    let is_long = |block: &Sighting| block.nanos() > 8 * LOAD_PERIOD;
     let (mut kept, short): (Vec<_>, Vec<_>) = thread.blocks.iter().copied().partition(is_long);
     kept.extend(short.chunks(2).filter_map(longer));
     kept.sort_by_key(|block| block.first);

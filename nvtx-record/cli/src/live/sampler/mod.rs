@@ -17,6 +17,7 @@ pub(crate) use export::Unnamed;
 pub(super) use sharing::ask_recorder;
 pub(crate) use symbolizer::name_addresses;
 
+use crate::procfs::own_cpu_time;
 use family::Family;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
@@ -34,11 +35,6 @@ const LONGEST_PAUSE: f64 = 0.5;
 pub(crate) struct Sampler {
     family: Arc<Mutex<Family>>,
     _running: Sender<()>,
-}
-
-fn own_cpu_seconds() -> f64 {
-    let time = rustix::time::clock_gettime(rustix::time::ClockId::ThreadCPUTime);
-    time.tv_sec as f64 + time.tv_nsec as f64 / 1e9
 }
 
 impl Sampler {
@@ -59,12 +55,12 @@ impl Sampler {
         let shared = Arc::clone(&family);
         std::thread::spawn(move || {
             let mut pause = Duration::from_nanos(from.saturating_sub(nvtx_tool::now()));
-            let (mut credit, mut last) = (MAX_CREDIT, (Instant::now(), own_cpu_seconds()));
+            let (mut credit, mut last) = (MAX_CREDIT, (Instant::now(), own_cpu_time()));
             while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 shared.lock().unwrap_or_else(PoisonError::into_inner).poll();
-                let now = (Instant::now(), own_cpu_seconds());
+                let now = (Instant::now(), own_cpu_time());
                 credit = (credit + SHARE * (now.0 - last.0).as_secs_f64()).min(MAX_CREDIT)
-                    - (now.1 - last.1);
+                    - (now.1 - last.1) as f64 / 1e9;
                 last = now;
                 pause = PERIOD.max(Duration::from_secs_f64(
                     (-credit / SHARE).clamp(0.0, LONGEST_PAUSE),

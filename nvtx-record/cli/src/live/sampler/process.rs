@@ -69,6 +69,7 @@ impl Process {
         if began < self.mapped_at.1 {
             return;
         }
+        let cpu_time = crate::procfs::own_cpu_time();
         // It may have replaced its program.
         if !self.target.is_running()
             && let Ok(target) = self.target.reopen()
@@ -93,7 +94,7 @@ impl Process {
         };
         self.mapped_at = (
             began,
-            began + MAPPINGS_SHARE * (nvtx_tool::now() - began) / 4 + patience,
+            began + MAPPINGS_SHARE * (crate::procfs::own_cpu_time() - cpu_time) + patience,
         );
     }
 
