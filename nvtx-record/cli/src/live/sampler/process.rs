@@ -122,11 +122,20 @@ impl Process {
         ))
     }
 
-    /// `copy` is the stack from its pointer on, for a thread that has run since.
+    /// A piece of a stack, from this address on.
+    pub(super) fn copy_stack(&self, address: u64) -> Vec<u8> {
+        let mut bytes = vec![0; (PIECE - address % PAGE) as usize];
+        let len = self.target.memory.read_at(&mut bytes, address);
+        bytes.truncate(len.unwrap_or(0));
+        bytes
+    }
+
+    /// `copy` is the stack from its pointer on. More is read only for a thread that `is_still` there.
     pub(super) fn unwind(
         &mut self,
         registers: Registers,
-        copy: Option<&[u8]>,
+        copy: &[u8],
+        is_still: bool,
         modules: &mut Modules,
     ) -> Vec<Address> {
         if !cfg!(target_arch = "x86_64") {
@@ -141,8 +150,8 @@ impl Process {
         let mut view = View {
             process: self,
             modules,
-            copy,
-            top: registers.stack,
+            top: (registers.stack, copy),
+            is_still,
             piece: (0, Vec::new()),
             has_missed: false,
         };
@@ -161,9 +170,10 @@ impl Process {
 struct View<'a> {
     process: &'a mut Process,
     modules: &'a mut Modules,
-    copy: Option<&'a [u8]>,
-    top: u64,
-    /// The part of a blocked thread's stack that was last read, with its address.
+    /// The copy, with its address.
+    top: (u64, &'a [u8]),
+    is_still: bool,
+    /// The part beyond that which was last read.
     piece: (u64, Vec<u8>),
     has_missed: bool,
 }
@@ -175,22 +185,12 @@ fn word_in((start, bytes): (u64, &[u8]), address: u64) -> Option<u64> {
 
 impl Memory for View<'_> {
     fn stack_word(&mut self, address: u64) -> Option<u64> {
-        if let Some(copy) = self.copy {
-            return word_in((self.top, copy), address);
+        let word = word_in(self.top, address).or(word_in((self.piece.0, &self.piece.1), address));
+        if word.is_some() || !self.is_still {
+            return word;
         }
-        let (start, bytes) = &mut self.piece;
-        if word_in((*start, bytes), address).is_none() {
-            bytes.resize((PIECE - address % PAGE) as usize, 0);
-            let len = self
-                .process
-                .target
-                .memory
-                .read_at(bytes, address)
-                .unwrap_or(0);
-            bytes.truncate(len);
-            *start = address;
-        }
-        word_in((*start, bytes), address)
+        self.piece = (address, self.process.copy_stack(address));
+        word_in((address, &self.piece.1), address)
     }
 
     fn read(&mut self, address: u64, buffer: &mut [u8]) -> Option<()> {

@@ -233,10 +233,16 @@ impl Thread {
             .filter(|_| is_due && *context.stacks_left > 0)
         {
             *context.stacks_left -= 1;
-            let stack = context.process.unwind(registers, None, context.modules);
-            if self.read_counters() == Some(counters)
-                && let Some(block) = self.record.blocks.last_mut()
-            {
+            // Unwinding takes longer than many a block, so the top is copied first.
+            let top = context.process.copy_stack(registers.stack);
+            if self.read_counters() != Some(counters) {
+                return;
+            }
+            let mut stack = context.process.unwind(registers, &top, true, context.modules);
+            if self.read_counters() != Some(counters) {
+                stack = context.process.unwind(registers, &top, false, context.modules);
+            }
+            if let Some(block) = self.record.blocks.last_mut() {
                 block.stack = Some(context.history.stack(stack));
             }
         }
@@ -250,7 +256,8 @@ impl Thread {
         event.drain(|time, registers, copy| {
             let stack = Some(context.history.stack(context.process.unwind(
                 registers,
-                Some(copy),
+                copy,
+                false,
                 context.modules,
             )));
             let (from, to) = (time.saturating_sub(period / 2), time + period / 2);
