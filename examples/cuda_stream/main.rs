@@ -1,11 +1,16 @@
-//! Copies and a kernel on two CUDA streams, then a graph replayed, all under `tracing` spans that
-//! are bound to their streams. A profiler shows when the GPU really ran each.
+//! Copies and a kernel on two CUDA streams and a graph replayed, under `tracing` spans that are tied
+//! to their streams. Then a model, all of whose layers are timed through one line. A profiler shows
+//! when the GPU really ran each.
 #![allow(unsafe_code)]
+
+mod model;
 
 use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use cudarc::driver::{
-    CudaContext, CudaFunction, CudaSlice, CudaStream, DriverError, LaunchConfig, PushKernelArg,
+    CudaContext, CudaFunction, CudaModule, CudaSlice, CudaStream, DriverError, LaunchConfig,
+    PushKernelArg,
 };
+use model::{Device, Model};
 use nvtx::cuda::SetName;
 use nvtx_tracing::StreamSpan;
 use std::error::Error;
@@ -16,6 +21,7 @@ use tracing_subscriber::prelude::*;
 
 const LEN: u32 = 1 << 20;
 const REPLAYS: u32 = 3;
+const REQUESTS: u32 = 3;
 
 /// A stream and the two vectors that only it uses.
 struct Lane {
@@ -63,14 +69,11 @@ impl Lane {
     }
 }
 
-fn run(context: &Arc<CudaContext>) -> Result<(), Box<dyn Error>> {
-    context.set_nvtx_name("example");
-    // SAFETY: each vector is used on one stream only. cudarc's events cannot be waited for in a
-    // capture.
-    unsafe { context.disable_event_tracking() };
-    let kernel = context
-        .load_module(include_str!("kernels.ptx").into())?
-        .load_function("scale_add")?;
+fn run_two_streams(
+    context: &Arc<CudaContext>,
+    module: &Arc<CudaModule>,
+) -> Result<(), Box<dyn Error>> {
+    let kernel = module.load_function("scale_add")?;
     let input: Vec<_> = (0..LEN).map(|index| (index % 1000) as f32).collect();
 
     let (mut left, mut right) = (
@@ -105,11 +108,42 @@ fn run(context: &Arc<CudaContext>) -> Result<(), Box<dyn Error>> {
         }
     }
     nvtx::cuda::flush(Duration::from_secs(5))?;
-    println!(
-        "Both results are right. Device ranges timed: {}.\n{}",
-        nvtx::cuda::stats().completed,
-        nvtx::status()
-    );
+    let timed = nvtx::cuda::stats().completed;
+    println!("Both results are right. Device ranges timed: {timed}.");
+    Ok(())
+}
+
+fn run_model(context: &Arc<CudaContext>, module: &Arc<CudaModule>) -> Result<(), Box<dyn Error>> {
+    let stream = context.new_stream()?;
+    stream.set_nvtx_name("model");
+    let model = Model::load(&Device {
+        stream: Arc::clone(&stream),
+        spin: module.load_function("spin")?,
+    });
+    let before = nvtx::cuda::stats().completed;
+    for id in 0..REQUESTS {
+        let _request = info_span!("request", id).entered();
+        // This is all that it takes.
+        info_span!("forward")
+            .on_stream_nested(&stream)
+            .in_scope(|| model.forward())?;
+        stream.synchronize()?;
+    }
+    nvtx::cuda::flush(Duration::from_secs(5))?;
+    let timed = nvtx::cuda::stats().completed - before;
+    println!("The model has run. Device ranges timed: {timed}.");
+    Ok(())
+}
+
+fn run(context: &Arc<CudaContext>) -> Result<(), Box<dyn Error>> {
+    context.set_nvtx_name("example");
+    // SAFETY: each vector is used on one stream only. cudarc's events cannot be waited for in a
+    // capture.
+    unsafe { context.disable_event_tracking() };
+    let module = context.load_module(include_str!("kernels.ptx").into())?;
+    run_two_streams(context, &module)?;
+    run_model(context, &module)?;
+    println!("{}", nvtx::status());
     Ok(())
 }
 

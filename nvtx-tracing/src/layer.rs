@@ -219,7 +219,7 @@ where
         self.guest().own_filter.on_enter(id, context.clone());
         let mut entry = self.handler.enter(id.into_u64(), site, span);
         entry.hidden_above = hidden_above;
-        #[cfg(feature = "cudarc")]
+        #[cfg(feature = "cuda")]
         crate::stream::time_entry(&mut entry, || context.span(id)?.extensions().get().cloned());
         stack::push(entry);
     }

@@ -45,16 +45,18 @@ mod number;
 mod options;
 mod stack;
 mod stored;
-#[cfg(feature = "cudarc")]
+#[cfg(feature = "cuda")]
 mod stream;
 mod subscriber;
 mod table;
+#[cfg(feature = "cuda")]
+mod tie;
 mod to_log;
 mod wake;
 
 pub use builder::{Builder, NoFilter, builder};
 pub use options::{Domains, Fields, Spans};
-#[cfg(feature = "cudarc")]
+#[cfg(feature = "cuda")]
 pub use stream::StreamSpan;
 pub use subscriber::NvtxSubscriber;
 pub use wake::allow_attach;

@@ -16,13 +16,16 @@ thread_local!(static STACK: RefCell<Vec<Entry>> = const { RefCell::new(Vec::new(
 
 /// One entry of a span. Dropping it closes its ranges.
 pub(crate) struct Entry {
-    #[cfg(feature = "cudarc")]
+    #[cfg(feature = "cuda")]
     pub(crate) device_range: Option<Box<nvtx::__private::SharedRange>>,
+    /// The stream of the spans that are entered inside it.
+    #[cfg(feature = "cuda")]
+    pub(crate) inner_stream: Option<nvtx::__private::SharedStream>,
     /// `None` if the layer shows only lifetimes, or no tool wanted the entry.
     range: Option<ScopeGuard>,
     /// Whether our recorder was told of an entry that has no range.
     is_announced: bool,
-    handler: usize,
+    pub(crate) handler: usize,
     pub(crate) id: u64,
     pub(crate) site: &'static Site,
     pub(crate) domain: &'static Domain,
@@ -42,8 +45,10 @@ impl Entry {
         domain: &'static Domain,
     ) -> Self {
         Self {
-            #[cfg(feature = "cudarc")]
+            #[cfg(feature = "cuda")]
             device_range: None,
+            #[cfg(feature = "cuda")]
+            inner_stream: None,
             range: None,
             is_announced: false,
             handler,
@@ -71,7 +76,7 @@ impl Entry {
         });
     }
 
-    #[cfg(feature = "cudarc")]
+    #[cfg(feature = "cuda")]
     pub(crate) fn is_shown(&self) -> bool {
         self.range.is_some() || self.is_announced
     }
@@ -156,7 +161,7 @@ fn exit_out_of_order(id: u64) {
 }
 
 /// Lends all of this thread's entries, which are off the stack meanwhile.
-#[cfg(feature = "cudarc")]
+#[cfg(feature = "cuda")]
 pub(crate) fn with_entries(work: impl FnOnce(&mut [Entry])) {
     let mut entries = with_stack(|stack| Some(std::mem::take(stack))).unwrap_or_default();
     work(&mut entries);

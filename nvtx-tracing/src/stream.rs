@@ -1,11 +1,12 @@
-//! Binds a span to a CUDA stream, so that each entry of it is a device range too.
+//! Ties a span to a CUDA stream, so that each entry of it is a device range too.
 
+use crate::callsite::Site;
 use crate::fields::Values;
 use crate::stack::Entry;
-use crate::{NvtxSubscriber, stack};
-use cudarc::driver::CudaStream;
+use crate::tie::Tie;
+use crate::{NvtxSubscriber, stack, stored};
 use nvtx::__private::SharedStream;
-use std::sync::Arc;
+use nvtx::cuda::SpanStream;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use tracing::{Dispatch, Span, span};
 use tracing_subscriber::Registry;
@@ -14,7 +15,7 @@ use tracing_subscriber::registry::LookupSpan;
 /// Until some span has a stream, none needs to be searched for one.
 static IS_ANY_BOUND: AtomicBool = AtomicBool::new(false);
 
-/// Binds a span to a CUDA stream.
+/// Ties a span to a CUDA stream.
 pub trait StreamSpan: sealed::Sealed {
     /// Makes each entry of the span also a [device range](nvtx::cuda) on `stream`, with the span's
     /// name and fields. If this thread is inside the span, the first begins now.
@@ -28,7 +29,26 @@ pub trait StreamSpan: sealed::Sealed {
     ///
     /// Under `#[instrument]`, call it on `Span::current()`. The span keeps the stream alive until
     /// it closes. With no tool, or if the span is filtered out, no CUDA call is made.
-    fn on_stream(self, stream: &Arc<CudaStream>) -> Self;
+    #[cfg(feature = "cudarc")]
+    fn on_stream(self, stream: &std::sync::Arc<cudarc::driver::CudaStream>) -> Self;
+
+    /// The same for this span and for every span that is entered inside it on the same thread,
+    /// such as those that a model made when it was loaded. A span with a tie of its own keeps that,
+    /// and passes it on to the spans inside it.
+    ///
+    /// ```no_run
+    /// use nvtx_tracing::StreamSpan;
+    /// # let (handle, context) = (std::ptr::null_mut(), std::ptr::null_mut());
+    /// # struct Model; impl Model { fn forward(&self) {} }
+    /// # let model = Model;
+    ///
+    /// // SAFETY: the stream belongs to the context, and both outlive the span.
+    /// let stream = unsafe { nvtx::cuda::Stream::from_raw(handle, context) };
+    /// tracing::info_span!("forward").on_stream_nested(&stream).in_scope(|| model.forward());
+    /// ```
+    ///
+    /// With the feature `cudarc` it takes an `&Arc<CudaStream>` too.
+    fn on_stream_nested(self, stream: impl SpanStream) -> Self;
 }
 
 mod sealed {
@@ -37,17 +57,35 @@ mod sealed {
 }
 
 impl StreamSpan for Span {
+    #[cfg(feature = "cudarc")]
     #[inline]
-    fn on_stream(self, stream: &Arc<CudaStream>) -> Self {
-        if nvtx::is_attached() {
-            bind_span(&self, stream);
+    fn on_stream(self, stream: &std::sync::Arc<cudarc::driver::CudaStream>) -> Self {
+        if nvtx::is_attached() || stored::is_keeping() {
+            tie_span(&self, stream, false);
+        }
+        self
+    }
+
+    #[inline]
+    fn on_stream_nested(self, stream: impl SpanStream) -> Self {
+        if nvtx::is_attached() || stored::is_keeping() {
+            tie_span(&self, &stream, true);
         }
         self
     }
 }
 
 #[inline(never)]
-fn bind_span(span: &Span, stream: &Arc<CudaStream>) {
+fn tie_span(span: &Span, stream: &dyn SpanStream, is_nested: bool) {
+    // With no tool, only a span that is kept for a later one needs its tie.
+    let site = span.metadata().and_then(Site::known);
+    if !nvtx::is_attached() && site.is_none_or(|site| site.turnover.is_short_lived()) {
+        return;
+    }
+    let tie = || Tie {
+        stream: stream.share(),
+        is_nested,
+    };
     // `Span::current()` passes over a span that only we enable, though the caller means that one.
     let given = span.id().map_or(0, |id| id.into_u64());
     let mut hidden = None;
@@ -62,44 +100,56 @@ fn bind_span(span: &Span, stream: &Arc<CudaStream>) {
         Some(id) => bind(
             &id,
             &tracing::dispatcher::get_default(Dispatch::clone),
-            stream,
+            tie(),
         ),
-        None => _ = span.with_subscriber(|(id, dispatch)| bind(id, dispatch, stream)),
+        None => _ = span.with_subscriber(|(id, dispatch)| bind(id, dispatch, tie())),
     }
 }
 
-fn bind(id: &span::Id, dispatch: &Dispatch, stream: &Arc<CudaStream>) {
+fn bind(id: &span::Id, dispatch: &Dispatch, tie: Tie) {
     IS_ANY_BOUND.store(true, Relaxed);
-    let stream = SharedStream::new(stream);
     // An earlier stream is dropped only once the lock is free.
     let _earlier = if let Some(registry) = dispatch.downcast_ref::<Registry>() {
         let span = registry.span(id);
-        span.and_then(|span| span.extensions_mut().replace(stream.clone()))
+        span.and_then(|span| span.extensions_mut().replace(tie.clone()))
     } else if let Some(subscriber) = dispatch.downcast_ref::<NvtxSubscriber>() {
         let span = subscriber.handler.spans.get(id.into_u64());
-        span.and_then(|span| span.write(|details| details.stream.replace(stream.clone()))?)
+        span.and_then(|span| span.write(|details| details.stream.replace(tie.clone()))?)
     } else {
         return;
     };
     stack::with_entries(|entries| {
+        let mut outer_stream = None;
         for entry in entries {
             if entry.id == id.into_u64() {
                 entry.device_range = None;
-                time_entry(entry, || Some(stream.clone()));
+                begin(entry, Some(tie.clone()), outer_stream);
+            } else if entry.device_range.is_none() && entry.inner_stream.is_none() {
+                begin(entry, None, outer_stream);
             }
+            outer_stream = entry.inner_stream.clone();
         }
     });
 }
 
-/// Begins the entry's device range, if its span has a stream.
+/// Begins a new entry's device range, if its span or one around it is tied to a stream.
 #[inline]
-pub(crate) fn time_entry(entry: &mut Entry, stream: impl FnOnce() -> Option<SharedStream>) {
-    if IS_ANY_BOUND.load(Relaxed)
-        && entry.is_shown()
-        && let Some(stream) = stream()
-    {
+pub(crate) fn time_entry(entry: &mut Entry, own_tie: impl FnOnce() -> Option<Tie>) {
+    if IS_ANY_BOUND.load(Relaxed) {
+        let outer_stream = stack::innermost(entry.handler, |outer| outer.inner_stream.clone());
+        begin(entry, own_tie(), outer_stream.flatten());
+    }
+}
+
+fn begin(entry: &mut Entry, own_tie: Option<Tie>, outer_stream: Option<SharedStream>) {
+    let passes_on = outer_stream.is_some() || own_tie.as_ref().is_some_and(|tie| tie.is_nested);
+    let Some(stream) = own_tie.map(|tie| tie.stream).or(outer_stream) else {
+        return;
+    };
+    if entry.is_shown() {
         let values = entry.values.as_deref().unwrap_or(Values::none());
         let range = values.with_event(entry.site, entry.domain, |event| stream.time(event));
         entry.device_range = Some(Box::new(range));
     }
+    entry.inner_stream = passes_on.then_some(stream);
 }

@@ -49,8 +49,8 @@ pub(crate) struct SpanData {
 pub(crate) struct Details {
     pub(crate) values: Option<Arc<Values>>,
     pub(crate) lifetime: RangeGuard,
-    #[cfg(feature = "cudarc")]
-    pub(crate) stream: Option<nvtx::__private::SharedStream>,
+    #[cfg(feature = "cuda")]
+    pub(crate) stream: Option<crate::tie::Tie>,
 }
 
 impl SpanData {

@@ -110,8 +110,8 @@ pub use text::{MAX_FIELD_LEN, MAX_NAME_LEN};
 pub mod __private {
     pub use crate::call::{Mark, Push, Start};
     pub use crate::compat::*;
-    #[cfg(feature = "cudarc")]
-    pub use crate::cuda::with_cudarc::{SharedRange, SharedStream};
+    #[cfg(feature = "cuda")]
+    pub use crate::cuda::kept::{SharedRange, SharedStream};
     #[cfg(feature = "cuda")]
     pub use crate::cuda::{device::Device, launch::Launch};
     pub use crate::future::for_macros::polls;

@@ -111,24 +111,32 @@ pub fn spans_were_unseen(only_briefly: bool) {
     }
 }
 
-/// The domain's innermost push launches a device range. Gives a number for that, or 0.
+/// The domain's innermost push launches a device range. Gives a number for that, which is 0 under
+/// other tools, or `None` if the recording would not take the range.
 #[cfg(feature = "cuda")]
-pub(crate) fn launch(domain: &'static Domain) -> u64 {
+pub(crate) fn launch(domain: &'static Domain) -> Option<u64> {
     use core::sync::atomic::{AtomicU64, Ordering::Relaxed};
     static LAUNCHES: AtomicU64 = AtomicU64::new(1);
     let Some((recorder, tool)) = for_events() else {
-        return 0;
+        return Some(0);
     };
     let number = LAUNCHES.fetch_add(1, Relaxed);
-    (recorder.launch)(domain.target(tool).handle, number);
-    number
+    (recorder.launch)(domain.target(tool).handle, number).then_some(number)
 }
 
-/// The thread's next deferred range is the device range of this launch.
+/// The thread's next deferred range is the device range of this launch, by this thread.
 #[cfg(feature = "cuda")]
-pub(crate) fn device_range(domain: &'static Domain, launch: u64) {
+pub(crate) fn device_range(domain: &'static Domain, launch: u64, thread: u64) {
     if let Some((recorder, tool)) = for_events() {
-        (recorder.device_range)(domain.target(tool).handle, launch);
+        (recorder.device_range)(domain.target(tool).handle, launch, thread);
+    }
+}
+
+/// Counts what became of a device range.
+#[cfg(feature = "cuda")]
+pub(crate) fn count_device_range(what: extension::DeviceCount, nanos: u64) {
+    if let Some(recorder) = extension::recorder() {
+        (recorder.count_device_range)(what, nanos);
     }
 }
 

@@ -67,3 +67,11 @@ pub fn counts() -> Counts {
     unsafe { function::<extern "C" fn(&mut Counts)>(FILE, c"double_counts")(&mut counts) };
     counts
 }
+
+/// How many probes the collector has recorded, and how many streams it has made for them.
+pub fn probes() -> [u64; 2] {
+    let mut counts = [0; 2];
+    // SAFETY: that is the export's type.
+    unsafe { function::<extern "C" fn(&mut [u64; 2])>(FILE, c"double_probes")(&mut counts) };
+    counts
+}

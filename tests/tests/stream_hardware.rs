@@ -7,11 +7,15 @@ mod driver_rules;
 #[path = "stream/gpu.rs"]
 mod gpu;
 
+#[path = "../../examples/cuda_stream/model.rs"]
+mod model;
+
 use cudarc::driver::sys::{CUgraphInstantiate_flags, CUstreamCaptureMode};
 use gpu::{Gpu, MS, flush};
 use nvtx::cuda::device_scope;
 use nvtx_tests::{Program, program};
 use nvtx_tool::{Capture, Captured, Kind, now};
+use nvtx_tracing::StreamSpan;
 
 /// Runs a program with the driver's usual queues and with a single one, and shows what it printed.
 fn on_both_kinds_of_queue(program: Program) {
@@ -190,5 +194,97 @@ fn on_the_driver_stream_ranges_on_a_busy_queue_are_close_to_the_truth() {
             percentile(&mut starts, 99) < 100.0,
             "errors in start: {starts:?}"
         );
+    }));
+}
+
+/// The milliseconds from the first of these launches until the streams have done them all.
+fn time_on(streams: &[&cudarc::driver::CudaStream], launch: impl Fn()) -> f64 {
+    let start = now();
+    launch();
+    for stream in streams {
+        stream.synchronize().unwrap();
+    }
+    (now() - start) as f64 / 1e6
+}
+
+#[test]
+#[ignore = "needs a CUDA driver"]
+fn on_the_driver_two_streams_overlap_with_and_without_our_ranges() {
+    on_both_kinds_of_queue(program(|| {
+        let (gpu, _capture) = (Gpu::new(0), Capture::start_everywhere().unwrap());
+        let (left, right) = (gpu.stream(), gpu.stream());
+        let [_warm, plain, timed] = [true, false, true].map(|has_ranges| {
+            time_on(&[&left, &right], || {
+                for stream in [&left, &right].repeat(10) {
+                    let _range = has_ranges.then(|| nvtx::device_range!(stream, "kernel"));
+                    gpu.spin(stream, 20 * MS);
+                }
+            })
+        });
+        flush();
+        println!("figure: two streams of 200 ms take {plain:.0} ms, and {timed:.0} ms with ranges");
+        assert_eq!(nvtx::cuda::stats().completed, 40);
+        if std::env::var("CUDA_DEVICE_MAX_CONNECTIONS").unwrap() != "1" {
+            assert!(
+                timed < plain + 100.0,
+                "streams with queues of their own must still overlap"
+            );
+        }
+    }));
+}
+
+#[test]
+#[ignore = "needs a CUDA driver"]
+fn on_the_driver_short_kernels_are_slowed_by_their_ranges_and_none_is_lost() {
+    const KERNELS: u64 = 5000;
+    on_both_kinds_of_queue(program(|| {
+        let (gpu, _capture) = (Gpu::new(0), Capture::start_everywhere().unwrap());
+        let stream = gpu.stream();
+        let [_warm, plain, timed] = [true, false, true].map(|has_ranges| {
+            let millis = time_on(&[&stream], || {
+                for _ in 0..KERNELS {
+                    let _range = has_ranges.then(|| nvtx::device_range!(&stream, "kernel"));
+                    gpu.spin(&stream, 5000);
+                }
+            });
+            1e3 * millis / KERNELS as f64
+        });
+        flush();
+        println!("figure: a kernel of 5 us takes {plain:.1} us, and {timed:.1} us with a range");
+        let stats = nvtx::cuda::stats();
+        assert_eq!((stats.completed, stats.backwards), (2 * KERNELS, 0));
+    }));
+}
+
+#[test]
+#[ignore = "needs a CUDA driver"]
+fn on_the_driver_the_examples_model_has_the_gpu_time_of_each_layer() {
+    on_both_kinds_of_queue(program(|| {
+        nvtx_tracing::init();
+        let (gpu, capture) = (Gpu::new(0), Capture::start_everywhere().unwrap());
+        let (stream, spin) = (gpu.stream(), gpu.spin.clone());
+        let model = model::Model::load(&model::Device {
+            stream: stream.clone(),
+            spin,
+        });
+        gpu.spin(&stream, 500 * MS);
+        let forward = tracing::info_span!("forward").on_stream_nested(&stream);
+        forward.in_scope(|| model.forward()).unwrap();
+        flush();
+        let seen = capture.finish();
+        let ranges = timed(&seen);
+        let names: Vec<_> = ranges.iter().map(|range| range.0).collect();
+        let layers = ["layer", "attention", "mlp"].repeat(4);
+        assert_eq!(
+            names,
+            [&["forward", "model", "embeddings"][..], &layers].concat()
+        );
+        let lengths = [&[33.0, 33.0, 1.0][..], &[8.0, 2.0, 6.0].repeat(4)].concat();
+        for ((name, _, length), truth) in ranges.into_iter().zip(lengths) {
+            assert!(
+                (length - truth).abs() < 0.2 + truth / 20.0,
+                "{name} took {length} ms"
+            );
+        }
     }));
 }

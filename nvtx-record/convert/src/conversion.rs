@@ -1,5 +1,6 @@
 //! Joins the three stages.
 
+use crate::device_ranges::DeviceRanges;
 use crate::process_table::Metadata;
 use crate::read::{self, LogFile, Logs, OpenLogs};
 use crate::replay::Replay;
@@ -120,7 +121,14 @@ impl Conversion {
         let (total, mut done) = (files.iter().map(LogFile::size).sum(), 0);
         for ((file, metadata), shift) in files.into_iter().zip(metadata).zip(clocks.shifts) {
             let sampled = metadata.samples.and_then(|index| sampled[index].clone());
-            replay.begin_file(metadata, shift, sampled);
+            let mut device_ranges = DeviceRanges::default();
+            if metadata.may_have_device_ranges {
+                // The pass that follows reports what is wrong with the file.
+                let _ = file.read(&mut device_ranges, &mut Report::default(), &mut |_, _| {
+                    progress(done, total).map_err(cannot_write())
+                });
+            }
+            replay.begin_file(metadata, shift, sampled, device_ranges.finish());
             let read = file.read(&mut replay, &mut report, &mut |replay, position| {
                 progress(done + position, total).map_err(cannot_write())?;
                 replay.sink.timeline.flush().map_err(cannot_write())
@@ -161,19 +169,17 @@ impl Conversion {
         let tree = calls
             .map(|calls| calls.into_tree(&names, &titles))
             .unwrap_or_default();
-        for Sampled { samples, .. } in sampled
+        for sampled in sampled
             .iter()
             .flatten()
-            .map(Rc::as_ref)
             .filter(|_| extent.whole_length.is_some())
         {
-            for finding in samples
-                .shortage(window.0.max(extent.first), window.1)
-                .iter()
-                .chain(&samples.notes)
-            {
-                if !report.findings.contains(finding) {
-                    report.findings.push(finding.clone());
+            let (from, to) = (window.0.max(extent.first), window.1);
+            let findings = sampled.samples.shortage(from, to).into_iter();
+            let findings = findings.chain(sampled.blocked_workers(from, to));
+            for finding in findings.chain(sampled.samples.notes.clone()) {
+                if !report.findings.contains(&finding) {
+                    report.findings.push(finding);
                 }
             }
         }

@@ -8,6 +8,7 @@
 
 mod clocks;
 mod conversion;
+mod device_ranges;
 mod error;
 #[cfg(test)]
 mod fuzz;

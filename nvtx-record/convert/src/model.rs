@@ -188,7 +188,11 @@ pub(super) enum Link {
     /// The domain's innermost push launches a device range.
     Launch(u64),
     /// The thread's next deferred range is that one.
-    Device(u64),
+    Device {
+        launch: u64,
+        /// Tells apart the threads that launched. Format 2 has 0.
+        thread: u64,
+    },
 }
 
 /// Whose the next events are.
@@ -207,41 +211,42 @@ pub(super) struct ThreadHeader<'a> {
 
 /// What a reader yields. Each thread's events are in order, but threads are interleaved only chunk
 /// by chunk. So the end of a start/end range may come before its start.
+#[allow(unused_variables)]
 pub(super) trait Events {
     /// It comes before any other.
-    fn thread(&mut self, header: ThreadHeader<'_>);
-    fn push(&mut self, opening: Opening);
-    fn pop(&mut self, domain_id: u32, time: u64, fields: Vec<Field>);
+    fn thread(&mut self, header: ThreadHeader<'_>) {}
+    fn push(&mut self, opening: Opening) {}
+    fn pop(&mut self, domain_id: u32, time: u64, fields: Vec<Field>) {}
     /// The pop of the domain's innermost range is missing, but came after this time.
-    fn lose_pop(&mut self, domain_id: u32, time: u64);
+    fn lose_pop(&mut self, domain_id: u32, time: u64) {}
     /// Some of the thread's events before this time are missing, inside the ranges that it has open.
-    fn gap(&mut self, time: u64);
+    fn gap(&mut self, time: u64) {}
     /// For how many nanoseconds the thread had run at this time.
-    fn cpu_time(&mut self, time: u64, nanos: u64);
-    fn mark(&mut self, opening: Opening);
+    fn cpu_time(&mut self, time: u64, nanos: u64) {}
+    fn mark(&mut self, opening: Opening) {}
     /// With `is_repeat` the start itself may be missing from the log, or may have been read
     /// already.
-    fn start(&mut self, id: u64, opening: Opening, is_repeat: bool);
-    fn end(&mut self, id: u64, time: u64, fields: Vec<Field>);
-    fn deferred(&mut self, opening: Opening, end: Option<u64>, track: &str);
+    fn start(&mut self, id: u64, opening: Opening, is_repeat: bool) {}
+    fn end(&mut self, id: u64, time: u64, fields: Vec<Field>) {}
+    fn deferred(&mut self, opening: Opening, end: Option<u64>, track: &str) {}
     /// Half of a deferred range. A closing's label says nothing: its fields have any amendments.
-    fn half(&mut self, half: Half, opening: Opening, track: &str);
+    fn half(&mut self, half: Half, opening: Opening, track: &str) {}
     /// A value of a group that has a unit or a scope of its own is followed by texts called
     /// `NAME.unit` and `NAME.scope`.
-    fn sample(&mut self, opening: Opening, unit: &str, scope: &str);
-    fn link(&mut self, domain_id: u32, time: u64, link: Link);
+    fn sample(&mut self, opening: Opening, unit: &str, scope: &str) {}
+    fn link(&mut self, domain_id: u32, time: u64, link: Link) {}
     /// The event at this time, and each earlier one of any thread, has been given.
-    fn settle(&mut self, time: u64);
+    fn settle(&mut self, time: u64) {}
     /// The start and end of a span's lifetime, in place of `start` and `end`.
-    fn open_span(&mut self, id: u64, opening: Opening, is_repeat: bool);
-    fn close_span(&mut self, id: u64, time: u64);
-    fn name_thread(&mut self, thread_id: u32, name: &str);
+    fn open_span(&mut self, id: u64, opening: Opening, is_repeat: bool) {}
+    fn close_span(&mut self, id: u64, time: u64) {}
+    fn name_thread(&mut self, thread_id: u32, name: &str) {}
     /// The current process has set a title for itself.
-    fn name_process(&mut self, title: &str);
+    fn name_process(&mut self, title: &str) {}
     /// Something about the recording itself, to show at a time.
-    fn notice(&mut self, time: u64, text: &str);
+    fn notice(&mut self, time: u64, text: &str) {}
     /// The file has ended. `is_open` says of a start that had no end whether its range is truly
     /// open, given its id, its time and whether it was only repeated. With `lacks_closings`, any end
     /// may be among the events that were dropped.
-    fn end_of_file(&mut self, is_open: &dyn Fn(u64, u64, bool) -> bool, lacks_closings: bool);
+    fn end_of_file(&mut self, is_open: &dyn Fn(u64, u64, bool) -> bool, lacks_closings: bool) {}
 }

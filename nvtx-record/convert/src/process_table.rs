@@ -27,6 +27,8 @@ pub(super) struct Metadata {
     pub(super) whole_after: u64,
     /// How far its own clock is ahead of its machine's.
     pub(super) clock_offset: i64,
+    /// Whether a pass over it could find any.
+    pub(super) may_have_device_ranges: bool,
     /// The place of its folder's samples among those of the conversion.
     pub(super) samples: Option<usize>,
 }

@@ -1,7 +1,7 @@
 //! Which of a log's events are wanted. The replay asks this before any sink hears of an event, so
 //! the trace and the summary always agree.
 
-use super::model::{Ending, Events, Field, Label, Link, Opening, ThreadHeader};
+use super::model::{Ending, Events, Label, Opening};
 use nvtx_record_format::settings::Domains;
 use nvtx_tool::__private::Half;
 
@@ -92,19 +92,4 @@ impl Events for FirstEvent {
     fn open_span(&mut self, _: u64, opening: Opening, _: bool) {
         self.see(&opening);
     }
-
-    // None of the rest can be the first event.
-    fn thread(&mut self, _: ThreadHeader<'_>) {}
-    fn pop(&mut self, _: u32, _: u64, _: Vec<Field>) {}
-    fn lose_pop(&mut self, _: u32, _: u64) {}
-    fn gap(&mut self, _: u64) {}
-    fn cpu_time(&mut self, _: u64, _: u64) {}
-    fn end(&mut self, _: u64, _: u64, _: Vec<Field>) {}
-    fn link(&mut self, _: u32, _: u64, _: Link) {}
-    fn settle(&mut self, _: u64) {}
-    fn close_span(&mut self, _: u64, _: u64) {}
-    fn name_process(&mut self, _: &str) {}
-    fn name_thread(&mut self, _: u32, _: &str) {}
-    fn notice(&mut self, _: u64, _: &str) {}
-    fn end_of_file(&mut self, _: &dyn Fn(u64, u64, bool) -> bool, _: bool) {}
 }

@@ -78,7 +78,10 @@ pub mod header {
     /// Bytes: entries `key=value`, each ended by a zero.
     pub const METADATA: Range<usize> = 1024..4096;
     /// A count for each of `Unsupported::ALL`, with room for more.
-    pub const UNSUPPORTED: Range<usize> = 80..128;
+    pub const UNSUPPORTED: Range<usize> = 80..116;
+    /// Pairs of a count and the most nanoseconds, for the device ranges that were completed,
+    /// overflowed, were captured, failed, are doubtful, and have stamps that ran backwards.
+    pub const DEVICE_COUNTS: Range<usize> = 116..128;
 }
 
 /// How chunks are given out.
@@ -370,7 +373,8 @@ pub mod link {
     pub const FIELDS: u32 = 6;
     /// The domain's innermost push launches the device range with this number.
     pub const LAUNCH: u32 = 7;
-    /// The thread's next deferred range is that device range.
+    /// The thread's next deferred range is that device range. The second id tells apart the
+    /// threads that launched.
     pub const DEVICE: u32 = 8;
 }
 

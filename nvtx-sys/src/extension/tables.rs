@@ -112,6 +112,24 @@ pub struct Event<'a> {
     pub site: nvtxStringHandle_t,
 }
 
+/// What is counted of device ranges, in the order of the log's header.
+#[derive(Clone, Copy, Debug)]
+#[repr(u32)]
+pub enum DeviceCount {
+    /// It was timed, and is about to be submitted.
+    Completed,
+    /// Too many were pending.
+    Overflowed,
+    /// Its stream was being captured into a graph.
+    Captured,
+    /// The driver failed.
+    Failed,
+    /// It was timed, and may lie so far from its true place.
+    Doubtful,
+    /// One of its stamps came so long before an earlier one.
+    Backwards,
+}
+
 /// What the recorder offers. A span's id is one that `open_span` gave, and `nvtxRangeEnd` closes it.
 #[repr(C)]
 pub struct RecorderTable {
@@ -158,10 +176,13 @@ pub struct RecorderTable {
     /// Spans were disabled for a time before this recording, so stored ones may be missing.
     pub spans_were_unseen: extern "C" fn(only_briefly: bool),
 
-    /// The domain's innermost push launches the device range with this number.
-    pub launch: extern "C" fn(domain: nvtxDomainHandle_t, number: u64),
-    /// The thread's next deferred range is that device range.
-    pub device_range: extern "C" fn(domain: nvtxDomainHandle_t, number: u64),
+    /// The domain's innermost push launches the device range with this number. Returns false
+    /// outside the recording's window, where nothing need be timed.
+    pub launch: extern "C" fn(domain: nvtxDomainHandle_t, number: u64) -> bool,
+    /// The thread's next deferred range is that device range. Those of one lane nest.
+    pub device_range: extern "C" fn(domain: nvtxDomainHandle_t, number: u64, lane: u64),
+    /// Counts what became of a device range. The recorder keeps the largest `nanos` of each kind.
+    pub count_device_range: extern "C" fn(what: DeviceCount, nanos: u64),
     /// Says how many device ranges have closed and are yet to be submitted. Returns whether a
     /// recording is waiting for them.
     pub set_pending: extern "C" fn(count: u64) -> bool,

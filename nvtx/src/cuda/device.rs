@@ -6,7 +6,7 @@ use super::launch::{Launch, OnStream};
 use super::pace::now;
 use super::rows::StreamKey;
 use super::shared::{CollectorIs, Lane, Role, Shared};
-use super::stats::{CAPTURED, FAILED, OVERFLOWED};
+use super::stats::{self, DeviceCount};
 use super::stream::Stream;
 use super::timeline::Awaited;
 use super::{MAX_PENDING, collector};
@@ -83,8 +83,12 @@ impl core::fmt::Debug for Timing {
     }
 }
 
-/// The count that says why a range is only a launch range.
-type Fallback = &'static AtomicU64;
+/// A number that no other thread has had.
+fn this_thread() -> u64 {
+    static THREADS: AtomicU64 = AtomicU64::new(1);
+    thread_local!(static NUMBER: u64 = THREADS.fetch_add(1, Relaxed));
+    NUMBER.with(|&number| number)
+}
 
 impl Timing {
     pub(super) fn begin<P: IntoPayload>(
@@ -95,16 +99,20 @@ impl Timing {
         if !event.domain.is_enabled() {
             return None;
         }
+        let launch = crate::recorder::launch(event.domain)?;
         let mut kept = OwnedEvent::new(event.payload(OnStream(event.payload, stream.raw)));
-        kept.launch = crate::recorder::launch(event.domain);
+        kept.launch = launch;
         Self::try_begin(tool, stream, kept)
-            .map_err(|count| count.fetch_add(1, Relaxed))
+            .map_err(|why_not| stats::count(why_not, 0.0))
             .ok()
     }
 
-    fn try_begin(tool: Attached, stream: Stream<'_>, event: OwnedEvent) -> Result<Self, Fallback> {
-        thread_local!(static THREAD: u8 = const { 0 });
-        let shared = Shared::get(tool).ok_or(&FAILED)?;
+    fn try_begin(
+        tool: Attached,
+        stream: Stream<'_>,
+        event: OwnedEvent,
+    ) -> Result<Self, DeviceCount> {
+        let shared = Shared::get(tool).ok_or(DeviceCount::Failed)?;
         let (driver, raw) = (shared.driver, stream.raw);
         let [start, end] = reserve(shared, stream)?;
         let recorded = driver.check(driver.unless_capturing(raw, || {
@@ -118,7 +126,7 @@ impl Timing {
         };
         let lane = Lane {
             stream: key,
-            thread: THREAD.with(|place| core::ptr::from_ref(place).addr()),
+            thread: this_thread(),
         };
         let start = shared.post(lane, start, Role::Start);
         Ok(Self {
@@ -133,19 +141,23 @@ impl Timing {
     }
 }
 
-fn why_not(driver_answered: bool) -> Fallback {
-    if driver_answered { &CAPTURED } else { &FAILED }
+fn why_not(driver_answered: bool) -> DeviceCount {
+    if driver_answered {
+        DeviceCount::Captured
+    } else {
+        DeviceCount::Failed
+    }
 }
 
 /// Counts a range as pending and gets its two events, from the pool unless that is empty.
-fn reserve(shared: &'static Shared, stream: Stream<'_>) -> Result<[GpuEvent; 2], Fallback> {
+fn reserve(shared: &'static Shared, stream: Stream<'_>) -> Result<[GpuEvent; 2], DeviceCount> {
     let (driver, context) = (shared.driver, stream.raw.context);
     let mut state = shared.lock();
     if state.pending() >= MAX_PENDING {
-        return Err(&OVERFLOWED);
+        return Err(DeviceCount::Overflowed);
     }
     if state.collector == CollectorIs::Absent {
-        collector::spawn(shared).ok_or(&FAILED)?;
+        collector::spawn(shared).ok_or(DeviceCount::Failed)?;
         state.collector = CollectorIs::Polling;
     }
     let pool = state.contexts.entry(context).or_default();
@@ -162,7 +174,7 @@ fn reserve(shared: &'static Shared, stream: Stream<'_>) -> Result<[GpuEvent; 2],
     }
     let [Some(start), Some(end)] = events else {
         shared.cancel(context, events.into_iter().flatten());
-        return Err(&FAILED);
+        return Err(DeviceCount::Failed);
     };
     Ok([start, end])
 }
@@ -181,7 +193,7 @@ impl Drop for Timing {
         let role = match (recorded, self.event.take()) {
             (Some(Some(())), Some(event)) => Role::End(self.start, event),
             _ => {
-                why_not(recorded.is_some()).fetch_add(1, Relaxed);
+                stats::count(why_not(recorded.is_some()), 0.0);
                 Role::Abandon(self.start)
             }
         };

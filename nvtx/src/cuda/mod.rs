@@ -36,6 +36,7 @@ mod clock;
 mod collector;
 pub(crate) mod device;
 mod driver;
+pub(crate) mod kept;
 pub(crate) mod launch;
 mod pace;
 mod placing;
@@ -45,9 +46,10 @@ mod stats;
 mod stream;
 mod timeline;
 #[cfg(feature = "cudarc")]
-pub(crate) mod with_cudarc;
+mod with_cudarc;
 
 pub use device::DeviceGuard;
+pub use kept::SpanStream;
 pub use shared::{FlushError, flush};
 pub use stats::{Stats, stats};
 pub use stream::{SetName, Stream};
@@ -57,7 +59,7 @@ use crate::event::Event;
 use crate::{IntoPayload, ScopeGuard};
 
 /// How many device ranges can be open or waiting for the GPU at once.
-pub const MAX_PENDING: usize = 4096;
+pub const MAX_PENDING: usize = 32_768;
 
 /// How many streams get a row of their own. Later ones share a row called `other streams`.
 pub const MAX_ROWS: usize = 1024;

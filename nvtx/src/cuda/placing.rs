@@ -4,6 +4,7 @@
 //! nest. It also waits while its time is in doubt, since later events narrow that down.
 
 use super::clock::{Clock, Line, Window};
+use super::stats::{self, DeviceCount};
 use super::timeline::Stamp;
 use crate::owned::OwnedEvent;
 use nvtx_support::os;
@@ -14,6 +15,12 @@ pub(super) const GOOD: f64 = 70e3;
 /// No range is held back for longer, and no lane holds back more.
 const MAX_HOLD: f64 = 5e9;
 const MAX_HELD: usize = 1024;
+/// While the program's own events are coming, a range asks for probes only once it has waited this
+/// long, and is still in so much doubt.
+const PATIENCE: f64 = 1e9;
+const BAD: f64 = 1e6;
+/// A stamp runs backwards if it lies so far before an earlier one. Rounding explains less.
+const BACKWARDS: f64 = 10e3;
 
 /// A range that is ready for the tool.
 pub(super) struct Placed {
@@ -39,30 +46,39 @@ struct Held {
     sequence: u64,
     event: OwnedEvent,
     ends: [Stamp; 2],
+    inside: Option<Window>,
     is_outermost: bool,
+}
+
+struct Open {
+    start: Stamp,
+    /// What it has to cover, since ranges inside it have been delivered.
+    inside: Option<Window>,
 }
 
 /// The ranges of one lane that the GPU has begun, until they are delivered.
 #[derive(Default)]
 pub(super) struct Placing {
     /// By the number of their starts.
-    open: BTreeMap<u64, Stamp>,
+    open: BTreeMap<u64, Open>,
     /// In the order of their ends.
     held: VecDeque<Held>,
     last_gpu: Option<f64>,
+    /// The most that a stamp has run backwards. Any other may be as far out.
+    noise: f64,
     /// The GPU and CPU times of the last end that was delivered.
     last_placed: Option<(f64, f64)>,
 }
 
 impl Placing {
     pub(super) fn start(&mut self, sequence: u64, stamp: Stamp) {
-        let stamp = self.in_order(stamp);
-        self.open.insert(sequence, stamp);
+        let (start, inside) = (self.in_order(stamp), None);
+        self.open.insert(sequence, Open { start, inside });
     }
 
     /// False if the range's start was lost.
     pub(super) fn end(&mut self, sequence: u64, stamp: Stamp, event: OwnedEvent) -> bool {
-        let Some(start) = self.open.remove(&sequence) else {
+        let Some(Open { start, inside }) = self.open.remove(&sequence) else {
             return false;
         };
         let ends = [start, self.in_order(stamp)];
@@ -70,6 +86,7 @@ impl Placing {
             sequence,
             event,
             ends,
+            inside,
             is_outermost: self.open.is_empty(),
         });
         true
@@ -84,6 +101,12 @@ impl Placing {
 
     /// Events with nothing between them can have one GPU time, and would then not be seen to nest.
     fn in_order(&mut self, stamp: Stamp) -> Stamp {
+        if let Some(last) = self.last_gpu
+            && last - stamp.gpu > BACKWARDS
+        {
+            self.noise = self.noise.max(last - stamp.gpu);
+            stats::count(DeviceCount::Backwards, last - stamp.gpu);
+        }
         let gpu = self
             .last_gpu
             .map_or(stamp.gpu, |last| stamp.gpu.max(last + least_gap()));
@@ -110,8 +133,22 @@ impl Placing {
     /// Whether more evidence would help a range that the GPU has begun.
     pub(super) fn is_in_doubt(&self, clock: &Clock) -> bool {
         let held = self.held.front().into_iter().flat_map(|held| held.ends);
-        held.chain(self.open.values().next_back().copied())
+        held.chain(self.open.values().next_back().map(|open| open.start))
             .any(|stamp| refined(stamp, clock).window.width() > GOOD)
+    }
+
+    /// Whether a finished range cannot do without a probe. `is_idle` says that none of the
+    /// program's events is on its way.
+    pub(super) fn needs_probe(&self, clock: &Clock, now: f64, is_idle: bool) -> bool {
+        let Some(Held { ends, .. }) = self.held.front() else {
+            return false;
+        };
+        let [start, end] = ends.map(|stamp| refined(stamp, clock).window.width());
+        if is_idle {
+            start.max(end) > GOOD
+        } else {
+            start.max(end) > BAD && now - ends[1].window.until > PATIENCE
+        }
     }
 
     /// Hands on the ranges that need not, or may not, wait any longer.
@@ -123,8 +160,8 @@ impl Placing {
         mut deliver: impl FnMut(Placed),
     ) {
         // The evidence about the start of a long range is forgotten before it ends.
-        for stamp in self.open.values_mut() {
-            *stamp = refined(*stamp, clock);
+        for open in self.open.values_mut() {
+            open.start = refined(open.start, clock);
         }
         while let Some(oldest) = self.held.front() {
             let has_waited =
@@ -148,15 +185,28 @@ impl Placing {
             }
             let line = clock.line();
             let shift = self.shift_for(&tree, line);
-            for Held { event, ends, .. } in tree {
-                let placed = fit(
-                    event,
-                    ends,
-                    ends.map(|stamp| line.cpu_time(stamp.gpu) + shift),
-                );
-                self.last_placed = Some((ends[1].gpu, placed.end));
-                deliver(placed);
+            let times = times_in_order(&tree, line, shift);
+            for (held, [start, end]) in tree.into_iter().zip(times) {
+                let [first, last] = held.ends;
+                let doubt = doubt_of(start, first.window).max(doubt_of(end, last.window));
+                self.last_placed = Some((last.gpu, end));
+                self.note_delivered(held.sequence, start, end);
+                deliver(Placed {
+                    event: held.event,
+                    start,
+                    end,
+                    doubt: doubt.max(self.noise),
+                });
             }
+        }
+    }
+
+    /// Each open range around a delivered one will have to cover that, and the next one in.
+    fn note_delivered(&mut self, sequence: u64, mut from: f64, mut until: f64) {
+        for (_, open) in self.open.range_mut(..sequence).rev() {
+            (from, until) = (from - least_gap(), until + least_gap());
+            let inside = open.inside.get_or_insert(Window { from, until });
+            (inside.from, inside.until) = (inside.from.min(from), inside.until.max(until));
         }
     }
 
@@ -200,19 +250,44 @@ fn refined(stamp: Stamp, clock: &Clock) -> Stamp {
     }
 }
 
+/// The start and end of each range of a tree, in the order that the GPU passed them. So a child lies
+/// within its parent, even where the stamps contradict their windows.
+fn times_in_order(tree: &[Held], line: Line, shift: f64) -> Vec<[f64; 2]> {
+    let fitted = |held: &Held| {
+        fit(
+            held.ends,
+            held.ends.map(|stamp| line.cpu_time(stamp.gpu) + shift),
+        )
+    };
+    let mut times: Vec<_> = tree.iter().map(fitted).collect();
+    let mut points: Vec<_> = (0..tree.len())
+        .flat_map(|index| [(index, 0), (index, 1)])
+        .collect();
+    let gpu = |(index, side): (usize, usize)| tree[index].ends[side].gpu;
+    points.sort_by(|&a, &b| gpu(a).total_cmp(&gpu(b)));
+    let mut last = f64::NEG_INFINITY;
+    for (index, side) in points {
+        last = times[index][side].max(last + least_gap());
+        times[index][side] = last;
+    }
+    for (held, [start, end]) in tree.iter().zip(&mut times) {
+        if let Some(inside) = held.inside {
+            (*start, *end) = (start.min(inside.from), end.max(inside.until));
+        }
+    }
+    times
+}
+
 /// Moves a range until both ends are in their windows. Its length changes only if no move does
 /// that.
-fn fit(event: OwnedEvent, [first, last]: [Stamp; 2], [start, end]: [f64; 2]) -> Placed {
+fn fit([first, last]: [Stamp; 2], [start, end]: [f64; 2]) -> [f64; 2] {
     let length = end - start;
     let keeping_length = last.window.shifted(-length);
     let start = first.window.nearest(keeping_length.nearest(start));
     let end = last.window.nearest(start + length);
-    let start = start.min(end);
-    let doubt_of = |time: f64, window: Window| (time - window.from).max(window.until - time);
-    Placed {
-        event,
-        start,
-        end,
-        doubt: doubt_of(start, first.window).max(doubt_of(end, last.window)),
-    }
+    [start.min(end), end]
+}
+
+fn doubt_of(time: f64, window: Window) -> f64 {
+    (time - window.from).max(window.until - time)
 }

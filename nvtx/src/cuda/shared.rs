@@ -66,11 +66,20 @@ pub(super) struct Pool {
     pub(super) owner: Option<Owner>,
 }
 
+impl Pool {
+    /// Whether the program has let go of the context, whose memory our share now keeps.
+    pub(super) fn is_last_owner(&self) -> bool {
+        self.owner
+            .as_ref()
+            .is_some_and(|owner| Owner::strong_count(owner) == 1)
+    }
+}
+
 /// Points of one thread on one stream, which the GPU passes in order.
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub(super) struct Lane {
     pub(super) stream: StreamKey,
-    pub(super) thread: usize,
+    pub(super) thread: u64,
 }
 
 /// One end of a range.
@@ -123,6 +132,11 @@ impl Shared {
 
     pub(super) fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Whether the lock can be had. At an exit on Windows its holder may be gone.
+    pub(super) fn is_free(&self) -> bool {
+        self.state.try_lock().is_ok()
     }
 
     /// Queues a point for the collector and returns its number.
@@ -199,7 +213,8 @@ impl State {
 
 /// Waits, for at most `timeout`, until every device range that has closed has reached the tool.
 ///
-/// Call it before the program ends: no CUDA call is made at exit, so what is pending then is lost.
+/// Call it before the program ends. No CUDA call is made at exit, so a range that the collector has
+/// not yet seen finish is lost then, and our recorder's summary counts it.
 /// With no tool it returns at once. Once it has returned `Ok`, this crate holds no event, stream or
 /// share of a context, except for the ranges that are still open or have been opened since.
 ///

@@ -21,6 +21,12 @@ impl<T: Send + Sync + 'static> Shares for Arc<T> {
     }
 }
 
+impl Shares for Owner {
+    fn share(&self) -> Owner {
+        self.clone()
+    }
+}
+
 /// A CUDA stream, borrowed and never destroyed by this crate.
 ///
 /// With the `cudarc` feature, `&CudaStream` and `&Arc<CudaStream>` convert to it. It is not `Send`,
@@ -42,8 +48,8 @@ impl Stream<'_> {
     /// the legacy stream, where they make all blocking streams wait for one another.
     ///
     /// # Safety
-    /// The stream must belong to the context, and live as long as this value and the guards made
-    /// from it. If a device range was opened, the context must live until
+    /// The stream must belong to the context, and live as long as this value, the guards made
+    /// from it and the spans that are tied to it. If a device range was opened, the context must live until
     /// [`flush`](super::flush) has returned `Ok` after the last one closed, or to the process's
     /// end.
     #[inline(always)]

@@ -4,13 +4,12 @@
 //! and change the thread's current context.
 #![allow(unsafe_code)]
 
-use super::device::Timing;
 use super::driver::Driver;
+use super::kept::{SharedStream, SpanStream};
 use super::stream::{SetName, Stream};
+use crate::Name;
 use crate::resource::Object;
-use crate::{Event, IntoPayload, Name};
 use cudarc::driver::{CudaContext, CudaEvent, CudaStream};
-use nvtx_sys::__private::Attached;
 use std::sync::Arc;
 
 impl<'a> From<&'a CudaStream> for Stream<'a> {
@@ -59,33 +58,15 @@ impl SetName for CudaContext {
     }
 }
 
-/// A share of a stream, for a span to keep.
-#[derive(Clone)]
-pub struct SharedStream(Option<Arc<CudaStream>>);
-
-/// A device range with no launch range, which keeps its stream alive until it has closed.
-pub struct SharedRange {
-    _timing: Option<Timing>,
-    _stream: SharedStream,
-}
-
-impl SharedStream {
-    /// Keeps the stream alive.
-    pub fn new(stream: &Arc<CudaStream>) -> Self {
-        Self(Some(Arc::clone(stream)))
-    }
-
-    /// Times the work that is queued on the stream until the result is dropped.
-    pub fn time<P: IntoPayload>(&self, event: Event<'_, P>) -> SharedRange {
-        let begin = || Timing::begin(Attached::get()?, self.0.as_ref()?.into(), event);
-        SharedRange {
-            _timing: begin(),
-            _stream: self.clone(),
-        }
+impl SpanStream for Arc<CudaStream> {
+    fn share(&self) -> SharedStream {
+        SharedStream::new(self.into(), Keeper(Some(Arc::clone(self))))
     }
 }
 
-impl Drop for SharedStream {
+struct Keeper(Option<Arc<CudaStream>>);
+
+impl Drop for Keeper {
     /// Dropping the last share makes cudarc bind the stream's context to this thread.
     fn drop(&mut self) {
         if let Some(stream) = self.0.take().and_then(Arc::into_inner) {

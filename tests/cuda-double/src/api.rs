@@ -3,6 +3,7 @@
 use crate::gpu::{
     self, CALLS, CURRENT, Gpu, Kernel, MODE, NOT_READY, Recorded, Result, broken, gpu_clock, now,
 };
+use crate::settings::SETTINGS;
 use nvtx_support::os;
 use std::ffi::{CStr, c_char, c_void};
 
@@ -43,9 +44,11 @@ fn call(name: &str, work: impl FnOnce(&mut Gpu) -> Result) -> i32 {
         .or(gpu.sticky.filter(|_| !is_harmless));
     let code = injected.or_else(|| work(&mut gpu).err()).unwrap_or(0);
     drop(gpu);
-    std::thread::sleep(std::time::Duration::from_nanos(
-        WAIT_UNTIL.take().saturating_sub(now()),
-    ));
+    let until = WAIT_UNTIL.take();
+    while SETTINGS.spins && now() < until {
+        std::hint::spin_loop();
+    }
+    std::thread::sleep(std::time::Duration::from_nanos(until.saturating_sub(now())));
     code
 }
 
@@ -105,6 +108,7 @@ exports! { gpu;
 
     cuStreamCreate(handle: &mut usize, flags: u32) {
         let stream = gpu.new_stream(gpu.current()?, flags == 0);
+        gpu.probes[1] += u64::from(MODE.get() != 0);
         // The lowest free handle, so that handles are reused as soon as can be.
         *handle = (0x2000..).find(|&handle| !gpu.streams.contains_key(&(handle as u64))).unwrap();
         gpu.streams.insert(*handle as u64, stream);
@@ -154,10 +158,13 @@ exports! { gpu;
         gpu.events_made += 1;
         *event = 0x10_0000 + gpu.events_made as usize;
         gpu.events.insert(*event, (gpu.current()?, Recorded::Never));
+        const DISABLE_TIMING: u32 = 2;
+        gpu.untimed.extend((flags & DISABLE_TIMING != 0).then_some(*event));
     }
     cuEventDestroy_v2(event: usize) {
         gpu.event(event)?;
         gpu.events.remove(&event);
+        gpu.untimed.remove(&event);
     }
     cuEventRecord(event: usize, stream: usize) {
         let state = gpu.stream_for_work(stream)?;
@@ -165,8 +172,9 @@ exports! { gpu;
         let when = if is_capturing {
             Recorded::InCapture
         } else {
-            Recorded::At(gpu.enqueue(stream, 0)?)
+            Recorded::At(gpu.enqueue(stream, 0, !gpu.untimed.contains(&event))?)
         };
+        gpu.probes[0] += u64::from(MODE.get() != 0);
         // Bounded, for the benchmarks. Only the collector relaxes its mode.
         if let (Recorded::At(time), 0, ..100_000) = (when, MODE.get(), gpu.stamps.len()) {
             gpu.stamps.push(time);

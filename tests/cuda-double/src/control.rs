@@ -39,3 +39,8 @@ extern "C" fn double_counts(counts: &mut [u64; 4]) {
 extern "C" fn double_stamp(index: usize) -> u64 {
     gpu::lock().stamps[index]
 }
+
+#[unsafe(no_mangle)]
+extern "C" fn double_probes(counts: &mut [u64; 2]) {
+    *counts = gpu::lock().probes;
+}

@@ -3,7 +3,7 @@
 use crate::settings::{SETTINGS, chance};
 use nvtx_support::os;
 use std::cell::{Cell, RefCell};
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Mutex, MutexGuard};
 
 pub(crate) type Result<T = ()> = std::result::Result<T, i32>;
@@ -49,14 +49,26 @@ pub(crate) enum Recorded {
     InCapture,
 }
 
+/// A hardware queue.
+#[derive(Default)]
+struct Queue {
+    /// When it will have done all that it holds, and when it will have passed its last barrier.
+    busy_until: u64,
+    barrier: u64,
+}
+
 pub(crate) struct Gpu {
     /// How often each primary context is retained. A context's handle is 0x1000 plus its device.
     pub(crate) retained: [u32; 2],
     /// By handle. A default stream's key is made from its context, and its thread if it has one.
     pub(crate) streams: BTreeMap<u64, Stream>,
     pub(crate) events: BTreeMap<usize, (usize, Recorded)>,
-    /// When each hardware queue will have done all that it holds, by its context and number.
-    queues: BTreeMap<(usize, u64), u64>,
+    /// The events that were made without timing.
+    pub(crate) untimed: BTreeSet<usize>,
+    /// By context and number.
+    queues: BTreeMap<(usize, u64), Queue>,
+    /// The collector's records, and the streams that it has made.
+    pub(crate) probes: [u64; 2],
     /// The CPU time of each record by a thread that is not relaxed, as the GPU stamped it.
     pub(crate) stamps: Vec<u64>,
     pub(crate) graphs: Vec<Vec<Kernel>>,
@@ -74,7 +86,9 @@ pub(crate) fn lock() -> MutexGuard<'static, Gpu> {
         retained: [0; 2],
         streams: BTreeMap::new(),
         events: BTreeMap::new(),
+        untimed: BTreeSet::new(),
         queues: BTreeMap::new(),
+        probes: [0; 2],
         stamps: Vec::new(),
         graphs: Vec::new(),
         kernels: Vec::new(),
@@ -94,7 +108,8 @@ pub(crate) fn now() -> u64 {
 /// What the GPU's clock reads at a CPU time, in steps of half a microsecond.
 pub(crate) fn gpu_clock(time: u64) -> u64 {
     let gain = i128::from(time) * i128::from(SETTINGS.drift_ppm) / 1_000_000;
-    (987_654_321_000 + time).saturating_add_signed(gain as i64) / 500 * 500
+    let noise = nvtx_support::hash_of(time) % (2 * SETTINGS.noise + 1);
+    (987_654_321_000 + time + noise - SETTINGS.noise).saturating_add_signed(gain as i64) / 500 * 500
 }
 
 pub(crate) fn broken(rule: &str) -> ! {
@@ -203,21 +218,32 @@ impl Gpu {
         }
     }
 
-    /// Puts work of this length on a stream, behind all that its queue holds. Gives when it starts.
-    pub(crate) fn enqueue(&mut self, handle: usize, duration: u64) -> Result<u64> {
+    /// Puts work of this length on a stream, and gives when it starts. An event with timing is a
+    /// barrier: it waits for all that its queue holds, and all later work waits for it.
+    pub(crate) fn enqueue(
+        &mut self,
+        handle: usize,
+        duration: u64,
+        is_barrier: bool,
+    ) -> Result<u64> {
         let stream = self.stream_for_work(handle)?;
         let (queue, stream_is_free) = (
             (stream.context, stream.id % SETTINGS.queues),
             stream.busy_until,
         );
         let arrival = now() + SETTINGS.latency + chance(SETTINGS.jitter);
-        let queue_is_free = self.queues.entry(queue).or_default();
+        let queue = self.queues.entry(queue).or_default();
         // The other work comes in pieces of uneven length.
-        if SETTINGS.backlog > 0 && *queue_is_free < arrival + SETTINGS.backlog / 2 {
-            *queue_is_free = arrival + SETTINGS.backlog / 2 + chance(SETTINGS.backlog);
+        if SETTINGS.backlog > 0 && queue.busy_until < arrival + SETTINGS.backlog / 2 {
+            queue.busy_until = arrival + SETTINGS.backlog / 2 + chance(SETTINGS.backlog);
+            queue.barrier = queue.busy_until;
         }
-        let start = arrival.max(stream_is_free).max(*queue_is_free);
-        *queue_is_free = start + duration;
+        let mut start = arrival.max(stream_is_free).max(queue.barrier);
+        if is_barrier {
+            start = start.max(queue.busy_until);
+            queue.barrier = start;
+        }
+        queue.busy_until = queue.busy_until.max(start + duration);
         self.stream_for_work(handle)?.busy_until = start + duration;
         Ok(start)
     }
@@ -237,7 +263,7 @@ impl Gpu {
                 200_000 + len as u64
             }
         };
-        let start = self.enqueue(stream, duration)?;
+        let start = self.enqueue(stream, duration, false)?;
         self.kernels.push([start, start + duration]);
         Ok(())
     }

@@ -2,11 +2,13 @@
 //!
 //! | Setting | Meaning | Default |
 //! |---|---|---|
-//! | `queues` | How many in-order queues a GPU's streams share | `CUDA_DEVICE_MAX_CONNECTIONS`, else 8 |
+//! | `queues` | How many queues a GPU's streams share | `CUDA_DEVICE_MAX_CONNECTIONS`, else 8 |
 //! | `latency` | The microseconds that a record or launch takes to reach the GPU | 5 |
 //! | `jitter` | Up to this many more microseconds, by chance | 0 |
 //! | `drift` | The nanoseconds that the GPU's clock gains in a million; it may be negative | 500 |
 //! | `backlog` | Other work keeps each queue this many microseconds deep, so it is never idle | 0 |
+//! | `noise` | Each stamp is up to this many microseconds out, either way | 0 |
+//! | `spin` | With 1, a thread that waits for the GPU spins, as CUDA's usually do | 0 |
 //! | `seed` | Starts the sequence of chances | 1 |
 
 use nvtx_support::hash_of;
@@ -20,6 +22,8 @@ pub(crate) struct Settings {
     pub(crate) jitter: u64,
     pub(crate) drift_ppm: i64,
     pub(crate) backlog: u64,
+    pub(crate) noise: u64,
+    pub(crate) spins: bool,
     seed: u64,
 }
 
@@ -39,6 +43,8 @@ pub(crate) static SETTINGS: LazyLock<Settings> = LazyLock::new(|| {
         jitter: 1000 * get("jitter", 0) as u64,
         drift_ppm: get("drift", 500),
         backlog: 1000 * get("backlog", 0) as u64,
+        noise: 1000 * get("noise", 0) as u64,
+        spins: get("spin", 0) == 1,
         seed: get("seed", 1) as u64,
     }
 });

@@ -139,7 +139,7 @@ fn after_a_flush_nothing_of_ours_is_left_in_a_raw_streams_context() {
 }
 
 #[test]
-fn after_a_flush_or_a_short_while_a_streams_context_is_not_retained() {
+fn after_a_flush_or_soon_after_the_program_drops_it_a_context_is_not_retained() {
     on_double(|first, _| {
         drop(first);
         for ends_by_flush in [true, false, true] {
@@ -324,7 +324,7 @@ fn the_stream_example_checks_its_result_or_says_that_there_is_no_driver() {
     );
     let said = example.with_cuda_double().raw_tool("").run().stdout;
     assert!(
-        said.starts_with("Both results are right. Device ranges timed: 9."),
+        said.starts_with("Both results are right. Device ranges timed: 9.\nThe model has run. Device ranges timed: 45."),
         "{said}"
     );
 }

@@ -7,7 +7,7 @@ pub const MS: u64 = 1_000_000;
 
 pub struct Gpu {
     pub context: Arc<CudaContext>,
-    spin: CudaFunction,
+    pub spin: CudaFunction,
 }
 
 impl Gpu {

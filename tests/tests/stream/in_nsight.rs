@@ -90,3 +90,20 @@ fn nsight_shows_the_stream_examples_spans_with_their_fields() {
         .collect();
     assert_eq!(replays, [0, 1, 2]);
 }
+
+#[test]
+#[ignore = "needs Nsight Systems"]
+fn nsight_shows_each_layer_of_the_examples_model_inside_its_parent() {
+    let profile = nsight::profile(
+        &Program::new(example("cuda_stream")).with_cuda_double(),
+        &[],
+    );
+    let [layers, mlps] = ["layer", "mlp"].map(|name| profile.all("range", name));
+    assert_eq!((layers.len(), mlps.len()), (12, 12));
+    for (layer, mlp) in layers.into_iter().zip(mlps) {
+        assert!(
+            layer.start <= mlp.start && mlp.end <= layer.end,
+            "{mlp:?} in {layer:?}"
+        );
+    }
+}

@@ -1,10 +1,12 @@
 //! CUDA stream ranges on the driver double, which ends a program that breaks one of CUDA's rules.
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
+mod disturbance;
 mod driver_errors;
 mod gpu;
 mod graphs;
 mod in_nsight;
+mod nested;
 mod spans;
 mod timing;
 

@@ -31,7 +31,7 @@ pub(super) struct Change<'a> {
     /// The nanoseconds that it adds to a run, and how many of those are in no other range.
     pub(super) effect: f64,
     own_effect: f64,
-    /// What most of the change is in: running, or some kind of waiting. Empty if that is not known.
+    /// What most of the change is in: running, some kind of waiting, or the GPU. Empty if that is not known.
     pub(super) spent: &'static str,
 }
 
@@ -179,6 +179,7 @@ fn moved<'a>(key: &'a Key, old: &Row, new: &Row, smallest: f64) -> Option<Change
             Some((part(after)? - scale * part(before)?) / change.effect)
         };
         change.spent = match (share(|times| times.running), share(|times| times.runnable)) {
+            _ if new.is_on_gpu => "on the GPU",
             (None, _) => "",
             (Some(0.5..), _) => "running",
             (Some(running), Some(runnable)) if runnable >= (1.0 - running) / 2.0 => {

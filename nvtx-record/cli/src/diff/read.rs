@@ -36,6 +36,8 @@ pub(super) struct Row {
     pub(super) key: Key,
     pub(super) target: Option<String>,
     pub(super) is_numbered: bool,
+    /// Whether its times are the GPU's.
+    pub(super) is_on_gpu: bool,
     pub(super) count: u64,
     pub(super) times: Option<Times>,
 }
@@ -160,6 +162,7 @@ impl Row {
         let qualifier = row.target.as_ref().map(|target| format!("{target}::"));
         let name = qualifier.and_then(|qualifier| row.name.strip_prefix(&qualifier));
         Some(Self {
+            is_on_gpu: row.kind == "deferred" && row.gpu_ns.is_some(),
             key: Key {
                 name: name.unwrap_or(&row.name).into(),
                 domain: row.domain,

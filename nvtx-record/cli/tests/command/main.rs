@@ -11,6 +11,7 @@ mod comparisons;
 mod decoding;
 #[path = "../../../../tests/tests/stream/gpu.rs"]
 mod gpu;
+mod gpu_times;
 mod hangs;
 #[cfg(target_os = "linux")]
 mod harmless;

@@ -1,6 +1,6 @@
 //! Puts a profile into one sentence.
 
-use super::{Part, Profile, State};
+use super::{GpuWait, Part, Profile, State};
 use crate::report::text::{shortened, time};
 use crate::row_names::Titles;
 use crate::samples::{Activity, Site};
@@ -64,6 +64,24 @@ impl Clause<'_> {
             .filter(|&usual| usual == Activity::Pool));
         let mut text = match (*state, activity) {
             (State::Runnable, _) => return format!("{nanos} waiting for a CPU"),
+            (State::Gpu(work), _) => {
+                let work = match work {
+                    GpuWait::For { outer, inner } if outer == inner => {
+                        format!(" to run {}", name(outer))
+                    }
+                    GpuWait::For { outer, inner } => {
+                        format!(" to run {}, mostly {}", name(outer), name(inner))
+                    }
+                    GpuWait::Among(longest) => {
+                        format!(" to run {} and other ranges", name(longest))
+                    }
+                    GpuWait::Behind(next) => {
+                        format!(", which had other work beside {}", name(next))
+                    }
+                    GpuWait::Unknown => String::new(),
+                };
+                return format!("{nanos} {range}, waiting for the GPU{work}");
+            }
             (State::Idle(span), _) => {
                 return format!("{nanos} in {}{}", name(span), self.follower(titles));
             }
@@ -122,7 +140,7 @@ impl Clause<'_> {
         let mut text = format!(", {part}during {}", shortened(&titles.of(*name).name));
         if let Some(top) = profile.clauses(profile.nanos()).first()
             && top.nanos >= profile.nanos() / 2
-            && (top.part.state == State::Runnable
+            && (matches!(top.part.state, State::Runnable | State::Gpu(_))
                 || top
                     .activity()
                     .is_some_and(|activity| activity != Activity::Pool))
@@ -143,7 +161,7 @@ impl Profile {
         let others = self
             .parts
             .iter()
-            .filter(|part| matches!(part.state, State::Runnable | State::Idle(_)));
+            .filter(|part| matches!(part.state, State::Runnable | State::Gpu(_) | State::Idle(_)));
         clauses.extend(others.map(|part| Clause {
             nanos: part.nanos,
             part,

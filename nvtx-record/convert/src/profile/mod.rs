@@ -19,8 +19,25 @@ pub(crate) enum State {
     Blocked,
     /// One of the last two.
     NotRunning,
+    /// It waited for the GPU, whether by spinning or not.
+    Gpu(GpuWait),
     /// The span with this name's id was alive, and not entered.
     Idle(u32),
+}
+
+/// What a wait for the GPU was for. The numbers are the ids of ranges' names.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum GpuWait {
+    /// The outermost and the innermost range that have most of it.
+    For {
+        outer: u32,
+        inner: u32,
+    },
+    /// Several ranges, of which this has the most.
+    Among(u32),
+    /// Other work, which came before this range.
+    Behind(u32),
+    Unknown,
 }
 
 #[derive(Clone, Default)]

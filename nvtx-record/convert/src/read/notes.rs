@@ -1,5 +1,7 @@
 //! The sentences in which a report says what is missing.
 
+use crate::report::DeviceCounts;
+use crate::report::text::time;
 use nvtx_record_format::v3::{Loss, limit};
 use nvtx_tool::{Fault, Unsupported};
 use std::path::Path;
@@ -134,4 +136,57 @@ pub(super) fn failed_process(entry: &Path) -> Option<String> {
         "{} could not record at all: {why}",
         who(process.parse().ok()?, program)
     ))
+}
+
+/// The device ranges that are missing, and those whose lengths may be wrong.
+pub(super) fn device_ranges(who: &str, counts: &DeviceCounts, has_exited: bool) -> Vec<String> {
+    let pending = if has_exited {
+        "the program ended before they were seen to finish: call nvtx::cuda::flush first"
+    } else {
+        "the recording ended before their times were known"
+    };
+    let missing = [
+        (counts.pending, pending),
+        (
+            counts.overflowed,
+            "they overflowed the limit on pending ranges",
+        ),
+        (
+            counts.captured,
+            "their stream was being captured into a graph: time the graph's launch",
+        ),
+        (
+            counts.failed,
+            "the CUDA driver failed or could not be used: NVTX_LOG=1 shows why",
+        ),
+    ];
+    let mut notes = Vec::new();
+    for (count, why) in missing {
+        if count > 0 {
+            notes.push(format!(
+                "{who} has no GPU time for {count} of its device ranges, because {why}"
+            ));
+        }
+    }
+    if counts.backwards > 0 {
+        notes.push(format!(
+            "the GPU times of {who} are in doubt: {} stamps ran backwards, by up to {}, so any \
+             device range may be that much too short or too long",
+            counts.backwards,
+            time(counts.worst_backwards_ns)
+        ));
+    }
+    notes
+}
+
+/// Such ranges have their true lengths, so they do not make a comparison unfair.
+pub(super) fn doubtful_device_ranges(who: &str, counts: &DeviceCounts) -> Option<String> {
+    (counts.doubtful > 0 && counts.backwards == 0).then(|| {
+        format!(
+            "the GPU's clock was in doubt for {} device ranges of {who}, which may lie up to {} \
+             from their true place",
+            counts.doubtful,
+            time(counts.worst_doubt_ns)
+        )
+    })
 }

@@ -2,6 +2,7 @@
 
 mod fields;
 mod frames;
+mod gpu_waits;
 mod halves;
 mod launches;
 mod ranges;
@@ -13,15 +14,16 @@ mod stored;
 mod threads;
 mod usage;
 
+use super::device_ranges::DeviceRanges;
 use super::model::{Ending, Events, Field, Link, Opening, ThreadHeader};
 use super::process_table::{Metadata, Names, ProcessTable};
+use super::report::GpuTime;
 use super::row_names::{RowNames, Titles};
 use super::samples::Sampled;
 use super::selection::Selection;
 use super::sink::{Place, Sink};
 use foldhash::{HashMap, HashSet};
 use halves::{Outcome, Submitted};
-use launches::{Launches, Side};
 use nvtx_tool::__private::Half;
 use ranges::Started;
 use spans::{Spans, Step};
@@ -84,7 +86,7 @@ struct FileState {
     /// Each with the number of its thread.
     ends: HashMap<(usize, u64), (Ending, usize)>,
     spans: Spans,
-    launches: Launches,
+    device_ranges: DeviceRanges,
     halves: Vec<Submitted>,
 }
 
@@ -118,6 +120,7 @@ impl<S: Sink> Replay<S> {
         metadata: Metadata,
         shift: u64,
         sampled: Option<Rc<Sampled>>,
+        device_ranges: DeviceRanges,
     ) {
         let whole_after = match metadata.whole_after {
             0 => 0,
@@ -126,6 +129,7 @@ impl<S: Sink> Replay<S> {
         self.file = FileState {
             spans: Spans::new(whole_after),
             sampled,
+            device_ranges,
             metadata: metadata.into(),
             shift,
             ..FileState::default()
@@ -209,14 +213,14 @@ impl<S: Sink> Replay<S> {
         self.selection.cut_end(time)
     }
 
-    /// Says whether it is selected.
     fn give_deferred(
         &mut self,
         process: usize,
         mut opening: Opening,
         end: Option<u64>,
         track: &str,
-    ) -> bool {
+        mut gpu: GpuTime,
+    ) {
         let end = end.map(|end| self.selection.cut_end(end));
         let is_kept = match end {
             Some(end) => self
@@ -230,39 +234,44 @@ impl<S: Sink> Replay<S> {
                 Some(_) => _ = self.row_names.name_range(&opening.label),
                 None => self.row_names.name_mark(&opening.label),
             }
-            self.sink.deferred(process, &opening, end, track);
+            // The window may have cut it.
+            let duration = end.unwrap_or(0).saturating_sub(opening.time);
+            (gpu.total, gpu.self_time) = (gpu.total.min(duration), gpu.self_time.min(duration));
+            self.sink.deferred(process, &opening, end, track, gpu);
         }
-        is_kept
     }
 
     fn give_halves(&mut self, submitted: Vec<Submitted>, end: u64) {
         for outcome in halves::join(submitted) {
             match outcome {
                 Outcome::Range(first, end) => {
-                    _ = self.give_deferred(
-                        first.place.process,
-                        first.opening,
+                    let Submitted {
+                        place,
+                        opening,
+                        track,
+                        ..
+                    } = first;
+                    self.give_deferred(
+                        place.process,
+                        opening,
                         Some(end),
-                        &first.track,
-                    )
+                        &track,
+                        GpuTime::default(),
+                    );
                 }
-                Outcome::Stray(stray) => {
-                    _ = self.give_deferred(stray.place.process, stray.opening, None, &stray.track)
+                Outcome::Stray(Submitted {
+                    place,
+                    opening,
+                    track,
+                    ..
+                }) => {
+                    self.give_deferred(place.process, opening, None, &track, GpuTime::default());
                 }
                 Outcome::Open(open) => {
                     let ending = Ending::Open(end.max(open.opening.time));
                     self.give_range(open.place, open.opening, ending, open.place.thread, None)
                 }
             }
-        }
-    }
-
-    /// Tells the sink how long a device range waited, once both it and its launch have been read.
-    fn pair_launch(&mut self, launch: u64, side: Side) {
-        let process = self.process();
-        let wait = self.file.launches.pair((process, launch), side);
-        if let Some(wait) = wait.filter(|wait| self.selection.keeps_time(wait.start)) {
-            self.sink.waited(process, &wait.track, wait.nanos);
         }
     }
 
@@ -333,24 +342,15 @@ impl<S: Sink> Events for Replay<S> {
 
     fn deferred(&mut self, mut opening: Opening, end: Option<u64>, track: &str) {
         self.begin(&mut opening);
-        let (process, start) = (self.process(), opening.time);
+        let process = self.process();
         let launch = self.file.threads[self.file.current].launch.take();
         let end = end.map(|end| self.time(end));
         opening
             .fields
             .extend(launch.map(|launch| Field::flow(("launch", process, launch))));
-        let is_kept = self.give_deferred(process, opening, end, track);
-        match launch {
-            Some(launch) if is_kept => self.pair_launch(
-                launch,
-                Side::Device {
-                    start,
-                    track: track.into(),
-                },
-            ),
-            Some(launch) => self.file.launches.forget((process, launch)),
-            None => {}
-        }
+        let range = launch.and_then(|launch| self.device_range(launch));
+        let gpu = range.map(launches::gpu_time).unwrap_or_default();
+        self.give_deferred(process, opening, end, track, gpu);
     }
 
     fn half(&mut self, half: Half, mut opening: Opening, track: &str) {
@@ -391,16 +391,10 @@ impl<S: Sink> Events for Replay<S> {
                     .extend(is_caused.then(|| spans::cause_of((process, span))));
             }
             (Link::Poll { .. }, None) => {}
-            (Link::Launch(launch), scope) => {
-                if let Some(scope) = scope {
-                    scope
-                        .opening
-                        .fields
-                        .push(Field::flow(("launch", process, launch)));
-                }
-                self.pair_launch(launch, Side::Launch { time });
+            (Link::Launch(launch), _) => _ = self.launch(stack, launch, time),
+            (Link::Device { launch, .. }, _) => {
+                self.file.threads[self.file.current].launch = Some(launch)
             }
-            (Link::Device(launch), _) => self.file.threads[self.file.current].launch = Some(launch),
             (Link::Entry { span, is_entered }, _) => self.step(span, time, Step::Entry(is_entered)),
             (Link::Follows { span, cause }, _) => self.step(span, time, Step::Follows(cause)),
             (

@@ -1,7 +1,7 @@
 //! Makes a span's profile from those of its polls, and explains its idle time by what its children
 //! and the spans that followed from it did meanwhile.
 
-use crate::profile::{Part, Profile, Range, State};
+use crate::profile::{GpuWait, Part, Profile, Range, State};
 use nvtx_record_format::v3::CPU_PERIOD;
 
 /// A span gets one only when it has something to put there, which short spans seldom do.
@@ -39,6 +39,24 @@ impl Explanation {
         if *known == name {
             polls.merge(poll.clone());
         }
+    }
+
+    /// The span with this name's id was not entered from `start` until the GPU had done its work.
+    pub(super) fn add_gpu_wait(&mut self, name: u32, start: u64, nanos: u64, work: GpuWait) {
+        let (range, mut profile) = (
+            Range {
+                name,
+                is_poll: true,
+            },
+            Profile::default(),
+        );
+        profile.add(Part::new(State::Gpu(work), nanos, range, None));
+        let end = start.saturating_add(nanos);
+        self.add_child(ForParent {
+            profile,
+            start,
+            end,
+        });
     }
 
     /// Of children that overlap, each counts for the time that it outlasts the others.

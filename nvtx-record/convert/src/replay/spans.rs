@@ -8,10 +8,12 @@
 //! steps reach it, if they are still open then.
 
 use super::frames::Frame;
+use super::gpu_waits::prompt_wait;
 use super::span_profiles::{self, Explanation};
 use super::stored::{Sites, Usage};
 use crate::model::{Ending, Field, Opening, Value};
-use crate::profile::Profile;
+use crate::profile::{GpuWait, Profile};
+use crate::report::GpuTime;
 use crate::selection::Selection;
 use crate::sink::{Place, Scope, Sink, Span, SpanTimes};
 use crate::spent::Spent;
@@ -40,11 +42,17 @@ pub(super) enum Step {
         busy_once: u64,
         in_plain_ranges: u64,
         spent: Spent,
+        gpu: GpuTime,
         profile: Option<Box<Profile>>,
         fields: Vec<Field>,
         is_caused: bool,
         /// The spans of the outermost and the innermost entry around it.
         around: Option<[u64; 2]>,
+    },
+    /// A poll ends, and the GPU will have done its work at a later time.
+    Launched {
+        done: u64,
+        work: GpuWait,
     },
     /// It is entered, or left, with no push.
     Entry(bool),
@@ -98,6 +106,8 @@ struct Open {
     /// Whether a child closed while this was open, and was held.
     has_held_child: bool,
     explanation: Option<Box<Explanation>>,
+    /// When its last poll ended, and when the GPU will have done the work of that.
+    launched: Option<(u64, u64, GpuWait)>,
     /// The ids of the spans that it follows from.
     causes: Vec<u64>,
 }
@@ -186,6 +196,7 @@ impl Spans {
                 span: Some((id, is_caused)),
                 opening,
                 recursed,
+                gpu,
                 ..
             },
             outer,
@@ -217,6 +228,7 @@ impl Spans {
             busy_once: length.saturating_sub(recursed[0]),
             in_plain_ranges: frame.in_plain_ranges,
             spent: if is_reentry { Spent::default() } else { spent },
+            gpu: *gpu,
             profile: frame.profile.filter(|_| !is_reentry),
             fields,
             is_caused: *is_caused,
@@ -367,6 +379,7 @@ impl Spans {
             held_since: None,
             has_held_child: false,
             explanation: None,
+            launched: None,
             causes: Vec::new(),
         });
         self.opened += 1;
@@ -501,8 +514,16 @@ impl Spans {
                 busy_once,
                 in_plain_ranges,
                 spent,
+                gpu,
                 ..
             } => {
+                if let Some((left, done, work)) = open.launched.take()
+                    && let Some(nanos) = prompt_wait(left, time.saturating_sub(busy / 2), done)
+                {
+                    let explanation = open.explanation.get_or_insert_default();
+                    explanation.add_gpu_wait(open.span.name(), left, nanos, work);
+                }
+                open.span.times.gpu.add(gpu);
                 open.span.spent.add(spent);
                 let times = &mut open.span.times;
                 times.busy = times.busy.saturating_add(busy);
@@ -516,6 +537,7 @@ impl Spans {
                 let (key, parent) = (open.key, open.parent?);
                 self.open[parent].as_mut()?.add_arrow(cause_of(key));
             }
+            Step::Launched { done, work } => open.launched = Some((time, done, work)),
             Step::Entry(is_entered) => {
                 let busy = tally(&mut open.entries, is_entered, time);
                 open.span.spent.add(Spent::new(busy, None, None));

@@ -1,9 +1,11 @@
 //! Pairs pushes with pops. Each thread has a stack of open ranges for each domain.
 
 use super::frames::Frame;
+use super::spans::Step;
 use super::threads::Thread;
 use super::{FileEnd, Replay, fields, pop_and_free};
 use crate::model::{Ending, Opening};
+use crate::report::GpuTime;
 use crate::row_names::RowName;
 use crate::sink::{Account, Place, Scope, Sink};
 use crate::spent::Spent;
@@ -138,6 +140,7 @@ impl<S: Sink> Replay<S> {
             depth,
             frame,
             span: None,
+            gpu: GpuTime::default(),
         });
     }
 
@@ -162,6 +165,9 @@ impl<S: Sink> Replay<S> {
         let Thread {
             frames, readings, ..
         } = &mut self.file.threads[self.file.current];
+        if closed.gpu.count > 0 {
+            readings.launches.close(closed.name.id, closed.opening.time);
+        }
         if closed.is_in_kept_domain {
             frame = frames.leave(closed.frame, time, if is_poll { 0 } else { duration });
             (closed.own, closed.has_gap) = (frame.own, frame.has_gap);
@@ -170,8 +176,13 @@ impl<S: Sink> Replay<S> {
                 (closed.has_kept_name, closed.recursed) = (false, [0; 2]);
             }
             let is_counted = is_kept && matches!(ending, Ending::Closed(..));
-            self.sink
-                .scope_left(stack.place, &closed.opening.label, time, is_counted);
+            self.sink.scope_left(
+                stack.place,
+                &closed.opening.label,
+                time,
+                is_counted,
+                closed.gpu,
+            );
         }
         if self.selection.may_have_cut(closed.opening.time, time) {
             (frame.usage, frame.profile) = (None, None);
@@ -185,6 +196,18 @@ impl<S: Sink> Replay<S> {
                 &ending,
                 Account { spent, profile },
             );
+        }
+        if let Some(&Scope {
+            span: Some((span, _)),
+            ref opening,
+            ..
+        }) = stack.scopes.last()
+            && let Some(done) = readings.launches.done(opening.time)
+            && done > time
+        {
+            let work = readings.launches.work_between(time, done, opening.time);
+            let step = Step::Launched { done, work };
+            self.file.spans.add((stack.place.process, span), time, step);
         }
         if is_poll {
             self.file
@@ -238,8 +261,13 @@ impl<S: Sink> Replay<S> {
             }
             if innermost.is_in_kept_domain && end.lacks_closings {
                 let time = self.selection.clamp(ending.time());
-                self.sink
-                    .scope_left(place, &innermost.opening.label, time, false);
+                self.sink.scope_left(
+                    place,
+                    &innermost.opening.label,
+                    time,
+                    false,
+                    GpuTime::default(),
+                );
             }
             self.file
                 .spans

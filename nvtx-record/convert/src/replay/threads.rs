@@ -12,6 +12,7 @@ pub(super) struct Thread {
     /// Its place in the process table, and that of its process.
     pub(super) number: usize,
     pub(super) process: usize,
+    pub(super) process_serial: u32,
     /// Its open push/pop ranges in the selected domains.
     pub(super) frames: Frames,
     pub(super) readings: Readings,
@@ -61,6 +62,7 @@ impl<S: Sink> Replay<S> {
             file.threads.push(Thread {
                 number,
                 process,
+                process_serial: header.process_serial,
                 frames: Frames::default(),
                 readings: Readings::default(),
                 launch: None,

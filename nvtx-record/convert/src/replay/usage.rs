@@ -4,8 +4,9 @@
 //! is known only at the command's polls. A wait is added to that sum when it ends, and the thread was
 //! running at each reading, so a wait lies wholly before a reading or wholly after it.
 
-use crate::profile::{Part, Profile, Range, State};
-use crate::samples::{SampledThread, Sighting};
+use super::gpu_waits::Launches;
+use crate::profile::{GpuWait, Part, Profile, Range, State};
+use crate::samples::{Activity, SampledThread, Sighting};
 use crate::spent::Usage;
 use nvtx_record_format::v3::CPU_PERIOD;
 use std::collections::VecDeque;
@@ -21,6 +22,7 @@ const COARSE: u64 = 1_000_000;
 pub(super) struct Readings {
     pub(super) sampled: Option<SampledThread>,
     pub(super) is_async_worker: bool,
+    pub(super) launches: Launches,
     is_coarse: bool,
     /// Whether the last reading is the command's, which may be some milliseconds out.
     is_estimate: bool,
@@ -37,6 +39,8 @@ pub(super) struct Stretch {
     off_cpu: u64,
     /// `None` if it is not known.
     runnable: Option<u64>,
+    /// The part of `off_cpu` in which it waited for the GPU. That is so even if it spun.
+    gpu: Option<(u64, GpuWait)>,
     /// The innermost range at its end, with its start.
     range: Option<(Range, u64)>,
 }
@@ -99,6 +103,9 @@ impl Readings {
             && (running == 0 || running > length.saturating_add(COARSE + length / 100));
         let off_cpu = length.saturating_sub(running);
         let (runnable, doubt) = self.runnable_at(time, off_cpu).unzip();
+        let gpu = self.gpu_wait(from, time);
+        self.launches.forget_until(time);
+        let off_cpu = off_cpu.max(gpu.map_or(0, |(nanos, _)| nanos));
         let usage = Usage {
             off_cpu: before.off_cpu.saturating_add(off_cpu),
             runnable: runnable.unwrap_or(0),
@@ -116,6 +123,7 @@ impl Readings {
             to: time,
             off_cpu,
             runnable,
+            gpu,
             range,
         };
         if self.history.len() == HISTORY {
@@ -123,6 +131,49 @@ impl Readings {
         }
         self.history.push_back(stretch);
         (!self.is_coarse).then_some(stretch)
+    }
+
+    /// The thread's sightings between two readings, each with its state.
+    fn sightings(&self, from: u64, to: u64) -> impl Iterator<Item = (State, &Sighting)> {
+        let thread = self.sampled.iter().map(SampledThread::get);
+        let lists = thread.flat_map(|thread| {
+            [
+                (State::Blocked, &thread.blocks),
+                (State::Running, &thread.runs),
+            ]
+        });
+        lists.flat_map(move |(state, sightings)| {
+            let first = sightings.partition_point(|sighting| sighting.last <= from);
+            let inside = sightings[first..]
+                .iter()
+                .take_while(move |sighting| sighting.first <= to);
+            inside.map(move |sighting| (state, sighting))
+        })
+    }
+
+    /// How long the thread waited for the GPU between two readings, and for what.
+    fn gpu_wait(&self, from: u64, to: u64) -> Option<(u64, GpuWait)> {
+        // The time that its stacks have inside CUDA's waits, apart from CUDA, and anywhere.
+        let (mut waiting, mut apart, mut all) = (0.0, 0.0, 0.0);
+        for (_, sighting) in self.sightings(from, to) {
+            if let Some(site) = self.sampled.as_ref()?.all.site(sighting) {
+                let nanos = sighting.nanos() as f64;
+                all += nanos;
+                if site.activity == Activity::Gpu {
+                    waiting += nanos;
+                } else if site.is_apart_from_gpu() {
+                    apart += nanos;
+                }
+            }
+        }
+        let length = to.saturating_sub(from);
+        let nanos = match self.launches.wait_between(from, to) {
+            Some(nanos) if apart <= all / 4.0 => nanos,
+            // A few samples do not speak for much more time than they stand for.
+            _ if waiting > 0.0 => (length as f64 * waiting / all).min(5.0 * waiting) as u64,
+            _ => return None,
+        };
+        Some((nanos.min(length), self.launches.work_between(from, to, 0)))
     }
 
     /// The sum of the thread's waits at a reading, and how far out that may be. `off_cpu` is the
@@ -188,6 +239,7 @@ impl Readings {
             to,
             off_cpu,
             runnable,
+            gpu,
             ..
         } = stretch;
         // A start/end range goes through the same stretches again.
@@ -197,9 +249,12 @@ impl Readings {
             && self.last_time() == Some(to);
         let part = |state, nanos| Part::new(state, nanos, range, self.sampled.clone());
         profile.add(part(State::Running, to.saturating_sub(from) - off_cpu));
+        let (gpu_wait, work) = gpu.unwrap_or((0, GpuWait::Unknown));
+        profile.add(part(State::Gpu(work), gpu_wait));
+        let off_cpu = off_cpu - gpu_wait;
         // Reading two clocks takes a moment, which is no wait.
         if off_cpu > CPU_PERIOD / 100 {
-            match runnable {
+            match runnable.map(|runnable| runnable.min(off_cpu)) {
                 Some(runnable) => {
                     profile.add(part(State::Runnable, runnable));
                     profile.add(part(State::Blocked, off_cpu - runnable));
@@ -210,26 +265,19 @@ impl Readings {
         let Some(sampled) = &self.sampled else {
             return;
         };
-        for (state, sightings) in [
-            (State::Blocked, &sampled.get().blocks),
-            (State::Running, &sampled.get().runs),
-        ] {
-            let first = sightings.partition_point(|sighting| sighting.last <= from);
-            let is_inside = |sighting: &&Sighting| sighting.first <= to;
-            for sighting in sightings[first..].iter().take_while(is_inside) {
-                // A long block cannot have begun before the thread last ran, or have ended after.
-                let nanos = match state {
-                    State::Blocked if sighting.last > sighting.first => {
-                        sighting.nanos().min(off_cpu)
-                    }
-                    _ => sighting.nanos(),
-                };
-                if let Some(site) = sampled.all.site(sighting) {
-                    if state == State::Blocked && counts {
-                        sampled.all.count_block(range.name, &site);
-                    }
-                    profile.add(part(state, nanos).seen(site, *sighting, self.is_async_worker));
+        for (state, sighting) in self.sightings(from, to) {
+            // A long block cannot have begun before the thread last ran, or have ended after.
+            let nanos = match state {
+                State::Blocked if sighting.last > sighting.first => sighting.nanos().min(off_cpu),
+                _ => sighting.nanos(),
+            };
+            if let Some(site) = sampled.all.site(sighting)
+                && (gpu.is_none() || site.is_apart_from_gpu())
+            {
+                if state == State::Blocked && counts {
+                    sampled.all.count_block(range.name, &site);
                 }
+                profile.add(part(state, nanos).seen(site, *sighting, self.is_async_worker));
             }
         }
     }
@@ -267,6 +315,7 @@ impl Readings {
                 to: oldest.from,
                 off_cpu,
                 runnable,
+                gpu: None,
                 range: None,
             };
             self.add_to(&mut profile, older, range);

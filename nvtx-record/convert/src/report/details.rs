@@ -143,3 +143,60 @@ impl fmt::Display for Owner {
             .try_for_each(|thread| write!(f, ", {thread}"))
     }
 }
+
+/// The GPU time of those of a row's ranges that were timed there.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct GpuTime {
+    pub(crate) count: u64,
+    /// A recursion counts once.
+    pub(crate) total: u64,
+    /// The time in no other device range of the same thread and stream.
+    pub(crate) self_time: u64,
+}
+
+impl GpuTime {
+    #[inline(always)]
+    pub(crate) fn add(&mut self, other: Self) {
+        self.count += other.count;
+        self.total = self.total.saturating_add(other.total);
+        self.self_time = self.self_time.saturating_add(other.self_time);
+    }
+}
+
+/// What became of the device ranges, by the clients' count.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize)]
+pub(crate) struct DeviceCounts {
+    pub(crate) completed: u64,
+    pub(crate) pending: u64,
+    pub(crate) overflowed: u64,
+    pub(crate) captured: u64,
+    pub(crate) failed: u64,
+    pub(crate) doubtful: u64,
+    pub(crate) worst_doubt_ns: u64,
+    pub(crate) backwards: u64,
+    pub(crate) worst_backwards_ns: u64,
+}
+
+impl DeviceCounts {
+    pub(crate) fn add(&mut self, other: Self) {
+        for (sum, more) in [
+            (&mut self.completed, other.completed),
+            (&mut self.pending, other.pending),
+            (&mut self.overflowed, other.overflowed),
+            (&mut self.captured, other.captured),
+            (&mut self.failed, other.failed),
+            (&mut self.doubtful, other.doubtful),
+            (&mut self.backwards, other.backwards),
+        ] {
+            *sum = sum.saturating_add(more);
+        }
+        self.worst_doubt_ns = self.worst_doubt_ns.max(other.worst_doubt_ns);
+        self.worst_backwards_ns = self.worst_backwards_ns.max(other.worst_backwards_ns);
+    }
+
+    /// How far each of these ranges' lengths may be out, if that is over a tenth of their mean.
+    pub(super) fn doubt_of(&self, gpu: GpuTime) -> Option<u64> {
+        let mean = gpu.total.checked_div(gpu.count)?;
+        (self.worst_backwards_ns > mean / 10).then_some(self.worst_backwards_ns)
+    }
+}

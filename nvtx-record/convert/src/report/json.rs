@@ -1,7 +1,7 @@
 //! The summary's JSON, for writing and for reading. Keys may be added within a version.
 //! What `nvtx-record diff` has no use for is not read.
 
-use super::details::{self, Evidence, Owner};
+use super::details::{self, DeviceCounts, Evidence, Owner};
 use super::text::{acts_on_terminals, escape};
 use super::{OpenRange, Report};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -39,6 +39,8 @@ pub struct Summary<Opens = Vec<Open>> {
     processes: Vec<Process>,
     #[serde(skip_deserializing)]
     streams: Vec<Stream>,
+    #[serde(skip_deserializing, skip_serializing_if = "Option::is_none")]
+    device_ranges: Option<DeviceCounts>,
 }
 
 /// A whole number. Tools that rewrite JSON may give a large one as `1.5e9`.
@@ -78,6 +80,10 @@ pub struct Row {
     pub busy_ns: Option<Option<Whole>>,
     #[serde(flatten)]
     pub split: Split,
+    pub gpu_ns: Option<Whole>,
+    pub gpu_self_ns: Option<Whole>,
+    pub gpu_count: Option<Whole>,
+    pub gpu_doubt_ns: Option<Whole>,
     pub target: Option<String>,
     pub level: Option<String>,
     pub site: Option<String>,
@@ -268,7 +274,11 @@ impl Report {
     pub fn write_json(&self, mut output: impl Write) -> io::Result<()> {
         let summary = Summary {
             version: Whole(VERSION),
-            rows: self.rows.iter().map(row).collect(),
+            rows: self
+                .rows
+                .iter()
+                .map(|one| row(one, &self.device_ranges))
+                .collect(),
             open: OneAtATime(self),
             open_missing: Some(Whole(self.open_missing)),
             dropped: Whole(self.dropped),
@@ -277,13 +287,16 @@ impl Report {
             duration_ns: self.length,
             processes: self.processes.iter().map(process).collect(),
             streams: self.streams.iter().map(stream).collect(),
+            device_ranges: Some(self.device_ranges)
+                .filter(|&counts| counts != DeviceCounts::default()),
         };
         serde_json::to_writer_pretty(Escaping(&mut output), &summary)?;
         writeln!(output)
     }
 }
 
-fn row(row: &super::Row) -> Row {
+fn row(row: &super::Row, device_ranges: &DeviceCounts) -> Row {
+    let gpu = Some(row.gpu).filter(|gpu| gpu.count > 0);
     let (times, straggler) = (
         row.times.as_ref(),
         row.ranks
@@ -309,6 +322,10 @@ fn row(row: &super::Row) -> Row {
         max_ns: times.map(|times| Whole(times.max)),
         busy_ns: (row.kind == super::Kind::Span).then_some(row.busy.map(Whole)),
         split: split(row.split),
+        gpu_ns: gpu.map(|gpu| Whole(gpu.total)),
+        gpu_self_ns: gpu.map(|gpu| Whole(gpu.self_time)),
+        gpu_count: gpu.map(|gpu| Whole(gpu.count)),
+        gpu_doubt_ns: device_ranges.doubt_of(row.gpu).map(Whole),
         target: row.title.target.clone(),
         level: row.title.level.clone(),
         site: row.title.site.clone(),

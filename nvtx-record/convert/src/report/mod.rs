@@ -14,10 +14,11 @@ use crate::spent::Split;
 use std::sync::Arc;
 
 pub(super) use details::{
-    Evidence, Instance, Owner, Process, Ranks, Straggler, Stream, Thread, Values, Waits,
+    DeviceCounts, Evidence, GpuTime, Instance, Owner, Process, Ranks, Straggler, Stream, Thread,
+    Values, Waits,
 };
 pub use tree::CallTree;
-pub(super) use tree::TreeNode;
+pub(super) use tree::{TreeNode, add_gpu_time};
 
 /// What a [`Row`] counts.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -68,6 +69,7 @@ pub struct Report {
     /// By rank, each before its workers.
     pub(super) processes: Vec<Process>,
     pub(super) streams: Vec<Stream>,
+    pub(super) device_ranges: DeviceCounts,
     /// The nanoseconds from the first event to the last.
     pub(super) length: u64,
     /// Whether the logs have any event, selected or not.
@@ -94,6 +96,7 @@ pub struct Row {
     /// The time in no other range of any domain, if that is known.
     pub(super) own: Option<u64>,
     pub(super) split: Option<Split>,
+    pub(super) gpu: GpuTime,
     pub(super) title: Title,
     /// The values that the rows are split by.
     pub(super) fields: Vec<(String, serde_json::Value)>,

@@ -94,6 +94,15 @@ impl Row {
         columns
     }
 
+    /// It is a lower bound if some of the ranges were not timed.
+    fn gpu_column(&self) -> String {
+        match self.gpu.count {
+            0 => String::new(),
+            timed if timed < self.count => format!(">{}", duration(self.gpu.total)),
+            _ => duration(self.gpu.total),
+        }
+    }
+
     fn label(&self, is_polls: bool) -> String {
         let mut label = title(&self.name, &self.domain);
         if !self.fields.is_empty() {
@@ -181,18 +190,22 @@ impl Report {
             .iter()
             .take(room)
             .any(|shown| shown.row.kind == Kind::Span);
+        let has_gpu = rows.iter().take(room).any(|shown| shown.row.gpu.count > 0);
         // The name goes last, where its width on screen does not matter.
-        let line =
-            |kind: &str, count: &dyn fmt::Display, times: [String; 6], busy: &str, name: &str| {
-                let times = times
-                    .iter()
-                    .map(String::as_str)
-                    .chain(has_spans.then_some(busy));
-                let times: String = times.map(|time| format!("{time:>10}")).collect();
-                format!("{kind:<8}{count:>10}{times}  {name}")
-            };
+        let line = |kind: &str,
+                    count: &dyn fmt::Display,
+                    times: [String; 6],
+                    [busy, gpu]: [&str; 2],
+                    name: &str| {
+            let times = times.iter().map(String::as_str);
+            let times = times
+                .chain(has_spans.then_some(busy))
+                .chain(has_gpu.then_some(gpu));
+            let times: String = times.map(|time| format!("{time:>10}")).collect();
+            format!("{kind:<8}{count:>10}{times}  {name}")
+        };
         let headings = ["total", "self", "mean", "p50", "p99", "max"].map(String::from);
-        let mut lines = vec![line("kind", &"count", headings, "busy", "name")];
+        let mut lines = vec![line("kind", &"count", headings, ["busy", "GPU"], "name")];
         let mut details = Details::default();
         for (position, shown @ Shown { row, is_polls, .. }) in rows.iter().enumerate() {
             // The last line is kept for saying what is left out.
@@ -206,13 +219,12 @@ impl Report {
                 Some(busy) => duration(busy),
                 None => UNKNOWN.into(),
             };
-            lines.push(line(
-                row.kind.as_str(),
-                &row.count,
-                row.columns(),
-                &busy,
-                &row.label(*is_polls),
-            ));
+            let mut label = row.label(*is_polls);
+            if let Some(doubt) = self.device_ranges.doubt_of(row.gpu) {
+                label += &format!(" (each GPU time may be {} out)", text::time(doubt));
+            }
+            let (kind, gpu) = (row.kind.as_str(), row.gpu_column());
+            lines.push(line(kind, &row.count, row.columns(), [&busy, &gpu], &label));
             if !is_polls && row.owner.is_none() {
                 let below = details.of(shown, self).into_iter().take(free - 1);
                 lines.extend(below.map(|detail| format!("{:10}{detail}", "")));
@@ -294,6 +306,7 @@ mod tests {
             busy: None,
             own: None,
             split: None,
+            gpu: Default::default(),
             title: Default::default(),
             fields: Vec::new(),
             values: Vec::new(),

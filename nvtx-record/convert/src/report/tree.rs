@@ -21,6 +21,8 @@ pub(crate) struct TreeNode {
     pub(crate) count: u64,
     /// Self time.
     pub(crate) own: u64,
+    /// The same on the GPU, if any was timed there.
+    pub(crate) gpu_own: Option<u64>,
 }
 
 impl TreeNode {
@@ -30,6 +32,13 @@ impl TreeNode {
 
     fn is_empty(&self) -> bool {
         self.count == 0 && self.own == 0
+    }
+}
+
+/// `None` stands for ranges that were not timed on the GPU.
+pub(crate) fn add_gpu_time(sum: &mut Option<u64>, more: Option<u64>) {
+    if let Some(more) = more {
+        *sum = Some(sum.unwrap_or(0).saturating_add(more));
     }
 }
 
@@ -46,6 +55,7 @@ pub struct CallTree {
 struct Line {
     depth: usize,
     total: u64,
+    gpu_total: Option<u64>,
     call: TreeNode,
 }
 
@@ -53,12 +63,15 @@ impl CallTree {
     /// A parent must come before its children. A call under which nothing closed is left out.
     pub(crate) fn new(mut calls: Vec<TreeNode>, stacks: BTreeMap<Vec<String>, u64>) -> Self {
         let mut totals: Vec<u64> = calls.iter().map(|call| call.own).collect();
+        let mut gpu_totals: Vec<_> = calls.iter().map(|call| call.gpu_own).collect();
         let (mut children, mut roots) = (vec![Vec::new(); calls.len()], Vec::new());
         for (index, call) in calls.iter().enumerate().rev() {
+            let gpu = gpu_totals[index];
             match call.parent {
                 _ if call.is_empty() && children[index].is_empty() => {}
                 Some(parent) => {
                     totals[parent] = totals[parent].saturating_add(totals[index]);
+                    add_gpu_time(&mut gpu_totals[parent], gpu);
                     children[parent].push(index);
                 }
                 None => roots.push(index),
@@ -66,7 +79,12 @@ impl CallTree {
         }
         // They are taken from the end, so the longest goes last.
         let in_turn = |mut siblings: Vec<usize>, depth| {
-            siblings.sort_by_key(|&index| (totals[index], Reverse(index)));
+            siblings.sort_by_key(|&index| {
+                (
+                    totals[index].max(gpu_totals[index].unwrap_or(0)),
+                    Reverse(index),
+                )
+            });
             siblings.into_iter().map(move |index| (index, depth))
         };
         let (mut waiting, mut lines): (Vec<(usize, usize)>, _) =
@@ -76,6 +94,7 @@ impl CallTree {
             lines.push(Line {
                 depth,
                 total: totals[index],
+                gpu_total: gpu_totals[index],
                 call: std::mem::take(&mut calls[index]),
             });
         }
@@ -155,8 +174,30 @@ fn frame(name: &str, domain: &str) -> String {
 
 impl fmt::Display for CallTree {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{:>10}{:>10}{:>10}  call tree", "count", "total", "self")?;
-        for Line { depth, total, call } in &self.lines {
+        let has_gpu = self.lines.iter().any(|line| line.gpu_total.is_some());
+        let gpu_columns = |[total, own]: [String; 2]| {
+            if has_gpu {
+                format!("{total:>11}{own:>10}")
+            } else {
+                String::new()
+            }
+        };
+        let gpu = gpu_columns(["GPU total", "GPU self"].map(String::from));
+        write!(
+            f,
+            "{:>10}{:>10}{:>10}{gpu}  call tree",
+            "count", "total", "self"
+        )?;
+        for Line {
+            depth,
+            total,
+            gpu_total,
+            call,
+        } in &self.lines
+        {
+            let gpu =
+                [*gpu_total, call.gpu_own].map(|nanos| nanos.map(duration).unwrap_or_default());
+            let gpu = gpu_columns(gpu);
             let indent = "  ".repeat(MAX_INDENT.min(*depth));
             let level = if *depth > MAX_INDENT {
                 format!("[{depth}] ")
@@ -171,7 +212,7 @@ impl fmt::Display for CallTree {
             };
             write!(
                 f,
-                "\n{count:>10}{:>10}{own:>10}  {indent}{level}{}",
+                "\n{count:>10}{:>10}{own:>10}{gpu}  {indent}{level}{}",
                 duration(*total),
                 title(&call.name, &call.domain)
             )?;

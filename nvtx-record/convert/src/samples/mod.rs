@@ -2,6 +2,7 @@
 //! `samples.json`, which docs/log-format.md describes. Times are on the command's monotonic clock.
 #![allow(missing_docs, reason = "docs/log-format.md describes each member")]
 
+mod blocked_workers;
 mod shortage;
 mod sites;
 mod stands;

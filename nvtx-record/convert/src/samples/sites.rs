@@ -39,6 +39,23 @@ const PARKED: [&str; 4] = [
     "Context::park",
     "block_in_place",
 ];
+/// CUDA's calls that wait for the GPU, and cudarc's functions around them.
+const GPU_WAITS: [&str; 14] = [
+    "cuStreamSynchronize",
+    "cuCtxSynchronize",
+    "cuEventSynchronize",
+    "cuStreamQuery",
+    "cuEventQuery",
+    "cuMemcpyDtoH",
+    "cudaStreamSynchronize",
+    "cudaDeviceSynchronize",
+    "cudaEventSynchronize",
+    "CudaStream::synchronize",
+    "CudaContext::synchronize",
+    "CudaEvent::synchronize",
+    "result::stream::synchronize",
+    "result::ctx::synchronize",
+];
 /// The calls in which a thread waits for another to give it work.
 const IDLE_CALLS: [&str; 6] = [
     "futex",
@@ -57,6 +74,8 @@ pub(crate) enum Activity {
     Lock,
     /// It has handed its work to other threads.
     Pool,
+    /// It waits for the GPU, perhaps by spinning.
+    Gpu,
 }
 
 /// A place at which threads were seen. Stacks that differ only elsewhere have the same.
@@ -67,6 +86,7 @@ pub(crate) struct Site {
     /// The first function that is the user's own, or else the innermost.
     function: Option<String>,
     is_own: bool,
+    is_in_cuda: bool,
     /// Whether an async worker may be here without holding up any task.
     pub(crate) may_block: bool,
 }
@@ -77,7 +97,7 @@ pub(crate) struct Sampled {
     /// Each site with the file and line at which it was first seen.
     sites: RefCell<HashMap<Rc<Site>, String>>,
     by_sighting: RefCell<HashMap<CallAndStack, Option<Rc<Site>>>>,
-    async_stacks: HashSet<u32>,
+    pub(super) async_stacks: HashSet<u32>,
     /// For the id of each range's name, how often it was seen blocked at each site.
     blocks_in: RefCell<HashMap<u32, HashMap<Rc<Site>, usize>>>,
 }
@@ -128,6 +148,21 @@ fn short_name(function: &str) -> String {
         (None, _) => function,
     };
     shortened_to(&name, 80)
+}
+
+impl Site {
+    /// Whether its whole stack is known, and has nothing to do with CUDA.
+    pub(crate) fn is_apart_from_gpu(&self) -> bool {
+        self.is_own && !self.is_in_cuda && self.activity != Activity::Gpu
+    }
+
+    /// Whether the user's code waits here for something other than more work.
+    pub(super) fn is_held_up(&self) -> bool {
+        let is_idle = IDLE_CALLS.contains(&self.call.as_deref().unwrap_or(""));
+        let is_waiting =
+            self.activity == Activity::Lock || self.activity == Activity::Blocked && !is_idle;
+        self.is_own && !self.may_block && is_waiting
+    }
 }
 
 impl Sampled {
@@ -185,6 +220,7 @@ impl Sampled {
         let inside = stack.clone().take_while(|frame| !frame.is_own);
         let is_inside = |parts| inside.clone().any(|frame| has_any(frame, parts));
         let activity = match call {
+            _ if stack.clone().any(|frame| has_any(frame, &GPU_WAITS)) => Activity::Gpu,
             None => Activity::Running,
             Some(_) if is_inside(&POOLS) => Activity::Pool,
             Some("futex") if is_inside(&LOCKS) => Activity::Lock,
@@ -199,6 +235,9 @@ impl Sampled {
             call: call.map(|call| shortened_to(call, 40)),
             function: frame.map(|frame| short_name(&frame.name())),
             is_own: own.is_some(),
+            is_in_cuda: stack
+                .clone()
+                .any(|frame| frame.module.starts_with("libcuda")),
             may_block: stack.clone().any(|frame| has_any(frame, &PARKED)),
         });
         let mut sites = self.sites.borrow_mut();

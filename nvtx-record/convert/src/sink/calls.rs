@@ -7,7 +7,7 @@ use super::sampled_stacks::SampledStacks;
 use super::{Account, Maker, Place, Sink, Split};
 use crate::model::{Ending, Label, Opening};
 use crate::process_table::Names;
-use crate::report::{CallTree, TreeNode};
+use crate::report::{CallTree, GpuTime, TreeNode, add_gpu_time};
 use crate::row_names::{RowName, Titles};
 use crate::samples::SampledThread;
 use foldhash::HashMap;
@@ -31,6 +31,7 @@ struct Call {
     name: Name,
     count: u64,
     own: u64,
+    gpu_own: Option<u64>,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -104,6 +105,7 @@ impl Calls {
                 name,
                 count: 0,
                 own: 0,
+                gpu_own: None,
             });
             self.calls.len() - 1
         })
@@ -172,6 +174,7 @@ impl Calls {
             });
             nodes[node].count += call.count;
             nodes[node].own = nodes[node].own.saturating_add(call.own);
+            add_gpu_time(&mut nodes[node].gpu_own, call.gpu_own);
             node_of.push(node);
         }
         let ranges = |call: usize| {
@@ -220,7 +223,14 @@ impl Sink for Calls {
         });
     }
 
-    fn scope_left(&mut self, place: Place, label: &Label, time: u64, is_counted: bool) {
+    fn scope_left(
+        &mut self,
+        place: Place,
+        label: &Label,
+        time: u64,
+        is_counted: bool,
+        gpu: GpuTime,
+    ) {
         self.take_samples(place.thread, time);
         let thread = &mut self.threads[place.thread];
         thread.advance(time);
@@ -242,6 +252,10 @@ impl Sink for Calls {
                 self.child(parent, Name::of(label))
             };
             self.count(call, (!frame.is_too_deep).into(), frame.own);
+            add_gpu_time(
+                &mut self.calls[call].gpu_own,
+                (gpu.count > 0).then_some(gpu.self_time),
+            );
             for (call, own) in frame.earlier {
                 self.count(call, 0, own);
             }

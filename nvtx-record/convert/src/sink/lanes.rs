@@ -6,7 +6,7 @@ use std::collections::{BTreeSet, VecDeque};
 
 /// How many of the main lane's outermost ranges are remembered, so that a later range can enclose
 /// them.
-const REMEMBERED: usize = 1024;
+const REMEMBERED: usize = 16_384;
 
 /// Ranges usually come in the order of their ends. Any order is right, but may take more lanes.
 #[derive(Default)]

@@ -27,7 +27,7 @@ pub use timeline::TraceSize;
 use super::model::{Ending, Field, Label, Opening};
 use super::process_table::{Names, ProcessInfo};
 use super::profile::Profile;
-use super::report::Owner;
+use super::report::{GpuTime, Owner};
 use super::row_names::RowName;
 use super::samples::SampledThread;
 use super::spent::Spent;
@@ -106,6 +106,8 @@ pub(super) struct Scope {
     pub(super) depth: u32,
     /// Its number among those.
     pub(super) frame: u32,
+    /// That of the device range which it launched.
+    pub(super) gpu: GpuTime,
     /// For a poll, its span's id and whether another thread caused it.
     pub(super) span: Option<(u64, bool)>,
 }
@@ -161,6 +163,8 @@ pub(super) struct SpanTimes {
     pub(super) busy_once: u64,
     /// It was entered around ranges that are no spans.
     pub(super) in_plain_ranges: u64,
+    /// The GPU ran its polls' work.
+    pub(super) gpu: GpuTime,
 }
 
 #[allow(unused_variables)]
@@ -173,7 +177,15 @@ pub(super) trait Sink {
     /// Each push and pop in a selected domain, with its time moved into the window. A range is
     /// counted if it closed and is selected.
     fn scope_entered(&mut self, place: Place, label: &Label, time: u64) {}
-    fn scope_left(&mut self, place: Place, label: &Label, time: u64, is_counted: bool) {}
+    fn scope_left(
+        &mut self,
+        place: Place,
+        label: &Label,
+        time: u64,
+        is_counted: bool,
+        gpu: GpuTime,
+    ) {
+    }
     /// Some of the thread's events before this time are missing.
     fn gap(&mut self, thread: usize, time: u64) {}
     /// The last of the stack has ended.
@@ -195,7 +207,15 @@ pub(super) trait Sink {
     /// The span came to follow from one that is younger than itself.
     fn late_arrow(&mut self, span: &Span, time: u64, arrow: &Field) {}
     /// Without an end it is a mark.
-    fn deferred(&mut self, process: usize, opening: &Opening, end: Option<u64>, track: &str) {}
+    fn deferred(
+        &mut self,
+        process: usize,
+        opening: &Opening,
+        end: Option<u64>,
+        track: &str,
+        gpu: GpuTime,
+    ) {
+    }
     /// A device range on this track started so many nanoseconds after its launch.
     fn waited(&mut self, process: usize, track: &str, nanos: u64) {}
     fn sample(&mut self, process: usize, sample: &Opening, unit: &str, scope: &str) {}
@@ -234,7 +254,7 @@ pass_on! {
     thread();
     sampled(thread: usize, sampled: &SampledThread, window: (u64, u64));
     scope_entered(place: Place, label: &Label, time: u64);
-    scope_left(place: Place, label: &Label, time: u64, is_counted: bool);
+    scope_left(place: Place, label: &Label, time: u64, is_counted: bool, gpu: GpuTime);
     gap(thread: usize, time: u64);
     scope(place: Place, stack: &[Scope], ending: &Ending, account: Account<'_>);
     mark(place: Place, stack: &[Scope], mark: &Opening);
@@ -242,7 +262,7 @@ pass_on! {
     span_opened(span: &Span);
     span_ended(span: &Span, ending: &Ending);
     late_arrow(span: &Span, time: u64, arrow: &Field);
-    deferred(process: usize, opening: &Opening, end: Option<u64>, track: &str);
+    deferred(process: usize, opening: &Opening, end: Option<u64>, track: &str, gpu: GpuTime);
     waited(process: usize, track: &str, nanos: u64);
     sample(process: usize, sample: &Opening, unit: &str, scope: &str);
     notice(process: usize, time: u64, text: &str);

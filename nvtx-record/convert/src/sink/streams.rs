@@ -4,7 +4,7 @@ use super::Sink;
 use super::histogram::Durations;
 use crate::model::Opening;
 use crate::process_table::{Names, ProcessInfo};
-use crate::report::{Owner, Stream, Waits};
+use crate::report::{GpuTime, Owner, Stream, Waits};
 use std::collections::{BTreeMap, HashMap};
 
 /// How many busy stretches of a stream are remembered, so that a later range can overlap them.
@@ -104,7 +104,14 @@ impl Sink for Streams {
         self.tracks.push(HashMap::new());
     }
 
-    fn deferred(&mut self, process: usize, opening: &Opening, end: Option<u64>, track: &str) {
+    fn deferred(
+        &mut self,
+        process: usize,
+        opening: &Opening,
+        end: Option<u64>,
+        track: &str,
+        _: GpuTime,
+    ) {
         if let Some(end) = end
             && !track.is_empty()
         {

@@ -5,7 +5,7 @@ use super::tally::{Ended, Parts, Slow, Sum, Tally};
 use super::{Account, Maker, Place, Scope, Sink, Span, Split};
 use crate::model::{Ending, Field, Opening};
 use crate::process_table::{Names, ProcessInfo};
-use crate::report::Instance;
+use crate::report::{GpuTime, Instance};
 use crate::row_names::{RowName, Titles};
 use crate::spent::Spent;
 use crate::{Kind, Row};
@@ -199,6 +199,7 @@ impl Summary {
                 times: tally.times(title.is_folded),
                 busy: tally.busy().filter(|_| key.kind == Kind::Span),
                 own: tally.own(),
+                gpu: tally.gpu,
                 split: tally.split(key.kind, title.is_folded),
                 title: title.clone(),
                 fields: key.fields,
@@ -243,6 +244,7 @@ impl Sink for Summary {
             not_own: duration.saturating_sub(scope.own),
             recursed: scope.recursed,
             busy: Sum::default(),
+            gpu: scope.gpu,
             has_gap: scope.has_gap,
             account,
         };
@@ -269,6 +271,10 @@ impl Sink for Summary {
                 } else {
                     0
                 },
+            },
+            gpu: GpuTime {
+                count: times.gpu.count.min(1),
+                ..times.gpu
             },
             has_gap: span.has_gap,
             account: Account {
@@ -308,7 +314,14 @@ impl Sink for Summary {
         );
     }
 
-    fn deferred(&mut self, process: usize, opening: &Opening, end: Option<u64>, _: &str) {
+    fn deferred(
+        &mut self,
+        process: usize,
+        opening: &Opening,
+        end: Option<u64>,
+        _: &str,
+        gpu: GpuTime,
+    ) {
         let maker = Maker {
             process,
             thread: None,
@@ -320,13 +333,14 @@ impl Sink for Summary {
                     spent: Spent::default(),
                     profile: &|| None,
                 };
-                self.add(
-                    Kind::Deferred,
-                    maker,
-                    opening,
-                    &ending,
-                    &Parts::whole(account),
-                );
+                let mut parts = Parts::whole(account);
+                if gpu.count > 0 {
+                    let duration = end.saturating_sub(opening.time);
+                    parts.nested = duration.saturating_sub(gpu.self_time);
+                    parts.recursed = [duration.saturating_sub(gpu.total); 2];
+                    (parts.not_own, parts.gpu) = (parts.nested, gpu);
+                }
+                self.add(Kind::Deferred, maker, opening, &ending, &parts);
             }
             None => self.add_mark(maker, opening),
         }

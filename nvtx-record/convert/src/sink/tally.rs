@@ -5,7 +5,7 @@ use super::ranks::RankTimes;
 use super::{Account, Maker};
 use crate::model::{Field, Opening, Value};
 use crate::profile::Profile;
-use crate::report::Values;
+use crate::report::{GpuTime, Values};
 use crate::spent::{Spent, Split};
 use crate::{Kind, Times};
 use nvtx_support::cut_text;
@@ -30,6 +30,7 @@ pub(super) struct Tally {
     own: Sum,
     busy: Sum,
     spent: Spent,
+    pub(super) gpu: GpuTime,
     durations: Durations,
     /// The slowest first, with those that are still open.
     pub(super) slowest: Vec<Slow>,
@@ -86,6 +87,7 @@ pub(super) struct Parts<'a> {
     /// Ranges of its name, and of its pattern.
     pub(super) recursed: [u64; 2],
     pub(super) busy: Sum,
+    pub(super) gpu: GpuTime,
     /// Whether there may have been more, whose events are missing.
     pub(super) has_gap: bool,
     pub(super) account: Account<'a>,
@@ -94,12 +96,13 @@ pub(super) struct Parts<'a> {
 impl<'a> Parts<'a> {
     /// Those of a range that has no others inside it.
     pub(super) fn whole(account: Account<'a>) -> Self {
-        let (nested, not_own, recursed, busy, has_gap) = Default::default();
+        let (nested, not_own, recursed, busy, gpu, has_gap) = Default::default();
         Self {
             nested,
             not_own,
             recursed,
             busy,
+            gpu,
             has_gap,
             account,
         }
@@ -174,6 +177,7 @@ impl Tally {
         self.self_time.add(without(parts.nested));
         self.own.add(without(parts.not_own));
         self.busy.add(parts.busy);
+        self.gpu.add(parts.gpu);
         self.spent.add(parts.account.spent);
         self.max = self.max.max(duration);
         self.durations.add(duration);
@@ -249,6 +253,7 @@ impl Tally {
         self.self_time.add(other.self_time);
         self.own.add(other.own);
         self.busy.add(other.busy);
+        self.gpu.add(other.gpu);
         self.spent.add(other.spent);
         self.durations.merge(other.durations);
         for slow in other.slowest {

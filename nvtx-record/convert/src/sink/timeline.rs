@@ -9,6 +9,7 @@ use super::thread_states::ThreadStates;
 use super::{Account, Place, Scope, Sink, Span};
 use crate::model::{Ending, Field, Label, Opening, Value};
 use crate::process_table::{Names, ProcessInfo};
+use crate::report::GpuTime;
 use crate::samples::SampledThread;
 use std::collections::HashMap;
 use std::fs::File;
@@ -385,7 +386,14 @@ impl Sink for Timeline {
         self.trace.open(Shape::Instant, track, &mark, Some(arrow));
     }
 
-    fn deferred(&mut self, process: usize, opening: &Opening, end: Option<u64>, track: &str) {
+    fn deferred(
+        &mut self,
+        process: usize,
+        opening: &Opening,
+        end: Option<u64>,
+        track: &str,
+        _: GpuTime,
+    ) {
         let untitled = || {
             format!("{} deferred", opening.label.domain)
                 .trim_start()

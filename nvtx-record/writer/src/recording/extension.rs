@@ -7,7 +7,7 @@ use crate::encode::ranges::Start;
 use crate::encode::scopes::Push;
 use nvtx_record_format::v3::{ORIGIN_FOLLOWS, flag, header, link, tag};
 use nvtx_support::{cut_text, scratch};
-use nvtx_sys::__private::extension::{Event, Header, RecorderTable, Text};
+use nvtx_sys::__private::extension::{DeviceCount, Event, Header, RecorderTable, Text};
 use nvtx_sys::{nvtxDomainHandle_t, nvtxStringHandle_t};
 use nvtx_tool::__private::{DomainId, Values, register_string, with_call};
 use std::ffi::c_int;
@@ -31,6 +31,7 @@ pub(super) static TABLE: RecorderTable = RecorderTable {
     spans_were_unseen,
     launch,
     device_range,
+    count_device_range,
     set_pending,
 };
 
@@ -147,12 +148,21 @@ extern "C" fn follows(domain: nvtxDomainHandle_t, span: u64, cause: u64) {
     record_link(link::FOLLOWS, domain, [span, cause], Values::None);
 }
 
-extern "C" fn launch(domain: nvtxDomainHandle_t, number: u64) {
+extern "C" fn launch(domain: nvtxDomainHandle_t, number: u64) -> bool {
     record_link(link::LAUNCH, domain, [number, 0], Values::None);
+    current::with_log(|log| log.is_taking_events()) == Some(true)
 }
 
-extern "C" fn device_range(domain: nvtxDomainHandle_t, number: u64) {
-    record_link(link::DEVICE, domain, [number, 0], Values::None);
+extern "C" fn device_range(domain: nvtxDomainHandle_t, number: u64, lane: u64) {
+    record_link(link::DEVICE, domain, [number, lane], Values::None);
+}
+
+extern "C" fn count_device_range(what: DeviceCount, nanos: u64) {
+    current::with_log(|log| {
+        let pair = header::DEVICE_COUNTS.start + 2 * what as usize;
+        log.word(pair).add(1);
+        log.word(pair + 1).update(|worst| worst.max(nanos));
+    });
 }
 
 fn record_link(kind: u32, domain: nvtxDomainHandle_t, ids: [u64; 2], values: Values<'_>) {

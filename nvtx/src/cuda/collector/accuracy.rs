@@ -59,7 +59,6 @@ impl Run {
     /// Gives the length of the pause that follows.
     fn take_turn(&mut self, pace: &mut Pace, is_flushing: bool) -> f64 {
         spend(WAKING);
-        let was_in_doubt = self.is_in_doubt();
         while let Some((awaited, number, is_start)) = self.points.front_mut()
             && let Some(stamp) = self.timeline.poll(&self.driver, awaited).unwrap()
         {
@@ -72,7 +71,11 @@ impl Run {
             }
             self.points.pop_front();
         }
-        self.timeline.probe(&self.driver, was_in_doubt).unwrap();
+        let is_idle = self.points.is_empty();
+        let needs_probe = self
+            .placing
+            .needs_probe(&self.timeline.clock, now(), is_idle);
+        self.timeline.probe(&self.driver, needs_probe).unwrap();
         let hurry = match self.placing.last_finished() {
             _ if !is_flushing || !self.points.is_empty() => Hurry::None,
             Some(finished) if now() - finished > FLUSH_TIMEOUT => Hurry::Now,

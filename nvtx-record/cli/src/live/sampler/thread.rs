@@ -238,9 +238,13 @@ impl Thread {
             if self.read_counters() != Some(counters) {
                 return;
             }
-            let mut stack = context.process.unwind(registers, &top, true, context.modules);
+            let mut stack = context
+                .process
+                .unwind(registers, &top, true, context.modules);
             if self.read_counters() != Some(counters) {
-                stack = context.process.unwind(registers, &top, false, context.modules);
+                stack = context
+                    .process
+                    .unwind(registers, &top, false, context.modules);
             }
             if let Some(block) = self.record.blocks.last_mut() {
                 block.stack = Some(context.history.stack(stack));

@@ -64,6 +64,10 @@ impl Header {
         self.word(header::FLAGS) & flag != 0
     }
 
+    pub(super) fn version(&self) -> u32 {
+        self.word(header::IDENTITY) as u32
+    }
+
     pub(crate) fn process(&self) -> u32 {
         (self.word(header::IDENTITY) >> 32) as u32
     }

@@ -11,6 +11,7 @@ use super::notes::{self, Damage};
 use super::source::Source;
 use crate::model::Events;
 use crate::process_table::Metadata;
+use crate::report::DeviceCounts;
 use crate::{Error, Report};
 use index::{Content, Header, Listed};
 use nvtx_record_format::ranks;
@@ -70,6 +71,8 @@ impl Reader {
             )),
             ended: self.time(header::ENDED).map(|time| time.min(self.cut())),
             clock_offset: header.word(header::CLOCK_OFFSET) as i64,
+            may_have_device_ranges: header.version() == 2
+                || header.word(header::DEVICE_COUNTS.start) > 0,
             samples: None,
             whole_after: if has_dropped {
                 u64::MAX
@@ -217,6 +220,21 @@ impl Reader {
         notes::who(self.header.process(), &name)
     }
 
+    fn device_counts(&self) -> DeviceCounts {
+        let word = |index| self.header.word(header::DEVICE_COUNTS.start + index);
+        DeviceCounts {
+            completed: word(0),
+            worst_doubt_ns: word(1),
+            overflowed: word(2),
+            captured: word(4),
+            failed: word(6),
+            doubtful: word(8),
+            backwards: word(10),
+            worst_backwards_ns: word(11),
+            pending: (self.header.word(header::PENDING) as i64).max(0) as u64,
+        }
+    }
+
     /// `too_late` events were written after another process had found the log full.
     fn add_notes(&self, report: &mut Report, damage: &Damage, too_late: u64, last_time: u64) {
         let (header, is_ring) = (&self.header, self.header.layout.mode == Mode::Ring);
@@ -280,6 +298,16 @@ impl Reader {
                  they are made, or use `nvtx-record run`"
             ));
         }
+        let counts = self.device_counts();
+        report.notes.extend(notes::device_ranges(
+            &who,
+            &counts,
+            header.has(flag::EXITED),
+        ));
+        report
+            .findings
+            .extend(notes::doubtful_device_ranges(&who, &counts));
+        report.device_ranges.add(counts);
         if header.has(flag::REMOTE) {
             report.notes.push(format!(
                 "the log of {who} is on a network file system, where events can be lost uncounted \

@@ -450,7 +450,10 @@ impl<'a, 't, E: Events> Parser<'a, 't, E> {
                 is_early: other == 1,
             },
             link::LAUNCH => Link::Launch(id),
-            link::DEVICE => Link::Device(id),
+            link::DEVICE => Link::Device {
+                launch: id,
+                thread: other,
+            },
             _ => return Some(()),
         };
         if !self.thread.is_past_cut {
