@@ -7,6 +7,8 @@ use proc_macro::TokenStream;
 
 /// Puts a push/pop range around each call of a function, or around each poll of an `async fn`.
 ///
+/// It needs `nvtx`'s feature `macros`.
+///
 /// It takes what `scope!` takes, and the keys and name may use the function's arguments. With no
 /// name, the range is named after the function's path.
 ///
@@ -35,6 +37,8 @@ pub fn annotate(arguments: TokenStream, item: TokenStream) -> TokenStream {
 }
 
 /// Lets a struct be an event's payload or a counter group, or a fieldless enum be a field of one.
+///
+/// It needs `nvtx`'s feature `macros`.
 ///
 /// ```
 /// #[derive(nvtx::Payload)]

@@ -56,7 +56,7 @@ pub fn write_trace(
     conversion: &Conversion,
     claim: &Claim,
     older: Older,
-    progress: impl FnMut(u64, u64) -> io::Result<()>,
+    mut progress: impl FnMut(u64, u64) -> io::Result<()>,
 ) -> Result<Trace, Error> {
     let cannot_write = || Error::io("write", claim.path());
     let logs = conversion.find_logs()?;
@@ -67,7 +67,7 @@ pub fn write_trace(
     let logs = logs.open()?;
     let output = Output::open(&destination).map_err(cannot_write())?;
     let file = output.file().try_clone().map_err(cannot_write())?;
-    let converted = conversion.run(logs, file, claim.path(), progress)?;
+    let converted = conversion.run(logs, file, claim.path(), &mut progress)?;
 
     let has_older = matches!(&destination, Destination::File(file) if file.exists());
     let is_older_spared = older == Older::Spare && has_older && converted.whole_length.is_none();

@@ -7,6 +7,7 @@
 
 mod append_map;
 pub mod arena;
+mod atomic_ref;
 mod once;
 mod once_per_epoch;
 pub mod os;
@@ -18,6 +19,7 @@ mod texts;
 mod types;
 
 pub use append_map::{AppendMap, hash_of};
+pub use atomic_ref::AtomicRef;
 pub use once::Once;
 pub use once_per_epoch::OncePerEpoch;
 pub use panic::contain;

@@ -3,7 +3,10 @@
 /// The longest start of `text` that has at most `limit` bytes and whole characters.
 #[inline]
 pub fn cut_text(text: &str, limit: usize) -> &str {
-    &text[..(0..=text.len().min(limit))
+    if text.len() <= limit {
+        return text;
+    }
+    &text[..(0..=limit)
         .rfind(|&len| text.is_char_boundary(len))
         .unwrap_or(0)]
 }

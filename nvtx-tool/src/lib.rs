@@ -82,7 +82,8 @@ pub mod __private {
     pub use crate::clients::{early_thread_name, for_each_client, remove_client, rust_thread_name};
     pub use crate::clock::cycles;
     pub use crate::decode::counter::Counter;
-    pub use crate::decode::payload::Payloads;
+    pub use crate::decode::flat::Flat;
+    pub use crate::decode::payload::{FlatPayloads, Payloads};
     pub use crate::decode::roles::Attributes;
     pub use crate::decode::visitor::{Item, Visitor};
     pub use crate::halves::{Half, Halves, Joined};

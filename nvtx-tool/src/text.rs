@@ -110,13 +110,14 @@ impl<'a> Text<'a> {
     /// Passes on valid text. Whatever is invalid becomes U+FFFD, and is a fault.
     #[inline(always)]
     pub fn with_str<R>(self, then: impl FnOnce(&str) -> R) -> R {
-        match (self.unit == 1)
-            .then(|| str::from_utf8(self.bytes).ok())
-            .flatten()
-        {
-            Some(text) => then(cut_text(text, MAX_LEN)),
-            None => self.with_converted(then),
+        if self.unit != 1 || !self.bytes.is_ascii() && str::from_utf8(self.bytes).is_err() {
+            return self.with_converted(then);
         }
+        // SAFETY: it has just been checked.
+        then(cut_text(
+            unsafe { str::from_utf8_unchecked(self.bytes) },
+            MAX_LEN,
+        ))
     }
 
     #[cold]

@@ -62,25 +62,21 @@ pub(crate) enum Role {
 }
 
 impl Site {
-    /// A number that finds the site again, and fits an atomic.
-    pub(crate) fn key(metadata: &Metadata<'_>) -> u64 {
-        std::ptr::from_ref(metadata).addr() as u64
-    }
-
     #[inline]
-    pub(crate) fn with_key(key: u64) -> Option<&'static Self> {
-        SITES.get(key, |_| true)
+    fn key(metadata: &Metadata<'_>) -> u64 {
+        std::ptr::from_ref(metadata).addr() as u64
     }
 
     /// The site, if it has been seen.
     #[inline]
     pub(crate) fn known(metadata: &Metadata<'_>) -> Option<&'static Self> {
-        Self::with_key(Self::key(metadata))
+        SITES.get(Self::key(metadata), |_| true)
     }
 
     #[inline]
     pub(crate) fn of(metadata: &'static Metadata<'static>) -> &'static Self {
-        SITES.get_or_insert(Self::key(metadata), |_| true, || Self::new(metadata))
+        let insert = || SITES.get_or_insert(Self::key(metadata), |_| true, || Self::new(metadata));
+        Self::known(metadata).unwrap_or_else(insert)
     }
 
     #[cold]

@@ -98,8 +98,7 @@ impl Handler {
             Arc::make_mut(values).add_ids(serial, (parent != 0).then_some(parent));
         }
         if self.shows(site) {
-            let values = values.as_deref().unwrap_or(Values::none());
-            self.begin(span, site, values, parent);
+            self.begin(span, site, values.as_deref(), parent);
         }
         if values.is_some() {
             span.write(|details| std::mem::replace(&mut details.values, values));
@@ -113,7 +112,7 @@ impl Handler {
         &self,
         span: &SpanData,
         site: &'static Site,
-        values: &Values,
+        values: Option<&Values>,
         parent: Option<&SpanData>,
     ) {
         let has_lifetime = self.options.spans != Spans::Entries;
@@ -126,7 +125,7 @@ impl Handler {
             span.parent_thread.store(parent_thread, Relaxed);
             span.thread.store(this_thread(), Relaxed);
             let parent = parent.map_or(0, |parent| parent.recorder_id.load(Relaxed));
-            let id = if !values.is_empty() {
+            let id = if let Some(values) = values {
                 values.with_event(site, self.domain(site), |event| {
                     recorder::open_span(event, parent, has_lifetime)
                 })
@@ -135,47 +134,75 @@ impl Handler {
             };
             span.recorder_id.store(id, Relaxed);
         } else if has_lifetime {
+            let values = values.unwrap_or(Values::none());
             let range =
                 values.with_event(site, self.domain(site), |event| nvtx::plain::range(event));
             span.write(|details| std::mem::replace(&mut details.lifetime, range));
         }
     }
 
-    /// Opens a range for the entry, if a tool wants one. A span that is older than the layer has no
-    /// data. The caller puts the entry on the stack.
+    /// Puts an entry on the stack, with a range if a tool wants one. A span that is older than the
+    /// layer has no data.
     #[inline(always)]
-    pub(crate) fn enter(&self, id: u64, site: &'static Site, span: Option<&SpanData>) -> Entry {
-        let mut entry = Entry::new(self.id, id, site, self.domain(site));
-        if !nvtx::is_attached() || !self.wanted.shows(site.metadata) || !stack::is_usable() {
-            return entry;
-        }
-        name_thread_by_default();
-        let mut is_caused = false;
-        if let Some(span) = span {
-            entry.values = span.values();
-            entry.recorder_id = span.recorder_id.load(Relaxed);
-            // Many threads may enter a stored span at once, so it is written to only if need be.
-            if !span.was_entered.load(Relaxed) {
-                span.was_entered.store(true, Relaxed);
-                span.has_begun.store(true, Relaxed);
-                let parent_thread = span.parent_thread.load(Relaxed);
-                is_caused = parent_thread != 0 && parent_thread != this_thread();
+    pub(crate) fn enter(
+        &self,
+        id: u64,
+        site: &'static Site,
+        span: Option<&SpanData>,
+        hidden_above: Option<u64>,
+    ) {
+        let domain = self.domain(site);
+        let (mut range, mut is_announced, mut values, mut recorder_id) = (None, false, None, 0);
+        if nvtx::is_attached() && self.wanted.shows(site.metadata) && stack::is_usable() {
+            name_thread_by_default();
+            let mut kind = EntryKind::Usual;
+            if let Some(span) = span {
+                (values, recorder_id) = (span.values(), span.recorder_id.load(Relaxed));
+                kind = note_entry(span);
             }
-            if entry.recorder_id != 0 && span.thread.load(Relaxed) != this_thread() {
-                span.thread.store(this_thread(), Relaxed);
+            if self.options.spans == Spans::Lifetime {
+                is_announced = true;
+                recorder::set_entered(domain, recorder_id, true);
+            } else if kind == EntryKind::New
+                && let Some(guard) = recorder::push_new_span(domain, recorder_id)
+            {
+                range = Some(guard);
+            } else {
+                let is_caused = kind == EntryKind::Caused;
+                range = Some(stack::push_range(
+                    site,
+                    domain,
+                    values.as_deref(),
+                    recorder_id,
+                    is_caused,
+                ));
             }
         }
-        if self.options.spans == Spans::Lifetime {
-            entry.begin_without_range();
-        } else {
-            entry.push_range(is_caused);
-        }
-        entry
+        let handler = self.id;
+        stack::push(
+            #[inline(always)]
+            || Entry {
+                #[cfg(feature = "cuda")]
+                device_range: None,
+                #[cfg(feature = "cuda")]
+                inner_stream: None,
+                range,
+                is_announced,
+                handler,
+                id,
+                site,
+                domain,
+                values,
+                recorder_id,
+                hidden_above,
+            },
+        );
     }
 
     pub(crate) fn record(&self, span: &SpanData, site: &'static Site, record: &span::Record<'_>) {
         let newer = Values::make(|values| record.record(&mut self.reader(site, values)));
         if !newer.is_empty() {
+            span.has_changed.store(true, Relaxed);
             merge(span, &newer);
             if self.shows(site) {
                 let (id, has_begun) =
@@ -221,6 +248,36 @@ impl Handler {
                 guest::rebuild();
             }
         });
+    }
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum EntryKind {
+    /// The span's first, on another thread than its parent's.
+    Caused,
+    /// Any other first one, of a span whose fields are as it was made with.
+    New,
+    Usual,
+}
+
+/// Many threads may enter a stored span at once, so it is written to only if need be.
+#[inline(always)]
+fn note_entry(span: &SpanData) -> EntryKind {
+    if span.recorder_id.load(Relaxed) != 0 && span.thread.load(Relaxed) != this_thread() {
+        span.thread.store(this_thread(), Relaxed);
+    }
+    if span.was_entered.load(Relaxed) {
+        return EntryKind::Usual;
+    }
+    span.was_entered.store(true, Relaxed);
+    span.has_begun.store(true, Relaxed);
+    let parent_thread = span.parent_thread.load(Relaxed);
+    if parent_thread != 0 && parent_thread != this_thread() {
+        EntryKind::Caused
+    } else if span.has_changed.load(Relaxed) {
+        EntryKind::Usual
+    } else {
+        EntryKind::New
     }
 }
 

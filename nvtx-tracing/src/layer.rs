@@ -217,11 +217,9 @@ where
             hidden_above = Some(context.current_span().id().map_or(0, span::Id::into_u64));
         }
         self.guest().own_filter.on_enter(id, context.clone());
-        let mut entry = self.handler.enter(id.into_u64(), site, span);
-        entry.hidden_above = hidden_above;
+        self.handler.enter(id.into_u64(), site, span, hidden_above);
         #[cfg(feature = "cuda")]
-        crate::stream::time_entry(&mut entry, || context.span(id)?.extensions().get().cloned());
-        stack::push(entry);
+        crate::stream::time_last_entry(|| context.span(id)?.extensions().get().cloned());
     }
 
     fn on_exit(&self, id: &span::Id, context: Context<'_, S>) {

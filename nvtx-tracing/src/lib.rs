@@ -32,6 +32,15 @@
 //!
 //! A value that does not fit stays an ordinary field. Without `nvtx.color`, errors are red,
 //! warnings are orange, and each other call site has a cool colour that is the same in every run.
+//!
+//! # Features
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `attach` (default) | The door for `nvtx-record attach`, on Linux |
+//! | `cuda` | `StreamSpan`: GPU time for spans, on raw CUDA streams |
+//! | `cudarc` | the same for cudarc's streams |
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod builder;
 mod callsite;

@@ -22,9 +22,9 @@ pub(crate) struct Entry {
     #[cfg(feature = "cuda")]
     pub(crate) inner_stream: Option<nvtx::__private::SharedStream>,
     /// `None` if the layer shows only lifetimes, or no tool wanted the entry.
-    range: Option<ScopeGuard>,
+    pub(crate) range: Option<ScopeGuard>,
     /// Whether our recorder was told of an entry that has no range.
-    is_announced: bool,
+    pub(crate) is_announced: bool,
     pub(crate) handler: usize,
     pub(crate) id: u64,
     pub(crate) site: &'static Site,
@@ -36,54 +36,31 @@ pub(crate) struct Entry {
     pub(crate) hidden_above: Option<u64>,
 }
 
-impl Entry {
-    #[inline]
-    pub(crate) fn new(
-        handler: usize,
-        id: u64,
-        site: &'static Site,
-        domain: &'static Domain,
-    ) -> Self {
-        Self {
-            #[cfg(feature = "cuda")]
-            device_range: None,
-            #[cfg(feature = "cuda")]
-            inner_stream: None,
-            range: None,
-            is_announced: false,
-            handler,
-            id,
+/// Pushes the range of an entry. `is_caused` is for a span's first entry, on another thread than its
+/// parent's.
+#[inline(never)]
+pub(crate) fn push_range(
+    site: &'static Site,
+    domain: &'static Domain,
+    values: Option<&Values>,
+    span: u64,
+    is_caused: bool,
+) -> ScopeGuard {
+    match values {
+        None => recorder::push_span(site.event(domain), span, is_caused),
+        Some(values) => values.with_event(
             site,
             domain,
-            values: None,
-            recorder_id: 0,
-            hidden_above: None,
-        }
+            #[inline(always)]
+            |event| recorder::push_span(event, span, is_caused),
+        ),
     }
+}
 
-    /// `is_caused` is for a span's first entry, on another thread than its parent's.
-    #[inline(always)]
-    pub(crate) fn push_range(&mut self, is_caused: bool) {
-        let (site, domain, span) = (self.site, self.domain, self.recorder_id);
-        self.range = Some(match &self.values {
-            None => recorder::push_span(site.event(domain), span, is_caused),
-            Some(values) => values.with_event(
-                site,
-                domain,
-                #[inline(always)]
-                |event| recorder::push_span(event, span, is_caused),
-            ),
-        });
-    }
-
-    #[cfg(feature = "cuda")]
+#[cfg(feature = "cuda")]
+impl Entry {
     pub(crate) fn is_shown(&self) -> bool {
         self.range.is_some() || self.is_announced
-    }
-
-    pub(crate) fn begin_without_range(&mut self) {
-        self.is_announced = true;
-        recorder::set_entered(self.domain, self.recorder_id, true);
     }
 }
 
@@ -99,7 +76,10 @@ impl Drop for Entry {
 /// `None` in a thread's last destructors, and if the allocator has led back here.
 #[inline(always)]
 fn with_stack<R>(work: impl FnOnce(&mut Vec<Entry>) -> Option<R>) -> Option<R> {
-    let borrowed = STACK.try_with(|stack| work(&mut *stack.try_borrow_mut().ok()?));
+    let borrowed = STACK.try_with(
+        #[inline(always)]
+        |stack| work(&mut *stack.try_borrow_mut().ok()?),
+    );
     borrowed.ok()?
 }
 
@@ -108,12 +88,19 @@ pub(crate) fn is_usable() -> bool {
     with_stack(|_| Some(())).is_some()
 }
 
+/// The entry is made in its place, since moving it there would cost as much as the rest.
 #[inline(always)]
-pub(crate) fn push(entry: Entry) {
-    with_stack(|stack| {
-        stack.push(entry);
-        Some(())
-    });
+pub(crate) fn push(make: impl FnOnce() -> Entry) {
+    with_stack(
+        #[inline(always)]
+        |stack| {
+            stack.reserve(1);
+            if stack.len() < stack.capacity() {
+                stack.push(make());
+            }
+            Some(())
+        },
+    );
 }
 
 /// Looks at the entry that a layer or subscriber has made last on this thread.
@@ -154,9 +141,16 @@ fn exit_out_of_order(id: u64) {
     drop(left);
     for mut entry in later {
         if is_in_the_way(&entry) {
-            entry.push_range(false);
+            let values = entry.values.as_deref();
+            entry.range = Some(push_range(
+                entry.site,
+                domain,
+                values,
+                entry.recorder_id,
+                false,
+            ));
         }
-        push(entry);
+        push(|| entry);
     }
 }
 
@@ -165,5 +159,16 @@ fn exit_out_of_order(id: u64) {
 pub(crate) fn with_entries(work: impl FnOnce(&mut [Entry])) {
     let mut entries = with_stack(|stack| Some(std::mem::take(stack))).unwrap_or_default();
     work(&mut entries);
-    entries.into_iter().for_each(push);
+    for entry in entries {
+        push(|| entry);
+    }
+}
+
+/// The same for only the innermost.
+#[cfg(feature = "cuda")]
+pub(crate) fn with_last(work: impl FnOnce(&mut Entry)) {
+    if let Some(mut entry) = with_stack(Vec::pop) {
+        work(&mut entry);
+        push(|| entry);
+    }
 }

@@ -15,7 +15,7 @@ use tracing_subscriber::registry::LookupSpan;
 /// Until some span has a stream, none needs to be searched for one.
 static IS_ANY_BOUND: AtomicBool = AtomicBool::new(false);
 
-/// Ties a span to a CUDA stream.
+/// Ties a span to a CUDA stream. It needs the feature `cuda`, and `on_stream` the feature `cudarc`.
 pub trait StreamSpan: sealed::Sealed {
     /// Makes each entry of the span also a [device range](nvtx::cuda) on `stream`, with the span's
     /// name and fields. If this thread is inside the span, the first begins now.
@@ -132,12 +132,15 @@ fn bind(id: &span::Id, dispatch: &Dispatch, tie: Tie) {
     });
 }
 
-/// Begins a new entry's device range, if its span or one around it is tied to a stream.
+/// Begins the device range of the entry that has just been made, if its span or one around it is
+/// tied to a stream.
 #[inline]
-pub(crate) fn time_entry(entry: &mut Entry, own_tie: impl FnOnce() -> Option<Tie>) {
+pub(crate) fn time_last_entry(own_tie: impl FnOnce() -> Option<Tie>) {
     if IS_ANY_BOUND.load(Relaxed) {
-        let outer_stream = stack::innermost(entry.handler, |outer| outer.inner_stream.clone());
-        begin(entry, own_tie(), outer_stream.flatten());
+        stack::with_last(|entry| {
+            let outer_stream = stack::innermost(entry.handler, |outer| outer.inner_stream.clone());
+            begin(entry, own_tie(), outer_stream.flatten());
+        });
     }
 }
 

@@ -123,11 +123,9 @@ impl Subscriber for NvtxSubscriber {
         if let Some(span) = self.handler.spans.get(id.into_u64())
             && let Some(site) = span.site()
         {
-            #[cfg_attr(not(feature = "cuda"), expect(unused_mut))]
-            let mut entry = self.handler.enter(id.into_u64(), site, Some(span));
+            self.handler.enter(id.into_u64(), site, Some(span), None);
             #[cfg(feature = "cuda")]
-            crate::stream::time_entry(&mut entry, || span.read(|details| details.stream.clone()));
-            stack::push(entry);
+            crate::stream::time_last_entry(|| span.read(|details| details.stream.clone()));
         }
     }
 

@@ -6,6 +6,7 @@
 use crate::callsite::Site;
 use crate::fields::Values;
 use nvtx::RangeGuard;
+use nvtx_support::AtomicRef;
 use nvtx_support::sync::pause;
 use once_cell::race::OnceBox;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::*};
@@ -21,7 +22,7 @@ const LOCK_TIMEOUT_MS: u32 = 100;
 /// An open span. The memory is used again, so a stale id may find wrong numbers but nothing worse.
 #[derive(Default)]
 pub(crate) struct SpanData {
-    site: AtomicU64,
+    site: AtomicRef<Site>,
     /// Its id in our recorder, or 0.
     pub(crate) recorder_id: AtomicU64,
     /// Its `span_id` field, or 0.
@@ -33,6 +34,8 @@ pub(crate) struct SpanData {
     /// Whether a range has carried its fields to the tool.
     pub(crate) has_begun: AtomicBool,
     pub(crate) was_entered: AtomicBool,
+    /// Whether fields have been recorded since it was made.
+    pub(crate) has_changed: AtomicBool,
     /// For the layer: whether the other layers must not notice it.
     pub(crate) is_hidden: AtomicBool,
     /// For our own subscriber: its handles and children, and its parent's id or 0.
@@ -56,7 +59,7 @@ pub(crate) struct Details {
 impl SpanData {
     #[inline]
     pub(crate) fn site(&self) -> Option<&'static Site> {
-        Site::with_key(self.site.load(Relaxed))
+        self.site.get()
     }
 
     #[inline]
@@ -112,6 +115,7 @@ impl SpanData {
         self.serial.store(0, Relaxed);
         self.has_begun.store(false, Relaxed);
         self.was_entered.store(false, Relaxed);
+        self.has_changed.store(false, Relaxed);
         self.is_hidden.store(false, Relaxed);
     }
 }
@@ -135,17 +139,26 @@ pub(crate) struct SpanTable {
     pages: [OnceBox<Box<[Bucket]>>; PAGES],
 }
 
+#[inline(always)]
 fn bucket_of(id: u64, page: &[Bucket]) -> &Bucket {
     let hash = (id ^ id >> 32).wrapping_mul(0x9E37_79B9_7F4A_7C15);
     &page[(hash >> (64 - page.len().ilog2())) as usize]
 }
 
+#[cold]
+fn make_page(page: &OnceBox<Box<[Bucket]>>, number: usize) -> &[Bucket] {
+    let len = 1 << (FIRST_PAGE_BITS + 2 * number);
+    page.get_or_init(|| Box::new((0..len).map(|_| Bucket::default()).collect()))
+}
+
 impl SpanTable {
-    #[inline]
-    pub(crate) fn insert(&self, id: u64, site: &Site) -> Option<&SpanData> {
+    #[inline(always)]
+    pub(crate) fn insert(&self, id: u64, site: &'static Site) -> Option<&SpanData> {
         for (number, page) in self.pages.iter().enumerate() {
-            let len = 1 << (FIRST_PAGE_BITS + 2 * number);
-            let page = page.get_or_init(|| Box::new((0..len).map(|_| Bucket::default()).collect()));
+            let page = match page.get() {
+                Some(page) => page,
+                None => make_page(page, number),
+            };
             let bucket = bucket_of(id, page);
             for (place, span) in bucket.ids.iter().zip(&bucket.spans) {
                 // A place whose lock a fork has left taken is not used again.
@@ -153,7 +166,7 @@ impl SpanTable {
                     && !span.is_stuck.load(Relaxed)
                     && place.compare_exchange(0, id, Acquire, Relaxed).is_ok()
                 {
-                    span.site.store(Site::key(site.metadata), Relaxed);
+                    span.site.set(site);
                     return Some(span);
                 }
             }
@@ -161,7 +174,7 @@ impl SpanTable {
         None
     }
 
-    #[inline]
+    #[inline(always)]
     fn find(&self, id: u64) -> Option<(&AtomicU64, &SpanData)> {
         for page in &self.pages {
             let bucket = bucket_of(id, page.get()?);

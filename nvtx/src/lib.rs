@@ -52,6 +52,7 @@
 //! `NVTX_DISABLE=1` keeps any tool from attaching. `RUSTFLAGS="--cfg nvtx_disable"` compiles every
 //! call site to nothing, with the same types. That is not a feature because any one dependency
 //! could then silence the whole program.
+#![cfg_attr(docsrs, feature(doc_cfg))]
 
 mod call;
 mod category;

@@ -78,7 +78,7 @@ pub(crate) fn start_at_site() -> Option<AtSite<nvtxRangeId_t>> {
 }
 
 /// The recorder, unless `NVTX_PLAIN` keeps us to the plain functions.
-#[inline]
+#[inline(always)]
 pub(crate) fn for_events() -> Option<(&'static RecorderTable, Attached)> {
     let (recorder, tool) = (extension::recorder()?, Attached::present()?);
     tool.nvtxDomainRangePushEx()?;

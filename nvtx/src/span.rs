@@ -7,7 +7,7 @@ use crate::domain::Target;
 use crate::payload::IntoPayload;
 use crate::recorder::{self, RecorderEvent};
 use crate::{Domain, Event, ScopeGuard};
-use nvtx_sys::__private::Attached;
+use nvtx_sys::__private::{Attached, extension};
 
 /// Passes on an event whose pointers and handles are valid.
 #[inline(always)]
@@ -58,6 +58,13 @@ pub fn push_span<P: IntoPayload>(event: Event<'_, P>, span: u64, is_caused: bool
         unsafe { (recorder.push_span)(event, span, is_caused) }
     });
     ScopeGuard::opened(target.domain)
+}
+
+/// Pushes an entry with the event that `open_span` was given, if that can be done briefly.
+#[inline(always)]
+pub fn push_new_span(domain: &'static Domain, span: u64) -> Option<ScopeGuard> {
+    let (recorder, tool) = (extension::recorder()?, Attached::get()?);
+    (recorder.push_new_span)(span).then(|| ScopeGuard::opened(domain.target(tool).domain))
 }
 
 /// Gives a span the event's payload as more fields. They are early if it has not been entered.

@@ -75,6 +75,8 @@ pub fn assert_whole<'a>(
         ]
         .iter()
         .any(|words| note.contains(words))
+            // A ring that is copied while it goes round may overwrite a start meanwhile.
+            || note.contains("more open ranges") && notes.concat().contains("has overwritten")
     };
     assert!(notes.iter().all(is_expected), "{notes:?}");
 }

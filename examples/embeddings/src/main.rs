@@ -5,6 +5,8 @@
 mod batcher;
 mod faults;
 mod model;
+#[cfg(any(feature = "tracy", feature = "chrome"))]
+mod peers;
 mod routes;
 
 use anyhow::Result;
@@ -34,6 +36,8 @@ fn set_up_tracing() {
     let subscriber = tracing_subscriber::registry().with(logs.with_filter(EnvFilter::new("info")));
     #[cfg(feature = "nvtx")]
     let subscriber = subscriber.with(nvtx_tracing::layer());
+    #[cfg(any(feature = "tracy", feature = "chrome"))]
+    let subscriber = subscriber.with(peers::layer());
     subscriber.init();
     // Before the model is loaded, because candle makes its spans then.
     #[cfg(feature = "nvtx")]

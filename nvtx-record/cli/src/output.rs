@@ -52,6 +52,7 @@ pub(crate) fn report(options: &Report) -> Result<()> {
     let nanos = |time: std::time::Duration| time.as_nanos() as u64;
     let conversion = Conversion {
         logs: options.logs.clone(),
+        may_start_thread: true,
         from: options.from.map(nanos),
         to: options.to.map(nanos),
         domains: options.domains.chosen(),
@@ -282,6 +283,7 @@ mod tests {
         );
         let mut conversion = Conversion {
             logs: vec![log.into()],
+            may_start_thread: true,
             ..Conversion::default()
         };
         conversion.domains.excluded.push("a b".into());

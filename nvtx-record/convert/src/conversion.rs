@@ -8,7 +8,9 @@ use crate::report::{CallTree, Report};
 use crate::row_names::RowNames;
 use crate::samples::Sampled;
 use crate::selection::{FirstEvent, Selection};
-use crate::sink::{Calls, Sinks, Split, StillOpen, Streams, Summary, Timeline, TraceSize};
+use crate::sink::{
+    Calls, Sinks, Split, StillOpen, Streams, Summary, Timeline, TraceFile, TraceSize,
+};
 use crate::{Error, clocks, model};
 use nvtx_record_format::settings::Domains;
 use std::fs::File;
@@ -35,6 +37,8 @@ pub struct Conversion {
     pub by_fields: Vec<String>,
     /// Whether to build the call tree.
     pub wants_tree: bool,
+    /// Whether a second thread may write the trace. A program that records itself gets none.
+    pub may_start_thread: bool,
 }
 
 /// What a [`Conversion`] made.
@@ -75,7 +79,7 @@ impl Conversion {
         logs: OpenLogs,
         trace: File,
         name: &Path,
-        mut progress: impl FnMut(u64, u64) -> io::Result<()>,
+        progress: &mut dyn FnMut(u64, u64) -> io::Result<()>,
     ) -> Result<Converted, Error> {
         let cannot_write = || Error::io("write", name);
         let OpenLogs {
@@ -108,7 +112,11 @@ impl Conversion {
         let sampled: Vec<_> = samples.into_iter().enumerate().map(on_timeline).collect();
         let window = (selection.from, selection.to);
 
-        let timeline = Timeline::new(trace);
+        let timeline = Timeline::new(if self.may_start_thread {
+            TraceFile::threaded(trace).map_err(cannot_write())?
+        } else {
+            TraceFile::Direct(trace)
+        });
         let calls = self.wants_tree.then(|| Calls::new(self.split));
         let sinks = Sinks {
             timeline,

@@ -49,7 +49,7 @@ fn convert(log: &[u8]) -> Result<crate::Report, crate::Error> {
         tempfile::tempfile().unwrap(),
     );
     Ok(conversion
-        .run(logs, trace, "trace".as_ref(), |_, _| Ok(()))?
+        .run(logs, trace, "trace".as_ref(), &mut |_, _| Ok(()))?
         .report)
 }
 

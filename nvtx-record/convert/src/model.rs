@@ -142,6 +142,25 @@ pub(super) struct Opening {
     pub(super) fields: Vec<Field>,
 }
 
+impl Opening {
+    /// Takes out the id of a span's parent or 0, and whether the span counts as a range too.
+    #[inline(always)]
+    pub(super) fn take_parent(&mut self) -> (u64, bool) {
+        let Some(&Field {
+            value: Value::Span {
+                parent,
+                is_range_too,
+            },
+            ..
+        }) = self.fields.last()
+        else {
+            return (0, false);
+        };
+        self.fields.pop();
+        (parent, is_range_too)
+    }
+}
+
 /// How a range ended.
 #[derive(Debug)]
 pub(super) enum Ending {
@@ -235,7 +254,7 @@ pub(super) trait Events {
     /// `NAME.unit` and `NAME.scope`.
     fn sample(&mut self, opening: Opening, unit: &str, scope: &str) {}
     fn link(&mut self, domain_id: u32, time: u64, link: Link) {}
-    /// The event at this time, and each earlier one of any thread, has been given.
+    /// Each event of any thread before this time has been given.
     fn settle(&mut self, time: u64) {}
     /// The start and end of a span's lifetime, in place of `start` and `end`.
     fn open_span(&mut self, id: u64, opening: Opening, is_repeat: bool) {}

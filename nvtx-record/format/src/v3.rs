@@ -356,6 +356,57 @@ pub mod kind {
     pub const CARRIED: u32 = 17;
     /// How long the thread has run.
     pub const CPU_TIME: u32 = 18;
+    /// A label in the global domain, with a computed name and the handle of its site.
+    pub const NAME_AT_SITE: u32 = 19;
+
+    // These are *brief*: they refer to the chunk's last start, and their first word has no length.
+    /// See `NextStart`.
+    pub const NEXT_START: u32 = 61;
+    /// A poll of that span, with the same label and values. In place of the length, it has the
+    /// nanoseconds since the start.
+    pub const FIRST_POLL: u32 = 62;
+    /// The end of that range, with its time in the same way.
+    pub const LAST_END: u32 = 63;
+}
+
+/// What the first word of a brief record has room for.
+pub const BRIEF_LIMIT: u64 = 1 << 24;
+
+/// A start whose id is one or two more than the last one's. Its time follows, and then its values.
+#[derive(Clone, Copy)]
+pub struct NextStart {
+    pub label: u32,
+    pub step: u64,
+    pub value_words: usize,
+}
+
+impl NextStart {
+    pub const MAX_VALUE_WORDS: usize = 127;
+
+    #[inline(always)]
+    pub fn head(self) -> u32 {
+        let more = self.label as usize | (self.step as usize - 1) << 16 | self.value_words << 17;
+        long_head(kind::NEXT_START, more)
+    }
+
+    #[inline(always)]
+    pub fn of(head: u32) -> Self {
+        Self {
+            label: head >> 8 & 0xFFFF,
+            step: u64::from(head >> 24 & 1) + 1,
+            value_words: head as usize >> 25,
+        }
+    }
+}
+
+/// How many bytes follow the first word of a record that is no push, pop or mark.
+#[inline(always)]
+pub fn body_len(head: u32) -> u32 {
+    match head >> 2 & 0x3F {
+        kind::NEXT_START => 4 + 4 * NextStart::of(head).value_words as u32,
+        kind::FIRST_POLL | kind::LAST_END => 0,
+        _ => head >> 8,
+    }
 }
 
 /// How events are related.
@@ -399,6 +450,11 @@ pub const fn long_head(kind: u32, body_bytes: usize) -> u32 {
 
 /// In a label's first word, above the domain's id.
 pub const HAS_COLOR: u32 = 1 << 31;
+/// The same, for a label that has the names and types of its events' fields. The events then have
+/// only the bytes of their payloads.
+pub const HAS_SHAPE: u32 = 1 << 30;
+/// In a shape, above a field's tag and size: it is the last of its payload, so padding follows.
+pub const ENDS_PAYLOAD: u32 = 1 << 16;
 /// Set in a label's handle if its name is computed, and the label with that handle has its origin.
 pub const AT_SITE: u32 = 1 << 31;
 /// Set in the id of a range that is a span's lifetime.
@@ -437,6 +493,8 @@ pub mod tag {
     pub const NEW_NAME: u32 = 14;
     pub const NEW_CATEGORY: u32 = 15;
     pub const NEW_COLOR: u32 = 16;
+    /// A scalar payload below `BRIEF_LIMIT`, which stands in place of the length of its name.
+    pub const SMALL: u32 = 17;
     /// Added to a number's tag if it is the event's one scalar payload.
     pub const SCALAR: u32 = 0x80;
 }

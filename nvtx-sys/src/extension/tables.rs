@@ -167,6 +167,9 @@ pub struct RecorderTable {
     /// Pushes an entry of a span. It is caused if it is the first, on another thread than the
     /// parent's.
     pub push_span: unsafe extern "C" fn(&Event<'_>, span: u64, is_caused: bool),
+    /// The same for an entry that is not caused, with the event that the span was made with. It
+    /// returns false, and does nothing, unless this thread has just made the span.
+    pub push_new_span: extern "C" fn(span: u64) -> bool,
     /// A span whose entries make no push is entered, or left.
     pub set_entered: extern "C" fn(domain: nvtxDomainHandle_t, span: u64, is_entered: bool),
     /// A span has the event's payload as more fields. They are early if it has not been entered.

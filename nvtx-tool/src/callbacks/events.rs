@@ -123,7 +123,7 @@ pub unsafe fn with_call<T>(event: &extension::Event<'_>, then: impl Fn(Call<'_>)
     let (domain, attributes) = (DomainId::of(event.domain), event.attributes);
     let name = if attributes.messageType == NVTX_MESSAGE_TYPE_REGISTERED {
         let name = Name::Registered(attributes.message.registered.addr());
-        // The commonest form gets a copy of `then` that is made for it alone.
+        // The two commonest forms each get a copy of `then` that is made for them alone.
         if attributes.payloadType == NVTX_PAYLOAD_UNKNOWN {
             return then(call_of(domain, attributes, name));
         }
@@ -132,6 +132,9 @@ pub unsafe fn with_call<T>(event: &extension::Event<'_>, then: impl Fn(Call<'_>)
         let text = CStr::from_ptr(attributes.message.ascii).to_bytes();
         match event.site.addr() {
             0 => Name::Text(text),
+            site if attributes.payloadType == NVTX_PAYLOAD_UNKNOWN => {
+                return then(call_of(domain, attributes, Name::AtSite(text, site)));
+            }
             site => Name::AtSite(text, site),
         }
     };

@@ -8,6 +8,7 @@ pub(crate) mod counter;
 pub(crate) mod enum_schema;
 pub(crate) mod enums;
 pub(crate) mod fields;
+pub(crate) mod flat;
 mod float;
 pub(crate) mod memory;
 pub(crate) mod payload;

@@ -2,6 +2,7 @@
 
 use super::array;
 use super::fields::{Fields, Usage};
+use super::flat::Flat;
 use super::memory::{Flexible, Memory};
 use super::reader::Reader;
 use super::roles::{Attributes, Purpose, Role, Roles};
@@ -184,18 +185,17 @@ impl<'a> Payloads<'a> {
     /// Hands on every field that can be read.
     #[inline(always)]
     pub fn visit(&self, visitor: &mut impl Visitor<'a>) {
-        let is_sample = matches!(self.usage, Usage::Sample(_));
         self.for_each(
             |_, _| true,
             |code, kind, bytes| match (kind, bytes) {
                 (
-                    Some(Type::Schema(&Schema {
-                        only: Some(only),
-                        size,
-                        ..
-                    })),
+                    Some(Type::Schema(
+                        schema @ &Schema {
+                            entries: [only], ..
+                        },
+                    )),
                     Some(bytes),
-                ) if !is_sample && is_whole(size, bytes) => {
+                ) if !matches!(self.usage, Usage::Sample(_)) && is_flat(schema, bytes) => {
                     visitor.item(only.name, only_item(only, bytes));
                 }
                 (_, None) => Unsupported::PayloadSize.report(),
@@ -220,6 +220,33 @@ impl<'a> Payloads<'a> {
         reader.report();
     }
 
+    /// The payloads, if there are a few and all are flat.
+    #[inline(always)]
+    pub fn as_flat(&self) -> Option<FlatPayloads<'a>> {
+        const MAX_PAYLOADS: usize = 32;
+        let list = self.memory.list;
+        let is_usable = |data: &nvtxPayloadData_t| {
+            let Some(Type::Schema(schema)) = Type::of(self.domain, data.schemaId) else {
+                return false;
+            };
+            // SAFETY: the contract of the constructors.
+            data.size != usize::MAX
+                && is_flat(schema, unsafe { array(data.payload.cast(), data.size) })
+        };
+        if !matches!(self.usage, Usage::Opening) || !(1..=MAX_PAYLOADS).contains(&list.len()) {
+            return None;
+        }
+        for data in list {
+            if !is_usable(data) {
+                return None;
+            }
+        }
+        Some(FlatPayloads {
+            domain: self.domain,
+            list,
+        })
+    }
+
     /// The domain that the payloads belong to.
     pub fn domain(&self) -> DomainId {
         self.domain
@@ -228,6 +255,50 @@ impl<'a> Payloads<'a> {
     /// The text of an [`Item::Registered`].
     pub fn string(&self, handle: usize) -> &'static str {
         registry::string(self.domain, handle)
+    }
+}
+
+/// Payloads that are all flat.
+#[derive(Clone, Copy)]
+pub struct FlatPayloads<'a> {
+    domain: DomainId,
+    list: &'a [nvtxPayloadData_t],
+}
+
+impl<'a> FlatPayloads<'a> {
+    /// Within a domain, these decide the fields.
+    #[inline(always)]
+    pub fn schema_ids(self) -> impl ExactSizeIterator<Item = u64> {
+        self.list.iter().map(|data| data.schemaId)
+    }
+
+    #[inline(always)]
+    fn schema(self, id: u64) -> Option<&'static Schema> {
+        Type::of(self.domain, id)?.schema()
+    }
+
+    /// Each field's name and type, and whether it is the last of its payload.
+    pub fn fields(self) -> impl Iterator<Item = (&'static str, Flat, bool)> {
+        let schemas = self.schema_ids().filter_map(move |id| self.schema(id));
+        schemas.flat_map(|Schema { entries, .. }| {
+            let numbered = (1..).zip(*entries);
+            numbered.filter_map(|(number, entry)| {
+                Some((entry.name, Flat::of(entry)?, number == entries.len()))
+            })
+        })
+    }
+
+    /// Passes on each payload as a text, or as the bytes of its numbers.
+    #[inline(always)]
+    pub fn for_each(self, mut each: impl FnMut(Item<'a>)) {
+        for data in self.list {
+            // SAFETY: the contract of the constructors of `Payloads`.
+            let bytes = unsafe { array(data.payload.cast(), data.size) };
+            each(match self.schema(data.schemaId) {
+                Some(Schema { size: None, .. }) => Item::Text(Text::until_terminator(bytes, 1)),
+                _ => Item::Bytes(bytes),
+            });
+        }
     }
 }
 
@@ -246,11 +317,14 @@ unsafe fn bytes_of<'a>(data: &nvtxPayloadData_t, kind: Option<Type>) -> Option<&
     }
 }
 
-/// Whether the bytes are exactly the value of a schema's one entry: a number of this size, or else
-/// a string.
+/// Whether the schema is flat, and the bytes are exactly its numbers or its string.
 #[inline(always)]
-fn is_whole(size: Option<usize>, bytes: &[u8]) -> bool {
-    size.map_or_else(|| bytes.last() == Some(&0), |size| bytes.len() == size)
+fn is_flat(schema: &Schema, bytes: &[u8]) -> bool {
+    schema.is_flat
+        && match schema.size {
+            Some(size) => bytes.len() == size,
+            None => bytes.last() == Some(&0),
+        }
 }
 
 #[inline(always)]

@@ -212,11 +212,7 @@ fn lay_out(
         has_roles,
         is_complete: entries.iter().all(|entry| entry.kind.is_some())
             && inner().all(|inner| inner.is_complete),
-        only: if has_roles {
-            None
-        } else {
-            only_entry(entries, layout, size)
-        },
+        is_flat: !has_roles && super::flat::is_flat(entries, layout, size),
         size,
         pack,
         align,
@@ -260,26 +256,4 @@ fn number_sources(entries: &mut [Entry]) -> usize {
         }
     }
     count
-}
-
-fn only_entry(
-    entries: &'static [Entry],
-    layout: Layout,
-    size: Option<usize>,
-) -> Option<&'static Entry> {
-    let [only] = entries else { return None };
-    let is_ordinary = match only.kind? {
-        Type::Int { size: own, .. } | Type::Float { size: own, .. } => {
-            only.flags == 0 && layout == Layout::Static && Some(own) == size
-        }
-        Type::Text { unit: 1 } => {
-            only.flags == NVTX_PAYLOAD_ENTRY_FLAG_ARRAY_ZERO_TERMINATED && layout == Layout::Dynamic
-        }
-        _ => false,
-    };
-    (is_ordinary
-        && only.offset == Some(0)
-        && only.semantics.correlation == 0
-        && only.semantics.measure.is_none())
-    .then_some(only)
 }

@@ -56,9 +56,8 @@ pub(crate) struct Schema {
     pub(super) has_roles: bool,
     /// Whether the type of each entry, however deep, was known when it was registered.
     pub(super) is_complete: bool,
-    /// Its one entry, if that is an ordinary number or string at its start. Rust sends each field
-    /// of a span so.
-    pub(super) only: Option<&'static Entry>,
+    /// See `flat`.
+    pub(super) is_flat: bool,
     /// `None` if it varies, or is not known.
     pub(super) size: Option<usize>,
     pub(super) pack: usize,

@@ -1,5 +1,7 @@
 //! Ranges around work on CUDA streams.
 //!
+//! It needs the feature `cuda`, and for cudarc's types the feature `cudarc`.
+//!
 //! A kernel launch returns at once, so a plain range shows the launch and not the work.
 //!
 //! - A **launch range** is a push/pop range with the stream's handle in a `stream` field. It makes
@@ -64,7 +66,8 @@ pub const MAX_PENDING: usize = 32_768;
 /// How many streams get a row of their own. Later ones share a row called `other streams`.
 pub const MAX_ROWS: usize = 1024;
 
-/// Opens a [launch range](crate::cuda) until the returned guard is dropped.
+/// Opens a [launch range](crate::cuda) until the returned guard is dropped. It needs the feature
+/// `cuda`.
 ///
 /// It takes a stream, then what [`range!`](crate::range!) takes. With no tool, none of that is
 /// evaluated. It is a push/pop range, so drop such guards in reverse order and hold none across an
@@ -79,7 +82,8 @@ macro_rules! launch_range {
     };
 }
 
-/// Opens a [device range](crate::cuda) until the returned guard is dropped.
+/// Opens a [device range](crate::cuda) until the returned guard is dropped. It needs the feature
+/// `cuda`.
 ///
 /// It takes a stream, then what [`range!`](crate::range!) takes. With no tool, none of that is
 /// evaluated. It is a push/pop range, so drop such guards in reverse order and hold none across an

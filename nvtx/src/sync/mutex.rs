@@ -6,6 +6,8 @@ use core::ops::{Deref, DerefMut};
 
 /// A `parking_lot::Mutex` with a name, which reports each wait, hold and release.
 ///
+/// It needs the feature `parking_lot`.
+///
 /// ```
 /// static JOBS: nvtx::sync::Mutex<Vec<u32>> = nvtx::sync::Mutex::new("jobs", Vec::new());
 /// JOBS.lock().push(7);

@@ -1,6 +1,7 @@
 //! A program recording itself, and the limits of the log.
 #![allow(unsafe_code, clippy::undocumented_unsafe_blocks)]
 
+mod brief_records;
 mod damaged_logs;
 mod formats;
 #[cfg(target_os = "linux")]

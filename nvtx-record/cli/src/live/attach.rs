@@ -27,7 +27,7 @@ const OTHERS_TIMEOUT: Duration = Duration::from_millis(50);
 
 const NOT_OURS: &str = "\
 neither it nor any of its descendants has an NVTX client that can be attached to. It needs this \
-project's nvtx 1.5 or later, or its nvToolsExt, with the feature `attach` and without --cfg nvtx_disable. C, C++ \
+project's nvtx 1.6, or its nvToolsExt, with the feature `attach` and without --cfg nvtx_disable. C, C++ \
 and Python code on NVIDIA's own headers needs `nvtx-record run`";
 
 pub(crate) fn attach(options: &Attach) -> Result<()> {

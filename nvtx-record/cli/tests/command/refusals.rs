@@ -27,7 +27,7 @@ fn a_program_that_is_not_ours_or_is_not_there() {
     // Yama may refuse before we can tell.
     let refusal = shell.command("attach", &[]).try_run().stderr;
     assert!(
-        refusal.contains("nvtx 1.5 or later") || refusal.contains("ptrace_scope is"),
+        refusal.contains("nvtx 1.6") || refusal.contains("ptrace_scope is"),
         "{refusal}"
     );
 }

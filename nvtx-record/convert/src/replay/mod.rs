@@ -283,6 +283,7 @@ impl<S: Sink> Replay<S> {
         self.file.threads[self.file.current].number
     }
 
+    #[inline(always)]
     fn step(&mut self, id: u64, time: u64, step: Step) {
         self.file.spans.add((self.process(), id), time, step);
     }
@@ -375,6 +376,7 @@ impl<S: Sink> Events for Replay<S> {
         }
     }
 
+    #[inline(always)]
     fn link(&mut self, domain_id: u32, time: u64, link: Link) {
         let (stack, process) = (self.stack(domain_id), self.process());
         let time = time.saturating_add(self.file.shift);
@@ -416,6 +418,7 @@ impl<S: Sink> Events for Replay<S> {
         );
     }
 
+    #[inline(always)]
     fn open_span(&mut self, id: u64, mut opening: Opening, is_repeat: bool) {
         self.begin(&mut opening);
         self.row_names.name_range(&opening.label);

@@ -32,23 +32,26 @@ const WAIT: u64 = 2_000_000;
 /// How far out a poll is searched for another of the same span, which has its time already.
 const MAX_REENTRY: usize = 32;
 
+/// One entry of a span.
+pub(super) struct Poll {
+    thread: usize,
+    busy: u64,
+    /// As in `SpanTimes`.
+    busy_once: u64,
+    in_plain_ranges: u64,
+    spent: Spent,
+    gpu: GpuTime,
+    profile: Option<Box<Profile>>,
+    fields: Vec<Field>,
+    is_caused: bool,
+    /// The spans of the outermost and the innermost entry around it.
+    around: Option<[u64; 2]>,
+}
+
 pub(super) enum Step {
     /// It may be only a repeat.
     Open(Place, Opening, bool),
-    Poll {
-        thread: usize,
-        busy: u64,
-        /// As in `SpanTimes`.
-        busy_once: u64,
-        in_plain_ranges: u64,
-        spent: Spent,
-        gpu: GpuTime,
-        profile: Option<Box<Profile>>,
-        fields: Vec<Field>,
-        is_caused: bool,
-        /// The spans of the outermost and the innermost entry around it.
-        around: Option<[u64; 2]>,
-    },
+    Poll(Poll),
     /// A poll ends, and the GPU will have done its work at a later time.
     Launched {
         done: u64,
@@ -70,6 +73,8 @@ pub(super) struct Spans {
     steps: Vec<(u64, Key, Step)>,
     /// How many were left the last time that any were taken.
     left: usize,
+    /// The time up to which they were taken then.
+    settled: u64,
     numbers: HashMap<Key, usize>,
     open: Vec<Option<Open>>,
     free: Vec<usize>,
@@ -178,6 +183,7 @@ impl Spans {
         self.whole_after = self.whole_after.max(time);
     }
 
+    #[inline(always)]
     pub(super) fn add(&mut self, key: Key, time: u64, step: Step) {
         self.steps.push((time, key, step));
     }
@@ -189,7 +195,7 @@ impl Spans {
         scopes: &mut [Scope],
         length: u64,
         spent: Spent,
-        frame: Frame,
+        frame: &mut Frame,
     ) {
         let Some((
             Scope {
@@ -219,7 +225,7 @@ impl Spans {
             .rev()
             .take(MAX_REENTRY)
             .find_map(|scope| scope.span);
-        let step = Step::Poll {
+        let poll = Poll {
             around: outermost
                 .zip(innermost)
                 .map(|(outer, inner)| [outer.0, inner.0]),
@@ -229,7 +235,7 @@ impl Spans {
             in_plain_ranges: frame.in_plain_ranges,
             spent: if is_reentry { Spent::default() } else { spent },
             gpu: *gpu,
-            profile: frame.profile.filter(|_| !is_reentry),
+            profile: frame.profile.take().filter(|_| !is_reentry),
             fields,
             is_caused: *is_caused,
         };
@@ -237,41 +243,54 @@ impl Spans {
         self.add(
             (place.process, *id),
             opening.time.saturating_add(length / 2),
-            step,
+            Step::Poll(poll),
         );
     }
 
     /// Takes the steps that came before this time.
     pub(super) fn settle(&mut self, until: u64, selection: &Selection, sink: &mut impl Sink) {
         // Sorting those that are left again and again would take quadratic time.
-        if self.steps.len() < self.left + self.left / 2 && until != u64::MAX {
+        if (self.steps.len() < self.left + self.left / 2 || until <= self.settled)
+            && until != u64::MAX
+        {
             return;
         }
         let mut steps = std::mem::take(&mut self.steps);
-        steps.sort_by_key(|step| step.0);
+        if !steps.is_sorted_by_key(|step| step.0) {
+            steps.sort_by_cached_key(|step| step.0);
+        }
         let settled = steps.partition_point(|step| step.0 < until);
-        for (time, key, step) in steps.drain(..settled) {
-            if time >= selection.from {
+        // They are large, so each stays where it is. Steps of one span often come together.
+        let mut last = None;
+        for &mut (time, key, ref mut step) in &mut steps[..settled] {
+            if !self.has_reached_window && time >= selection.from {
                 self.reach_window(selection, sink);
             }
-            match (step, self.numbers.get(&key).copied()) {
+            let mut number = match last {
+                Some((last_key, number)) if last_key == key => Some(number),
+                _ => self.numbers.get(&key).copied(),
+            };
+            match (&mut *step, number) {
                 (Step::Open(place, opening, is_repeat), None) => {
                     let site = self.sites.number(&opening.label);
                     self.note_use(site, sink);
-                    let opened = self.open(key, place, opening, is_repeat, site, selection);
-                    if let Some(number) = opened
-                        && self.has_reached_window
-                    {
-                        self.announce(number, selection, sink);
+                    let opened = self.open(key, *place, opening, *is_repeat, site, selection);
+                    if self.has_reached_window {
+                        self.announce(opened, selection, sink);
                     }
+                    number = Some(opened);
                 }
                 (Step::Follows(_), _) if !selection.keeps_time(time) => {}
                 (step, Some(number)) => _ = self.take(number, selection.clamp(time), step, sink),
                 // It opened before the recording, or that part of the log is lost.
                 (_, None) => {}
             }
+            last = number
+                .filter(|_| !matches!(step, Step::Close))
+                .map(|number| (key, number));
         }
-        (self.left, self.steps) = (steps.len(), steps);
+        steps.drain(..settled);
+        (self.left, self.steps, self.settled) = (steps.len(), steps, until);
     }
 
     /// Announces the spans that are open as the window begins, each after its parent.
@@ -317,39 +336,42 @@ impl Spans {
         &mut self,
         key: Key,
         place: Place,
-        mut opening: Opening,
+        opening: &mut Opening,
         is_repeat: bool,
         site: Option<usize>,
         selection: &Selection,
-    ) -> Option<usize> {
-        let Value::Span {
-            parent,
-            is_range_too,
-        } = opening.fields.pop()?.value
-        else {
-            return None;
-        };
+    ) -> usize {
+        let (parent, is_range_too) = opening.take_parent();
         let start = opening.time;
         opening.time = selection.clamp(start);
-        let parent = self.numbers.get(&(key.0, parent)).copied();
+        let parent = if parent == 0 {
+            None
+        } else {
+            self.numbers.get(&(key.0, parent)).copied()
+        };
         let mut is_plain = !is_range_too;
         if let Some(parent) = parent.and_then(|parent| self.open[parent].as_mut()) {
             tally(&mut parent.children, true, opening.time);
             is_plain &= parent.span.place.thread == place.thread;
         }
-        let outer = self.ancestor_named_like(&opening, parent);
+        let outer = self.ancestor_named_like(opening, parent);
         if let Some(outer) = outer.and_then(|outer| self.open[outer].as_mut()) {
             tally(&mut outer.inner, true, opening.time);
         }
-        let number = self.free.pop().unwrap_or(self.open.len());
-        self.open
-            .resize_with(self.open.len().max(number + 1), || None);
-        self.open[number] = Some(Open {
+        let number = self.free.pop().unwrap_or_else(|| {
+            self.open.push(None);
+            self.open.len() - 1
+        });
+        self.open[number].get_or_insert_with(|| Open {
             span: Span {
                 number,
                 parent: None,
                 place,
-                opening,
+                opening: Opening {
+                    label: opening.label.clone(),
+                    time: opening.time,
+                    fields: std::mem::take(&mut opening.fields),
+                },
                 is_range_too,
                 is_plain,
                 times: SpanTimes::default(),
@@ -384,7 +406,7 @@ impl Spans {
         });
         self.opened += 1;
         self.numbers.insert(key, number);
-        Some(number)
+        number
     }
 
     fn ancestor_named_like(&self, opening: &Opening, parent: Option<usize>) -> Option<usize> {
@@ -399,8 +421,12 @@ impl Spans {
         None
     }
 
+    #[inline(always)]
     fn note_use(&mut self, site: Option<usize>, sink: &mut impl Sink) {
-        for number in self.sites.note_use(site) {
+        let Some(held) = self.sites.note_use(site) else {
+            return;
+        };
+        for number in held {
             if let Some(time) = self.open[number].as_ref().and_then(|open| open.held_since) {
                 self.end(number, Ending::Closed(time, Vec::new()), sink);
             }
@@ -426,8 +452,9 @@ impl Spans {
         let Some(open) = &self.open[number] else {
             return;
         };
-        let mut around = around.into_iter().flatten();
-        let is_reuse = around.any(|outer| self.is_reused_in(open, outer));
+        let is_reuse = around.is_some_and(|[outermost, innermost]| {
+            self.is_reused_in(open, outermost) || self.is_reused_in(open, innermost)
+        });
         self.note_use(open.usage.site, sink);
         if is_reuse {
             self.sites.note_reuse(self.opened);
@@ -485,58 +512,54 @@ impl Spans {
         Some(())
     }
 
+    #[inline(always)]
+    fn take_poll(
+        &mut self,
+        number: usize,
+        time: u64,
+        poll: &mut Poll,
+        sink: &mut impl Sink,
+    ) -> Option<()> {
+        self.count_poll(number, poll.around, sink);
+        if let Some(profile) = poll.profile.take() {
+            self.explain(number, *profile, poll.around);
+        }
+        let open = self.open[number].as_mut()?;
+        if let Some((left, done, work)) = open.launched.take()
+            && let Some(nanos) = prompt_wait(left, time.saturating_sub(poll.busy / 2), done)
+        {
+            let explanation = open.explanation.get_or_insert_default();
+            explanation.add_gpu_wait(open.span.name(), left, nanos, work);
+        }
+        open.span.spent.add(poll.spent);
+        let times = &mut open.span.times;
+        times.gpu.add(poll.gpu);
+        times.busy = times.busy.saturating_add(poll.busy);
+        times.busy_once = times.busy_once.saturating_add(poll.busy_once);
+        times.in_plain_ranges = times.in_plain_ranges.saturating_add(poll.in_plain_ranges);
+        open.span.is_plain &= poll.thread == open.span.place.thread;
+        if !poll.fields.is_empty() {
+            open.update(std::mem::take(&mut poll.fields), false);
+        }
+        if poll.is_caused {
+            let (key, parent) = (open.key, open.parent?);
+            self.open[parent].as_mut()?.add_arrow(cause_of(key));
+        }
+        Some(())
+    }
+
+    #[inline(always)]
     fn take(
         &mut self,
         number: usize,
         time: u64,
-        mut step: Step,
+        step: &mut Step,
         sink: &mut impl Sink,
     ) -> Option<()> {
-        if let Step::Poll {
-            around,
-            ref mut profile,
-            ..
-        } = step
-        {
-            self.count_poll(number, around, sink);
-            if let Some(profile) = profile.take() {
-                self.explain(number, *profile, around);
-            }
-        }
         let open = self.open[number].as_mut()?;
-        match step {
+        match *step {
             Step::Open(..) => {}
-            Step::Poll {
-                thread,
-                busy,
-                fields,
-                is_caused,
-                busy_once,
-                in_plain_ranges,
-                spent,
-                gpu,
-                ..
-            } => {
-                if let Some((left, done, work)) = open.launched.take()
-                    && let Some(nanos) = prompt_wait(left, time.saturating_sub(busy / 2), done)
-                {
-                    let explanation = open.explanation.get_or_insert_default();
-                    explanation.add_gpu_wait(open.span.name(), left, nanos, work);
-                }
-                open.span.times.gpu.add(gpu);
-                open.span.spent.add(spent);
-                let times = &mut open.span.times;
-                times.busy = times.busy.saturating_add(busy);
-                times.busy_once = times.busy_once.saturating_add(busy_once);
-                times.in_plain_ranges = times.in_plain_ranges.saturating_add(in_plain_ranges);
-                open.span.is_plain &= thread == open.span.place.thread;
-                open.update(fields, false);
-                if !is_caused {
-                    return None;
-                }
-                let (key, parent) = (open.key, open.parent?);
-                self.open[parent].as_mut()?.add_arrow(cause_of(key));
-            }
+            Step::Poll(ref mut poll) => self.take_poll(number, time, poll, sink)?,
             Step::Launched { done, work } => open.launched = Some((time, done, work)),
             Step::Entry(is_entered) => {
                 let busy = tally(&mut open.entries, is_entered, time);
@@ -545,9 +568,12 @@ impl Spans {
                 times.busy = times.busy.saturating_add(busy);
                 times.busy_once = times.busy_once.saturating_add(busy);
             }
-            Step::Fields { fields, is_early } => {
+            Step::Fields {
+                ref mut fields,
+                is_early,
+            } => {
                 open.span.is_plain &= is_early;
-                open.update(fields, true);
+                open.update(std::mem::take(fields), true);
             }
             Step::Follows(cause) => {
                 open.causes
@@ -595,40 +621,45 @@ impl Spans {
         open.ending = Some(ending);
         open.span.has_gap = open.start <= self.whole_after;
         let mut next = Some(number);
-        while let Some(Open {
-            mut span,
-            parent,
-            is_announced,
-            usage,
-            outer,
-            explanation,
-            ending: Some(ending),
-            ..
-        }) = next.and_then(|number| {
-            self.open[number].take_if(|open| open.ending.is_some() && open.children.0 == 0)
-        }) {
-            (next, span.is_plain) = (parent, span.is_plain && usage.polls == 1);
+        while let Some(number) = next
+            && let Some(Open {
+                span,
+                parent,
+                is_announced,
+                usage,
+                outer,
+                explanation,
+                ending: Some(ending),
+                children: (0, _),
+                ..
+            }) = &mut self.open[number]
+        {
+            span.is_plain &= usage.polls == 1;
             let (life, mut for_parent) = ((span.opening.time, ending.time()), None);
             if !span.is_hidden {
                 (span.profile, for_parent) =
-                    span_profiles::finish(explanation, span.name(), life, span.times.busy).unzip();
+                    span_profiles::finish(explanation.take(), span.name(), life, span.times.busy)
+                        .unzip();
             }
+            if *is_announced {
+                sink.span_ended(span, ending);
+            }
+            let (outer, is_hidden) = (*outer, span.is_hidden);
+            next = *parent;
+            self.open[number] = None;
+            self.free.push(number);
             if let Some(parent) = next.and_then(|parent| self.open[parent].as_mut()) {
                 if let Some(child) = for_parent {
                     parent.explanation.get_or_insert_default().add_child(child);
                 }
                 let covered = tally(&mut parent.children, false, time);
-                if !span.is_hidden {
+                if !is_hidden {
                     parent.span.times.covered = parent.span.times.covered.saturating_add(covered);
                 }
             }
             if let Some(outer) = outer.and_then(|outer| self.open[outer].as_mut()) {
                 let recursed = tally(&mut outer.inner, false, time);
                 outer.span.times.recursed = outer.span.times.recursed.saturating_add(recursed);
-            }
-            self.free.push(span.number);
-            if is_announced {
-                sink.span_ended(&span, &ending);
             }
         }
     }

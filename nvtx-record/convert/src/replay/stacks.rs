@@ -50,18 +50,26 @@ impl Stack {
     /// Takes the innermost range off, and counts its duration for those around it.
     #[inline(always)]
     fn leave(&mut self, duration: u64) {
-        let Some(scope) = self.scopes.pop() else {
+        let Some(&Scope {
+            name,
+            outer,
+            has_kept_name,
+            recursed,
+            ..
+        }) = self.scopes.last()
+        else {
             return;
         };
-        for (which, key) in [scope.name.id, scope.name.pattern].into_iter().enumerate() {
-            if let Some(outer) = scope.outer[which]
-                && scope.has_kept_name
+        self.scopes.truncate(self.scopes.len() - 1);
+        for (which, key) in [name.id, name.pattern].into_iter().enumerate() {
+            if let Some(outer) = outer[which]
+                && has_kept_name
             {
-                let recursed = &mut self.scopes[outer as usize].recursed[which];
-                *recursed = recursed.saturating_add(duration.max(scope.recursed[which]));
+                let sum = &mut self.scopes[outer as usize].recursed[which];
+                *sum = sum.saturating_add(duration.max(recursed[which]));
             }
             if self.scopes.len() >= SHALLOW {
-                match scope.outer[which] {
+                match outer[which] {
                     Some(outer) if outer as usize >= SHALLOW => self.deep[which].insert(key, outer),
                     _ => self.deep[which].remove(&key),
                 };
@@ -126,7 +134,8 @@ impl<S: Sink> Replay<S> {
             self.sink.scope_entered(stack.place, &opening.label, time);
         }
         let outer = stack.enter(name);
-        stack.scopes.push(Scope {
+        // Unlike `push`, this makes it in its place.
+        stack.scopes.extend(std::iter::once_with(|| Scope {
             opening,
             name,
             nested: 0,
@@ -141,7 +150,7 @@ impl<S: Sink> Replay<S> {
             frame,
             span: None,
             gpu: GpuTime::default(),
-        });
+        }));
     }
 
     #[inline(always)]
@@ -212,7 +221,7 @@ impl<S: Sink> Replay<S> {
         if is_poll {
             self.file
                 .spans
-                .add_poll(stack.place, &mut stack.scopes, duration, spent, frame);
+                .add_poll(stack.place, &mut stack.scopes, duration, spent, &mut frame);
         }
         stack.leave(duration);
     }
@@ -243,7 +252,7 @@ impl<S: Sink> Replay<S> {
             ) = (innermost.opening.time, &mut self.file.threads[thread]);
             let is_whole =
                 innermost.is_in_kept_domain && !self.selection.may_have_cut(start, ending.time());
-            let frame = frames
+            let mut frame = frames
                 .get(innermost.frame)
                 .filter(|_| is_whole)
                 .map(std::mem::take)
@@ -271,7 +280,7 @@ impl<S: Sink> Replay<S> {
             }
             self.file
                 .spans
-                .add_poll(place, &mut scopes, age, spent, frame);
+                .add_poll(place, &mut scopes, age, spent, &mut frame);
             pop_and_free(&mut scopes);
         }
     }

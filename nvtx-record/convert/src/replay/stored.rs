@@ -53,12 +53,11 @@ impl Sites {
     }
 
     /// A span of the site opens or is entered. Gives the held spans that this proves ordinary.
-    pub(super) fn note_use(&mut self, site: Option<usize>) -> Vec<usize> {
-        let Some(site) = site.map(|site| &mut self.sites[site]) else {
-            return Vec::new();
-        };
+    #[inline(always)]
+    pub(super) fn note_use(&mut self, site: Option<usize>) -> Option<Vec<usize>> {
+        let site = &mut self.sites[site?];
         site.turns_over |= site.has_closed;
-        std::mem::take(&mut site.held)
+        (!site.held.is_empty()).then(|| std::mem::take(&mut site.held))
     }
 
     pub(super) fn note_reuse(&mut self, opened: u64) {

@@ -16,6 +16,7 @@ mod summary;
 mod tally;
 mod thread_states;
 mod timeline;
+mod trace_file;
 
 pub(super) use calls::Calls;
 pub(super) use open::StillOpen;
@@ -23,6 +24,7 @@ pub(super) use streams::Streams;
 pub(super) use summary::Summary;
 pub(super) use timeline::Timeline;
 pub use timeline::TraceSize;
+pub(super) use trace_file::TraceFile;
 
 use super::model::{Ending, Field, Label, Opening};
 use super::process_table::{Names, ProcessInfo};

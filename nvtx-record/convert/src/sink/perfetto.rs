@@ -1,12 +1,12 @@
 //! Writes Perfetto's trace format.
 
+use super::TraceFile;
 use super::messages::*;
 use crate::model::{Ending, Field, Label, Opening, Origin, Value};
 use crate::report;
 use prost::Message;
 use std::collections::HashMap;
-use std::fs::File;
-use std::io::{self, Write};
+use std::io;
 
 const SEQUENCE: u32 = 1;
 const STATE_CLEARED: u32 = 1;
@@ -35,7 +35,7 @@ pub(super) struct ProcessPlace {
 }
 
 pub(super) struct Trace {
-    file: File,
+    file: TraceFile,
     buffer: Vec<u8>,
     tracks: u64,
     places: u64,
@@ -45,7 +45,7 @@ pub(super) struct Trace {
 }
 
 impl Trace {
-    pub(super) fn new(file: File) -> Self {
+    pub(super) fn new(file: TraceFile) -> Self {
         let mut trace = Self {
             file,
             buffer: Vec::new(),
@@ -64,10 +64,14 @@ impl Trace {
 
     /// Gives the time of the last event, and how many bytes there were.
     pub(super) fn flush(&mut self) -> io::Result<(u64, u64)> {
-        self.file.write_all(&self.buffer)?;
         let written = (self.time, self.buffer.len() as u64);
-        self.buffer.clear();
+        self.file.write(&mut self.buffer)?;
         Ok(written)
+    }
+
+    /// Waits until all that was flushed is in the file.
+    pub(super) fn finish(&mut self) -> io::Result<()> {
+        self.file.close()
     }
 
     /// A trace is its packets, each as field 1.
@@ -288,27 +292,32 @@ impl Trace {
     ) {
         self.time = time;
         let more = shared.len() + own.as_ref().map_or(0, Event::encoded_len);
-        // A tag is the field's number times 8, plus 2 for a message.
-        let (mut event, mut packet) = (Numbers::new(), Numbers::new());
-        event.put(9 * 8, kind.into()).put(11 * 8, track);
-        packet.put(8 * 8, time).put(10 * 8, SEQUENCE.into());
-        if name_id != 0 {
-            event.put(10 * 8, name_id);
+        // Each field is its tag and a number, which for a message is its length. A tag is the
+        // field's own number times 8, plus 2 for a message. A number of 0 is left out.
+        let needs_state = name_id != 0 || !shared.is_empty();
+        let flags = if needs_state { NEEDS_STATE } else { 0 };
+        let event = [(9 * 8, kind.into()), (11 * 8, track), (10 * 8, name_id)];
+        let event_len = length_of(event) + more;
+        let packet = [
+            (10 * 8, SEQUENCE.into()),
+            (13 * 8, flags.into()),
+            (11 * 8 + 2, event_len as u64),
+        ];
+        let packet_len = field_len(time) + length_of(packet) + event_len;
+        let start = self.buffer.len();
+        self.buffer.extend_from_slice(&[0; MAX_HEAD]);
+        let mut rest = &mut self.buffer[start..];
+        put(&mut rest, 8 + 2, packet_len as u64);
+        put(&mut rest, 8 * 8, time);
+        for fields in [packet, event] {
+            for (tag, number) in fields {
+                if number != 0 {
+                    put(&mut rest, tag, number);
+                }
+            }
         }
-        if name_id != 0 || !shared.is_empty() {
-            packet.put(13 * 8, NEEDS_STATE.into());
-        }
-        packet.put(11 * 8 + 2, (event.len + more) as u64);
-        for numbers in [
-            Numbers::new().put(8 + 2, (packet.len + event.len + more) as u64),
-            &mut packet,
-            &mut event,
-        ] {
-            // A copy of a fixed size needs no call.
-            self.buffer.extend_from_slice(&numbers.bytes);
-            self.buffer
-                .truncate(self.buffer.len() - numbers.bytes.len() + numbers.len);
-        }
+        self.buffer
+            .truncate(start + field_len(packet_len as u64) + packet_len - more);
         if more > 0 {
             self.buffer.extend_from_slice(shared);
             if let Some(own) = own {
@@ -380,33 +389,30 @@ impl Trace {
     }
 }
 
-/// A few encoded fields that are all numbers.
-struct Numbers {
-    bytes: [u8; 32],
-    len: usize,
+/// The most bytes that the numbers at the start of an event's packet take.
+const MAX_HEAD: usize = 64;
+
+#[inline(always)]
+fn field_len(number: u64) -> usize {
+    1 + prost::encoding::encoded_len_varint(number)
 }
 
-impl Numbers {
-    #[inline(always)]
-    fn new() -> Self {
-        Self {
-            bytes: [0; 32],
-            len: 0,
-        }
-    }
+#[inline(always)]
+fn length_of(fields: [(u8, u64); 3]) -> usize {
+    let len = |(_, number)| if number == 0 { 0 } else { field_len(number) };
+    fields.map(len).iter().sum()
+}
 
-    #[inline(always)]
-    fn put(&mut self, tag: u8, mut number: u64) -> &mut Self {
-        let mut push = |byte: u8| {
-            self.bytes[self.len % 32] = byte;
-            self.len += 1;
-        };
-        push(tag);
-        while number >= 0x80 {
-            push(number as u8 | 0x80);
-            number >>= 7;
-        }
-        push(number as u8);
-        self
+/// Writes a field at the start of `rest`, and takes that part off.
+#[inline(always)]
+fn put(rest: &mut &mut [u8], tag: u8, mut number: u64) {
+    let bytes = std::mem::take(rest);
+    bytes[0] = tag;
+    let mut last = 1;
+    while number >= 0x80 {
+        bytes[last] = number as u8 | 0x80;
+        (number, last) = (number >> 7, last + 1);
     }
+    bytes[last] = number as u8;
+    *rest = &mut bytes[last + 1..];
 }

@@ -70,9 +70,10 @@ struct Pool {
 
 impl SpanLanes {
     pub(super) fn open(&mut self, span: &Span) {
-        self.placed
-            .resize_with(self.placed.len().max(span.number + 1), Placed::default);
-        self.trees.resize_with(self.placed.len(), Tree::default);
+        if span.number >= self.placed.len() {
+            self.placed.resize_with(span.number + 1, Placed::default);
+            self.trees.resize_with(span.number + 1, Tree::default);
+        }
         let parent = span.parent.map(|parent| &self.placed[parent]);
         let root = parent.map_or(span.number, |parent| parent.root);
         let tree = &mut self.trees[root];
@@ -83,10 +84,12 @@ impl SpanLanes {
         let above = parent.filter(has_room);
         let row = above
             .map(|parent| parent.row)
+            .or(parent.is_none().then_some(0))
             .or_else(|| tree.free_rows.pop_first())
             .unwrap_or(tree.rows.len());
-        tree.rows
-            .resize_with(tree.rows.len().max(row + 1), Row::default);
+        if row == tree.rows.len() {
+            tree.rows.push(Row::default());
+        }
         tree.rows[row].open.push(span.number);
         // A child is written before its parent, and at an equal time would be read as the outer
         // one.
@@ -130,7 +133,9 @@ impl SpanLanes {
         };
         row.open.pop();
         row.last_end = end;
-        tree.free_rows.extend(row.open.is_empty().then_some(index));
+        if row.open.is_empty() && span.number != root {
+            tree.free_rows.insert(index);
+        }
         if !span.is_hidden && (tree.lane.is_some() || span.number != root) {
             let Placed { label, parent, .. } = &self.placed[span.number];
             let parent = parent.iter().map(|parent| Field {
@@ -179,7 +184,7 @@ impl SpanLanes {
             }));
         }
         if span.number == root {
-            *tree = Tree::default();
+            tree.clear();
         }
     }
 
@@ -215,6 +220,22 @@ impl SpanLanes {
         pool.lanes
             .resize_with(pool.lanes.len().max(lane + 1), Vec::new);
         (number, lane)
+    }
+}
+
+impl Tree {
+    /// Keeps the memory that a tree of one row needs.
+    fn clear(&mut self) {
+        self.lane = None;
+        self.rows.truncate(1);
+        self.rows[0].last_end = 0;
+        if !self.free_rows.is_empty() {
+            self.free_rows.clear();
+        }
+        if self.waiting.capacity() > 0 {
+            self.waiting.clear();
+            self.waiting.shrink_to(16);
+        }
     }
 }
 

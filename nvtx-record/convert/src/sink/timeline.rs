@@ -6,13 +6,12 @@ use super::perfetto::{MAX_DEPTH, ProcessPlace, Shape, Trace};
 use super::rows::Rows;
 use super::span_lanes::SpanLanes;
 use super::thread_states::ThreadStates;
-use super::{Account, Place, Scope, Sink, Span};
+use super::{Account, Place, Scope, Sink, Span, TraceFile};
 use crate::model::{Ending, Field, Label, Opening, Value};
 use crate::process_table::{Names, ProcessInfo};
 use crate::report::GpuTime;
 use crate::samples::SampledThread;
 use std::collections::HashMap;
-use std::fs::File;
 use std::io;
 
 /// A thread's start/end ranges have a lane each. Beyond so many, those that never end share lanes.
@@ -91,7 +90,7 @@ impl TraceSize {
 }
 
 impl Timeline {
-    pub(crate) fn new(file: File) -> Self {
+    pub(crate) fn new(file: TraceFile) -> Self {
         let (processes, threads, pieces, stacks, spans, arrows, sampled) = Default::default();
         Self {
             trace: Trace::new(file),
@@ -163,6 +162,7 @@ impl Timeline {
             );
         }
         self.flush()?;
+        self.trace.finish()?;
         for piece in &mut self.pieces {
             piece.0 = piece.0.saturating_sub(first_event);
         }

@@ -2,19 +2,21 @@
 
 use super::labels::{self, Found};
 use super::record::Record;
+use super::shapes::{self, Shape};
 use super::{triggers, values};
 use crate::thread::Session;
-use nvtx_record_format::v3::{NO_TIME, half, kind, link, long_head, short};
+use nvtx_record_format::v3::{NO_TIME, half, kind, link, short};
 use nvtx_support::cut_text;
 use nvtx_tool::__private::{Call, DomainId, Half, Name, Reading, Values, When};
 
 /// Appends a push or a mark, whose first word is given. Just before the commit, `keep` is told the
 /// second word: the label, and the length of the values.
 #[inline(always)]
-pub(crate) fn append_short(
+pub(super) fn append_short(
     session: Session<'_>,
     [first, label]: [u32; 2],
     values: Values<'_>,
+    shape: Shape<'_>,
     deeper: isize,
     keep: impl Fn(u32),
 ) -> Option<()> {
@@ -24,17 +26,25 @@ pub(crate) fn append_short(
             session.append([first, label], deeper)
         }
         Values::Number(number) => {
+            if let Some(word) = values::small(number) {
+                keep(label | 1 << 16);
+                return session.append([first, label | 1 << 16, word], deeper);
+            }
             let (second, [tag, low, high]) =
                 (label | 3 << 16, values::scalar(values::encode(number)));
             keep(second);
             session.append([first, second, tag, low, high], deeper)
         }
-        Values::Payloads(_) => session.append_with(deeper, |encoder| {
-            values::write(session, encoder.words([first, 0]), values);
-            let second = label | (encoder.len().saturating_sub(2) as u32) << 16;
-            encoder.set(1, second);
-            keep(second);
-        }),
+        Values::Payloads(_) => session.append_with(
+            deeper,
+            #[inline(always)]
+            |encoder| {
+                values::write(session, encoder.words([first, 0]), values, shape);
+                let second = label | (encoder.len().saturating_sub(2) as u32) << 16;
+                encoder.set(1, second);
+                keep(second);
+            },
+        ),
     }
 }
 
@@ -52,13 +62,15 @@ impl Record for Mark<'_> {
 
     #[inline(always)]
     fn write(self, session: Session<'_>, time: u32) -> Option<()> {
-        let Found::At(label) = labels::find(session, &self.0)? else {
+        let shape = shapes::of(session, &self.0);
+        let Found::At(label) = labels::find(session, &self.0, shape)? else {
             return Some(());
         };
         append_short(
             session,
             [short::MARK | time << 2, label],
             self.0.values,
+            shape,
             0,
             |_| (),
         )
@@ -105,7 +117,7 @@ impl Record for Deferred<'_> {
                 half,
             },
         ) = self;
-        let Found::At(label) = labels::find(session, call)? else {
+        let Found::At(label) = labels::find(session, call, None)? else {
             return Some(());
         };
         let track = cut_text(track.unwrap_or(""), session.log().longest_text());
@@ -121,7 +133,7 @@ impl Record for Deferred<'_> {
                         Some((which, id)) => body.words([which, label]).long(start).long(id),
                         None => body.words([label]).long(start).long(end.unwrap_or(NO_TIME)),
                     };
-                    values::write(session, body.text(track), call.values);
+                    values::write(session, body.text(track), call.values, None);
                 },
             );
         })?;
@@ -160,7 +172,7 @@ impl Record for Sample<'_> {
             values,
         ) = self;
         let call = Call::new(domain, Name::Text(counter.name.as_bytes()));
-        let Found::At(label) = labels::find(session, &call)? else {
+        let Found::At(label) = labels::find(session, &call, None)? else {
             return Some(());
         };
         let time = own_time.unwrap_or(session.clock().absolute(time));
@@ -172,6 +184,7 @@ impl Record for Sample<'_> {
                     session,
                     body.words([label]).long(time).text(unit).text(scope),
                     values,
+                    None,
                 )
             });
         })
@@ -191,40 +204,6 @@ pub(crate) struct Link<'a> {
     pub(crate) values: Values<'a>,
 }
 
-/// The link of each entry of a span, which takes its time from the push before it.
-#[derive(Clone, Copy)]
-pub(crate) struct PollLink {
-    pub(crate) kind: u32,
-    pub(crate) domain: DomainId,
-    pub(crate) span: u64,
-}
-
-impl Record for PollLink {
-    type Answer = ();
-    const UNRECORDED: () = ();
-    const IS_TIMED: bool = false;
-
-    #[inline(always)]
-    fn write(self, session: Session<'_>, _: u32) -> Option<()> {
-        let Self { kind, domain, span } = self;
-        // If the push was left out, its domain has no open range for the reader to tie this to.
-        session.append(
-            [
-                long_head(kind::LINK, 16),
-                kind,
-                domain.0,
-                span as u32,
-                (span >> 32) as u32,
-            ],
-            0,
-        )
-    }
-
-    fn domain(self) -> Option<DomainId> {
-        Some(self.domain)
-    }
-}
-
 impl Record for Link<'_> {
     type Answer = ();
     const UNRECORDED: () = ();
@@ -242,7 +221,7 @@ impl Record for Link<'_> {
                     .long(self.ids[0])
                     .long(self.ids[1])
                     .words([time]);
-                values::write(session, body, self.values);
+                values::write(session, body, self.values, None);
             });
         })
     }

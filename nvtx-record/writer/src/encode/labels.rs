@@ -1,10 +1,11 @@
 //! Labels: what many events have in common. A chunk defines one once, and events then give its
 //! place.
 
+use super::shapes::{self, Shape};
 use crate::thread::Session;
 use crate::thread::as_bytes;
 use nvtx_record_format::v3::ORIGIN_FOLLOWS;
-use nvtx_record_format::v3::{AT_SITE, HAS_COLOR, kind, long_head};
+use nvtx_record_format::v3::{AT_SITE, HAS_COLOR, HAS_SHAPE, kind, long_head};
 use nvtx_support::cut_text;
 use nvtx_tool::__private::{Call, DomainId, Name, category_changes};
 
@@ -24,11 +25,12 @@ struct Key<'a> {
     attributes: [u32; 4],
     /// `None` for a registered name.
     text: Option<&'a [u8]>,
+    shape: Shape<'a>,
 }
 
 impl<'a> Key<'a> {
     #[inline(always)]
-    fn of(call: &Call<'a>) -> Self {
+    fn of(call: &Call<'a>, shape: Shape<'a>) -> Self {
         let (handle, text) = match call.name {
             // No handle that we gave is 0 or too large, so all of those may be one label.
             Name::Registered(handle) => (
@@ -41,10 +43,12 @@ impl<'a> Key<'a> {
             Name::Text(text) => (0, Some(text)),
             Name::AtSite(text, site) => (site as u32 | AT_SITE, Some(text)),
         };
-        let domain = call.domain.0 | call.color.map_or(0, |_| HAS_COLOR);
+        let domain =
+            call.domain.0 | call.color.map_or(0, |_| HAS_COLOR) | shape.map_or(0, |_| HAS_SHAPE);
         Self {
             attributes: [domain, call.category, call.color.unwrap_or(0), handle],
             text,
+            shape,
         }
     }
 
@@ -65,7 +69,13 @@ impl<'a> Key<'a> {
         };
         let attributes = (handle | domain << 32) ^ (category | color << 32).rotate_left(13);
         let Some(text) = self.text else {
-            return attributes.wrapping_mul(MIXER);
+            let mut hash = attributes;
+            if let Some(shape) = self.shape {
+                hash = shape
+                    .schema_ids()
+                    .fold(hash, |hash, id| hash.rotate_left(9) ^ id);
+            }
+            return hash.wrapping_mul(MIXER);
         };
         let (first, last) = ends(text);
         let mut hash = attributes ^ first ^ text.len() as u64;
@@ -103,6 +113,13 @@ impl<'a> Key<'a> {
             return words.first() == Some(&long_head(kind::NAME, text.len()).to_le())
                 && is_named(text, 1);
         }
+        if let Some(text) = self.text
+            && let [0, 0, 0, site] = self.attributes
+            && words
+                .starts_with(&[long_head(kind::NAME_AT_SITE, 4 + text.len()), site].map(u32::to_le))
+        {
+            return is_named(text, 2);
+        }
         let Some(&[head, domain, category, color, handle, len]) = words.first_chunk() else {
             return false;
         };
@@ -113,6 +130,9 @@ impl<'a> Key<'a> {
             && self.text.is_none_or(|text| {
                 u32::from_le(len) as usize == text.len() && is_named(text, NAME_LEN_AT + 1)
             })
+            && self
+                .shape
+                .is_none_or(|shape| shapes::is_in(first_record(words).unwrap_or_default(), shape))
     }
 }
 
@@ -156,8 +176,8 @@ fn ends(text: &[u8]) -> (u64, u64) {
 /// The place of the call's label, which is defined now if need be. `None` if there is no room for
 /// that.
 #[inline(always)]
-pub(super) fn find(session: Session<'_>, call: &Call<'_>) -> Option<Found> {
-    let key = Key::of(call);
+pub(super) fn find<'a>(session: Session<'_>, call: &Call<'a>, shape: Shape<'a>) -> Option<Found> {
+    let key = Key::of(call, shape);
     let hash = key.hash();
     match session.labels().look_up(
         hash,
@@ -173,7 +193,7 @@ pub(super) fn find(session: Session<'_>, call: &Call<'_>) -> Option<Found> {
                 .filter(|text| domain | category == 0 && is_known_site && text.len() <= 16)
             {
                 Some(text) => define_short(session, text, site, hash, index),
-                None => define(session, call.copied(), hash, index),
+                None => define(session, call.copied(), shape, hash, index),
             }
         }
     }
@@ -197,7 +217,13 @@ fn define_short(
         } else {
             Name::AtSite(text, (site & !AT_SITE) as usize)
         };
-        return define(session, Call::new(DomainId::GLOBAL, name), hash, index);
+        return define(
+            session,
+            Call::new(DomainId::GLOBAL, name),
+            None,
+            hash,
+            index,
+        );
     }
     // The two ends overlap, and agree where they do.
     let overlap = if len < 8 {
@@ -214,37 +240,50 @@ fn define_short(
     if site == 0 {
         session.append_first(1 + words, [long_head(kind::NAME, len), a, b, c, d], 0)?;
     } else {
-        let head = long_head(kind::LABEL, 4 * (NAME_LEN_AT + words));
-        session.append_first(
-            NAME_LEN_AT + 1 + words,
-            [head, 0, 0, 0, site, len as u32, a, b, c, d],
-            0,
-        )?;
+        let head = long_head(kind::NAME_AT_SITE, 4 + len);
+        session.append_first(2 + words, [head, site, a, b, c, d], 0)?;
     }
     session.labels().remember(index, hash, place);
     Some(Found::At(place))
 }
 
 #[inline(never)]
-fn define(session: Session<'_>, call: Call<'_>, hash: u64, index: usize) -> Option<Found> {
+fn define<'a>(
+    session: Session<'_>,
+    call: Call<'a>,
+    shape: Shape<'a>,
+    hash: u64,
+    index: usize,
+) -> Option<Found> {
     if !session.log().keeps(call.domain) {
         return Some(Found::Unwanted);
     }
     if let Name::AtSite(_, site) = call.name {
-        find(session, &Call::new(call.domain, Name::Registered(site)))?;
+        find(
+            session,
+            &Call::new(call.domain, Name::Registered(site)),
+            None,
+        )?;
         session.labels().set_last_site(site as u32 | AT_SITE);
     }
-    let place =
-        call.with_name(|name| write(session, &call, cut_text(name, session.log().longest_text())))?;
+    let key = Key::of(&call, shape);
+    let place = call.with_name(|name| {
+        write(
+            session,
+            &call,
+            key,
+            cut_text(name, session.log().longest_text()),
+        )
+    })?;
     // A name that had to be mended will never match, and would only lengthen the search.
-    if Key::of(&call).is_at(session, place) {
+    if key.is_at(session, place) {
         session.labels().remember(index, hash, place);
     }
     Some(Found::At(place))
 }
 
-fn write(session: Session<'_>, call: &Call<'_>, name: &str) -> Option<u32> {
-    let (key, place) = (Key::of(call), session.state().used() as u32);
+fn write(session: Session<'_>, call: &Call<'_>, key: Key<'_>, name: &str) -> Option<u32> {
+    let place = session.state().used() as u32;
     if key.is_plain() {
         let head = long_head(kind::NAME, name.len());
         return session
@@ -261,8 +300,11 @@ fn write(session: Session<'_>, call: &Call<'_>, name: &str) -> Option<u32> {
     session.append_with(0, |encoder| {
         encoder.record(kind::LABEL, |body| {
             body.words(key.attributes).text(name);
-            if others != ["", ""] {
+            if others != ["", ""] || key.shape.is_some() {
                 body.text(others[0]).text(others[1]);
+            }
+            if let Some(shape) = key.shape {
+                shapes::define(body, shape);
             }
         });
         place
@@ -274,18 +316,21 @@ pub(super) fn definition(written: &[u32], place: u32) -> Option<&[u32]> {
     if place == 0 {
         return None;
     }
-    let words = written.get(place as usize..)?;
+    first_record(written.get(place as usize..)?)
+}
+
+#[inline(always)]
+fn first_record(words: &[u32]) -> Option<&[u32]> {
     words.get(..1 + (u32::from_le(*words.first()?) >> 8).div_ceil(4) as usize)
 }
 
 /// The name in such a definition, and its target or nothing.
 pub(super) fn name_and_target(definition: &[u32]) -> Option<(&[u8], &[u8])> {
     let head = u32::from_le(*definition.first()?);
-    let is_plain = head as u8 == long_head(kind::NAME, 0) as u8;
-    let (len, from) = if is_plain {
-        (head >> 8, 1)
-    } else {
-        (u32::from_le(*definition.get(NAME_LEN_AT)?), NAME_LEN_AT + 1)
+    let (len, from) = match head >> 2 & 0x3F {
+        kind::NAME => (head >> 8, 1),
+        kind::NAME_AT_SITE => ((head >> 8).checked_sub(4)?, 2),
+        _ => (u32::from_le(*definition.get(NAME_LEN_AT)?), NAME_LEN_AT + 1),
     };
     let text = as_bytes(definition.get(from..)?).get(..len as usize)?;
     let origin = text

@@ -7,6 +7,8 @@ pub(crate) mod prologue;
 pub(crate) mod ranges;
 mod record;
 pub(crate) mod scopes;
+mod shapes;
+pub(crate) mod spans;
 mod triggers;
 mod values;
 

@@ -3,9 +3,10 @@
 use super::ids::{self, WATCHED};
 use super::labels::{self, Found};
 use super::record::Record;
+use super::shapes::{self, Shape};
 use super::{triggers, values};
-use crate::thread::Session;
-use nvtx_record_format::v3::{SPAN, header, kind, long_head};
+use crate::thread::{Encoder, LastStart, Opening, Session};
+use nvtx_record_format::v3::{NextStart, SPAN, header, kind, long_head, tag};
 use nvtx_tool::__private::{Call, DomainId, Values};
 use nvtx_tool::Fault;
 
@@ -25,26 +26,32 @@ impl Record for Start<'_> {
 
     #[inline(always)]
     fn write(self, session: Session<'_>, time: u32) -> Option<u64> {
-        let Found::At(label) = labels::find(session, &self.0)? else {
+        let shape = shapes::of(session, &self.0);
+        let Found::At(label) = labels::find(session, &self.0, shape)? else {
             return Some(Self::UNRECORDED);
         };
         let trigger = triggers::watching(session, label, self.0.domain);
         let span = if self.1.is_some() { SPAN } else { 0 };
         let id = ids::open(session, trigger.map_or(span, |_| WATCHED | span));
 
-        session.note_start();
-        let written = append_start(session, [time, label, id as u32, (id >> 32) as u32], self);
+        // A span with no parent needs no word for that.
+        let span = self.1.filter(|&span| span != (tag::SPAN, 0));
+        let written = append_start(session, [time, label], id, Rest(self.0.values, shape, span));
         // If the record does not count, the event is written again, and takes a new id then.
-        if written.is_none() || !session.was_seen() {
+        let Some((values_at, len)) = written.filter(|_| session.was_seen()) else {
             ids::close(session, id, None);
             return None;
-        }
+        };
+        let start = session.clock().absolute(time);
+        session.last_start().set(LastStart {
+            id,
+            opening: Opening::new(start, label | (len as u32) << 16, values_at),
+            domain: self.0.domain,
+        });
         if let Some(trigger) = trigger
             && id & WATCHED != 0
         {
-            session
-                .log()
-                .watch(id, session.clock().absolute(time), trigger);
+            session.log().watch(id, start, trigger);
         }
         Some(id)
     }
@@ -58,31 +65,77 @@ impl Record for Start<'_> {
     }
 }
 
-/// The commonest kinds of start have a fixed size, and are written without a loop.
+/// What follows a start's id: its values, and then for a span the tag and the id of its parent.
+#[derive(Clone, Copy)]
+struct Rest<'a>(Values<'a>, Shape<'a>, Option<(u32, u64)>);
+
+impl Rest<'_> {
+    /// Gives the length of the values alone.
+    #[inline(always)]
+    fn write(self, session: Session<'_>, encoder: &mut Encoder<'_>) -> usize {
+        let before = encoder.len();
+        values::write(session, encoder, self.0, self.1);
+        let len = encoder.len() - before;
+        if let Some(span) = self.2 {
+            encoder.words(values::scalar(span));
+        }
+        len
+    }
+}
+
+/// Gives the place of its values in the chunk, and their length.
 #[inline(always)]
-fn append_start(session: Session<'_>, body: [u32; 4], Start(call, span): Start<'_>) -> Option<()> {
-    let [time, label, id_low, id_high] = body;
-    let scalar = match (call.values, span) {
-        (Values::None, None) => {
-            let head = long_head(kind::START, size_of_val(&body));
-            return session.append([head, time, label, id_low, id_high], 0);
+fn append_start(
+    session: Session<'_>,
+    [time, label]: [u32; 2],
+    id: u64,
+    rest: Rest<'_>,
+) -> Option<(usize, usize)> {
+    let (used, last) = (session.state().used(), session.last_start().get().id);
+    let step = id.wrapping_sub(last);
+    let head = move |value_words| {
+        NextStart {
+            label,
+            step,
+            value_words,
         }
-        (Values::None, Some(span)) => span,
-        (Values::Number(number), None) => values::encode(number),
-        (values, _) => {
-            return session.append_with(0, |encoder| {
-                encoder.record(kind::START, |encoder| {
-                    values::write(session, encoder.words(body), values);
-                    if let Some(span) = span {
-                        encoder.words(values::scalar(span));
-                    }
-                })
-            });
-        }
+        .head()
     };
-    let scalar @ [tag, low, high] = values::scalar(scalar);
-    let head = long_head(kind::START, size_of_val(&body) + size_of_val(&scalar));
-    session.append([head, time, label, id_low, id_high, tag, low, high], 0)
+    // A ring carries a start out of its chunk, so there it has to stand alone.
+    if last != 0 && matches!(step, 1 | 2) && !session.log().is_ring() {
+        let len = match rest {
+            Rest(Values::None, _, None) => session.append([head(0), time], 0).map(|()| 0),
+            _ => session.append_with(
+                0,
+                #[inline(always)]
+                |encoder| {
+                    let len = rest.write(session, encoder.words([0, time]));
+                    match encoder.len().saturating_sub(2) {
+                        words @ ..=NextStart::MAX_VALUE_WORDS => encoder.set(0, head(words)),
+                        _ => encoder.set_overflowed(),
+                    }
+                    len
+                },
+            ),
+        };
+        if let Some(len) = len {
+            return Some((used + 2, len));
+        }
+    }
+    session.note_start();
+    let body = [time, label, id as u32, (id >> 32) as u32];
+    let len = session.append_with(
+        0,
+        #[inline(always)]
+        |encoder| {
+            encoder.record(
+                kind::START,
+                #[inline(always)]
+                |encoder| rest.write(session, encoder.words(body)),
+            )
+        },
+    );
+    Some((used + 1 + body.len(), len?))
 }
 
 #[derive(Clone, Copy)]
@@ -105,20 +158,22 @@ impl Record for End<'_> {
             return Some(());
         }
         let body = [time, id as u32, (id >> 32) as u32];
-        match values {
-            Values::None => {
+        let end = session.clock().absolute(time);
+        match (values, session.last_start().get().brief_time(id, end)) {
+            (Values::None, Some(since)) => session.append([long_head(kind::LAST_END, since)], 0)?,
+            (Values::None, None) => {
                 let head = long_head(kind::END, size_of_val(&body));
                 session.append([head, body[0], body[1], body[2]], 0)?
             }
             _ => session.append_with(0, |encoder| {
                 encoder.record(kind::END, |encoder| {
-                    values::write(session, encoder.words(body), values)
+                    values::write(session, encoder.words(body), values, None)
                 })
             })?,
         }
         // An end that is to be written again must find its range still open.
         if session.was_seen() {
-            ids::close(session, id, Some(session.clock().absolute(time)));
+            ids::close(session, id, Some(end));
         }
         Some(())
     }

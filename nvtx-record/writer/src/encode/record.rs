@@ -12,6 +12,8 @@ pub(crate) trait Record: Copy {
     const OPENS: bool = false;
     /// Whether it needs the clock read.
     const IS_TIMED: bool = true;
+    /// Whether it counts as lost if there is no room. One that is then sent in another form does not.
+    const IS_COUNTED: bool = true;
 
     /// Writes it with this time, which counts from the writer's. `None` if the chunk lacks the room.
     ///

@@ -4,7 +4,7 @@ use super::events::append_short;
 use super::ids::{self, WATCHED};
 use super::labels::{self, Found};
 use super::record::Record;
-use super::{triggers, values};
+use super::{shapes, triggers, values};
 use crate::thread::Session;
 use crate::thread::{Opening, Scope};
 use nvtx_record_format::v3::{DEEP, WATCHED_SCOPE, header, kind, short};
@@ -30,7 +30,8 @@ impl Record for Push<'_> {
     #[inline(always)]
     fn write(self, session: Session<'_>, time: u32) -> Option<c_int> {
         let Self(call @ Call { domain, .. }, span) = self;
-        let Found::At(label) = labels::find(session, &call)? else {
+        let shape = shapes::of(session, &call);
+        let Found::At(label) = labels::find(session, &call, shape)? else {
             return Some(Self::UNRECORDED);
         };
         let state = session.state();
@@ -44,7 +45,7 @@ impl Record for Push<'_> {
             None => 0,
         };
         // The entry is above the top until the commit.
-        let keep = |label| {
+        let keep = move |label| {
             top.set(Scope {
                 opening: Opening::new(start, label, state.used() + 2),
                 domain,
@@ -56,6 +57,7 @@ impl Record for Push<'_> {
             session,
             [short::PUSH | time << 2, label],
             call.values,
+            shape,
             1,
             keep,
         );
@@ -112,9 +114,10 @@ fn watch(session: Session<'_>, trigger: u8, start: u64, span: u64) -> u64 {
 #[cold]
 #[inline(never)]
 fn push_deep(session: Session<'_>, call: Call<'_>, time: u32, label: u32) -> Option<c_int> {
+    let shape = shapes::of(session, &call);
     session.append_with(0, |encoder| {
         encoder.record(kind::DEEP_PUSH, |body| {
-            values::write(session, body.words([time, label]), call.values)
+            values::write(session, body.words([time, label]), call.values, shape)
         })
     })?;
     Some(session.stack().push_beyond(call.domain))
@@ -200,7 +203,12 @@ fn pop_elsewhere(session: Session<'_>, Pop(domain, values): Pop<'_>, time: u32) 
     let write = |position: u32, deeper| {
         session.append_with(deeper, |encoder| {
             encoder.record(kind::POP_AT, |body| {
-                values::write(session, body.words([time, domain.0, position]), values)
+                values::write(
+                    session,
+                    body.words([time, domain.0, position]),
+                    values,
+                    None,
+                )
             });
         })
     };

@@ -1,8 +1,9 @@
 //! Writes the values that an event carries.
 
+use super::shapes::{self, Shape};
 use crate::thread::Encoder;
 use crate::thread::Session;
-use nvtx_record_format::v3::tag;
+use nvtx_record_format::v3::{BRIEF_LIMIT, tag};
 use nvtx_support::{cut_text, hash_of};
 use nvtx_tool::__private::{Attributes, Item, Number, Payloads, Values, Visitor};
 use std::fmt;
@@ -12,13 +13,35 @@ const CLOSING_WORDS: usize = 48;
 /// The words that a long array leaves for the fields after it.
 const LATER_FIELDS_WORDS: usize = 512;
 
-/// If they do not fit then the encoder is overflowed, unless the writer says to leave some out.
+/// With a `shape`, the label has that. If the values do not fit then the encoder is overflowed,
+/// unless the writer says to leave some out.
 #[inline(always)]
-pub(super) fn write(session: Session<'_>, encoder: &mut Encoder<'_>, values: Values<'_>) {
-    match values {
-        Values::None => {}
-        Values::Number(number) => _ = encoder.words(scalar(encode(number))),
-        Values::Payloads(payloads) => write_fields(session, encoder, payloads),
+pub(super) fn write(
+    session: Session<'_>,
+    encoder: &mut Encoder<'_>,
+    values: Values<'_>,
+    shape: Shape<'_>,
+) {
+    match (values, shape) {
+        (Values::None, _) => {}
+        (Values::Number(number), _) => match small(number) {
+            Some(word) => _ = encoder.words([word]),
+            None => _ = encoder.words(scalar(encode(number))),
+        },
+        (Values::Payloads(_), Some(payloads)) => shapes::write(session, encoder, payloads),
+        (Values::Payloads(payloads), None) => write_fields(session, encoder, payloads),
+    }
+}
+
+/// The one word of a scalar payload that needs no more.
+#[inline(always)]
+pub(super) fn small(number: Number) -> Option<u32> {
+    match number {
+        Number::Unsigned(small @ ..BRIEF_LIMIT) => Some(tag::SMALL | (small as u32) << 8),
+        Number::Signed(small) if (small as u64) < BRIEF_LIMIT => {
+            Some(tag::SMALL | (small as u32) << 8)
+        }
+        _ => None,
     }
 }
 

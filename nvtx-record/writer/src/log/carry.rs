@@ -5,7 +5,9 @@
 //! Another process may have damaged the chunk, so nothing in it is trusted.
 
 use super::{Chunk, Log};
-use nvtx_record_format::v3::{AT_SITE, Commit, chunk, header, kind, link, long_head, short};
+use nvtx_record_format::v3::{
+    AT_SITE, Commit, body_len, chunk, header, kind, link, long_head, short,
+};
 use nvtx_support::scratch::Scratch;
 
 const FIRST_RECORD: usize = chunk::HEADER_BYTES / 4;
@@ -31,7 +33,7 @@ fn long_record(words: &[u32], place: usize) -> Option<(u32, &[u32])> {
     let len = if kind == kind::CARRIED {
         0
     } else {
-        (head >> 8).div_ceil(4)
+        body_len(head).div_ceil(4)
     };
     Some((kind, words.get(place..=place + len as usize)?))
 }
@@ -94,8 +96,12 @@ impl Carried<'_> {
         self.copy_context()?;
         let label = word(record, START_LABEL) as u16;
         // A computed name has its origin in the label of its site.
-        if let Some((kind::LABEL, definition)) = long_record(self.old, label.into())
-            && let handle @ AT_SITE.. = word(definition, LABEL_HANDLE)
+        let handle = match long_record(self.old, label.into()) {
+            Some((kind::LABEL, definition)) => word(definition, LABEL_HANDLE),
+            Some((kind::NAME_AT_SITE, definition)) => word(definition, 1),
+            _ => 0,
+        };
+        if handle >= AT_SITE
             && let site @ 1.. = self.sites[handle as usize % REMEMBERED_LABELS]
         {
             self.copy_label(site)?;
@@ -158,6 +164,7 @@ impl Log {
     fn scan(&self, carried: &mut Carried<'_>, may_stay: bool) -> Option<u64> {
         let (words, mut place) = (carried.old, FIRST_RECORD);
         let (mut zero, mut since, mut last_time) = (0, 0, 0);
+        let mut last_start = 0;
         // A span may be given fields for ever, so those get only a part of the room.
         let mut room_for_fields = carried.capacity / 4;
         while place < words.len() {
@@ -187,9 +194,13 @@ impl Log {
                 }
                 kind::START => {
                     since = word(record, 1);
+                    last_start = u64::saturating_add(zero, since.into());
                     if is_open() && carried.copy_start(record).is_none() && may_stay {
                         return None;
                     }
+                }
+                kind::FIRST_POLL | kind::LAST_END => {
+                    last_time = last_time.max(last_start.saturating_add((first >> 8).into()));
                 }
                 kind::END | kind::POP_AT | kind::DEEP_PUSH => since = word(record, 1),
                 kind::LINK

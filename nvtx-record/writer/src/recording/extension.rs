@@ -2,9 +2,10 @@
 
 use super::fast::record;
 use super::{control, current};
-use crate::encode::events::{Link, Mark, PollLink};
+use crate::encode::events::{Link, Mark};
 use crate::encode::ranges::Start;
 use crate::encode::scopes::Push;
+use crate::encode::spans::{FirstPoll, PollLink};
 use nvtx_record_format::v3::{ORIGIN_FOLLOWS, flag, header, link, tag};
 use nvtx_support::{cut_text, scratch};
 use nvtx_sys::__private::extension::{DeviceCount, Event, Header, RecorderTable, Text};
@@ -25,6 +26,7 @@ pub(super) static TABLE: RecorderTable = RecorderTable {
     start,
     open_span,
     push_span,
+    push_new_span,
     set_entered,
     add_fields,
     follows,
@@ -123,6 +125,10 @@ unsafe extern "C" fn push_span(event: &Event<'_>, span: u64, is_caused: bool) {
             span,
         });
     }
+}
+
+extern "C" fn push_new_span(span: u64) -> bool {
+    span != 0 && record(FirstPoll(span))
 }
 
 unsafe extern "C" fn add_fields(event: &Event<'_>, span: u64, is_early: bool) {

@@ -118,7 +118,7 @@ impl SlowPath<'_> {
             Err(loss) => {
                 self.stop_writing()?;
                 let answer = event.skip(session);
-                if session.was_seen() {
+                if E::IS_COUNTED && session.was_seen() {
                     log.count_lost(loss);
                 }
                 Some(answer)

@@ -8,7 +8,7 @@ mod state;
 mod writer;
 
 pub(crate) use encoder::{Encoder, as_bytes};
-pub(crate) use open_ranges::{Opening, Scope};
+pub(crate) use open_ranges::{LastStart, Opening, Scope};
 pub(crate) use process::{ProcessState, fork_state};
 pub(crate) use state::{ThreadState, own_writer};
 pub(crate) use writer::{Busy, Cursor, Session, Writer};

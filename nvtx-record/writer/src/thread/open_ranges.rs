@@ -1,6 +1,6 @@
 //! The push/pop ranges that a thread has open. Each new chunk repeats them, so that it can be read alone.
 
-use nvtx_record_format::v3::STACK_CAPACITY;
+use nvtx_record_format::v3::{BRIEF_LIMIT, STACK_CAPACITY};
 use nvtx_tool::__private::DomainId;
 use std::cell::Cell;
 use std::ffi::c_int;
@@ -33,6 +33,23 @@ impl Opening {
     pub(crate) fn values(self, words: &[u32]) -> &[u32] {
         let (start, len) = (self.values_at as usize, (self.label_and_len >> 16) as usize);
         words.get(start..start + len).unwrap_or_default()
+    }
+}
+
+/// The last start in the writer's chunk, which brief records refer to. Its id is 0 if there is none.
+#[derive(Clone, Copy)]
+pub(crate) struct LastStart {
+    pub(crate) id: u64,
+    pub(crate) opening: Opening,
+    pub(crate) domain: DomainId,
+}
+
+impl LastStart {
+    /// The time as a brief record about this range has it, if there can be one.
+    #[inline(always)]
+    pub(crate) fn brief_time(self, id: u64, time: u64) -> Option<usize> {
+        let since = time.wrapping_sub(self.opening.time);
+        (self.id == id && since < BRIEF_LIMIT).then_some(since as usize)
     }
 }
 

@@ -5,7 +5,7 @@
 
 use super::encoder::Encoder;
 use super::label_table::LabelTable;
-use super::open_ranges::Stack;
+use super::open_ranges::{LastStart, Stack};
 use crate::clock::Clock;
 use crate::log::{Chunk, Log, Member};
 use crate::protocol::Hazard;
@@ -36,6 +36,7 @@ pub(crate) struct Writer {
     has_triggers: Cell<bool>,
     /// The count for the next id of a start/end range.
     next_range: Cell<u64>,
+    last_start: Cell<LastStart>,
     /// The state as the interrupting call found it.
     state_when_taken: Cell<Commit>,
     cursor: Cell<Cursor>,
@@ -275,6 +276,11 @@ impl<'a> Session<'a> {
     }
 
     #[inline(always)]
+    pub(crate) fn last_start(self) -> &'a Cell<LastStart> {
+        &self.0.last_start
+    }
+
+    #[inline(always)]
     pub(crate) fn cursor(self) -> Cursor {
         self.0.cursor.get()
     }
@@ -454,6 +460,7 @@ impl Session<'_> {
         let words = chunk.size() as usize / 4;
         self.0.limit.set(words.saturating_sub(1));
         self.0.state.set(state);
+        self.0.last_start.update(|last| LastStart { id: 0, ..last });
     }
 
     /// Moves to another chunk, or to none. `begin` writes its first records, and is given the words

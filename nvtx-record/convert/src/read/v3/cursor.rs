@@ -1,7 +1,7 @@
 //! Reads the words of a record. `None` always means that the record makes no sense.
 
 use crate::model::{Amended, Field, Value};
-use nvtx_record_format::v3::tag;
+use nvtx_record_format::v3::{ENDS_PAYLOAD, tag};
 use nvtx_support::cut_text;
 
 /// Deeper than any payload that the recorder accepts.
@@ -9,6 +9,9 @@ const MAX_NESTING: usize = 64;
 
 #[derive(Clone, Copy)]
 pub(super) struct Cursor<'a>(pub(super) &'a [u8]);
+
+/// A label's names and types for its events' fields. Each has the word with its tag and size.
+pub(super) type Shape = Vec<(u32, String)>;
 
 /// An array or struct whose values are being read.
 struct Parent {
@@ -64,15 +67,62 @@ impl<'a> Cursor<'a> {
         if self.0.is_empty() {
             Some(Vec::new())
         } else {
-            self.some_fields(scalar_name)
+            self.some_fields(Vec::new(), scalar_name)
         }
     }
 
-    fn some_fields(mut self, scalar_name: &str) -> Option<Vec<Field>> {
-        let (mut fields, mut parents) = (Vec::new(), Vec::<Parent>::new());
+    /// The same for an event whose label has this shape.
+    pub(super) fn shaped_fields(mut self, shape: &Shape) -> Option<Vec<Field>> {
+        // A range that is repeated in a later chunk may have lost them.
+        if self.0.is_empty() {
+            return Some(Vec::new());
+        }
+        let (mut fields, len) = (Vec::with_capacity(shape.len()), self.0.len());
+        for (word, name) in shape {
+            let size = usize::from((word >> 8) as u8);
+            let mut bytes = [0; 8];
+            bytes
+                .get_mut(..size)?
+                .copy_from_slice(self.0.split_off(..size)?);
+            let bits = u64::from_le_bytes(bytes);
+            let value = match (word & 0xFF, size) {
+                (tag::INT, 1..) => Value::Int((bits << (64 - 8 * size)) as i64 >> (64 - 8 * size)),
+                (tag::UINT, 1..) => bits.try_into().map_or(Value::Uint(bits), Value::Int),
+                (tag::FLOAT, 4) => Value::Float(f32::from_bits(bits as u32).into()),
+                (tag::FLOAT, 8) => Value::Float(f64::from_bits(bits)),
+                (tag::BOOL, 1) => Value::Bool(bits != 0),
+                (tag::TEXT, 0) => Value::Text(self.text()?.into()),
+                _ => return None,
+            };
+            if word & ENDS_PAYLOAD != 0 {
+                self.0 = self.0.get((len - self.0.len()).wrapping_neg() % 4..)?;
+            }
+            fields.push(Field {
+                name: name.clone(),
+                value,
+            });
+        }
+        self.some_fields(fields, "")
+    }
+
+    /// The shape at the end of a label.
+    pub(super) fn shape(&mut self) -> Option<Shape> {
+        let count = self.word()?;
+        // Each event repeats the names, so long ones would multiply its size.
+        let field = |_| Some((self.word()?, cut_text(self.text()?, 200).into()));
+        (0..count).map(field).collect()
+    }
+
+    fn some_fields(mut self, mut fields: Vec<Field>, scalar_name: &str) -> Option<Vec<Field>> {
+        let mut parents = Vec::<Parent>::new();
         let (mut unit, mut scope) = ("", "");
         while !self.0.is_empty() {
             let head = self.word()?;
+            if head & 0x7F == tag::SMALL {
+                let (name, value) = (scalar_name.into(), Value::Int((head >> 8).into()));
+                fields.push(Field { name, value });
+                continue;
+            }
             let (tag, own_name) = (head & 0x7F, self.take(head >> 8)?.as_text()?);
             let name = match parents.last_mut() {
                 _ if matches!(

@@ -258,3 +258,14 @@ pub(super) fn take_stragglers(chunks: &mut Vec<Listed>, overwritten_until: u64) 
     let is_straggler = |chunk: &mut Listed| !kept.contains(&chunk.sequence);
     chunks.extract_if(.., is_straggler).collect()
 }
+
+/// When each chunk began, as far as the one that it continues says. Otherwise 0.
+pub(super) fn beginnings(chunks: &[Listed]) -> Vec<u64> {
+    let beginning = |chunk: &Listed| {
+        let previous = chunks.binary_search_by_key(&chunk.previous, |other| other.sequence);
+        previous.map_or(0, |previous| {
+            chunks[previous].continued & !chunk::HAS_STARTS
+        })
+    };
+    chunks.iter().map(beginning).collect()
+}

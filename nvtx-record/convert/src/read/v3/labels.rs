@@ -1,9 +1,9 @@
 //! Reads labels, and finds their origins in the source.
 
-use super::cursor::Cursor;
+use super::cursor::{Cursor, Shape};
 use crate::model::{Label, Origin};
 use nvtx_record_format::v3::ORIGIN_FOLLOWS;
-use nvtx_record_format::v3::{AT_SITE, HAS_COLOR};
+use nvtx_record_format::v3::{AT_SITE, HAS_COLOR, HAS_SHAPE, kind};
 use std::collections::HashMap;
 use std::rc::Rc;
 
@@ -15,18 +15,28 @@ const MAX_SITES: usize = 100_000;
 pub(super) struct Sites(HashMap<u32, (String, Rc<Origin>)>);
 
 impl Sites {
-    pub(super) fn label(&mut self, mut body: Cursor<'_>) -> Option<Label> {
+    /// Reads any of the records that define a label. Most labels have an empty shape.
+    pub(super) fn definition(&mut self, kind: u32, mut body: Cursor<'_>) -> Option<(Label, Shape)> {
+        let origin = match kind {
+            kind::NAME => None,
+            kind::NAME_AT_SITE => self.of_site(body.word()?),
+            _ => return self.label(body),
+        };
+        let label = Label::new(body.as_text()?, 0, "", 0, "");
+        Some((Label { origin, ..label }, Shape::new()))
+    }
+
+    fn of_site(&self, handle: u32) -> Option<Rc<Origin>> {
+        Some(Rc::clone(&self.0.get(&(handle & !AT_SITE))?.1))
+    }
+
+    fn label(&mut self, mut body: Cursor<'_>) -> Option<(Label, Shape)> {
         let (domain, category, color, handle) =
             (body.word()?, body.word()?, body.word()?, body.word()?);
         let text = body.text()?;
         let (name, origin) = match handle {
             0 => (text, None),
-            AT_SITE.. => (
-                text,
-                self.0
-                    .get(&(handle & !AT_SITE))
-                    .map(|(_, origin)| Rc::clone(origin)),
-            ),
+            AT_SITE.. => (text, self.of_site(handle)),
             _ => text
                 .split_once(ORIGIN_FOLLOWS)
                 .map_or((text, None), |(name, origin)| {
@@ -35,16 +45,25 @@ impl Sites {
         };
         let label = Label::new(
             name,
-            domain & !HAS_COLOR,
+            domain & !(HAS_COLOR | HAS_SHAPE),
             body.optional_text()?,
             category,
             body.optional_text()?,
         );
-        Some(Label {
-            color: (domain & HAS_COLOR != 0).then_some(color),
-            origin,
-            ..label
-        })
+        let color = (domain & HAS_COLOR != 0).then_some(color);
+        let shape = if domain & HAS_SHAPE != 0 {
+            body.shape()?
+        } else {
+            Shape::new()
+        };
+        Some((
+            Label {
+                color,
+                origin,
+                ..label
+            },
+            shape,
+        ))
     }
 
     fn origin(&mut self, handle: u32, text: &str) -> Rc<Origin> {

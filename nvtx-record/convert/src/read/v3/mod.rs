@@ -145,12 +145,18 @@ impl Reader {
         self.read_old_starts(&source, &mut parser)?;
         let (mut damage, mut records, mut done) = (Damage::default(), Vec::new(), 0);
         let mut beginnings = [0; 3];
-        for chunk in &self.chunks {
+        let known_beginnings = index::beginnings(&self.chunks);
+        for (number, chunk) in self.chunks.iter().enumerate() {
+            let next = known_beginnings[number + 1..].iter().take(beginnings.len());
+            let next_beginning = next.copied().min().unwrap_or(u64::MAX);
+            let next_beginning = if overwritten == 0 { next_beginning } else { 0 };
             match chunk.read(&source, &mut records)? {
                 Content::Overwritten => {}
                 Content::Damaged => damage.add(chunk.offset, "a chunk's checksum is wrong"),
                 content => {
-                    if parser.chunk(chunk, &records).is_none() && content == Content::Whole {
+                    if parser.chunk(chunk, &records, next_beginning).is_none()
+                        && content == Content::Whole
+                    {
                         damage.add(chunk.offset, "a record makes no sense");
                     }
                 }
@@ -178,9 +184,13 @@ impl Reader {
         };
         let last_time = parser.last_time;
         let (unknown_scopes, open_ranges) = parser.finish();
-        let mut missing = open_ranges.missing(self.header.word(header::UNTRACKED_OPEN));
+        // A range may be in the table a moment before its start is in the log.
+        let mut missing = 0;
         if overwritten > 0 {
-            missing = missing.saturating_add(unknown_scopes);
+            let untracked = self.header.word(header::UNTRACKED_OPEN);
+            missing = open_ranges
+                .missing(untracked)
+                .saturating_add(unknown_scopes);
         }
         if let Some(time) = stopped {
             events.notice(time, "the log is full: all threads stop here");

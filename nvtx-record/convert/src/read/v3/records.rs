@@ -2,7 +2,7 @@
 //!
 //! After a gap, the next chunk's list of open ranges puts our copy of the thread's stack right.
 
-use super::cursor::Cursor;
+use super::cursor::{Cursor, Shape};
 use super::index::Listed;
 use super::labels::Sites;
 use super::open_ranges::OpenRanges;
@@ -10,7 +10,7 @@ use super::thread::Thread;
 use crate::model::{Events, Label, Link, Opening, ThreadHeader};
 use nvtx_record_format::v3::link;
 use nvtx_record_format::v3::{
-    DEEP, NO_TIME, SPAN, STACK_CAPACITY, chunk, half, kind, long_head, short,
+    DEEP, NO_TIME, NextStart, SPAN, STACK_CAPACITY, body_len, chunk, half, kind, long_head, short,
 };
 use nvtx_tool::__private::Half;
 use std::collections::{HashMap, HashSet};
@@ -41,7 +41,7 @@ pub(super) struct Parser<'a, 't, E> {
 
 #[derive(Default)]
 struct ChunkState {
-    labels: Vec<Rc<Label>>,
+    labels: Vec<(Rc<Label>, Shape)>,
     /// For each place in the chunk, one more than the index of the label that is defined there.
     label_at: Vec<u16>,
     zero: u64,
@@ -53,6 +53,16 @@ struct ChunkState {
     /// Whether the chunk before it is missing, and whether any of its thread's events are.
     follows_gap: bool,
     lacks_events: bool,
+}
+
+/// What the brief records refer to.
+#[derive(Clone, Copy)]
+struct LastStart<'r> {
+    id: u64,
+    /// As it was recorded.
+    time: u64,
+    label: u32,
+    values: Cursor<'r>,
 }
 
 struct ThreadRecord<'a> {
@@ -153,7 +163,7 @@ impl<'a, 't, E: Events> Parser<'a, 't, E> {
                 continue;
             }
             let place = place_in(records, rest);
-            let mut body = rest.take(first >> 8)?;
+            let mut body = rest.take(body_len(first))?;
             match kind {
                 kind::THREAD => {
                     self.events.thread(ThreadRecord::read(body)?.header);
@@ -161,7 +171,9 @@ impl<'a, 't, E: Events> Parser<'a, 't, E> {
                 }
                 _ if !has_thread => return None,
                 kind::TIME => self.chunk.zero = body.long()?,
-                kind::NAME | kind::LABEL => self.long_record(kind, body, place)?,
+                kind::NAME | kind::NAME_AT_SITE | kind::LABEL => {
+                    self.long_record(kind, body, place)?
+                }
                 kind::START => {
                     let time = self.chunk.zero.saturating_add(body.word()?.into());
                     let (label, id) = (body.word()?, body.long()?);
@@ -177,7 +189,15 @@ impl<'a, 't, E: Events> Parser<'a, 't, E> {
         Some(())
     }
 
-    pub(super) fn chunk(&mut self, listed: &Listed, records: &[u8]) -> Option<()> {
+    /// No chunk that is yet to be read has an event before `next_beginning`.
+    pub(super) fn chunk(
+        &mut self,
+        listed: &Listed,
+        records: &[u8],
+        next_beginning: u64,
+    ) -> Option<()> {
+        /// The replay is told after so many records, so that what it holds back stays in the cache.
+        const BATCH: u32 = 256;
         self.forget_labels(listed);
         self.chunk.follows_gap = listed.previous != 0 && !self.loose_ends.remove(&listed.previous);
         (self.chunk.mending, self.chunk.beginning) = (None, None);
@@ -195,12 +215,25 @@ impl<'a, 't, E: Events> Parser<'a, 't, E> {
         if !begins_with(rest, kind::THREAD) {
             return None;
         }
+        let (mut last_start, mut count) = (None, 0);
         while let Some(first) = rest.word() {
+            count += 1;
+            if count % BATCH == 0 && self.chunk.mending.is_none() {
+                self.events.settle(self.thread.time.min(next_beginning));
+            }
             match first & 3 {
                 short::POP => self.pop_top(first >> 2),
                 short::LONG => {
-                    let place = place_in(records, rest);
-                    self.long_record(first >> 2 & 0x3F, rest.take(first >> 8)?, place)?;
+                    let (place, body) = (place_in(records, rest), rest.take(body_len(first))?);
+                    match first >> 2 & 0x3F {
+                        kind::START | kind::NEXT_START => {
+                            last_start = Some(self.start_record(first, body, last_start)?)
+                        }
+                        kind::FIRST_POLL | kind::LAST_END => {
+                            self.brief_record(first, last_start?)?
+                        }
+                        kind => self.long_record(kind, body, place)?,
+                    }
                 }
                 short => {
                     let second = rest.word()?;
@@ -221,11 +254,12 @@ impl<'a, 't, E: Events> Parser<'a, 't, E> {
     /// An event's time. Here `None` is no fault: it is after `self.cut`, so the event is left out.
     #[inline(always)]
     fn time(&mut self, since: u32) -> Option<u64> {
-        let time = self
-            .chunk
-            .zero
-            .saturating_add(since.into())
-            .max(self.thread.time);
+        self.reach(self.chunk.zero.saturating_add(since.into()))
+    }
+
+    #[inline(always)]
+    fn reach(&mut self, recorded: u64) -> Option<u64> {
+        let time = recorded.max(self.thread.time);
         self.thread.is_past_cut |= time > self.cut;
         if self.thread.is_past_cut {
             self.too_late += 1;
@@ -244,11 +278,81 @@ impl<'a, 't, E: Events> Parser<'a, 't, E> {
         scalar_name: &str,
     ) -> Option<Opening> {
         let index = self.chunk.label_at.get(label as usize)?.checked_sub(1)?;
+        let (label, shape) = &self.chunk.labels[usize::from(index)];
+        let fields = if shape.is_empty() {
+            values.fields(scalar_name)?
+        } else {
+            values.shaped_fields(shape)?
+        };
         Some(Opening {
-            label: Rc::clone(&self.chunk.labels[usize::from(index)]),
+            label: Rc::clone(label),
             time,
-            fields: values.fields(scalar_name)?,
+            fields,
         })
+    }
+
+    #[inline(always)]
+    fn start_record<'r>(
+        &mut self,
+        head: u32,
+        mut body: Cursor<'r>,
+        last: Option<LastStart<'_>>,
+    ) -> Option<LastStart<'r>> {
+        let recorded = self.chunk.zero.saturating_add(body.word()?.into());
+        let (label, id) = if head >> 2 & 0x3F == kind::START {
+            (body.word()?, body.long()?)
+        } else {
+            let NextStart { label, step, .. } = NextStart::of(head);
+            (label, last?.id.wrapping_add(step))
+        };
+        if let Some(time) = self.reach(recorded)
+            && (self.old_starts.is_empty() || !self.old_starts.contains(&id))
+        {
+            let opening = self.opening(label, time, body, PAYLOAD)?;
+            self.start(id, opening, false);
+        }
+        Some(LastStart {
+            id,
+            time: recorded,
+            label,
+            values: body,
+        })
+    }
+
+    #[inline(always)]
+    fn brief_record(&mut self, head: u32, last: LastStart<'_>) -> Option<()> {
+        let recorded = last.time.saturating_add((head >> 8).into());
+        let Some(time) = self.reach(recorded) else {
+            return Some(());
+        };
+        if head >> 2 & 0x3F == kind::LAST_END {
+            return self.end(last.id, time, Cursor(&[]));
+        }
+        let mut opening = self.opening(last.label, time, last.values, PAYLOAD)?;
+        opening.take_parent();
+        let (domain, span) = (opening.label.domain_id, last.id);
+        self.thread.stack.push(Some((domain, recorded)));
+        self.events.push(opening);
+        self.events.link(
+            domain,
+            time,
+            Link::Poll {
+                span,
+                is_caused: false,
+            },
+        );
+        Some(())
+    }
+
+    #[inline(always)]
+    fn end(&mut self, id: u64, time: u64, values: Cursor<'_>) -> Option<()> {
+        self.open_ranges.see(id, false, true);
+        if id & SPAN != 0 {
+            self.events.close_span(id, time);
+        } else {
+            self.events.end(id, time, values.fields(PAYLOAD)?);
+        }
+        Some(())
     }
 
     #[inline(always)]
@@ -292,10 +396,10 @@ impl<'a, 't, E: Events> Parser<'a, 't, E> {
                 self.chunk.beginning.get_or_insert(self.chunk.zero);
                 self.finish_mending();
             }
-            kind::NAME => self.define(place, Label::new(body.as_text()?, 0, "", 0, "")),
-            kind::LABEL => {
-                let label = self.sites.label(body)?;
-                self.define(place, label);
+            kind::NAME | kind::NAME_AT_SITE | kind::LABEL => {
+                let (label, shape) = self.sites.definition(kind, body)?;
+                self.chunk.labels.push((label.into(), shape));
+                self.chunk.label_at[place] = self.chunk.labels.len() as u16;
             }
             kind::LINK => self.link(body)?,
             kind::OPEN_SCOPE if self.chunk.follows_gap => {
@@ -308,7 +412,7 @@ impl<'a, 't, E: Events> Parser<'a, 't, E> {
                 let opening = self.opening(body.word()?, body.long()?, body, PAYLOAD)?;
                 self.start(id, opening, true);
             }
-            kind::DEEP_PUSH | kind::POP_AT | kind::START | kind::END => {
+            kind::DEEP_PUSH | kind::POP_AT | kind::END => {
                 if let Some(time) = self.time(body.word()?) {
                     self.timed_record(kind, time, body)?;
                 }
@@ -362,22 +466,7 @@ impl<'a, 't, E: Events> Parser<'a, 't, E> {
                     self.events.pop(domain, time, body.fields(PAYLOAD)?);
                 }
             }
-            kind::START => {
-                let (label, id) = (body.word()?, body.long()?);
-                if !self.old_starts.contains(&id) {
-                    let opening = self.opening(label, time, body, PAYLOAD)?;
-                    self.start(id, opening, false);
-                }
-            }
-            kind::END => {
-                let id = body.long()?;
-                self.open_ranges.see(id, false, true);
-                if id & SPAN != 0 {
-                    self.events.close_span(id, time);
-                } else {
-                    self.events.end(id, time, body.fields(PAYLOAD)?);
-                }
-            }
+            kind::END => self.end(body.long()?, time, body)?,
             _ => return None,
         }
         Some(())
@@ -412,6 +501,7 @@ impl<'a, 't, E: Events> Parser<'a, 't, E> {
         self.chunk.beginning.unwrap_or(0)
     }
 
+    #[inline(always)]
     fn start(&mut self, id: u64, opening: Opening, is_repeat: bool) {
         self.open_ranges
             .see(id, true, opening.time > self.overwritten);
@@ -467,11 +557,6 @@ impl<'a, 't, E: Events> Parser<'a, 't, E> {
             );
         }
         Some(())
-    }
-
-    fn define(&mut self, place: usize, label: Label) {
-        self.chunk.labels.push(label.into());
-        self.chunk.label_at[place] = self.chunk.labels.len() as u16;
     }
 
     fn change_thread(&mut self, body: Cursor<'_>) -> Option<()> {
