@@ -21,7 +21,7 @@ long site_format(long i) { FORMATTED; RANGE(name); return i; }
 static void *short_life(void *i_) { long i = (long)i_; SCOPE("kernel"); return NULL; }
 
 static char names[1000][24];
-static nvtxStringHandle_t handles[1000];
+static nvtxStringHandle_t kernel;
 
 static void push(nvtxStringHandle_t name, int payload_type, long payload) {
   nvtxEventAttributes_t event = {NVTX_VERSION, sizeof event, .payloadType = payload_type, .payload.llValue = payload,
@@ -37,9 +37,8 @@ __attribute__((noipa)) static void run(const char *which, long count) {
   CASE("scope-literal", SCOPE("kernel"))
   CASE("scope-format", FORMATTED; SCOPE(name))
   CASE("clock", work(__rdtsc()); work(__rdtsc()))
-  CASE("scope-number", push(handles[0], NVTX_PAYLOAD_TYPE_INT64, i); work(i); nvtxRangePop())
+  CASE("scope-number", push(kernel, NVTX_PAYLOAD_TYPE_INT64, i); work(i); nvtxRangePop())
   CASE("scope-text-names", SCOPE(names[i % 1000]))
-  CASE("scope-registered-names", push(handles[i % 1000], 0, 0); work(i); nvtxRangePop())
   CASE("threads", pthread_create(&thread, NULL, short_life, NULL); pthread_join(thread, NULL))
   abort();
 }
@@ -53,11 +52,9 @@ int main(int argc, char **argv) {
   pthread_t second;
   int two = argc > 3 && atoi(argv[3]) == 2;
   arguments = argv;
-  for (int i = 0; count > 1 && i < 1000; i++) {
-    snprintf(names[i], sizeof names[i], "layer %d forward", i);
-    handles[i] = nvtxDomainRegisterStringA(NULL, names[i]);
-  }
-  if (count > 1) run(argv[1], 100);
+  for (int i = 0; i < 1000; i++) snprintf(names[i], sizeof names[i], "layer %d forward", i);
+  kernel = nvtxDomainRegisterStringA(NULL, "kernel");
+  run(argv[1], 100);
   clock_gettime(CLOCK_MONOTONIC, &start);
   if (two) pthread_create(&second, NULL, run_thread, (void *)count);
   run(argv[1], count);

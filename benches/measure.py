@@ -3,10 +3,13 @@
 import os
 import re
 import shutil
+import signal
 import subprocess
 import sys
 import tempfile
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -14,6 +17,9 @@ from pathlib import Path
 TARGET = Path(sys.argv[1])
 SCRATCH = tempfile.TemporaryDirectory(dir=TARGET)
 RECORD = str(TARGET / "release/nvtx-record")
+NSIGHT = (os.environ["NSYS"], *"profile -t nvtx -s none --cpuctxsw=none -f true -o run".split())
+
+Rows = Iterator[list[str]]
 
 
 @dataclass(frozen=True)
@@ -25,17 +31,18 @@ class Program:
     wrapper: tuple[str, ...] = ()
     state: str = ""
 
-    def idle(self) -> "Program":
-        return replace(self, tool=str(TARGET / "release/libidle_tool.so"))
-
     def under(self, *wrapper: str) -> "Program":
         return replace(self, wrapper=wrapper)
 
     def in_nsight(self) -> "Program":
-        return self.under(os.environ["NSYS"], *"profile -t nvtx -s none --cpuctxsw=none -f true -o run".split())
+        return self.under(*NSIGHT)
 
     def recorded(self) -> "Program":
         return replace(self, tool=run(RECORD, "library", "recorder").strip())
+
+    def sampled(self, *options: str) -> "Program":
+        """Under `nvtx-record run`, which samples the threads meanwhile."""
+        return self.under(RECORD, "run", *options, "--")
 
     def in_ring(self) -> "Program":
         return self.recorded().under("env", f"NVTX_RECORD_SETTINGS=ring={64 << 20}")
@@ -50,6 +57,18 @@ class Program:
             for _ in range(0 if options is None else 10):
                 run(RECORD, "attach", str(program.pid), "--duration", "30ms", *(options or ()))
             return program.communicate()[0]
+
+    def share_of_attach(self, case: str) -> float:
+        """The share of a core that the command takes while it records a case that never ends."""
+        with subprocess.Popen([self.path, case], text=True, stdout=subprocess.PIPE) as program:
+            assert program.stdout and program.stdout.readline()
+            with attaching(program.pid, Path(SCRATCH.name)) as command:
+                time.sleep(2)
+                before = cpu_seconds(command.pid)
+                time.sleep(5)
+                used = cpu_seconds(command.pid) - before
+            program.kill()
+        return used / 5
 
     def output(self, case: str, count: int, threads: int = 1) -> str:
         shutil.rmtree(scratch("log"), ignore_errors=True)
@@ -81,6 +100,21 @@ class Program:
     def site_bytes(self, site: str) -> int:
         sizes = re.findall(r"^\w+ (\w+) [tT] site_(\w+)", run("nm", "-S", str(self.path)), re.M)
         return sum(int(size, 16) * {site: 1, "empty": -1}.get(name, 0) for size, name in sizes)
+
+
+@contextmanager
+def attaching(pid: int, folder: Path) -> Iterator[subprocess.Popen[bytes]]:
+    """Records a program until the block ends."""
+    with subprocess.Popen([RECORD, "attach", str(pid), "--duration", "10m"], cwd=folder, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as command:
+        try:
+            yield command
+            assert command.poll() is None, "attach has ended early"
+        finally:
+            command.send_signal(signal.SIGINT)
+
+
+def cpu_seconds(pid: int) -> float:
+    return sum(int(file.read_text().split()[0]) for file in Path(f"/proc/{pid}/task").glob("*/schedstat")) / 1e9
 
 
 def scratch(name: str) -> Path:

@@ -1,19 +1,17 @@
 """Makes the tables of docs/performance.md. Run it through benches/run."""
 
 import re
-import shutil
-import statistics
 import subprocess
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from measure import RECORD, TARGET, Program, find, run, scratch
-from service import serving
+from measure import RECORD, TARGET, Program, Rows, find, run, scratch
+from real_service import service
 
 ROOT = Path(__file__).resolve().parent.parent
 OURS = Program(TARGET / "release/cases")
@@ -23,63 +21,32 @@ MILLION = 1_000_000
 
 PROFILERS = Program(TARGET / "peers/release/profilers")
 
-Rows = Iterator[list[str]]
 Key = TypeVar("Key")
 
 
 def ranges() -> Rows:
     yield ["", *ALL]
-    for tool, attach in (("no tool", lambda program: program), ("idle tool", Program.idle)):
-        for case, name in (("literal", "literal"), ("format", '`"batch {i}"`')):
-            for kind in ("range", "scope"):
-                yield [f"{tool}, `{kind}!`, {name}", *(attach(program).net(f"{kind}-{case}") for program in ALL.values())]
+    for case, name in (("literal", "literal"), ("format", '`"batch {i}"`')):
+        for kind in ("range", "scope"):
+            yield [f"`{kind}!`, {name}", *(program.net(f"{kind}-{case}") for program in ALL.values())]
     for site, name in (("literal", "literal"), ("format", '`"batch {i}"`')):
         yield [f"code bytes a site, {name}", *(str(program.site_bytes(site)) for program in ALL.values())]
-    yield ["code bytes a site, with domain, colour and number", "", "", "", str(OURS.site_bytes("keys"))]
-
-
-def features() -> Rows:
-    yield ["", "No tool", "Idle tool"]
-    for name, case, loop in (
-        ("`range!` around a long block", "range-long", "empty-long"),
-        ("`range!` whose guard has to test whether it opened", "range-tested", "empty-tested"),
-        ("`range!` with domain, colour and number", "range-keys", "empty"),
-        ("`range!` with four numeric fields", "range-fields", "empty"),
-        ('`nvtx::plain::range("kernel")`', "function", "empty"),
-        ("`range_push!` and `range_pop!`", "unguarded", "empty"),
-        ("`#[annotate]`", "annotate", "empty"),
-        ("a poll under `nvtx_polls`", "poll", "empty-poll"),
-        ("a counter's sample", "counter", "empty"),
-        ("a deferred range", "deferred", "empty"),
-        ("a `SyncObject` acquired and released", "lock", "empty"),
-    ):
-        yield [name, OURS.net(case, loop), OURS.idle().net(case, loop)]
-    yield ["`device_range!`, on the driver double", OURS.net("device"), f"not counted / {OURS.idle().nanos('device', 2000):.0f}"]
 
 
 def spans() -> Rows:
-    yield ["", "NVIDIA's layer", "Ours", "Ours with a filter", "An empty layer", "Our subscriber"]
-    for name, case, attach in (
-        ("no tool", "span", lambda program: program),
-        ("idle tool, no fields", "span", Program.idle),
-        ("idle tool, three fields", "span-fields", Program.idle),
-    ):
-        yield [name, attach(NEW).net(case), *(attach(OURS).net(prefix + case) for prefix in ("", "filtered-", "empty-layer-", "own-"))]
-    yield ["idle tool, no fields, inside another span", "", *(OURS.idle().net(f"{prefix}span-inside") for prefix in ("", "filtered-", "empty-layer-", "own-"))]
-    yield ["a span that its level disables", "", "", "", "", OURS.net("disabled-span")]
-    for threads in (1, 2):
-        cases = ((NEW, "span"), (OURS, "span"), (OURS, "filtered-span"), (OURS, "empty-layer-span"), (OURS, "own-span"))
-        yield [f"idle tool, no fields, ns on each of {threads}", *(f"{program.idle().nanos(case, 500_000, threads):.0f}" for program, case in cases)]
+    yield ["NVIDIA's layer", "An empty layer", "Our layer", "Our subscriber"]
+    yield [NEW.net("span"), *(OURS.net(f"{prefix}span") for prefix in ("empty-layer-", "", "own-"))]
 
 
 def idle() -> Rows:
     yield ["", "No tool", "Switched off, under a tool", "After a recording"]
-    programs = (OURS, OURS.idle().in_state("off"), OURS.in_state("recorded"))
+    programs = (OURS, OURS.recorded().in_state("off"), OURS.in_state("recorded"))
     for name, case, loop in (
-        ("`range!`, literal", "range-literal", "empty"),
-        ('`scope!("batch {i}")`', "scope-format", "empty"),
+        ("`range!` with four numeric fields", "range-fields", "empty"),
         ("`range_push!` and `range_pop!`", "unguarded", "empty"),
+        ("`#[annotate]`", "annotate", "empty"),
         ("a poll under `nvtx_polls`", "poll", "empty-poll"),
+        ("a counter's sample", "counter", "empty"),
         ("a span with three fields", "span-fields", "empty"),
     ):
         yield [name, *(program.net(case, loop) for program in programs)]
@@ -96,22 +63,6 @@ def nsight() -> Rows:
     yield ["ns", *ALL]
     for case in ("scope", "range"):
         yield [f"`{case}!`, literal", *(f"{program.in_nsight().nanos(f'{case}-literal', 200_000, runs=3):.0f}" for program in ALL.values())]
-
-
-def program() -> Rows:
-    yield ["", "Plain", "Annotated", "Difference"]
-    cases = ("plain-workload", "workload")
-    before, after = (OURS.cost(case)[0] for case in cases)
-    yield ["instructions a line", f"{before:,.0f}", f"{after:,.0f}", f"{after / before - 1:+.1%}"]
-    turns = [[OURS.nanos(case, 50_000, runs=1) for case in cases] for _ in range(15)]
-    spreads = [f"{min(times):,.0f} to {max(times):,.0f}" for times in zip(*turns)]
-    yield ["ns a line, from the best to the worst of 15 runs", *spreads, ""]
-
-
-def startup() -> Rows:
-    yield ["µs for the first range", *ALL]
-    for name, attach in (("no tool", lambda program: program), ("idle tool", Program.idle)):
-        yield [name, *(f"{attach(program).nanos('range-literal', 1, runs=30) / 1e3:.0f}" for program in ALL.values())]
 
 
 def build() -> Rows:
@@ -147,24 +98,23 @@ def best_of(rounds: int, runs: dict[Key, Callable[[], float]]) -> dict[Key, floa
 
 
 def recorder() -> Rows:
-    yield ["ns a pair, and times two counter reads", "Rust", "Rust, into a ring", "C", "C, into a ring"]
+    yield ["ns a pair, and times two counter reads", "Rust", "Rust, into a ring", "C"]
     cases = {
         "`scope!`, literal": ("scope-literal", 1),
         "the same on each of two threads": ("scope-literal", 2),
-        "1,000 registered names in turn": ("scope-registered-names", 1),
         "1,000 names in turn, as text": ("scope-text-names", 1),
         "`range!`, literal": ("range-literal", 1),
         "`scope!` with a number": ("scope-number", 1),
         '`scope!("batch {i}")`; C has `snprintf` too': ("scope-format", 1),
     }
-    programs = [(OURS.recorded(), 2), (OURS.in_ring(), 10), (C.recorded(), 2), (C.in_ring(), 10)]
-    runs: dict[tuple[str, int], Callable[[], float]] = {("clock", 0): partial(C.nanos, "clock", 2 * MILLION, runs=1)}
+    programs = [OURS.sampled(), OURS.sampled("--ring", "4M"), C.sampled()]
+    runs: dict[tuple[str, int], Callable[[], float]] = {("clock", 0): partial(C.nanos, "clock", MILLION, runs=1)}
     for name, (case, threads) in cases.items():
-        for column, (program, millions) in enumerate(programs):
-            runs[name, column] = partial(program.nanos, case, millions * MILLION, threads, runs=1)
-    best = best_of(7, runs)
+        for column, program in enumerate(programs):
+            runs[name, column] = partial(program.nanos, case, MILLION, threads, runs=1)
+    best = best_of(15, runs)
     clock = best["clock", 0]
-    yield ["two reads of the cycle counter", f"{clock:.0f}", "", "", ""]
+    yield ["two reads of the cycle counter", f"{clock:.0f}", "", ""]
     for name in cases:
         yield [name, *(f"{best[name, column]:.0f} ({best[name, column] / clock:.2f})" for column in range(len(programs)))]
 
@@ -177,31 +127,11 @@ def both(program: Program, case: str, count: int = 2 * MILLION) -> tuple[float, 
 def recorded_spans() -> Rows:
     yield ["ns a span: its thread + other threads", "tracing-tracy", "tracing-chrome", "Our layer", "Our subscriber"]
     for name, case in (("no fields", "span"), ("three fields", "span-fields")):
-        runs = [(PROFILERS, f"tracy-{case}"), (PROFILERS, f"chrome-{case}"), (OURS.recorded(), case), (OURS.recorded(), f"own-{case}")]
-        turns = [[both(*run, 300_000) for run in runs] for _ in range(5)]
-        yield [name, *("{:.0f} + {:.0f}".format(*min(column)) for column in zip(*turns))]
-
-
-def service() -> Rows:
-    """The services run side by side and take requests in turn, so that all meet the same machine."""
-    yield ["", "CPU µs to tokenize a request", "Against no layer"]
-    builds = {"built without us": ("embeddings-without", ()), "idle": ("embeddings", ()), "under `run`": ("embeddings", (RECORD, "run", "--"))}
-    times: dict[str, list[float]] = {name: [] for name in builds}
-    for _ in range(12):
-        with ExitStack() as stack:
-            services = {}
-            for number, (name, (program, wrapper)) in enumerate(builds.items()):
-                scratch(f"service{number}").mkdir(exist_ok=True)
-                services[name] = stack.enter_context(serving(scratch(f"service{number}"), wrapper, program=program))
-                services[name].load("--requests", "8", "--clients", "1")
-            for _ in range(6):
-                for name, running in services.items():
-                    before = running.stats()["tokenize_cpu_ns"]
-                    running.load("--requests", "8", "--clients", "1")
-                    times[name].append((running.stats()["tokenize_cpu_ns"] - before) / 8e3)
-    for name, turns in times.items():
-        ratio = statistics.median(ours / without for ours, without in zip(turns, times["built without us"]))
-        yield [name, f"{statistics.median(turns):.0f}", f"{ratio - 1:+.1%}"]
+        runs = [(PROFILERS, f"tracy-{case}"), (OURS.sampled(), case), (OURS.sampled(), f"own-{case}")]
+        tracy, *ours = map(min, zip(*([both(*run, 300_000) for run in runs] for _ in range(15))))
+        chrome = min(both(PROFILERS, f"chrome-{case}", 300_000) for _ in range(3))
+        peers = ("{:.0f} + {:.0f}".format(*peer) for peer in (tracy, chrome))
+        yield [name, *peers, *(f"{nanos:.0f} ({nanos / tracy[0]:.2f})" for nanos, _ in ours)]
 
 
 def profilers() -> Rows:
@@ -227,15 +157,12 @@ def converter() -> Rows:
     yield ["", "Bytes a pair", "Program, MB", "Converter, MB", "Million ranges converted a second"]
     yield ["Nsight Systems, 1 million", "", f"{C.in_nsight().once('scope-literal', MILLION)[1]:.0f}", "", ""]
     for name, program, case, count in (
-        ("10 million", C, "scope-literal", 10 * MILLION),
-        ("100 million", C, "scope-literal", 100 * MILLION),
-        ("10 million, 1,000 names in turn", C, "scope-text-names", 10 * MILLION),
+        ("10 million push/pop ranges", C, "scope-literal", 10 * MILLION),
         ("10 million start/end ranges", C, "range-literal", 10 * MILLION),
         ("1 million spans", OURS, "span", MILLION),
         ("10 million spans", OURS, "span", 10 * MILLION),
-        ("one on each of 10,000 threads", C, "threads", 10_000),
-        ("one in each of 50,000 domains", OURS, "domains", 50_000),
-        ("3 million deferred, of 1 ns to 18 minutes, with 4,000 names", OURS, "spread", 3 * MILLION),
+        ("1 million spans with three fields", OURS, "span-fields", MILLION),
+        ("one range on each of 10,000 threads", C, "threads", 10_000),
     ):
         peak = program.recorded().once(case, count)[1]
         size = sum(file.stat().st_blocks * 512 for file in scratch("log").iterdir())
@@ -244,16 +171,10 @@ def converter() -> Rows:
         yield [name, f"{size / count:.0f}", f"{peak:.1f}", f"{memory * 1024 / 1e6:.1f}", f"{count / seconds / 1e6:.1f}"]
 
 
-def ranks() -> Rows:
-    yield ["10,000 ranges a rank", "Trace, MB", "Converter, MB", "Seconds to convert", "Lines of summary"]
-    for count in (4, 256):
-        shutil.rmtree(scratch("job"), ignore_errors=True)
-        C.recorded().under("mpirun", "-n", str(count), "env", "NVTX_RECORD_LOG=job").output("scope-literal", 10_000)
-        reports = [run("/usr/bin/time", "-f", "took %e %M", RECORD, "report", "job") for _ in range(3)]
-        find(rf"scope +{count * 10_000} ", reports[0])
-        seconds, memory = min(tuple(map(float, find(r"took (\S+) (\d+)", report))) for report in reports)
-        size, lines = scratch("nvtx.pftrace").stat().st_size, len(reports[0].splitlines()) - 2
-        yield [f"{count} ranks under `mpirun`", f"{size / 1e6:.1f}", f"{memory * 1024 / 1e6:.1f}", f"{seconds:.2f}", str(lines)]
+def sampler() -> Rows:
+    yield ["Threads", "% of a core"]
+    for threads in (100, 10_000):
+        yield [f"{threads:,}", f"{OURS.share_of_attach(f'sleepers-{threads}'):.1%}"]
 
 
 def diff() -> Rows:
@@ -277,36 +198,17 @@ def diff() -> Rows:
 
 
 def collector() -> Rows:
-    yield ["200 kernels on the driver double", "% of a core, pending", "% afterwards", "Worst doubt, µs"]
-    for name, case, settings in (
-        ("20 ms each, eight queues", "collector", "queues=8"),
-        ("20 ms each, one queue that is never idle", "collector", "queues=1 backlog=30000 latency=400"),
-        ("0 to 40 ms each, one queue that is never idle", "collector-uneven", "queues=1 backlog=30000 latency=400"),
+    yield ["On the driver double", "% of a core, pending", "% afterwards", "Worst doubt, µs"]
+    for name, case, count, settings in (
+        ("200 kernels of 20 ms, eight queues", "collector", 200, "queues=8"),
+        ("the same on one queue that is never idle", "collector", 200, "queues=1 backlog=30000 latency=400"),
+        ("20,000 spans a second for 5 s, nested eight deep, none lost", "collector-nested", 100_000, "queues=8"),
     ):
-        output = OURS.idle().under("env", f"CUDA_DOUBLE={settings}").output(case, 200)
+        output = OURS.recorded().under("env", f"CUDA_DOUBLE={settings}").output(case, count)
         yield [name, *find(r"collector (\S+) (\S+) (\S+)", output)]
 
 
-def soak() -> Rows:
-    yield ["Peak MB", "After 1 million", "After 100 million"]
-    for name, case in (
-        ("`range!`, each name distinct", "range-format"),
-        ("`scope!`, each name distinct", "scope-format"),
-        ("plain functions", "function"),
-        ("`range_push!` and `range_pop!`", "unguarded"),
-        ("`#[annotate]`", "annotate"),
-        ("polls", "poll"),
-        ("struct payloads", "range-fields"),
-        ("counter samples", "counter"),
-        ("deferred ranges", "deferred"),
-        ("sync objects", "lock"),
-        ("spans with three fields", "span-fields"),
-        ("device ranges, on the driver double", "device"),
-    ):
-        yield [name, *(f"{OURS.idle().once(case, count)[1]:.1f}" for count in (MILLION, 100 * MILLION))]
-
-
-TABLES: list[Callable[[], Rows]] = [service, ranges, features, spans, idle, attach, nsight, program, startup, build, recorder, profilers, recorded_spans, slowest, converter, ranks, diff, collector, soak]
+TABLES: list[Callable[[], Rows]] = [service, ranges, spans, idle, build, recorder, recorded_spans, profilers, nsight, slowest, attach, sampler, converter, diff, collector]
 
 
 def main() -> None:

@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 PROGRAMS = Path(os.environ["EMBEDDINGS"])
 
@@ -23,7 +24,7 @@ class Service:
     def start_load(self, *options: str) -> subprocess.Popen[str]:
         return subprocess.Popen([PROGRAMS / "load", "--port", self.port, *options], text=True, stdout=subprocess.PIPE)
 
-    def load(self, *options: str) -> dict[str, float]:
+    def load(self, *options: str) -> dict[str, Any]:
         """The load generator's report."""
         return dict(json.loads(self.start_load(*options).communicate()[0]))
 

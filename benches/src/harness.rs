@@ -5,16 +5,13 @@
 use std::hint::black_box;
 use std::time::Instant;
 
+/// The turns that a case takes before it is timed.
+pub const WARM_UP: u64 = 100;
+
 /// What a range is around: a call that the optimiser cannot see through.
 #[inline(never)]
 pub fn work(turn: u64) {
     black_box(turn);
-}
-
-/// A longer block, for a range to be around.
-#[inline(always)]
-pub fn much_work(turn: u64) {
-    (0..8).for_each(|_| work(turn));
 }
 
 /// Each loop is a function of its own, so that the cases do not disturb one another.
@@ -65,8 +62,7 @@ pub fn main(set_up: impl Fn(&str), run: impl Fn(&str, u64) + Sync) {
     };
     let (case, count) = (&arguments[1], number(2));
     set_up(case);
-    // With a count of 1 it is the first call that is measured, so only the loop is warmed up.
-    run(if count > 1 { case } else { "empty" }, 100);
+    run(case, WARM_UP);
     let others_before = time_of_other_threads();
     let start = Instant::now();
     match number(3) {

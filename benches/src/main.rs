@@ -3,21 +3,14 @@
 
 mod collector;
 mod harness;
-mod workload;
 
-use cudarc::driver::{CudaContext, CudaStream};
-use harness::{bare_span, much_work, repeat, span_with_fields, work};
-use nvtx::{Color, Counter, Domain, FutureExt, RegisteredString};
-use nvtx_support::hash_of;
-use std::sync::{Arc, OnceLock};
+use harness::{WARM_UP, bare_span, repeat, span_with_fields, work};
+use nvtx::{Counter, FutureExt};
 use std::task::{Context, Poll, Waker};
 use std::time::{Duration, Instant};
-use tracing_subscriber::{filter::LevelFilter, prelude::*, registry};
+use tracing_subscriber::{prelude::*, registry};
 
-static IO: Domain = Domain::new("io");
 static DEPTH: Counter<i64> = Counter::new("depth");
-static LOCK: nvtx::sync::SyncObject = nvtx::sync::SyncObject::new("lock");
-static STREAM: OnceLock<Arc<CudaStream>> = OnceLock::new();
 
 #[derive(nvtx::Payload)]
 struct Four {
@@ -74,14 +67,6 @@ mod sites {
         work(i);
         i
     }
-
-    #[unsafe(no_mangle)]
-    #[inline(never)]
-    pub fn site_keys(i: u64) -> u64 {
-        let _range = nvtx::range!(domain: super::IO, color: nvtx::Color::TEAL, payload: i, "read");
-        work(i);
-        i
-    }
 }
 
 /// Times each push and each pop, and prints the slowest and the hundredth slowest in microseconds.
@@ -110,23 +95,31 @@ fn print_slowest(events: u64, pace: Duration) {
     println!("slowest of {events}: {} {}", micros(0), micros(99));
 }
 
+/// Starts threads that wake a thousand times a second in all, and says when they run.
+fn start_sleepers(threads: u64) {
+    for _ in 0..threads {
+        let thread = std::thread::Builder::new().stack_size(128 << 10);
+        let sleep = move || loop {
+            nvtx::scope!("sleep");
+            std::thread::sleep(Duration::from_millis(threads));
+        };
+        thread.spawn(sleep).expect("a thread");
+    }
+    println!("ready");
+}
+
 fn set_up(case: &str) {
     match case.rsplit_once("span") {
         Some(("empty-layer-", _)) => registry().with(EmptyLayer).init(),
-        Some(("filtered-", _)) => registry()
-            .with(nvtx_tracing::builder().filter(LevelFilter::INFO).build())
-            .init(),
         Some(("own-", _)) => nvtx_tracing::init(),
-        Some(("disabled-", _)) => registry().with(LevelFilter::WARN).init(),
         Some(_) => registry().with(nvtx_tracing::layer()).init(),
-        None if case == "device" || case.starts_with("collector") => drop(
-            STREAM.set(
-                CudaContext::new(0)
-                    .and_then(|context| context.new_stream())
-                    .expect("a driver"),
-            ),
-        ),
         None => {}
+    }
+    if let Some(threads) = case.strip_prefix("sleepers-") {
+        start_sleepers(threads.parse().expect("a number"));
+        loop {
+            work(0);
+        }
     }
     match std::env::var("CASES_STATE").as_deref() {
         Ok("off") => nvtx::set_enabled(false),
@@ -149,29 +142,16 @@ macro_rules! around {
 }
 
 fn run(case: &str, count: u64) {
-    let now = Instant::now();
     match case {
         "empty" => repeat(count, work),
-        "empty-long" => repeat(count, much_work),
         "empty-poll" => poll(count, endless()),
         "range-literal" => around!(count, |i| nvtx::range!("kernel")),
-        // Where the guard outlives its function, the optimiser cannot know whether it opened.
-        "range-tested" => around!(count, |i| std::hint::black_box(nvtx::range!("kernel"))),
-        "empty-tested" => around!(count, |i| std::hint::black_box((0_usize, 0_u64))),
         "range-format" => around!(count, |i| nvtx::range!("batch {i}")),
-        "range-keys" => around!(
-            count,
-            |i| nvtx::range!(domain: IO, color: Color::TEAL, payload: i, "read")
-        ),
         "range-fields" => {
             around!(count, |i| nvtx::range!(
                 payload: &Four { batch: i, rows: 512, layer: 3, loss: 0.5 }, "batch"
             ))
         }
-        "range-long" => repeat(count, |i| {
-            let _range = nvtx::range!("kernel");
-            much_work(i);
-        }),
         "scope-literal" => repeat(count, |i| {
             nvtx::scope!("kernel");
             work(i);
@@ -188,61 +168,23 @@ fn run(case: &str, count: u64) {
             let names: [_; 1000] = std::array::from_fn(|number| format!("layer {number} forward"));
             around!(count, |i| nvtx::plain::push(&names[i as usize % 1000]));
         }
-        "spread" => repeat(count, |i| {
-            let length = Duration::from_nanos((hash_of(i) % 1000 + 1) << (i / 4000 % 31));
-            nvtx::deferred::range(
-                format_args!("name {}", i % 4000),
-                now + Duration::from_secs(2000 * i),
-                now + Duration::from_secs(2000 * i) + length,
-            );
-        }),
-        "scope-registered-names" => {
-            let name = |number| RegisteredString::named(&format!("layer {number} forward"));
-            let names: [_; 1000] = std::array::from_fn(name);
-            around!(count, |i| nvtx::plain::push(names[i as usize % 1000]));
-        }
         "slowest" => print_slowest(count, Duration::ZERO),
         "slowest-paced" => print_slowest(count, Duration::from_micros(2)),
-        "function" => around!(count, |i| nvtx::plain::range("kernel")),
         "unguarded" => repeat(count, |i| {
             _ = (nvtx::range_push!("kernel"), work(i), nvtx::range_pop!())
         }),
         "annotate" => repeat(count, annotated),
         "poll" => poll(count, endless().nvtx_polls("task")),
         "counter" => around!(count, |i| DEPTH.sample(i as i64)),
-        "deferred" => around!(count, |i| nvtx::deferred::range("kernel", now, now)),
-        "lock" => around!(count, |i| LOCK.acquire_start().success()),
-        "device" => {
-            let stream = STREAM.get().expect("set up");
-            around!(count, |i| nvtx::device_range!(stream, "kernel"));
-        }
-        "domains" => repeat(count, |i| {
-            nvtx::scope!(domain: Domain::named(&i.to_string()), "kernel");
-        }),
-        "collector" | "collector-uneven" if count > 100 => {
-            collector::print_share(STREAM.get().expect("set up"), case, count)
-        }
-        "collector" | "collector-uneven" => {}
-        "plain-workload" => workload::count_words::<false>(count),
-        "workload" => workload::count_words::<true>(count),
+        "collector" | "collector-nested" if count <= WARM_UP => {}
+        "collector" => collector::print_share(count, collector::launch_kernels),
+        "collector-nested" => collector::print_share(count, collector::enter_nested_spans),
         "sites" => {
-            _ = std::hint::black_box([
-                sites::site_empty,
-                sites::site_literal,
-                sites::site_format,
-                sites::site_keys,
-            ])
-        }
-        _ if case.ends_with("span-inside") => {
-            tracing::info_span!("outer").in_scope(|| repeat(count, bare_span))
+            _ = std::hint::black_box([sites::site_empty, sites::site_literal, sites::site_format])
         }
         _ if case.ends_with("span") => repeat(count, bare_span),
         _ if case.ends_with("span-fields") => repeat(count, span_with_fields),
         _ => panic!("there is no case {case}"),
-    }
-    // Each warm-up leaves the pool full and nothing pending.
-    if STREAM.get().is_some() && count <= 100 {
-        nvtx::cuda::flush(Duration::from_secs(5)).expect("the driver works");
     }
 }
 

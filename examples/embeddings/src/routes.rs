@@ -6,7 +6,7 @@ use axum::extract::State;
 use axum::http::StatusCode;
 use axum::routing::{get, post};
 use axum::{Json, Router};
-use cpu_time::ThreadTime;
+use cpu_time::{ProcessTime, ThreadTime};
 use serde::{Deserialize, Serialize};
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -35,6 +35,7 @@ struct Response {
 #[derive(Serialize)]
 struct Stats {
     requests: u64,
+    cpu_ns: u64,
     tokenize_cpu_ns: u64,
 }
 
@@ -85,6 +86,7 @@ fn tokenize(service: &Service, text: &str) -> tokenizers::Result<Vec<u32>> {
 async fn stats(State(service): State<Arc<Service>>) -> Json<Stats> {
     Json(Stats {
         requests: service.requests.load(Relaxed),
+        cpu_ns: ProcessTime::now().as_duration().as_nanos() as u64,
         tokenize_cpu_ns: service.tokenize_cpu_ns.load(Relaxed),
     })
 }

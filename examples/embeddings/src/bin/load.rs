@@ -29,6 +29,9 @@ struct Arguments {
     /// How many requests are under way at once
     #[arg(long, default_value_t = 2, value_parser = clap::value_parser!(u8).range(1..))]
     clients: u8,
+    /// List the time of each request too
+    #[arg(long)]
+    each: bool,
 }
 
 /// Gives the time that each of this client's requests took.
@@ -74,13 +77,16 @@ fn main() -> Result<()> {
     times.sort();
     let milliseconds =
         |percent: usize| times[(times.len() - 1) * percent / 100].as_secs_f64() * 1e3;
-    let report = json!({
+    let mut report = json!({
         "requests": times.len(),
         "per_second": times.len() as f64 / start.elapsed().as_secs_f64(),
         "median_ms": milliseconds(50),
         "p99_ms": milliseconds(99),
         "max_ms": milliseconds(100),
     });
+    if arguments.each {
+        report["each_ms"] = times.iter().map(|time| time.as_secs_f64() * 1e3).collect();
+    }
     println!("{report}");
     Ok(())
 }

@@ -141,7 +141,13 @@ impl Reader {
             self.header.word(header::OVERWRITTEN),
         );
         let open_ranges = OpenRanges::new(&self.open_ranges);
-        let mut parser = Parser::new(events, open_ranges, overwritten, self.cut());
+        let mut parser = Parser::new(
+            events,
+            open_ranges,
+            overwritten,
+            self.cut(),
+            self.header.version(),
+        );
         self.read_old_starts(&source, &mut parser)?;
         let (mut damage, mut records, mut done) = (Damage::default(), Vec::new(), 0);
         let mut beginnings = [0; 3];

@@ -21,6 +21,8 @@ const PAYLOAD: &str = "payload";
 
 pub(super) struct Parser<'a, 't, E> {
     pub(super) events: &'a mut E,
+    /// Format 2 has none, and its records of those kinds are skipped.
+    has_brief_records: bool,
     /// Events after this time are left out, and counted.
     cut: u64,
     pub(super) too_late: u64,
@@ -115,10 +117,12 @@ impl<'a, 't, E: Events> Parser<'a, 't, E> {
         open_ranges: OpenRanges<'t>,
         overwritten: u64,
         cut: u64,
+        version: u32,
     ) -> Self {
         let (loose_ends, threads, thread, chunk, sites, old_starts) = Default::default();
         Self {
             events,
+            has_brief_records: version > 2,
             cut,
             too_late: 0,
             last_time: 0,
@@ -163,7 +167,7 @@ impl<'a, 't, E: Events> Parser<'a, 't, E> {
                 continue;
             }
             let place = place_in(records, rest);
-            let mut body = rest.take(body_len(first))?;
+            let mut body = rest.take(self.body_len(first))?;
             match kind {
                 kind::THREAD => {
                     self.events.thread(ThreadRecord::read(body)?.header);
@@ -224,8 +228,9 @@ impl<'a, 't, E: Events> Parser<'a, 't, E> {
             match first & 3 {
                 short::POP => self.pop_top(first >> 2),
                 short::LONG => {
-                    let (place, body) = (place_in(records, rest), rest.take(body_len(first))?);
+                    let (place, body) = (place_in(records, rest), rest.take(self.body_len(first))?);
                     match first >> 2 & 0x3F {
+                        kind::NEXT_START.. if !self.has_brief_records => {}
                         kind::START | kind::NEXT_START => {
                             last_start = Some(self.start_record(first, body, last_start)?)
                         }
@@ -249,6 +254,15 @@ impl<'a, 't, E: Events> Parser<'a, 't, E> {
         self.last_time = self.last_time.max(self.thread.time);
         self.loose_ends.insert(listed.sequence);
         Some(())
+    }
+
+    #[inline(always)]
+    fn body_len(&self, head: u32) -> u32 {
+        if self.has_brief_records {
+            body_len(head)
+        } else {
+            head >> 8
+        }
     }
 
     /// An event's time. Here `None` is no fault: it is after `self.cut`, so the event is left out.
