@@ -38,7 +38,8 @@ def attach(fault: str, has_perf: bool) -> str:
         line = [RECORD, "attach", str(service.process.pid), "--json", "summary.json"]
         with subprocess.Popen(line, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE, preexec_fn=None if has_perf else deny_perf) as command:
             assert command.stderr and "recording" in command.stderr.readline()
-            service.load("--requests", "100", "--seconds", "4", "--clients", "1")
+            # An fsync is over in a fraction of a millisecond, so few samples fall into one.
+            service.load("--requests", "400" if fault == "fsync" else "100", "--seconds", "12", "--clients", "1")
             command.terminate()
             table, said = command.communicate()
             assert command.returncode == 0, said

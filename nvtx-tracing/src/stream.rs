@@ -42,7 +42,7 @@ pub trait StreamSpan: sealed::Sealed {
     /// # struct Model; impl Model { fn forward(&self) {} }
     /// # let model = Model;
     ///
-    /// // SAFETY: the stream belongs to the context, and both outlive the span.
+    /// // SAFETY: the stream belongs to the context, and both outlive the span and all inside it.
     /// let stream = unsafe { nvtx::cuda::Stream::from_raw(handle, context) };
     /// tracing::info_span!("forward").on_stream_nested(&stream).in_scope(|| model.forward());
     /// ```

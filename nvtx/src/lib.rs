@@ -71,7 +71,6 @@ mod per_domain;
 mod recorder;
 mod registry;
 mod site;
-mod span;
 mod status;
 mod string;
 mod text;
@@ -135,7 +134,7 @@ pub mod __private {
 
     /// What only our recorder is told.
     pub mod recorder {
+        pub use crate::recorder::span::*;
         pub use crate::recorder::*;
-        pub use crate::span::*;
     }
 }

@@ -1,5 +1,5 @@
-//! The macros. Each begins by reading the *gate*, the word that is 0 unless a tool wants events
-//! (`nvtx-sys/src/gate`).
+//! The macros. Each begins by reading the *gate*, one word that is 0 once it is known that no
+//! tool wants events (`nvtx-sys/src/gate`).
 //!
 //! A bare literal, as in `range!("kernel")`, leaves that to `CachedSite::send` in `site/cached.rs`.
 //! Every other form reads the gate here, and then calls one function in `site/general.rs`.

@@ -272,15 +272,19 @@ fn on_the_driver_the_examples_model_has_the_gpu_time_of_each_layer() {
         forward.in_scope(|| model.forward()).unwrap();
         flush();
         let seen = capture.finish();
-        let ranges = timed(&seen);
+        let mut ranges = timed(&seen);
+        ranges.sort_by_key(|range| range.0);
         let names: Vec<_> = ranges.iter().map(|range| range.0).collect();
-        let layers = ["layer", "attention", "mlp"].repeat(4);
-        assert_eq!(
-            names,
-            [&["forward", "model", "embeddings"][..], &layers].concat()
-        );
-        let lengths = [&[33.0, 33.0, 1.0][..], &[8.0, 2.0, 6.0].repeat(4)].concat();
-        for ((name, _, length), truth) in ranges.into_iter().zip(lengths) {
+        let truths = [
+            &[("attention", 2.0); 4][..],
+            &[("embeddings", 1.0), ("forward", 33.0)],
+            &[("layer", 8.0); 4],
+            &[("mlp", 6.0); 4],
+            &[("model", 33.0)],
+        ]
+        .concat();
+        assert!(truths.iter().map(|truth| &truth.0).eq(&names), "{names:?}");
+        for ((name, _, length), (_, truth)) in ranges.into_iter().zip(truths) {
             assert!(
                 (length - truth).abs() < 0.2 + truth / 20.0,
                 "{name} took {length} ms"

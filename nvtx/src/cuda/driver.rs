@@ -148,7 +148,11 @@ impl Drop for Restore<'_> {
 impl Driver {
     pub(super) fn get() -> Option<&'static Self> {
         static DRIVER: OnceBox<Driver> = OnceBox::new();
-        let driver = DRIVER.get_or_try_init(|| Self::load().map(Box::new));
+        let driver = DRIVER.get_or_try_init(|| {
+            // The collector's thread runs this library's code for good.
+            nvtx_support::os::pin_this_library();
+            Self::load().map(Box::new)
+        });
         driver
             .map_err(|message| report(|| format!("cannot use the CUDA driver: {message}")))
             .ok()

@@ -49,9 +49,9 @@ impl Stream<'_> {
     ///
     /// # Safety
     /// The stream must belong to the context, and live as long as this value, the guards made
-    /// from it and the spans that are tied to it. If a device range was opened, the context must live until
-    /// [`flush`](super::flush) has returned `Ok` after the last one closed, or to the process's
-    /// end.
+    /// from it, the spans that are tied to it and the entries of spans that inherit such a tie. If
+    /// a device range was opened, the context must live until [`flush`](super::flush) has returned
+    /// `Ok` after the last one closed, or to the process's end.
     #[inline(always)]
     pub unsafe fn from_raw(stream: *mut c_void, context: *mut c_void) -> Self {
         let raw = RawStream {

@@ -18,8 +18,8 @@
 //! only in a forked child, which has no other thread that could still be reading. If the tool gives
 //! no handle, `ready` is never set and each event goes as text.
 //!
-//! The fast path reads `shortcut`, which stands for `ready` and for the tool's slot at once. It is
-//! stored and loaded with the same orderings.
+//! The fast path reads only `shortcut`. One comparison of that shows that the site is ready in this
+//! epoch and that the tool's slot is filled. It is stored with release and loaded with acquire.
 #![allow(unsafe_code)]
 
 use crate::call::{CallKind, Global, attributes};
@@ -90,7 +90,8 @@ impl CachedSite {
         })
     }
 
-    /// The first event of an epoch, and every one under a tool that lacks something.
+    /// Runs when the gate says "ask", for the site's first event of an epoch, and for every event if
+    /// the tool gives no string handle or leaves the slot empty.
     #[cold]
     #[inline(never)]
     fn send_slow<C: CallKind>(&'static self) -> Option<C::Answer> {

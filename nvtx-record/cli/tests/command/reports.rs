@@ -223,7 +223,8 @@ fn a_windows_trace_has_just_what_its_summary_has() {
     let length = cut_between_edges(&program);
     let slices = other_tools::query(
         &program,
-        "SELECT name, depth FROM slice ORDER BY name, depth",
+        "SELECT s.name, depth FROM slice s JOIN track t ON t.id = track_id
+         WHERE t.name NOT GLOB '*: state' ORDER BY s.name, depth",
     );
     assert_eq!(
         slices,

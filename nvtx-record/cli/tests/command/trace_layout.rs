@@ -60,7 +60,7 @@ fn each_of_the_servers_spans_lies_under_its_own_request() {
         json!([[1]])
     );
     let rows = "SELECT DISTINCT t.name FROM thread_track t JOIN slice s ON s.track_id = t.id
-        WHERE t.name NOT GLOB 'worker 1*' ORDER BY 1";
+        WHERE t.name NOT GLOB 'worker 1*' AND t.name NOT GLOB '*: state' ORDER BY 1";
     assert_eq!(
         query(&server, rows),
         json!([
@@ -255,7 +255,7 @@ fn ranges_deeper_than_perfetto_nests_keep_their_times() {
         walk(1199);
         take("after", 70);
     });
-    recorded(&program, &[]).run();
+    recorded(&program, &["--no-sampling"]).run();
     let sql = "SELECT name, count(*), max(dur), min(dur) >= 0 FROM slice GROUP BY 1";
     let expected = ["after", "deferred", "outer", "walk"].map(|name| {
         let row = row(&program, name);
@@ -282,7 +282,7 @@ fn threads_of_a_privileged_process_that_have_one_id_keep_their_names() {
         [500, 500]
     );
     let sql = "SELECT s.name, t.name FROM slice s JOIN thread_track k ON k.id = s.track_id
-        JOIN thread t USING (utid) ORDER BY s.ts";
+        JOIN thread t USING (utid) WHERE k.name NOT GLOB '*: state' ORDER BY s.ts";
     assert_eq!(
         query(&program, sql),
         json!([["first", "first"], ["second", "second"]])

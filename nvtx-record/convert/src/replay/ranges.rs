@@ -8,7 +8,7 @@ use crate::spent::{Spent, Usage};
 use std::cmp::Reverse;
 
 pub(super) struct Started {
-    /// Its place among the file's stacks.
+    /// The index, among the file's stacks, of the thread and domain that started the range.
     stack: u32,
     opening: Opening,
     usage: Option<Usage>,
@@ -98,7 +98,8 @@ impl<S: Sink> Replay<S> {
         }
     }
 
-    /// `usage` is that at the two ends of a range that kept to one of the file's threads.
+    /// Passes a whole range to the sink, unless the selection leaves it out. `usage` is the thread's
+    /// at the start and the end, or `None` if the range ended on another thread.
     pub(super) fn give_range(
         &mut self,
         place: Place,

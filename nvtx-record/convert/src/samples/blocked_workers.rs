@@ -2,12 +2,11 @@
 //! one request.
 
 use super::Sampled;
-use crate::report::text::time;
 use foldhash::HashMap;
 
 /// It takes so many sightings, which stand for one part in so many of the recording.
-const FEWEST: usize = 4;
-const SMALLEST_SHARE: u64 = 50;
+const FEWEST: usize = 3;
+const SMALLEST_SHARE: u64 = 150;
 
 impl Sampled {
     /// A sentence, if there was such a call between these times.
@@ -38,9 +37,9 @@ impl Sampled {
         if count < FEWEST || nanos < length / SMALLEST_SHARE {
             return None;
         }
+        // Sampling misses many short blocks, so their time would be far too low to give.
         Some(format!(
-            "async workers were blocked for about {} in all, {}",
-            time(nanos),
+            "async workers were seen blocked {count} times {}",
             self.describe(&site, None)?
         ))
     }

@@ -308,8 +308,8 @@ impl Sink for Timeline {
         self.trace.open(Shape::Instant, track, mark, None);
     }
 
-    /// A start/end range goes under the thread that started it. None lies in another, since that
-    /// they overlap means nothing.
+    /// Draws a start/end range under the thread that started it. Ranges that overlap get separate
+    /// tracks, since neither is the other's parent.
     fn range(
         &mut self,
         place: Place,

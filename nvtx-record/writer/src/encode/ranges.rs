@@ -10,7 +10,8 @@ use nvtx_record_format::v3::{NextStart, SPAN, header, kind, long_head, tag};
 use nvtx_tool::__private::{Call, DomainId, Values};
 use nvtx_tool::Fault;
 
-/// For a span, it has the tag and the parent's id that follow its values.
+/// The start of a range. For a span, the second field has the tag and the parent's id, which are
+/// written after the values.
 #[derive(Clone, Copy)]
 pub(crate) struct Start<'a>(pub(crate) Call<'a>, pub(crate) Option<(u32, u64)>);
 
@@ -37,7 +38,8 @@ impl Record for Start<'_> {
         // A span with no parent needs no word for that.
         let span = self.1.filter(|&span| span != (tag::SPAN, 0));
         let written = append_start(session, [time, label], id, Rest(self.0.values, shape, span));
-        // If the record does not count, the event is written again, and takes a new id then.
+        // If the chunk is full or a signal handler took the writer, the id is given back. The slow
+        // path then writes the event again, with a new one.
         let Some((values_at, len)) = written.filter(|_| session.was_seen()) else {
             ids::close(session, id, None);
             return None;
@@ -101,7 +103,8 @@ fn append_start(
         }
         .head()
     };
-    // A ring carries a start out of its chunk, so there it has to stand alone.
+    // The brief form gives the id relative to the last start. A ring copies open starts out of a
+    // chunk before it uses that again, so there each needs its whole id.
     if last != 0 && matches!(step, 1 | 2) && !session.log().is_ring() {
         let len = match rest {
             Rest(Values::None, _, None) => session.append([head(0), time], 0).map(|()| 0),

@@ -115,12 +115,15 @@ fn watch(session: Session<'_>, trigger: u8, start: u64, span: u64) -> u64 {
 #[inline(never)]
 fn push_deep(session: Session<'_>, call: Call<'_>, time: u32, label: u32) -> Option<c_int> {
     let shape = shapes::of(session, &call);
-    session.append_with(0, |encoder| {
-        encoder.record(kind::DEEP_PUSH, |body| {
-            values::write(session, body.words([time, label]), call.values, shape)
-        })
-    })?;
-    Some(session.stack().push_beyond(call.domain))
+    // A signal handler must not find it written and not yet counted.
+    session.undisturbed(|| {
+        session.append_with(0, |encoder| {
+            encoder.record(kind::DEEP_PUSH, |body| {
+                values::write(session, body.words([time, label]), call.values, shape)
+            })
+        })?;
+        Some(session.stack().push_beyond(call.domain))
+    })?
 }
 
 #[derive(Clone, Copy)]
@@ -219,7 +222,8 @@ fn pop_elsewhere(session: Session<'_>, Pop(domain, values): Pop<'_>, time: u32) 
     };
     let Some(position) = position else {
         if stack.has_overflowed() {
-            return write(DEEP, 0).map(|()| stack.pop_beyond(domain, depth));
+            return session
+                .undisturbed(|| write(DEEP, 0).map(|()| stack.pop_beyond(domain, depth)))?;
         }
         session.log().count_fault_unless_late(Fault::UnbalancedPop);
         return Some(Pop::UNRECORDED);

@@ -16,6 +16,7 @@ const START_LABEL: usize = 2;
 const ID: usize = 3;
 const LABEL_HANDLE: usize = 4;
 const REMEMBERED_LABELS: usize = 32;
+const REMEMBERED_SITES: usize = 256;
 
 fn word(words: &[u32], index: usize) -> u32 {
     words.get(index).map_or(0, |&word| u32::from_le(word))
@@ -49,7 +50,7 @@ struct Carried<'a> {
     context: [usize; 2],
     /// Old places with their new ones, and the old places of labels by their handles.
     labels: [(u16, u16); REMEMBERED_LABELS],
-    sites: [u16; REMEMBERED_LABELS],
+    sites: [u16; REMEMBERED_SITES],
 }
 
 impl Carried<'_> {
@@ -102,7 +103,7 @@ impl Carried<'_> {
             _ => 0,
         };
         if handle >= AT_SITE
-            && let site @ 1.. = self.sites[handle as usize % REMEMBERED_LABELS]
+            && let site @ 1.. = self.sites[handle as usize % REMEMBERED_SITES]
         {
             self.copy_label(site)?;
         }
@@ -136,7 +137,7 @@ impl Log {
             capacity: chunk.size() as usize / 4 / 2,
             context: [0; 2],
             labels: Default::default(),
-            sites: Default::default(),
+            sites: [0; REMEMBERED_SITES],
         };
         let mut last_used = header_word(chunk::CONTINUED).get();
         if last_used & chunk::HAS_STARTS != 0 || last_used == 0 {
@@ -189,7 +190,7 @@ impl Log {
                 }
                 kind::LABEL => {
                     if let handle @ 1..AT_SITE = word(record, LABEL_HANDLE) {
-                        carried.sites[handle as usize % REMEMBERED_LABELS] = place as u16;
+                        carried.sites[handle as usize % REMEMBERED_SITES] = place as u16;
                     }
                 }
                 kind::START => {

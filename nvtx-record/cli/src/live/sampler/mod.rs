@@ -20,13 +20,14 @@ pub(crate) use symbolizer::name_addresses;
 use crate::procfs::own_cpu_time;
 use family::Family;
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use std::hash::{BuildHasher, RandomState};
 use std::sync::mpsc::{RecvTimeoutError, Sender, channel};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-/// The time between two polls, unless that would take more than this share of a core.
+/// The mean time between two polls, unless that would take more than this share of a core.
 const PERIOD: Duration = Duration::from_millis(2);
-const SHARE: f64 = 0.025;
+const SHARE: f64 = 0.03;
 /// So many seconds of CPU time can be saved up, for reading a library's tables.
 const MAX_CREDIT: f64 = 0.015;
 const LONGEST_PAUSE: f64 = 0.5;
@@ -56,6 +57,7 @@ impl Sampler {
         std::thread::spawn(move || {
             let mut pause = Duration::from_nanos(from.saturating_sub(nvtx_tool::now()));
             let (mut credit, mut last) = (MAX_CREDIT, (Instant::now(), own_cpu_time()));
+            let random = RandomState::new();
             while stopped.recv_timeout(pause) == Err(RecvTimeoutError::Timeout) {
                 shared.lock().unwrap_or_else(PoisonError::into_inner).poll();
                 let now = (Instant::now(), own_cpu_time());
@@ -65,6 +67,8 @@ impl Sampler {
                 pause = PERIOD.max(Duration::from_secs_f64(
                     (-credit / SHARE).clamp(0.0, LONGEST_PAUSE),
                 ));
+                // An even pace could fall in step with the program's, and always miss one phase.
+                pause = pause.mul_f64(0.5 + (random.hash_one(now.1) % 1000) as f64 / 1000.0);
             }
         });
         Self {

@@ -4,6 +4,7 @@
 use super::modules::Module;
 use crate::Result;
 use nix::sys::resource::{Resource, setrlimit};
+use nix::sys::signal::{SigHandler, SigSet, Signal, signal};
 use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, Write};
 use std::os::fd::AsRawFd;
@@ -64,6 +65,13 @@ fn ask_helper(module: &Module, addresses: &[u64], found: &mut [Vec<Function>]) -
 
 /// The helper.
 pub(crate) fn name_addresses() -> Result<()> {
+    // The thread that started it may have had the alarm blocked, or ignored.
+    SigSet::empty().thread_set_mask()?;
+    #[allow(unsafe_code)]
+    // SAFETY: the default action runs no code of ours.
+    unsafe {
+        signal(Signal::SIGALRM, SigHandler::SigDfl)?
+    };
     nix::unistd::alarm::set(TIMEOUT);
     let _ = setrlimit(Resource::RLIMIT_DATA, MAX_MEMORY as _, MAX_MEMORY as _);
     let _ = setrlimit(Resource::RLIMIT_CORE, 0, 0);

@@ -18,6 +18,8 @@ use std::path::PathBuf;
 const NEGLIGIBLE: u64 = 50_000;
 /// A thread that has not run for so many nanoseconds gives up its descriptors and its perf event.
 const IDLE_AFTER: u64 = 5_000_000_000;
+/// The most looks that one poll takes at a thread that keeps moving.
+const LOOKS: usize = 6;
 
 pub(super) struct Thread {
     /// The ids that they have for us.
@@ -151,8 +153,9 @@ impl Thread {
         }
         if self.blocked_at.is_none() {
             self.look_for_block(counters, [middle, now], context);
+        } else {
+            self.take_blocked_stack(counters, context);
         }
-        self.take_blocked_stack(counters, context);
         if has_run && self.event.is_none() && (old.is_some() || self.blocked_at.is_none()) {
             self.event = context.perf.open(self.id);
         } else if now - self.last_ran > IDLE_AFTER {
@@ -196,33 +199,58 @@ impl Thread {
         }
     }
 
+    /// A call such as `fsync` is a burst of blocks, most of them too short to read a stack in. So a
+    /// thread that slips away from one gets a few more looks. Waits on a futex are too common for that.
     fn look_for_block(
         &mut self,
-        counters: [u64; 3],
-        [from, now]: [u64; 2],
+        mut counters: [u64; 3],
+        times: [u64; 2],
         context: &mut Context<'_>,
     ) {
-        let Some((number, registers)) = self.read(1, parse_call) else {
-            return;
-        };
-        // If it has run since the counters were read, this block began after `now`.
-        if self.read_counters() == Some(counters) && registers.stack != 0 {
-            let call = Some(context.history.call(number, context.process.is_native));
-            self.record.blocks.push(Sighting {
-                from,
-                first: now,
-                last: now,
-                to: now,
-                call,
-                stack: None,
-            });
-            self.blocked_at = Some(registers);
-            context.history.entries += 1;
+        let mut is_in_burst = false;
+        for _ in 0..LOOKS {
+            if let Some((number, registers)) = self.read(1, parse_call) {
+                is_in_burst = number as libc::c_long != libc::SYS_futex;
+                // If it has run since the counters were read, this block began later.
+                if self.read_counters() == Some(counters) && registers.stack != 0 {
+                    self.note_block(number, registers, times, context);
+                    if self.take_blocked_stack(counters, context) {
+                        return;
+                    }
+                }
+            }
+            if !is_in_burst {
+                return;
+            }
+            counters = self.read_counters().unwrap_or(counters);
         }
     }
 
-    /// The stack counts only if the thread has not moved while it was read.
-    fn take_blocked_stack(&mut self, counters: [u64; 3], context: &mut Context<'_>) {
+    fn note_block(
+        &mut self,
+        number: i64,
+        registers: Registers,
+        [from, now]: [u64; 2],
+        context: &mut Context<'_>,
+    ) {
+        // It takes the place of one from an earlier look of this poll.
+        if self.blocked_at.replace(registers).is_some() {
+            self.record.blocks.pop();
+        } else {
+            context.history.entries += 1;
+        }
+        self.record.blocks.push(Sighting {
+            from,
+            first: now,
+            last: now,
+            to: now,
+            call: Some(context.history.call(number, context.process.is_native)),
+            stack: None,
+        });
+    }
+
+    /// The stack counts only if the thread has not moved while it was read. False if it has.
+    fn take_blocked_stack(&mut self, counters: [u64; 3], context: &mut Context<'_>) -> bool {
         let is_due = self
             .record
             .blocks
@@ -232,12 +260,12 @@ impl Thread {
             .blocked_at
             .filter(|_| is_due && *context.stacks_left > 0)
         {
-            *context.stacks_left -= 1;
             // Unwinding takes longer than many a block, so the top is copied first.
             let top = context.process.copy_stack(registers.stack);
             if self.read_counters() != Some(counters) {
-                return;
+                return false;
             }
+            *context.stacks_left -= 1;
             let mut stack = context
                 .process
                 .unwind(registers, &top, true, context.modules);
@@ -250,6 +278,7 @@ impl Thread {
                 block.stack = Some(context.history.stack(stack));
             }
         }
+        true
     }
 
     fn take_running_stacks(&mut self, context: &mut Context<'_>) {

@@ -4,6 +4,8 @@
 //! know which tool there is.
 #![allow(unsafe_code)]
 
+pub mod span;
+
 use crate::domain::{Domain, Target};
 use crate::text::Source;
 use core::ffi::c_int;
