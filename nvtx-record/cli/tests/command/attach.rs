@@ -298,7 +298,10 @@ fn a_privileged_process_attaches_to_a_stripped_program_of_another_user_in_a_read
 #[ignore = "needs the right to debug a sibling, which Yama may give only to root"]
 fn a_privileged_process_runs_the_manuals_commands_and_finds_the_stall() {
     let page = include_str!("../../../../docs/production.md");
-    let walk = page.split("\n## ").next().unwrap();
+    let mut sections = page.split("\n## ");
+    let walk = sections
+        .find(|section| section.starts_with("Catching a rare stall"))
+        .unwrap();
     let commands = walk
         .split("```sh\n")
         .skip(1)
