@@ -71,6 +71,7 @@ mod per_domain;
 mod recorder;
 mod registry;
 mod site;
+mod span;
 mod status;
 mod string;
 mod text;
@@ -134,7 +135,7 @@ pub mod __private {
 
     /// What only our recorder is told.
     pub mod recorder {
-        pub use crate::recorder::span::*;
         pub use crate::recorder::*;
+        pub use crate::span::*;
     }
 }

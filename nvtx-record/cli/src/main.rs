@@ -8,6 +8,7 @@ mod library;
 #[cfg_attr(target_os = "linux", path = "live/mod.rs")]
 #[cfg_attr(not(target_os = "linux"), path = "no_live.rs")]
 mod live;
+mod nearest_names;
 mod other_profiler;
 mod output;
 mod pattern;

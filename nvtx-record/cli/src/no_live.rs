@@ -2,6 +2,7 @@
 
 use crate::Result;
 use crate::arguments::{Attach, Outputs};
+use nvtx_record_convert::samples::Samples;
 
 pub(crate) fn attach(_: &Attach) -> Result<()> {
     Err(
@@ -34,8 +35,8 @@ impl Sampler {
     }
 }
 
-impl Unnamed {
-    pub(crate) fn named(self) -> nvtx_record_convert::samples::Samples {
-        Default::default()
+impl From<Unnamed> for Samples {
+    fn from(_: Unnamed) -> Self {
+        Self::default()
     }
 }

@@ -2,11 +2,11 @@
 
 use crate::Result;
 use crate::arguments::Report;
+use crate::nearest_names::never_occurred;
 use crate::other_profiler::OtherProfiler;
 use crate::system::Interruptions;
 use crate::targets::{Targets, say_if_renamed};
 use crate::terminal::{print, quoted, say, show_status, tell, warn, warnings};
-use crate::triggers;
 use nvtx_record::__private::{Destination, LogFolder, Older, Trace, write_trace};
 use nvtx_record_convert::samples::Samples;
 use nvtx_record_convert::text::time;
@@ -137,7 +137,7 @@ fn convert(
     }
     conflict.iter().for_each(warn);
     for range in unmet {
-        warn(triggers::never_occurred(range, report));
+        warn(never_occurred(range, report));
     }
     for field in &conversion.by_fields {
         if !report.is_split_by(field) {

@@ -159,7 +159,10 @@ impl<'a> Session<'a> {
                     triggers.look_at(&path, &log);
                 }
             }
-            triggers.save(sampler.as_ref(), |copy| Ok(copy_log(folder, copy)?));
+            triggers.save(
+                || sampler.as_ref().map(Sampler::take),
+                |copy| Ok(copy_log(folder, copy)?),
+            );
             if has_ended || left.is_zero() {
                 break has_ended;
             }
@@ -193,7 +196,7 @@ impl<'a> Session<'a> {
             .samples
             .filter(|_| logs_in(self.log.path()).next().is_some())
         {
-            output::save_samples(&samples.named(), &self.log);
+            output::save_samples(&samples.into(), &self.log);
         }
         let origin = Origin::Run {
             is_narrowed: recording.is_narrowed(),

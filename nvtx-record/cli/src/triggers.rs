@@ -2,15 +2,15 @@
 
 use crate::Result;
 use crate::arguments::{Outputs, Recording};
-use crate::live::Sampler;
 use crate::output::{save_samples, summary_text};
 use crate::targets::Text;
 use crate::terminal::{say, tell, warn};
 use nvtx_record::__private::{Claim, Destination, LogFolder, Older, write_trace};
+use nvtx_record_convert::samples::Samples;
 use nvtx_record_convert::text::{time, title};
-use nvtx_record_convert::{Conversion, LiveLog, Overdue, Report};
+use nvtx_record_convert::{Conversion, LiveLog, Overdue};
 use nvtx_record_format::v3::Watch;
-use std::collections::{BTreeSet, HashMap, HashSet};
+use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::thread::JoinHandle;
 use std::time::{Duration, Instant};
@@ -149,9 +149,9 @@ impl<'a> Triggers<'a> {
 
     /// If any range has fired, has `copy` put the logs in a folder now, before a ring moves on, and
     /// converts that meanwhile.
-    pub(crate) fn save(
+    pub(crate) fn save<S: Into<Samples> + Send + 'static>(
         &mut self,
-        sampler: Option<&Sampler>,
+        take_samples: impl FnOnce() -> Option<S>,
         copy: impl FnOnce(&Path) -> Result<()>,
     ) {
         let Some(what) = self.take_fired() else {
@@ -169,7 +169,7 @@ impl<'a> Triggers<'a> {
             }
             _ => String::new(),
         };
-        let samples = sampler.map(Sampler::take);
+        let samples = take_samples();
         let copied = LogFolder::for_copies(trace.path(), self.options.log_dir.as_deref())
             .map_err(Into::into)
             .and_then(|log| copy(log.path()).map(|()| log));
@@ -178,7 +178,7 @@ impl<'a> Triggers<'a> {
         self.conversions.push(std::thread::spawn(move || {
             let written = copied.and_then(|log| {
                 if let Some(samples) = samples {
-                    save_samples(&samples.named(), &log);
+                    save_samples(&samples.into(), &log);
                 }
                 conversion.logs.push(log.path().into());
                 Ok(write_trace(&conversion, &trace, Older::Replace, |_, _| {
@@ -245,38 +245,4 @@ impl<'a> Triggers<'a> {
             .map(|(trigger, _)| trigger.range.clone())
             .collect()
     }
-}
-
-/// Says so of a trigger's range, with the nearest names that did occur.
-pub(crate) fn never_occurred(range: &str, report: &Report) -> String {
-    const NAMED: usize = 3;
-    let closed = report
-        .rows
-        .iter()
-        .filter(|row| row.times.is_some())
-        .map(|row| (&row.name, &row.domain));
-    let all: BTreeSet<_> = closed
-        .chain(report.open.iter().map(|open| (&open.name, &open.domain)))
-        .collect();
-    let wanted = range.split('@').next().unwrap_or(range).to_lowercase();
-    let likeness = |name: &str| {
-        let name = nvtx_support::cut_text(name, 200).to_lowercase();
-        strsim::jaro_winkler(&name, &wanted) + if name.contains(&wanted) { 0.5 } else { 0.0 }
-    };
-    let mut names: Vec<_> = all
-        .into_iter()
-        .map(|(name, domain)| (likeness(name), title(name, domain)))
-        .collect();
-    names.sort_by(|a, b| b.0.total_cmp(&a.0));
-    let nearest: Vec<_> = names
-        .into_iter()
-        .take(NAMED)
-        .map(|(_, name)| name)
-        .collect();
-    let hint = if nearest.is_empty() {
-        String::new()
-    } else {
-        format!("; the nearest names are {}", nearest.join(", "))
-    };
-    format!("the trigger's range {range} never occurred{hint}")
 }

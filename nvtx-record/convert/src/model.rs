@@ -1,6 +1,5 @@
 //! What the three stages say to one another, in no format's terms.
 
-use super::row_names::RowName;
 use nvtx_support::hash_of;
 use nvtx_tool::__private::Half;
 use std::cell::{Cell, OnceCell};
@@ -268,4 +267,12 @@ pub(super) trait Events {
     /// open, given its id, its time and whether it was only repeated. With `lacks_closings`, any end
     /// may be among the events that were dropped.
     fn end_of_file(&mut self, is_open: &dyn Fn(u64, u64, bool) -> bool, lacks_closings: bool) {}
+}
+
+/// The row that a name counts under. The default stands for `(other names)`.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct RowName {
+    pub(crate) id: u32,
+    /// The id that it shares with the names which differ from it only in their numbers.
+    pub(crate) pattern: u32,
 }

@@ -3,7 +3,7 @@
 //! Whether names share one is known only at the end. So each gets an id at once, and [`Titles`] says
 //! at the end which ids are one row.
 
-use crate::model::Label;
+use crate::model::{Label, RowName};
 use crate::numbers::{self, Family, MAX_APART};
 use foldhash::{HashMap, HashSet};
 
@@ -14,14 +14,6 @@ const MAX_ROWS_APART: usize = 100_000;
 /// Names stay in memory after they have come to share a row, up to so many.
 const MAX_ENTRIES: usize = 300_000;
 pub(crate) const OTHER_NAMES: &str = "(other names)";
-
-/// The default stands for [`OTHER_NAMES`].
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct RowName {
-    pub(crate) id: u32,
-    /// The id that it shares with the names which differ from it only in their numbers.
-    pub(crate) pattern: u32,
-}
 
 /// What a row is called.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]

@@ -266,14 +266,17 @@ impl<'a> Session<'a> {
         for Connection { begun, path, .. } in &self.connections {
             triggers.look_at(path, &begun.log);
         }
-        triggers.save(self.sampler, |folder| {
-            for Connection { begun, path, .. } in &self.connections {
-                begun
-                    .log
-                    .copy_to(&folder.join(path.file_name().unwrap_or_default()))?;
-            }
-            Ok(())
-        });
+        triggers.save(
+            || self.sampler.map(Sampler::take),
+            |folder| {
+                for Connection { begun, path, .. } in &self.connections {
+                    begun
+                        .log
+                        .copy_to(&folder.join(path.file_name().unwrap_or_default()))?;
+                }
+                Ok(())
+            },
+        );
     }
 
     /// Saves what is left, and leaves the programs idle whatever happens.

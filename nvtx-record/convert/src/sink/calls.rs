@@ -5,10 +5,11 @@
 
 use super::sampled_stacks::SampledStacks;
 use super::{Account, Maker, Place, Sink, Split};
+use crate::model::RowName;
 use crate::model::{Ending, Label, Opening};
 use crate::process_table::Names;
 use crate::report::{CallTree, GpuTime, TreeNode, add_gpu_time};
-use crate::row_names::{RowName, Titles};
+use crate::row_names::Titles;
 use crate::samples::SampledThread;
 use foldhash::HashMap;
 

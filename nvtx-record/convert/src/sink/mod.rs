@@ -30,9 +30,9 @@ use super::model::{Ending, Field, Label, Opening};
 use super::process_table::{Names, ProcessInfo};
 use super::profile::Profile;
 use super::report::{GpuTime, Owner};
-use super::row_names::RowName;
 use super::samples::SampledThread;
 use super::spent::Spent;
+use crate::model::RowName;
 use std::cell::Cell;
 
 /// Where an event happened. Each number counts from 0, in the order of first appearance.

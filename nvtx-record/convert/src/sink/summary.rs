@@ -3,10 +3,11 @@
 use super::ranks::Judge;
 use super::tally::{Ended, Parts, Slow, Sum, Tally};
 use super::{Account, Maker, Place, Scope, Sink, Span, Split};
+use crate::model::RowName;
 use crate::model::{Ending, Field, Opening};
 use crate::process_table::{Names, ProcessInfo};
 use crate::report::{GpuTime, Instance};
-use crate::row_names::{RowName, Titles};
+use crate::row_names::Titles;
 use crate::spent::Spent;
 use crate::{Kind, Row};
 use foldhash::HashMap;

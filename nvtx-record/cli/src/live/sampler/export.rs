@@ -1,7 +1,6 @@
 //! Turns the sampled addresses into frames with names.
 
-use super::history::Address;
-use super::modules::Module;
+use super::modules::{Address, Module};
 use super::symbolizer;
 use nvtx_record_convert::samples::{Frame, Samples};
 use std::collections::{BTreeSet, HashMap};
@@ -12,6 +11,12 @@ pub(crate) struct Unnamed {
     pub(super) samples: Samples,
     pub(super) stacks: Vec<(u32, Vec<Address>)>,
     pub(super) modules: Vec<Arc<Module>>,
+}
+
+impl From<Unnamed> for Samples {
+    fn from(unnamed: Unnamed) -> Self {
+        unnamed.named()
+    }
 }
 
 impl Unnamed {

@@ -83,7 +83,8 @@ impl Family {
         let first = self.turn * COLD_A_POLL;
         let cold_ones = (0..cold.min(COLD_A_POLL)).map(|step| hot + (first + step) % cold);
         self.look_at(hot_ones.chain(cold_ones), STACKS_A_POLL);
-        self.history.trim(&mut self.threads);
+        self.history
+            .trim(self.threads.iter_mut().map(|thread| &mut thread.record));
     }
 
     fn look_at(&mut self, threads: impl Iterator<Item = usize>, mut stacks_left: usize) {
@@ -177,7 +178,7 @@ impl Family {
 
     fn add_process(&mut self, id: u32) {
         if !self.processes.contains_key(&id)
-            && let Some(process) = Process::open(id, id == self.root, &mut self.history)
+            && let Some(process) = Process::open(id, id == self.root, self.history.new_process())
         {
             self.processes.insert(id, process);
         }

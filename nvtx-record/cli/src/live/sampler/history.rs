@@ -1,9 +1,8 @@
 //! What has been seen so far, in bounded memory.
 
 use super::export::Unnamed;
-use super::modules::Modules;
+use super::modules::{Address, Modules};
 use super::process::Process;
-use super::thread::Thread;
 use nvtx_record_convert::samples::{self, Load, Samples, Sighting, Wait};
 use std::collections::{BTreeMap, HashMap};
 
@@ -13,9 +12,6 @@ const MAX_ENTRIES: usize = 400_000;
 const FRAMES_AN_ENTRY: usize = 3;
 /// The load is noted every so many nanoseconds.
 const LOAD_PERIOD: u64 = 50_000_000;
-
-/// A module's number, and an address in its file.
-pub(super) type Address = (u32, u64);
 
 #[derive(Default)]
 pub(super) struct History {
@@ -101,7 +97,10 @@ impl History {
         }
     }
 
-    pub(super) fn trim(&mut self, living: &mut [Thread]) {
+    pub(super) fn trim<'a>(
+        &'a mut self,
+        living: impl ExactSizeIterator<Item = &'a mut samples::Thread>,
+    ) {
         if self.entries < MAX_ENTRIES + 8 * living.len() {
             return;
         }
@@ -137,7 +136,7 @@ impl History {
             .ended
             .values_mut()
             .flat_map(|process| &mut process.threads);
-        for thread in ended.chain(living.iter_mut().map(|thread| &mut thread.record)) {
+        for thread in ended.chain(living) {
             if self.is_for_ring {
                 forget_before(thread, since)
             } else {

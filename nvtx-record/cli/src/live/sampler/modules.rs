@@ -17,6 +17,9 @@ use std::sync::Arc;
 
 const MAX_MODULES: usize = 2000;
 
+/// A module's number, and an address in its file.
+pub(super) type Address = (u32, u64);
+
 /// The files stay open, since the process may be gone when its frames are named.
 pub(super) struct Module {
     pub(super) path: String,

@@ -1,7 +1,6 @@
 //! A sampled process: where its code lies, and its memory as the unwinder sees it.
 
-use super::history::{Address, History};
-use super::modules::Modules;
+use super::modules::{Address, Modules};
 use crate::live::target::{Mapping, Status, Target};
 use nvtx_record_stacks::{Memory, Registers, Rule};
 use std::os::unix::fs::FileExt;
@@ -31,10 +30,10 @@ pub(super) struct Process {
 }
 
 impl Process {
-    pub(super) fn open(id: u32, is_root: bool, history: &mut History) -> Option<Self> {
+    pub(super) fn open(id: u32, is_root: bool, number: usize) -> Option<Self> {
         let target = Target::open(id).ok()?;
         Some(Self {
-            number: history.new_process(),
+            number,
             threads: 0,
             last_seen: 0,
             own_id: target.own_id(),

@@ -7,7 +7,7 @@ use crate::domain::Target;
 use crate::payload::IntoPayload;
 use crate::recorder::{self, RecorderEvent};
 use crate::{Domain, Event, ScopeGuard};
-use nvtx_sys::__private::{Attached, extension};
+use nvtx_sys::__private::Attached;
 
 /// Passes on an event whose pointers and handles are valid.
 #[inline(always)]
@@ -63,8 +63,8 @@ pub fn push_span<P: IntoPayload>(event: Event<'_, P>, span: u64, is_caused: bool
 /// Pushes an entry with the event that `open_span` was given, if that can be done briefly.
 #[inline(always)]
 pub fn push_new_span(domain: &'static Domain, span: u64) -> Option<ScopeGuard> {
-    let (recorder, tool) = (extension::recorder()?, Attached::get()?);
-    (recorder.push_new_span)(span).then(|| ScopeGuard::opened(domain.target(tool).domain))
+    let tool = Attached::get()?;
+    recorder::write_first_poll(span).then(|| ScopeGuard::opened(domain.target(tool).domain))
 }
 
 /// Gives a span the event's payload as more fields. They are early if it has not been entered.

@@ -4,8 +4,6 @@
 //! know which tool there is.
 #![allow(unsafe_code)]
 
-pub mod span;
-
 use crate::domain::{Domain, Target};
 use crate::text::Source;
 use core::ffi::c_int;
@@ -85,6 +83,12 @@ pub(crate) fn for_events() -> Option<(&'static RecorderTable, Attached)> {
     let (recorder, tool) = (extension::recorder()?, Attached::present()?);
     tool.nvtxDomainRangePushEx()?;
     Some((recorder, tool))
+}
+
+/// Whether the recorder could write a new span's first entry briefly.
+#[inline(always)]
+pub(crate) fn write_first_poll(span: u64) -> bool {
+    extension::recorder().is_some_and(|recorder| (recorder.push_new_span)(span))
 }
 
 /// A span whose entries make no push is entered, or left. Its id may be 0.
