@@ -7,7 +7,7 @@ use crate::targets::Text;
 use crate::terminal::{say, tell, warn};
 use nvtx_record::__private::{Claim, Destination, LogFolder, Older, write_trace};
 use nvtx_record_convert::samples::Samples;
-use nvtx_record_convert::text::{time, title};
+use nvtx_record_convert::text::time;
 use nvtx_record_convert::{Conversion, LiveLog, Overdue};
 use nvtx_record_format::v3::Watch;
 use std::collections::{HashMap, HashSet};

@@ -30,6 +30,8 @@ const PERIOD: Duration = Duration::from_millis(2);
 const SHARE: f64 = 0.03;
 /// So many seconds of CPU time can be saved up, for reading a library's tables.
 const MAX_CREDIT: f64 = 0.015;
+/// A debt is paid back over so many polls, so that one costly poll leaves no long gap.
+const REPAYING_POLLS: f64 = 40.0;
 const LONGEST_PAUSE: f64 = 0.5;
 
 /// It samples until it is dropped.
@@ -65,7 +67,7 @@ impl Sampler {
                     - (now.1 - last.1) as f64 / 1e9;
                 last = now;
                 pause = PERIOD.max(Duration::from_secs_f64(
-                    (-credit / SHARE).clamp(0.0, LONGEST_PAUSE),
+                    (-credit / SHARE / REPAYING_POLLS).clamp(0.0, LONGEST_PAUSE),
                 ));
                 // An even pace could fall in step with the program's, and always miss one phase.
                 pause = pause.mul_f64(0.5 + (random.hash_one(now.1) % 1000) as f64 / 1000.0);
