@@ -60,7 +60,7 @@ mod chosen {
     static ON_LOAD: extern "C" fn() = note_name;
 
     /// `dladdr` takes the loader's lock, which this thread has now.
-    #[cfg_attr(nvtx_disable, expect(dead_code))]
+    #[cfg_attr(nvtx_disable, allow(dead_code))]
     extern "C" fn note_name() {
         unsafe extern "C" {
             static __ehdr_start: u8;

@@ -130,7 +130,7 @@ fn perfetto_shows_each_value_the_last_name_and_a_track_for_each_counter() {
         nvtxCounterSample(null_mut(), group, [350_000, 2].as_ptr().cast(), 8);
         nvtxCounterSampleNoValue(null_mut(), group, NVTX_COUNTER_SAMPLE_ZERO);
     });
-    recorded(&program, &[]).run();
+    recorded(&program, &["--no-sampling"]).run();
     let values = "SELECT name, depth, (SELECT group_concat(display_value, ' ') FROM
         (SELECT display_value FROM args WHERE arg_set_id = slice.arg_set_id
         AND key LIKE 'debug.%' ORDER BY 1)) FROM slice ORDER BY ts";

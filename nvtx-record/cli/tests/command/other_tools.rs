@@ -60,7 +60,7 @@ fn perfetto_shows_threads_nesting_tracks_fields_and_counters() {
         DEPTH.sample(3);
         nvtx::name_thread!("named last");
     });
-    recorded(&program, &[]).run();
+    recorded(&program, &["--no-sampling"]).run();
     let slices = "SELECT s.name, s.depth, replace(coalesce(t.name, th.name), ' ' ||
         coalesce(th.tid, '-') || ':', ':') FROM slice s JOIN track t ON t.id = s.track_id
         LEFT JOIN thread_track tt ON tt.id = t.id LEFT JOIN thread th USING (utid)
@@ -91,7 +91,7 @@ fn perfetto_shows_threads_nesting_tracks_fields_and_counters() {
 #[ignore = "needs Nsight Systems, Perfetto's trace processor and the C fixtures"]
 fn a_c_program_gives_us_the_events_that_it_gives_nsight() {
     let client = Program::new(c_fixture("client"));
-    recorded(&client, &[]).run();
+    recorded(&client, &["--no-sampling"]).run();
     let ours = query(
         &client,
         "SELECT s.name, coalesce(s.category, ''), (SELECT count(*) FROM slice o

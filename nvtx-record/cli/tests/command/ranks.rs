@@ -264,10 +264,13 @@ fn hosts_of_a_privileged_process_meet_by_wall_time_with_their_ids_apart() {
             r#"hostname node$RANK; exec "$@""#,
             "sh",
         ];
-        recorded(&program, &["--keep-log", "-o", "%h.pftrace"])
-            .under(host)
-            .env("RANK", rank)
-            .run();
+        recorded(
+            &program,
+            &["--no-sampling", "--keep-log", "-o", "%h.pftrace"],
+        )
+        .under(host)
+        .env("RANK", rank)
+        .run();
     }
     let table = command(&program, &["report", "--json", "summary.json"])
         .args(files(&program, ".nvtxlog"))

@@ -224,7 +224,7 @@ fn a_windows_trace_has_just_what_its_summary_has() {
     let slices = other_tools::query(
         &program,
         "SELECT s.name, depth FROM slice s JOIN track t ON t.id = track_id
-         WHERE t.name NOT GLOB '*: state' ORDER BY s.name, depth",
+         WHERE ifnull(t.name, '') NOT GLOB '*: state' ORDER BY s.name, depth",
     );
     assert_eq!(
         slices,

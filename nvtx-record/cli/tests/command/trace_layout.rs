@@ -282,7 +282,7 @@ fn threads_of_a_privileged_process_that_have_one_id_keep_their_names() {
         [500, 500]
     );
     let sql = "SELECT s.name, t.name FROM slice s JOIN thread_track k ON k.id = s.track_id
-        JOIN thread t USING (utid) WHERE k.name NOT GLOB '*: state' ORDER BY s.ts";
+        JOIN thread t USING (utid) WHERE ifnull(k.name, '') NOT GLOB '*: state' ORDER BY s.ts";
     assert_eq!(
         query(&program, sql),
         json!([["first", "first"], ["second", "second"]])
