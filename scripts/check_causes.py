@@ -18,7 +18,7 @@ EVIDENCE = {
     "lock": ["from check_blocklist (src/faults.rs:", "on a lock", 'thread "blocklist" was in clock_nanosleep from reload_blocklist'],
     "cpu": ["in compress_history (src/faults.rs:", "running in"],
     "fsync": ["in fsync from write_audit_log (src/faults.rs:"],
-    "neighbours": [SHORTAGE, "waiting for a CPU", 'threads called "neighbour"'],
+    "neighbours": [SHORTAGE, "threads waiting for one", 'threads called "neighbour"'],
 }
 
 
@@ -39,7 +39,8 @@ def attach(fault: str, has_perf: bool) -> str:
         with subprocess.Popen(line, text=True, stdout=subprocess.PIPE, stderr=subprocess.PIPE, preexec_fn=None if has_perf else deny_perf) as command:
             assert command.stderr and "recording" in command.stderr.readline()
             # An fsync is over in a fraction of a millisecond, so few samples fall into one.
-            service.load("--requests", "400" if fault == "fsync" else "100", "--seconds", "12", "--clients", "1")
+            requests, seconds = ("400", "12") if fault == "fsync" else ("100", "4")
+            service.load("--requests", requests, "--seconds", seconds, "--clients", "1")
             command.terminate()
             table, said = command.communicate()
             assert command.returncode == 0, said

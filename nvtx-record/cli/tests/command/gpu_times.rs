@@ -167,6 +167,10 @@ fn a_wait_is_put_down_to_the_gpu_only_on_evidence() {
 }
 
 #[test]
+#[cfg_attr(
+    windows,
+    ignore = "Windows ends the collector with no notice, so its ranges are only counted"
+)]
 fn with_no_flush_what_has_finished_is_delivered_and_the_rest_is_counted() {
     let program = program(|| {
         let gpu = Gpu::new(0);
