@@ -128,7 +128,7 @@ def recorded_spans() -> Rows:
     yield ["ns a span: its thread + other threads", "tracing-tracy", "tracing-chrome", "Our layer", "Our subscriber"]
     for name, case in (("no fields", "span"), ("three fields", "span-fields")):
         runs = [(PROFILERS, f"tracy-{case}"), (OURS.sampled(), case), (OURS.sampled(), f"own-{case}")]
-        tracy, *ours = map(min, zip(*([both(*run, 300_000) for run in runs] for _ in range(15))))
+        tracy, *ours = map(min, zip(*([both(*run, MILLION) for run in runs] for _ in range(9))))
         chrome = min(both(PROFILERS, f"chrome-{case}", 300_000) for _ in range(3))
         peers = ("{:.0f} + {:.0f}".format(*peer) for peer in (tracy, chrome))
         yield [name, *peers, *(f"{nanos:.0f} ({nanos / tracy[0]:.2f})" for nanos, _ in ours)]

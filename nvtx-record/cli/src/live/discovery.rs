@@ -12,7 +12,7 @@ use std::time::{Duration, Instant};
 /// The data of a program and its libraries is rarely larger. The smallest parts are searched first.
 const MAX_SEARCHED: u64 = 1 << 30;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(20);
-/// A search that takes longer has read a new library, which the next will not.
+/// A search that suddenly takes longer has read a new library, which the next will not.
 const LONGEST_COUNTED: Duration = Duration::from_millis(10);
 
 /// What one search has found in one process.
@@ -64,12 +64,13 @@ impl Discovery {
             {
                 let began = procfs::own_cpu_time();
                 let found = self.search();
+                let most = LONGEST_COUNTED.max(2 * took);
                 (signs, last, took) = (
                     now,
                     Instant::now(),
                     Duration::from_nanos(procfs::own_cpu_time() - began),
                 );
-                took = took.min(LONGEST_COUNTED);
+                took = took.min(most);
                 if results.send(found).is_err() {
                     return;
                 }

@@ -27,7 +27,7 @@ use std::time::{Duration, Instant};
 
 /// The mean time between two polls, unless that would take more than this share of a core.
 const PERIOD: Duration = Duration::from_millis(2);
-const SHARE: f64 = 0.03;
+const SHARE: f64 = 0.02;
 /// So many seconds of CPU time can be saved up, for reading a library's tables.
 const MAX_CREDIT: f64 = 0.015;
 /// A debt is paid back over so many polls, so that one costly poll leaves no long gap.

@@ -11,10 +11,6 @@ impl Perf {
         Self
     }
 
-    pub(super) fn period(&self) -> u64 {
-        0
-    }
-
     pub(super) fn open(&mut self, _: u32) -> Option<Event> {
         None
     }
@@ -25,7 +21,11 @@ impl Perf {
 }
 
 impl Event {
-    pub(super) fn drain(&mut self, _: impl FnMut(u64, Registers, &[u8])) {
+    pub(super) fn take_turn(&mut self, _: bool) {
+        match *self {}
+    }
+
+    pub(super) fn drain(&mut self, _: impl FnMut(u64, u64, Registers, &[u8])) {
         match *self {}
     }
 }

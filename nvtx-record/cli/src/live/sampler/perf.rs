@@ -15,6 +15,9 @@ const BUFFER_BYTES: usize = 128 << 10;
 const MAX_EVENTS: usize = 128;
 /// After a failure, no event is opened for so many nanoseconds.
 const PAUSE: u64 = 200_000_000;
+/// The kernel sets a timer at each switch of a sampled thread, which takes microseconds in a virtual
+/// machine. So a thread that switches often is sampled between only one pair of polls in so many.
+const TURNS: u64 = 16;
 
 pub(super) struct Perf {
     period: u64,
@@ -26,6 +29,10 @@ pub(super) struct Perf {
 
 pub(super) struct Event {
     sampler: perf_event::Sampler,
+    period: u64,
+    /// How many periods a sample of the present turn stands for. 0 if it is switched off.
+    weight: u64,
+    turn: u64,
     _counted: Arc<()>,
 }
 
@@ -45,11 +52,6 @@ impl Perf {
         };
         perf.is_denied = perf.counter(process).is_err_and(is_denied);
         perf
-    }
-
-    /// The nanoseconds of CPU time that a sample stands for.
-    pub(super) fn period(&self) -> u64 {
-        self.period
     }
 
     fn counter(&self, thread: u32) -> std::io::Result<perf_event::Counter> {
@@ -77,6 +79,9 @@ impl Perf {
         {
             Ok(sampler) => Some(Event {
                 sampler,
+                period: self.period,
+                weight: 1,
+                turn: thread.into(),
                 _counted: Arc::clone(&self.events),
             }),
             Err(error) if error.raw_os_error() == Some(libc::ESRCH) => None,
@@ -95,8 +100,25 @@ impl Perf {
 }
 
 impl Event {
-    /// Gives each new sample's time, its registers and the copy of its stack.
-    pub(super) fn drain(&mut self, mut take: impl FnMut(u64, Registers, &[u8])) {
+    /// Decides whether to sample until the next poll.
+    pub(super) fn take_turn(&mut self, switches_often: bool) {
+        self.turn += 1;
+        let weight = match (switches_often, self.turn % TURNS) {
+            (false, _) => 1,
+            (true, 0) => TURNS,
+            (true, _) => 0,
+        };
+        if self.weight == 0 && weight > 0 {
+            let _ = self.sampler.enable();
+        } else if self.weight > 0 && weight == 0 {
+            let _ = self.sampler.disable();
+        }
+        self.weight = weight;
+    }
+
+    /// Gives each new sample's time, the nanoseconds of CPU time that it stands for, its registers
+    /// and the copy of its stack.
+    pub(super) fn drain(&mut self, mut take: impl FnMut(u64, u64, Registers, &[u8])) {
         while let Some(record) = self.sampler.next_record() {
             if let Ok(Record::Sample(sample)) = record.parse_record()
                 && let (Some(time), Some(registers), Some(copy)) =
@@ -105,6 +127,7 @@ impl Event {
             {
                 take(
                     time,
+                    self.period * self.weight.max(1),
                     Registers {
                         instruction,
                         stack,

@@ -18,6 +18,8 @@ use std::path::PathBuf;
 const NEGLIGIBLE: u64 = 50_000;
 /// A thread that has not run for so many nanoseconds gives up its descriptors and its perf event.
 const IDLE_AFTER: u64 = 5_000_000_000;
+/// A thread switches often if it runs for fewer nanoseconds at a time.
+const SHORT_RUN: u64 = 1_000_000;
 /// The most looks that one poll takes at a thread that keeps moving.
 const LOOKS: usize = 6;
 
@@ -123,6 +125,11 @@ impl Thread {
         let has_run = old != Some(counters);
         if has_run {
             self.count(old, counters, [before, now], context.history);
+            if let (Some(event), Some(old)) = (&mut self.event, old) {
+                let [running, _, switches] =
+                    [0, 1, 2].map(|index| counters[index].saturating_sub(old[index]));
+                event.take_turn(switches > 2 && running / switches < SHORT_RUN);
+            }
         }
         if self.changes == 0 || has_run && self.changes.is_power_of_two() {
             if let Ok(name) = procfs::read_text(self.folder.join("comm")) {
@@ -285,8 +292,7 @@ impl Thread {
         let Some(event) = &mut self.event else {
             return;
         };
-        let period = context.perf.period();
-        event.drain(|time, registers, copy| {
+        event.drain(|time, period, registers, copy| {
             let stack = Some(context.history.stack(context.process.unwind(
                 registers,
                 copy,
