@@ -66,7 +66,7 @@ def nsight() -> Rows:
 
 
 def build() -> Rows:
-    yield ["", "Crates", "Clean release build, s", "KB that one `range!` adds"]
+    yield ["", "Crates", "Clean release build, s", "KB that one range adds"]
     ours = f'path = "{ROOT}/nvtx"'
     for number, (name, dependency) in enumerate((
         ("ours", ours),
@@ -74,7 +74,6 @@ def build() -> Rows:
         ("ours without `attach` either", f"{ours}, default-features = false"),
         ("`nvtx` 1.3.0", 'version = "=1.3.0"'),
         ("`nvtx` 2.0.0 with `std` alone", 'version = "=2.0.0", default-features = false, features = ["std"]'),
-        ("`nvtx` 2.0.0 with `tracing`", 'version = "=2.0.0", default-features = false, features = ["tracing"]'),
     )):
         folder = scratch(f"project{number}")
         (folder / "src").mkdir(parents=True)
@@ -85,7 +84,8 @@ def build() -> Rows:
         start = time.monotonic()
         output = run("cargo", "build", "--release", manifest, f"--target-dir={folder}/target")
         seconds, plain = time.monotonic() - start, (folder / "target/release/user").stat().st_size
-        (folder / "src/main.rs").write_text('fn main() { let _range = nvtx::range!("kernel"); println!("hello"); }')
+        opens = "Range::new" if "2.0.0" in dependency else "range!"
+        (folder / "src/main.rs").write_text(f'fn main() {{ let _range = nvtx::{opens}("kernel"); println!("hello"); }}')
         run("cargo", "build", "--release", manifest, f"--target-dir={folder}/target")
         added = (folder / "target/release/user").stat().st_size - plain
         yield [name, str(output.count("Compiling") - 1), f"{seconds:.1f}", f"{added / 1e3:.1f}"]
