@@ -1,7 +1,6 @@
 //! What `/proc` says of other processes. Where there is none, nothing is known.
 
 use procfs_core::FromRead;
-use std::collections::HashMap;
 use std::path::Path;
 use std::time::{Duration, SystemTime};
 
@@ -21,7 +20,7 @@ pub(crate) struct Process {
     pub(crate) id: u32,
     /// At most 15 bytes of it.
     pub(crate) name: String,
-    parent: u32,
+    pub(crate) parent: u32,
     /// When it began, in hundredths of a second since the boot.
     pub(crate) start: u64,
 }
@@ -62,23 +61,6 @@ impl Process {
         let mut entries = environment.split('\0');
         entries.find_map(|entry| Some(entry.strip_prefix(name)?.strip_prefix('=')?.into()))
     }
-}
-
-/// All the descendants of these processes, each after its parent, but for this command.
-#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
-pub(crate) fn descendants(mut roots: Vec<u32>) -> Vec<Process> {
-    let mut children: HashMap<u32, Vec<Process>> = HashMap::new();
-    for process in Process::all().filter(|process| process.id != std::process::id()) {
-        children.entry(process.parent).or_default().push(process);
-    }
-    let mut found = Vec::new();
-    while let Some(parent) = roots.pop() {
-        for child in children.remove(&parent).unwrap_or_default() {
-            roots.push(child.id);
-            found.push(child);
-        }
-    }
-    found
 }
 
 /// The id of the newest process or thread.

@@ -1,6 +1,7 @@
 //! Finds our NVTX clients in a process and its descendants, and keeps finding new ones.
 
 use super::block::{self, Block};
+use super::descendants::Descendants;
 use super::seccomp::Trials;
 use super::target::{Status, Target};
 use crate::procfs;
@@ -38,6 +39,7 @@ struct Known {
 pub(super) struct Discovery {
     /// A process stays here when its parent ends.
     known: HashMap<u32, Known>,
+    descendants: Descendants,
     /// `None` if filters are to be ignored.
     trials: Option<Trials>,
 }
@@ -45,7 +47,11 @@ pub(super) struct Discovery {
 impl Discovery {
     pub(super) fn new(root: Arc<Target>, trials: Option<Trials>) -> Self {
         let known = HashMap::from([(root.id, Known::new(root))]);
-        Self { known, trials }
+        Self {
+            known,
+            descendants: Descendants::default(),
+            trials,
+        }
     }
 
     /// Sends what each search finds, until nobody listens. A search comes soon after a sign of
@@ -102,10 +108,7 @@ impl Discovery {
             true
         });
         let mut found = Vec::new();
-        for child in procfs::descendants(self.known.keys().copied().collect()) {
-            if self.known.contains_key(&child.id) {
-                continue;
-            }
+        for child in self.descendants.find_new(self.known.keys().copied()) {
             match Target::open(child.id) {
                 Ok(process) => _ = self.known.insert(child.id, Known::new(process.into())),
                 Err(_) if Target::has_ended(child.id) => {}

@@ -7,6 +7,7 @@
 mod attach;
 mod block;
 mod client;
+mod descendants;
 mod discovery;
 mod memory_file;
 mod sampler;

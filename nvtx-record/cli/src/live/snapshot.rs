@@ -1,11 +1,12 @@
 //! `nvtx-record snapshot`. It reads the ring out of the program's memory, wherever its file is.
 
+use super::descendants::Descendants;
 use super::sampler::{Sampler, ask_recorder};
 use super::target::Target;
 use crate::arguments::Outputs;
 use crate::output::{self, Origin};
 use crate::targets::Targets;
-use crate::{FAILED, Result, procfs};
+use crate::{FAILED, Result};
 use nvtx_record::__private::LogFolder;
 use nvtx_record_convert::LiveLog;
 use std::collections::BTreeMap;
@@ -17,7 +18,8 @@ pub(crate) fn snapshot(id: u32, outputs: &Outputs, wants_sampling: bool) -> Resu
     let targets = Targets::new(outputs, id)?;
     let mut logs = Logs::new();
     add_logs(&Target::open(id)?, &mut logs)?;
-    let children: Vec<_> = procfs::descendants(vec![id])
+    let children: Vec<_> = Descendants::default()
+        .find_new([id])
         .iter()
         .map(|child| child.id)
         .collect();

@@ -345,6 +345,46 @@ fn a_poll_that_blocks_an_async_worker_is_told_from_one_that_waits() {
 
 #[test]
 #[cfg_attr(slowed, ignore = "an emulator's stacks are not the program's")]
+fn new_threads_and_children_are_seen_beside_a_neighbour_that_has_and_starts_many_threads() {
+    let program = program(|| {
+        for _ in 0..3 {
+            fetch_key(200);
+            let thread = std::thread::spawn(|| nvtx::plain::scope("thread", || fetch_key(400)));
+            if unsafe { libc::fork() } == 0 {
+                nvtx::plain::scope("child", || fetch_key(400));
+                unsafe { libc::_exit(0) };
+            }
+            thread.join().unwrap();
+            unsafe { libc::wait(std::ptr::null_mut()) };
+        }
+    });
+    let is_running = std::sync::RwLock::new(());
+    std::thread::scope(|scope| {
+        let _running = is_running.write();
+        for _ in 0..5000 {
+            let small = Builder::new().stack_size(64 << 10);
+            let wait = || drop(is_running.read());
+            small.spawn_scoped(scope, wait).unwrap();
+        }
+        scope.spawn(|| {
+            while is_running.try_read().is_err() {
+                let threads = [(); 64].map(|()| std::thread::spawn(|| ()));
+                threads.into_iter().for_each(|one| one.join().unwrap());
+                fetch_key(2);
+            }
+        });
+        recorded(&program, &[]).run();
+    });
+    for name in ["thread", "child"] {
+        for index in 0..3 {
+            let instance = &row(&program, name)["slowest"][index];
+            assert_has(&instance["cause"].to_string(), &["from fetch_key"]);
+        }
+    }
+}
+
+#[test]
+#[cfg_attr(slowed, ignore = "an emulator's stacks are not the program's")]
 fn a_hang_has_its_cause_in_a_trigger_and_a_snapshot_and_shows_where_it_stands_to_attach() {
     let program = program(|| {
         repeat(|| {

@@ -7,6 +7,7 @@ use super::modules::Modules;
 use super::perf::Perf;
 use super::process::Process;
 use super::thread::{Context, Thread};
+use crate::live::descendants::Descendants;
 use crate::live::target::Status;
 use crate::procfs;
 use std::collections::{BTreeMap, HashSet};
@@ -17,13 +18,38 @@ const COLD_A_POLL: usize = 8;
 const HOT_A_POLL: usize = 256;
 /// How many stacks of blocked threads a poll takes.
 const STACKS_A_POLL: usize = 4;
-/// With more new ids than this, all processes are listed again.
+/// With more new ids on the machine than this, the processes and their threads are listed again.
 const MAX_NEW_IDS: u32 = 32;
-/// That listing takes at most one part in so many of the time.
+/// Each of the two listings takes at most one part in so many of the time.
 const LISTING_SHARE: u64 = 200;
 
+/// Says when to list the processes, or their threads, again.
+#[derive(Default)]
+struct Listing {
+    soonest: u64,
+    has_missed_ids: bool,
+    /// The CPU time that the last one took.
+    took: u64,
+}
+
+impl Listing {
+    fn run_if_due(&mut self, list: impl FnOnce()) {
+        let now = nvtx_tool::now();
+        if now < self.soonest + if self.has_missed_ids { 0 } else { COLD_AFTER } {
+            return;
+        }
+        let began = procfs::own_cpu_time();
+        list();
+        let took = procfs::own_cpu_time() - began;
+        // One slow listing, such as the first, has read what the next will not.
+        self.soonest = now + LISTING_SHARE * took.min(self.took);
+        (self.took, self.has_missed_ids) = (took, false);
+    }
+}
+
 pub(super) struct Family {
-    root: u32,
+    /// Until the first poll opens it.
+    root: Option<u32>,
     processes: BTreeMap<u32, Process>,
     /// Those of all the processes. The first `hot` are hot.
     threads: Vec<Thread>,
@@ -33,9 +59,9 @@ pub(super) struct Family {
     newest_id: u32,
     /// Ids that were new at the last poll, and not there yet.
     unborn: Vec<u32>,
-    /// When all may be listed again, and when they must be.
-    next_listing: (u64, u64),
-    has_missed_ids: bool,
+    descendants: Descendants,
+    process_listing: Listing,
+    thread_listing: Listing,
     history: History,
     modules: Modules,
     perf: Perf,
@@ -43,33 +69,21 @@ pub(super) struct Family {
 
 impl Family {
     pub(super) fn new(root: u32, is_for_ring: bool) -> Self {
-        let (
-            processes,
-            threads,
-            hot,
-            known,
-            turn,
-            newest_id,
-            unborn,
-            next_listing,
-            has_missed_ids,
-            modules,
-        ) = Default::default();
-        let (history, perf) = (History::new(root, is_for_ring), Perf::new(root));
         Self {
-            root,
-            processes,
-            threads,
-            hot,
-            known,
-            turn,
-            newest_id,
-            unborn,
-            next_listing,
-            has_missed_ids,
-            history,
-            modules,
-            perf,
+            processes: BTreeMap::new(),
+            threads: Vec::new(),
+            hot: 0,
+            known: HashSet::new(),
+            turn: 0,
+            newest_id: 0,
+            unborn: Vec::new(),
+            descendants: Descendants::default(),
+            process_listing: Listing::default(),
+            thread_listing: Listing::default(),
+            history: History::new(root, is_for_ring),
+            modules: Modules::default(),
+            perf: Perf::new(root),
+            root: Some(root),
         }
     }
 
@@ -133,20 +147,23 @@ impl Family {
                 .filter(|&id| self.add_if_ours(id).is_none())
                 .collect();
         } else {
-            self.has_missed_ids = true;
+            self.process_listing.has_missed_ids = true;
+            self.thread_listing.has_missed_ids = true;
         }
-        let now = nvtx_tool::now();
-        if now
-            >= if self.has_missed_ids {
-                self.next_listing.0
-            } else {
-                self.next_listing.1
-            }
-        {
-            let began = procfs::own_cpu_time();
-            self.list_all();
-            let soonest = now + LISTING_SHARE * (procfs::own_cpu_time() - began);
-            (self.next_listing, self.has_missed_ids) = ((soonest, soonest + COLD_AFTER), false);
+        if let Some(root) = self.root.take() {
+            self.add_process(root, true);
+        }
+        let mut children = Vec::new();
+        self.process_listing
+            .run_if_due(|| children = self.descendants.find_new(self.processes.keys().copied()));
+        let mut threads = Vec::new();
+        self.thread_listing
+            .run_if_due(|| threads.extend(self.processes.keys().flat_map(|&id| threads_of(id))));
+        for child in children {
+            self.add_process(child.id, false);
+        }
+        for (process, id) in threads {
+            self.add_thread(process, id);
         }
     }
 
@@ -155,32 +172,24 @@ impl Family {
         let status = Status::read(format!("/proc/{id}/status"));
         let [process, parent] = ["Tgid", "PPid"].map(|key| status.number(key).map(|id| id as u32));
         if self.processes.contains_key(&parent?) && process? != std::process::id() {
-            self.add_process(process?);
+            self.add_process(process?, false);
         }
         self.add_thread(process?, id);
         Some(())
     }
 
-    fn list_all(&mut self) {
-        if self.next_listing.1 == 0 {
-            self.add_process(self.root);
+    fn add_process(&mut self, id: u32, is_root: bool) {
+        if self.processes.contains_key(&id) {
+            return;
         }
-        for child in procfs::descendants(self.processes.keys().copied().collect()) {
-            self.add_process(child.id);
-        }
-        for id in self.processes.keys().copied().collect::<Vec<_>>() {
-            for thread in procfs::ids_in(self.processes[&id].target.path("task")) {
+        if let Some(process) = Process::open(id, is_root, self.history.new_process()) {
+            self.processes.insert(id, process);
+            for (_, thread) in threads_of(id) {
                 self.add_thread(id, thread);
             }
-        }
-        self.processes.retain(|_, process| process.threads > 0);
-    }
-
-    fn add_process(&mut self, id: u32) {
-        if !self.processes.contains_key(&id)
-            && let Some(process) = Process::open(id, id == self.root, self.history.new_process())
-        {
-            self.processes.insert(id, process);
+            if self.processes[&id].threads == 0 {
+                self.processes.remove(&id);
+            }
         }
     }
 
@@ -213,4 +222,9 @@ impl Family {
         unnamed.samples.notes.extend(self.perf.note());
         unnamed
     }
+}
+
+/// Each with the id of the process.
+fn threads_of(process: u32) -> impl Iterator<Item = (u32, u32)> {
+    procfs::ids_in(format!("/proc/{process}/task")).map(move |thread| (process, thread))
 }
