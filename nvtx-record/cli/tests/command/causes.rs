@@ -130,6 +130,23 @@ fn the_split_is_the_kernels_own_and_a_shortage_of_cpus_is_named() {
 }
 
 #[test]
+#[cfg_attr(slowed, ignore = "the kernel's account is of the emulator")]
+fn a_span_that_only_waits_is_told_of_a_shortage_of_cpus() {
+    let program = program(|| {
+        nvtx_tracing::init();
+        crowd_one_cpu(4);
+        fetch_key(300);
+        let _queued = tracing::info_span!("queued");
+        fetch_key(700);
+    });
+    recorded(&program, &[]).run();
+    assert_has(
+        &cause(&program, "span", "queued"),
+        &["in queued; the machine was short of CPUs"],
+    );
+}
+
+#[test]
 fn ranges_too_short_to_measure_have_no_split_and_no_cause() {
     let program = program(|| {
         let start = std::time::Instant::now();

@@ -3,7 +3,7 @@
 use super::{GpuWait, Part, Profile, State};
 use crate::report::text::{shortened, time};
 use crate::row_names::Titles;
-use crate::samples::{Activity, Site};
+use crate::samples::{Activity, Samples, Site};
 use std::rc::Rc;
 
 const MAX_CLAUSES: usize = 3;
@@ -218,7 +218,13 @@ impl Profile {
     }
 
     /// `None` if it accounts for too little of the range.
-    pub(crate) fn cause(&self, start: u64, duration: u64, titles: &Titles) -> Option<String> {
+    pub(crate) fn cause(
+        &self,
+        start: u64,
+        duration: u64,
+        titles: &Titles,
+        samples: Option<&Samples>,
+    ) -> Option<String> {
         let mut clauses = self.clauses(duration);
         clauses.truncate(MAX_CLAUSES);
         let sum = |is_counted: fn(&Clause<'_>) -> bool| {
@@ -230,11 +236,8 @@ impl Profile {
         }
         let mut texts: Vec<_> = clauses.iter().map(|clause| clause.text(titles)).collect();
         if sum(|clause| clause.is_at_others_mercy()) >= duration / 2
-            && let Some(thread) = self.parts.iter().find_map(|part| part.thread.as_ref())
-            && let Some(waiting) = thread
-                .all
-                .samples
-                .shortage_between(start, start.saturating_add(duration))
+            && let Some(samples) = samples
+            && let Some(waiting) = samples.shortage_between(start, start.saturating_add(duration))
         {
             texts.push(format!(
                 "the machine was short of CPUs, with {waiting:.1} threads waiting for one"

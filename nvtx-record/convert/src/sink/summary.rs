@@ -8,11 +8,13 @@ use crate::model::{Ending, Field, Opening};
 use crate::process_table::{Names, ProcessInfo};
 use crate::report::{GpuTime, Instance};
 use crate::row_names::Titles;
+use crate::samples::{Sampled, SampledThread};
 use crate::spent::Spent;
 use crate::{Kind, Row};
 use foldhash::HashMap;
 use std::cmp::Reverse;
 use std::collections::hash_map::Entry;
+use std::rc::Rc;
 
 /// With so many rows, those of further processes, threads and values are split no more.
 const MAX_SPLIT_ROWS: usize = 100_000;
@@ -29,6 +31,8 @@ pub(crate) struct Summary {
     index: HashMap<Key, usize>,
     /// For each name's id and each kind, the tally that was last used.
     recent: Vec<[usize; Kind::COUNT]>,
+    /// The threads that the command saw, each with all the samples of its recording.
+    sampled: Vec<(usize, Rc<Sampled>)>,
 }
 
 #[derive(Clone, PartialEq, Eq, Hash)]
@@ -57,6 +61,7 @@ impl Summary {
             tallies,
             index,
             recent,
+            sampled: Vec::new(),
         }
     }
 
@@ -167,6 +172,9 @@ impl Summary {
     }
 
     pub(crate) fn into_rows(self, names: &Names, titles: &Titles, first_event: u64) -> Rows {
+        let by_process =
+            |(thread, all): &(usize, Rc<Sampled>)| (names.threads[*thread].0, Rc::clone(all));
+        let sampled: HashMap<_, _> = self.sampled.iter().map(by_process).collect();
         let tallies = self.merged(titles);
         let by_rank = || tallies.iter().map(|(_, tally)| &tally.by_rank);
         let longest = by_rank().flatten().map(|rank| rank.total).max();
@@ -178,9 +186,10 @@ impl Summary {
         let instance = |slow: Slow| Instance {
             duration: slow.duration,
             split: slow.spent.split(None),
-            cause: slow
-                .profile
-                .and_then(|profile| profile.cause(slow.start, slow.duration, titles)),
+            cause: slow.profile.and_then(|profile| {
+                let samples = sampled.get(&slow.maker.process).map(|all| &all.samples);
+                profile.cause(slow.start, slow.duration, titles, samples)
+            }),
             start: slow.start.saturating_sub(first_event),
             owner: slow.maker.named(names),
             fields: slow
@@ -232,6 +241,10 @@ impl Sink for Summary {
         };
         let rank = metadata.rank.map(first);
         self.ranks.push(rank);
+    }
+
+    fn sampled(&mut self, thread: usize, sampled: &SampledThread, _: (u64, u64)) {
+        self.sampled.push((thread, Rc::clone(&sampled.all)));
     }
 
     #[inline(always)]
