@@ -84,8 +84,8 @@ def build() -> Rows:
         start = time.monotonic()
         output = run("cargo", "build", "--release", manifest, f"--target-dir={folder}/target")
         seconds, plain = time.monotonic() - start, (folder / "target/release/user").stat().st_size
-        opens = "Range::new" if "2.0.0" in dependency else "range!"
-        (folder / "src/main.rs").write_text(f'fn main() {{ let _range = nvtx::{opens}("kernel"); println!("hello"); }}')
+        opens = 'Range::new(c"kernel")' if "2.0.0" in dependency else 'range!("kernel")'
+        (folder / "src/main.rs").write_text(f'fn main() {{ let _range = nvtx::{opens}; println!("hello"); }}')
         run("cargo", "build", "--release", manifest, f"--target-dir={folder}/target")
         added = (folder / "target/release/user").stat().st_size - plain
         yield [name, str(output.count("Compiling") - 1), f"{seconds:.1f}", f"{added / 1e3:.1f}"]
