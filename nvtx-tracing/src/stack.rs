@@ -88,7 +88,8 @@ pub(crate) fn is_usable() -> bool {
     with_stack(|_| Some(())).is_some()
 }
 
-/// The entry is made in its place, since moving it there would cost as much as the rest.
+/// The entry is made in its place, since moving it there would cost as much as the rest. For the same
+/// reason `make` should borrow what it needs.
 #[inline(always)]
 pub(crate) fn push(make: impl FnOnce() -> Entry) {
     with_stack(
