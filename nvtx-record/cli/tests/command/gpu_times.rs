@@ -123,7 +123,10 @@ fn a_request_that_spins_or_sleeps_in_a_synchronise_waited_for_the_gpu() {
 
 #[test]
 #[cfg(target_os = "linux")]
-#[cfg_attr(slowed, ignore = "an emulator's stacks are not the program's")]
+#[cfg_attr(
+    any(slowed, not(target_arch = "x86_64")),
+    ignore = "needs stacks, which only a real x86-64 has"
+)]
 fn a_wait_is_put_down_to_the_gpu_only_on_evidence() {
     let program = program(|| {
         nvtx_tracing::init();

@@ -281,11 +281,11 @@ fn a_fork_is_noticed_without_the_kernels_help() {
 }
 
 fn refuse_shared_mappings() {
-    refuse(
-        libc::SYS_mmap,
-        Some((3, libc::MAP_SHARED as u32)),
-        libc::ENODEV,
-    );
+    #[cfg(target_pointer_width = "64")]
+    let mmap = libc::SYS_mmap;
+    #[cfg(target_pointer_width = "32")]
+    let mmap = libc::SYS_mmap2;
+    refuse(mmap, Some((3, libc::MAP_SHARED as u32)), libc::ENODEV);
 }
 
 #[test]
