@@ -90,6 +90,7 @@ fn one_request_spends_one_trigger_while_it_is_open_and_its_trace_gets_a_summary(
 }
 
 #[test]
+#[cfg_attr(slowed, ignore = "takes an emulator ten minutes")]
 fn a_ring_keeps_100_000_open_ranges_and_counts_those_beyond() {
     let program = program(|| {
         nvtx_tracing::init();

@@ -380,6 +380,7 @@ fn meet_at_barriers() {
 
 #[test]
 #[cfg(target_os = "linux")]
+#[cfg_attr(slowed, ignore = "an emulator forks too slowly for the ranks to meet")]
 fn the_straggler_is_the_rank_that_waits_least_whatever_an_outer_launcher_says() {
     let program = program(|| meet_at_barriers());
     for outer in ["RANK", "SLURM_PROCID"] {
