@@ -223,6 +223,7 @@ fn a_payload_larger_than_a_chunk_is_cut_and_keeps_its_other_fields() {
 }
 
 #[test]
+#[cfg_attr(slowed, ignore = "a slow thread logs its CPU time at most events")]
 fn a_pair_takes_under_16_bytes_with_a_thousand_hot_names() {
     let program = program(|| {
         let names: Vec<_> = (0..1000)

@@ -25,7 +25,9 @@ fn each_recording_has_its_own_events_and_in_between_the_program_is_idle() {
                 "a second recording was not refused as unavailable"
             );
             assert!(work(round), "round {round} found no tool");
-            let report = recording.finish().unwrap();
+            let mut report = recording.finish().unwrap();
+            // That depends on how long the layer was idle.
+            report.notes.retain(|note| !note.contains("stored spans"));
             let scopes = report
                 .rows
                 .iter()
