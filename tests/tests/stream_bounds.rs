@@ -154,6 +154,10 @@ fn a_flush_after_each_step_keeps_every_bound_of_a_stream_range() {
 
 #[test]
 #[cfg(unix)]
+#[cfg_attr(
+    slowed,
+    ignore = "an emulator launches too slowly to keep the stream busy"
+)]
 fn a_stream_range_that_cannot_be_placed_is_delivered_and_counted() {
     let program = program(|| {
         let (gpu, capture) = (Gpu::new(0), Capture::start_everywhere().unwrap());

@@ -5,6 +5,10 @@ use nvtx_tracing::StreamSpan;
 use tracing::{Instrument, debug_span, info_span};
 use tracing_subscriber::{filter::LevelFilter, prelude::*};
 
+/// A first kernel this long keeps the stream busy while a test launches the rest, so that no range
+/// includes a wait for a launch.
+const HEAD_START: u64 = if cfg!(slowed) { 2000 * MS } else { 400 * MS };
+
 #[test]
 fn each_entry_of_a_span_on_a_stream_is_timed_with_its_fields() {
     on_double(|gpu, capture| {
@@ -12,7 +16,7 @@ fn each_entry_of_a_span_on_a_stream_is_timed_with_its_fields() {
             .with(nvtx_tracing::layer())
             .init();
         let stream = gpu.stream();
-        gpu.spin(&stream, 400 * MS);
+        gpu.spin(&stream, HEAD_START);
         let mut task = Box::pin(
             async {
                 gpu.spin(&stream, 10 * MS);
@@ -97,6 +101,7 @@ fn our_own_subscriber_binds_spans_to_streams_too() {
     on_double(|gpu, capture| {
         nvtx_tracing::init();
         let stream = gpu.stream();
+        gpu.spin(&stream, HEAD_START);
         info_span!("before")
             .on_stream(&stream)
             .in_scope(|| gpu.spin(&stream, 10 * MS));
@@ -108,8 +113,8 @@ fn our_own_subscriber_binds_spans_to_streams_too() {
         });
         flush();
         let seen = capture.finish();
-        assert_covers(timed(&seen, "before")[0], 0, 0);
-        assert_covers(timed(&seen, "inside")[0], 1, 1);
+        assert_covers(timed(&seen, "before")[0], 1, 1);
+        assert_covers(timed(&seen, "inside")[0], 2, 2);
     })
     .run();
 }
