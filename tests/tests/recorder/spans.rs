@@ -87,14 +87,9 @@ fn spans_and_ranges_that_are_still_open_do_not_look_nested() {
             std::mem::forget((nvtx::range!("a"), nvtx::range!("b"), info_span!("waiting")));
             std::mem::forget((info_span!("outer").entered(), nvtx::plain::push("inner")));
         });
-        let ending = ": outer@tracing > inner; also a, b, waiting@tracing";
-        assert!(
-            report
-                .to_string()
-                .lines()
-                .any(|line| line.ends_with(ending)),
-            "{report}"
-        );
+        // `outer` follows once more if the thread paused before it entered the span.
+        let open = ": outer@tracing > inner; also a, b, waiting@tracing";
+        assert!(report.to_string().contains(open), "{report}");
     })
     .run();
 }
