@@ -334,18 +334,18 @@ fn a_plugin_is_recorded_when_it_is_loaded_meanwhile_and_can_be_reloaded() {
         let path = CString::new(path.to_str().unwrap()).unwrap();
         spawn(|| repeat(tick));
         loop {
-            use_plugin(&path, 200);
+            use_plugin(&path, 800);
             nvtx::mark!("unloaded");
             sleep(Duration::from_millis(20));
         }
     });
     let mut running = Running::start(&program);
     running
-        .command("attach", &["--delay", "300ms", "--duration", "2s"])
+        .command("attach", &["--delay", "1200ms", "--duration", "4s"])
         .run();
     let count = |name| row(&program, name)["count"].as_u64().unwrap_or(0);
     assert!(
-        count("plugin") > 200 && count("unloaded") >= 2,
+        count("plugin") > 800 && count("unloaded") >= 2,
         "{:?}",
         rows(&program)
     );
