@@ -3,7 +3,7 @@
 use super::messages::{CallStack, Interned, InternedText, Mapping, PerfSample, StackFrame};
 use super::perfetto::{Shape, Trace};
 use crate::model::{Field, Label, Opening, Value};
-use crate::samples::{SampledThread, Samples, Sighting};
+use crate::samples::{SampledThread, Samples, Sighting, Thread};
 use foldhash::HashMap;
 use std::rc::Rc;
 
@@ -11,6 +11,14 @@ use std::rc::Rc;
 const SHORTEST_WAIT: u64 = 500_000;
 /// How many frames a blocked slice names. Its sample has them all.
 const NAMED_FRAMES: usize = 32;
+
+#[derive(Clone, Copy, Debug)]
+enum State<'a> {
+    Running,
+    Runnable,
+    Blocked(&'a Sighting),
+    Unknown,
+}
 
 #[derive(Default)]
 pub(super) struct ThreadStates {
@@ -36,52 +44,29 @@ impl ThreadStates {
         (from, to): (u64, u64),
     ) {
         let (thread, samples) = (sampled.get(), &sampled.all.samples);
-        let waits = thread
-            .waits
-            .iter()
-            .filter(|wait| wait.nanos >= SHORTEST_WAIT && wait.until > thread.first_seen);
-        let waits = waits.map(|wait| (wait.until.saturating_sub(wait.nanos), wait.until, None));
-        let mut states: Vec<_> = thread
-            .blocks
-            .iter()
-            .map(|block| (block.from, block.to, Some(block)))
-            .chain(waits)
-            .collect();
-        states.sort_by_key(|state| state.0);
-        let (mut time, to) = (from.max(thread.first_seen), to.min(thread.last_seen));
-        let mut slice = |name: String, fields, end: u64| {
-            if time < end.min(to) {
-                trace.open(
-                    Shape::Slice,
-                    track,
-                    &Opening {
-                        label: self.label(name),
-                        time,
-                        fields,
-                    },
-                    None,
-                );
-                time = end.min(to);
-                trace.close(track, time, &[]);
-            }
-        };
-        for (index, &(start, mut end, block)) in states.iter().enumerate() {
-            slice("running".into(), Vec::new(), start);
-            let Some(block) = block else {
-                slice("waiting for a CPU".into(), Vec::new(), end);
+        for (start, end, state) in states(thread) {
+            let (time, end) = (start.max(from), end.min(to));
+            if time >= end {
                 continue;
-            };
-            // A thread that has been woken looks blocked until it runs.
-            end = states.get(index + 1).map_or(end, |next| next.0.min(end));
-            if end > from && start < to {
-                slice(
+            }
+            let (name, fields) = match state {
+                State::Running => ("running".into(), Vec::new()),
+                State::Unknown => ("running or blocked".into(), Vec::new()),
+                State::Runnable => ("waiting for a CPU".into(), Vec::new()),
+                State::Blocked(block) => (
                     format!("blocked in {}", samples.call(block).unwrap_or("?")),
                     stack_fields(samples, block),
-                    end,
-                );
-            }
+                ),
+            };
+            let label = self.label(name);
+            let opening = Opening {
+                label,
+                time,
+                fields,
+            };
+            trace.open(Shape::Slice, track, &opening, None);
+            trace.close(track, end, &[]);
         }
-        slice("running".into(), Vec::new(), to);
     }
 
     /// The ids are those of the process and the thread in the trace.
@@ -159,6 +144,54 @@ impl ThreadStates {
     }
 }
 
+/// A thread's states, each with its start and end, in the order of time and with no overlap.
+fn states(thread: &Thread) -> Vec<(u64, u64, State<'_>)> {
+    // They are ordered by the poll that found them, because their starts are only estimates. A
+    // wait that is found together with a block came before it.
+    let mut found = Vec::new();
+    for wait in &thread.waits {
+        if wait.nanos >= SHORTEST_WAIT && wait.until > thread.first_seen {
+            let start = wait.until.saturating_sub(wait.nanos);
+            found.push((wait.until, start, wait.until, State::Runnable));
+        }
+    }
+    for block in &thread.blocks {
+        found.push((block.first, block.from, block.to, State::Blocked(block)));
+    }
+    found.sort_by_key(|&(poll, ..)| poll);
+
+    let (mut states, mut time) = (Vec::new(), thread.first_seen);
+    let mut add = |end: u64, state| {
+        let end = end.min(thread.last_seen);
+        if time < end {
+            states.push((time, end, state));
+            time = end;
+        }
+    };
+    for (index, &(_, start, mut end, state)) in found.iter().enumerate() {
+        // A thread that has been woken looks blocked until it runs.
+        if let (State::Blocked(_), Some(&(_, next_start, ..))) = (state, found.get(index + 1)) {
+            end = end.min(next_start);
+        }
+        add(start, State::Unknown);
+        add(end, state);
+    }
+    add(thread.last_seen, State::Unknown);
+
+    // Blocks can go unseen, so the gaps count as running only if its CPU time nearly fills them.
+    let is_gap = |state: &State<'_>| matches!(state, State::Unknown);
+    let gaps = states.iter().filter(|(.., state)| is_gap(state));
+    let unknown: u64 = gaps.map(|(start, end, _)| end - start).sum();
+    if thread.running >= unknown / 4 * 3 {
+        for (.., state) in &mut states {
+            if is_gap(state) {
+                *state = State::Running;
+            }
+        }
+    }
+    states
+}
+
 /// The innermost frames and the first of the user's own, with their files and lines.
 fn stack_fields(samples: &Samples, block: &Sighting) -> Vec<Field> {
     let frames = samples.stack(block.stack).take(NAMED_FRAMES);
@@ -171,4 +204,58 @@ fn stack_fields(samples: &Samples, block: &Sighting) -> Vec<Field> {
         value: Value::Text(frame.name() + &frame.place()),
     };
     frames.take(len).enumerate().map(field).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::samples::Wait;
+
+    const MS: u64 = 1_000_000;
+
+    /// The poll at 12 ms finds a wait and a block. The block ends in another wait.
+    fn sleeper(running_ms: u64) -> Thread {
+        let wait = |until, nanos| Wait {
+            until: until * MS,
+            nanos: nanos * MS,
+            ..Wait::default()
+        };
+        Thread {
+            last_seen: 230 * MS,
+            running: running_ms * MS,
+            waits: vec![wait(12, 1), wait(220, 8)],
+            blocks: vec![Sighting {
+                from: 10 * MS,
+                first: 12 * MS,
+                last: 216 * MS,
+                to: 218 * MS,
+                ..Sighting::default()
+            }],
+            ..Thread::default()
+        }
+    }
+
+    fn described(thread: &Thread) -> String {
+        let describe = |(start, end, state): (u64, u64, State<'_>)| match state {
+            State::Blocked(_) => format!("{}-{} Blocked", start / MS, end / MS),
+            _ => format!("{}-{} {state:?}", start / MS, end / MS),
+        };
+        Vec::from_iter(states(thread).into_iter().map(describe)).join(", ")
+    }
+
+    #[test]
+    fn only_a_later_wait_for_a_cpu_cuts_a_block_short() {
+        assert_eq!(
+            described(&sleeper(20)),
+            "0-11 Running, 11-12 Runnable, 12-212 Blocked, 212-220 Runnable, 220-230 Running"
+        );
+    }
+
+    #[test]
+    fn a_thread_is_not_called_running_for_much_longer_than_its_cpu_time() {
+        assert_eq!(
+            described(&sleeper(5)),
+            "0-11 Unknown, 11-12 Runnable, 12-212 Blocked, 212-220 Runnable, 220-230 Unknown"
+        );
+    }
 }
