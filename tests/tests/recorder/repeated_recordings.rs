@@ -6,6 +6,7 @@ use nvtx_tests::poll_once;
 use tracing_subscriber::prelude::*;
 
 #[test]
+#[cfg_attr(slowed, ignore = "an emulator idles long enough to miss stored spans")]
 fn each_recording_has_its_own_events_and_in_between_the_program_is_idle() {
     program(|| {
         tracing_subscriber::registry()
@@ -25,9 +26,7 @@ fn each_recording_has_its_own_events_and_in_between_the_program_is_idle() {
                 "a second recording was not refused as unavailable"
             );
             assert!(work(round), "round {round} found no tool");
-            let mut report = recording.finish().unwrap();
-            // That depends on how long the layer was idle.
-            report.notes.retain(|note| !note.contains("stored spans"));
+            let report = recording.finish().unwrap();
             let scopes = report
                 .rows
                 .iter()

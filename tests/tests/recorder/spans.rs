@@ -81,15 +81,19 @@ fn a_span_is_counted_once_with_its_life_and_its_busy_time() {
 }
 
 #[test]
+#[cfg_attr(slowed, ignore = "on an emulator a span is older than its poll")]
 fn spans_and_ranges_that_are_still_open_do_not_look_nested() {
     program(|| {
         let report = recorded(nvtx_tracing::builder().subscriber(), || {
             std::mem::forget((nvtx::range!("a"), nvtx::range!("b"), info_span!("waiting")));
             std::mem::forget((info_span!("outer").entered(), nvtx::plain::push("inner")));
         });
-        // `outer` follows once more if the thread paused before it entered the span.
-        let open = ": outer@tracing > inner; also a, b, waiting@tracing";
-        assert!(report.to_string().contains(open), "{report}");
+        assert!(
+            report
+                .to_string()
+                .ends_with(": outer@tracing > inner; also a, b, waiting@tracing"),
+            "{report}"
+        );
     })
     .run();
 }
