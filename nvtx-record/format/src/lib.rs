@@ -33,6 +33,15 @@ pub const NOTES_FILE: &str = "notes.txt";
 /// Where this crate's source is, for the command's build script.
 pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");
 
+/// Whether a file of this name is part of the log whose folder it lies in.
+pub fn is_name_of_a_part(file: &Path) -> bool {
+    let ending = file.extension().unwrap_or_default();
+    ending == EXTENSION
+        || ending == FAILED_EXTENSION
+        || file.ends_with(SAMPLES_FILE)
+        || file.ends_with(NOTES_FILE)
+}
+
 /// Makes one of a log's files, which only its owner may read.
 ///
 /// # Errors

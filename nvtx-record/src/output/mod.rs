@@ -8,6 +8,7 @@ mod claim;
 pub use claim::{Claim, with_tag};
 
 use crate::Error;
+use nvtx_record_format::is_name_of_a_part;
 use std::fs::File;
 use std::io::{self, ErrorKind, Read};
 use std::path::{Path, PathBuf};
@@ -96,10 +97,7 @@ impl Destination {
         let Some((path, log)) = self.path().zip(log.canonicalize().ok()) else {
             return Ok(());
         };
-        let is_a_part = path.parent() == Some(&log)
-            && path
-                .extension()
-                .is_some_and(|end| end == nvtx_record_format::EXTENSION);
+        let is_a_part = path.parent() == Some(&log) && is_name_of_a_part(&path);
         if path == log || is_a_part {
             return Err(Error::io("write", &path)(io::Error::other(
                 "that is the log itself",
@@ -191,11 +189,8 @@ impl Output {
 
 /// Whether it is a file of any log, or would be read as one.
 fn is_part_of_a_log(file: &Path) -> bool {
-    let ends_in = |path: &Path, ending: &str| path.extension().is_some_and(|end| end == ending);
-    let is_named_so = ends_in(file, nvtx_record_format::EXTENSION)
-        && file
-            .parent()
-            .is_some_and(|folder| ends_in(folder, "nvtxlog"));
+    let folders_ending = file.parent().and_then(Path::extension).unwrap_or_default();
+    let is_named_so = folders_ending == "nvtxlog" && is_name_of_a_part(file);
     let mut start = [0; 8];
     let was_read = File::open(file).and_then(|mut file| file.read_exact(&mut start));
     is_named_so || was_read.is_ok() && start == *nvtx_record_format::MAGIC

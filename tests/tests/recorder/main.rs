@@ -30,14 +30,10 @@ fn convert(program: &Program) -> Result<Report, Error> {
 }
 
 fn log_file(program: &Program) -> std::path::PathBuf {
-    program
-        .path("log")
-        .read_dir()
-        .unwrap()
-        .next()
-        .unwrap()
-        .unwrap()
-        .path()
+    let entries = program.path("log").read_dir().unwrap();
+    let files: Vec<_> = entries.map(|entry| entry.unwrap().path()).collect();
+    assert_eq!(files.len(), 1, "{files:?}");
+    files[0].clone()
 }
 
 /// The count of the row with this name, or 0.

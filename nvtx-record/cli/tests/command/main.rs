@@ -68,8 +68,11 @@ fn json_in(program: &Program, file: &str) -> Value {
 
 /// The names in the program's folder that end like this, sorted.
 fn files(program: &Program, ending: &str) -> Vec<String> {
-    let names = program
-        .path(".")
+    files_in(&program.path("."), ending)
+}
+
+fn files_in(folder: &std::path::Path, ending: &str) -> Vec<String> {
+    let names = folder
         .read_dir()
         .unwrap()
         .map(|entry| entry.unwrap().file_name().into_string().unwrap());

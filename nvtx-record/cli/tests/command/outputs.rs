@@ -9,6 +9,17 @@ fn log_of(program: &Program) -> String {
     files(program, ".nvtxlog").remove(0)
 }
 
+/// The file of that log which has the events.
+fn events_in(program: &Program, log: &str) -> String {
+    let [file] = &files_in(&program.path(log), ".log")[..] else {
+        panic!("{log} does not have exactly one process");
+    };
+    format!("{log}/{file}")
+}
+
+/// What else is read from a log's folder.
+const OTHER_PARTS: [&str; 4] = ["new.log", "samples.json", "notes.txt", "1-2-app.failed"];
+
 fn read(program: &Program, name: &str) -> Vec<u8> {
     std::fs::read(program.path(name)).unwrap()
 }
@@ -17,18 +28,15 @@ fn read(program: &Program, name: &str) -> Vec<u8> {
 fn neither_the_log_nor_the_other_output_is_written_over() {
     let program = program(|| nvtx::mark!("mark"));
     let log = log_of(&program);
-    let file = program
-        .path(&log)
-        .read_dir()
-        .unwrap()
-        .next()
-        .unwrap()
-        .unwrap()
-        .file_name();
-    let (file, around) = (
-        format!("{log}/{}", file.display()),
-        format!("{log}/../nvtx.pftrace"),
-    );
+    let (file, around) = (events_in(&program, &log), format!("{log}/../nvtx.pftrace"));
+    // Under another name, only `report` knows the folder for a log.
+    std::fs::create_dir(program.path("renamed")).unwrap();
+    std::fs::copy(program.path(&file), program.path("renamed/1.log")).unwrap();
+    for part in OTHER_PARTS {
+        let output = format!("renamed/{part}");
+        let outcome = command(&program, &["report", "renamed", "--json", &output]).try_run();
+        assert_eq!(outcome.status.code(), Some(125), "{output}: {outcome:?}");
+    }
     let before = [read(&program, &file), read(&program, "nvtx.pftrace")];
     for (options, cause) in [
         (["--json", &file], "the log itself"),
@@ -112,14 +120,12 @@ fn descriptors_pipes_and_links_are_written_through() {
 fn no_other_log_is_written_over_or_into_and_a_folders_name_makes_no_file() {
     let program = program(|| nvtx::mark!("mark"));
     let other = log_of(&program);
-    let mut parts = program.path(&other).read_dir().unwrap();
-    std::fs::copy(
-        parts.next().unwrap().unwrap().path(),
-        program.path("copied"),
-    )
-    .unwrap();
+    let events = program.path(&events_in(&program, &other));
+    std::fs::copy(events, program.path("copied")).unwrap();
     let before = read(&program, "copied");
-    for output in ["copied", &format!("{other}/new.log"), "folder/"] {
+    let mut outputs = vec!["copied".into(), "folder/".into()];
+    outputs.extend(OTHER_PARTS.map(|part| format!("{other}/{part}")));
+    for output in &outputs {
         let outcome = recorded(&program, &["-o", output]).try_run();
         assert_eq!(outcome.status.code(), Some(125), "{output}: {outcome:?}");
     }

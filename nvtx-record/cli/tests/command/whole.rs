@@ -188,11 +188,12 @@ fn arguments_are_stored_only_on_request_and_logs_are_their_owners() {
         "the argument was stored"
     );
     let log = program.path(&files(&program, ".nvtxlog")[0]);
-    let file = log.read_dir().unwrap().next().unwrap().unwrap().path();
-    assert_eq!(
-        [log, file].map(|path| path.metadata().unwrap().mode() & 0o777),
-        [0o700, 0o600]
-    );
+    let mode = |path: &std::path::Path| path.metadata().unwrap().mode() & 0o777;
+    assert_eq!(mode(&log), 0o700);
+    assert_eq!(files_in(&log, ".log").len(), 1);
+    for file in files_in(&log, "") {
+        assert_eq!(mode(&log.join(&file)), 0o600, "{file}");
+    }
     recorded(&program, &["--arguments"]).run();
     assert!(
         summary(&program)["processes"]
