@@ -2,6 +2,7 @@
 
 use crate::Error;
 use crate::output::Destination;
+use nvtx_record_format::settings::Settings;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -31,25 +32,41 @@ impl LogFolder {
     }
 
     /// The same for logs that programs map. Unless a folder is `chosen`, a ring goes into memory if
-    /// there is plenty, and any log goes elsewhere if the trace's file system cannot map it.
+    /// there is plenty, and any log goes elsewhere if the trace's file system cannot map it safely.
+    /// If that takes it into memory, the default size limit is lowered.
     pub fn for_recording(
         trace: &Path,
         chosen: Option<&Path>,
-        ring: Option<u64>,
+        settings: &mut Settings,
     ) -> Result<Self, Error> {
         let usual = Self::for_copies(trace, chosen)?;
         let mappable = nvtx_record_writer::check_folder(&usual.path);
         let mut others = Vec::new();
-        if chosen.is_none() && ring.is_some_and(has_memory_for) {
+        if chosen.is_none() && settings.ring.is_some_and(has_memory_for) {
             others.push(PathBuf::from(IN_MEMORY));
         }
-        if chosen.is_none() && mappable.is_err() {
-            others.extend([std::env::temp_dir(), "/var/tmp".into()]);
+        if chosen.is_none() && (mappable.is_err() || usual.can_raise_sigbus()) {
+            let mut temporary = [std::env::temp_dir(), "/var/tmp".into(), IN_MEMORY.into()];
+            // A disk has more room.
+            temporary.sort_by_key(|folder| free_memory_in(folder).is_some());
+            // A container's /dev/shm is too small to be worth leaving a disk for.
+            let has_room =
+                |folder: &PathBuf| free_memory_in(folder).is_none_or(|free| free >> 30 > 0);
+            let temporary = temporary
+                .into_iter()
+                .filter(|folder| mappable.is_err() || has_room(folder));
+            others.extend(temporary);
         }
         for parent in others {
             if let Ok(mut other) = Self::inside(&parent, trace)
+                && !other.can_raise_sigbus()
                 && nvtx_record_writer::check_folder(&other.path).is_ok()
             {
+                if let Some(free) = free_memory_in(&other.path)
+                    && settings.max_bytes == Settings::default().max_bytes
+                {
+                    settings.max_bytes = settings.max_bytes.min(free / 4);
+                }
                 let link = usual.path.clone();
                 drop(usual);
                 if link_folder(&other.path, &link).is_ok() {
@@ -93,6 +110,13 @@ impl LogFolder {
         }
     }
 
+    /// Whether it is on Btrfs, bcachefs or NILFS. They need new space each time that a page is
+    /// written, so a store to a mapped log faults once they are full.
+    pub fn can_raise_sigbus(&self) -> bool {
+        const COPY_ON_WRITE: [u32; 3] = [BTRFS, 0xCA45_1A4E, 0x3434];
+        file_system_of(&self.path).is_some_and(|(kind, _)| COPY_ON_WRITE.contains(&kind))
+    }
+
     /// It is absolute.
     pub fn path(&self) -> &Path {
         &self.path
@@ -126,15 +150,40 @@ impl Drop for LogFolder {
 }
 
 const IN_MEMORY: &str = "/dev/shm";
+const BTRFS: u32 = 0x9123_683E;
 
 /// Each process has a ring of its own, and the program may need that file system too.
 fn has_memory_for(ring: u64) -> bool {
-    #[cfg(target_os = "linux")]
-    if let Ok(about) = rustix::fs::statvfs(IN_MEMORY) {
-        return about.f_bavail.saturating_mul(about.f_frsize) / 16 >= ring;
+    free_memory_in(IN_MEMORY.as_ref()).is_some_and(|free| free / 16 >= ring)
+}
+
+/// `None` unless the folder is on a tmpfs.
+fn free_memory_in(folder: &Path) -> Option<u64> {
+    const TMPFS: u32 = 0x0102_1994;
+    let (kind, free) = file_system_of(folder)?;
+    (kind == TMPFS).then_some(free)
+}
+
+/// Linux's number for its kind, and its free bytes.
+#[cfg(target_os = "linux")]
+#[allow(
+    clippy::unnecessary_cast,
+    reason = "the types differ between platforms"
+)]
+fn file_system_of(folder: &Path) -> Option<(u32, u64)> {
+    const OVERLAY: u32 = 0x794C_7630;
+    let about = rustix::fs::statfs(folder).ok()?;
+    let free = (about.f_bavail as u64).saturating_mul(about.f_bsize as u64);
+    // Of what an overlay can lie on, only Btrfs has no count of inodes.
+    if about.f_type as u32 == OVERLAY && about.f_files == 0 {
+        return Some((BTRFS, free));
     }
-    let _ = ring;
-    false
+    Some((about.f_type as u32, free))
+}
+
+#[cfg(not(target_os = "linux"))]
+fn file_system_of(_: &Path) -> Option<(u32, u64)> {
+    None
 }
 
 fn link_folder(folder: &Path, link: &Path) -> io::Result<()> {

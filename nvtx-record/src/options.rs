@@ -108,7 +108,7 @@ impl Options {
         Recording::begin(
             trace,
             log_dir.as_deref(),
-            &Settings {
+            Settings {
                 max_bytes,
                 ring,
                 domains,

@@ -35,7 +35,7 @@ fn own_recorder() -> Result<&'static extension::RecorderTable, Error> {
 
 #[allow(unsafe_code)]
 fn begin_in(log: &Path, settings: &Settings) -> Result<&'static extension::RecorderTable, Error> {
-    let (file, path) = create_file(log).map_err(Error::io("record in", log))?;
+    let (file, path) = create_file(log, std::process::id()).map_err(Error::io("record in", log))?;
     #[cfg(unix)]
     let number = std::os::fd::AsRawFd::as_raw_fd(&file) as usize;
     #[cfg(windows)]
@@ -77,7 +77,7 @@ impl Recording {
     pub(crate) fn begin(
         trace: &Path,
         log_dir: Option<&Path>,
-        settings: &Settings,
+        mut settings: Settings,
     ) -> Result<Self, Error> {
         let is_free = match (nvtx_sys::status(), extension::recorder()) {
             (_, Some(recorder)) => !(recorder.is_recording)(),
@@ -87,9 +87,9 @@ impl Recording {
             return Err(unavailable());
         }
         let trace = std::path::absolute(trace).map_err(Error::io("write", trace))?;
-        let log = LogFolder::for_recording(&trace, log_dir, settings.ring)?;
+        let log = LogFolder::for_recording(&trace, log_dir, &mut settings)?;
         let trace = Claim::new(&trace, None);
-        let recorder = begin_in(log.path(), settings)?;
+        let recorder = begin_in(log.path(), &settings)?;
         // This opens the gate now, and wakes the `tracing` layer.
         refresh();
         Ok(Self {

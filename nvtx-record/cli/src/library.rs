@@ -30,10 +30,11 @@ pub(crate) fn unpack(folder: &Path) -> Result<PathBuf> {
 /// Unpacks it for one run, in the first place that will do.
 pub(crate) fn unpack_temporarily(log: &Path) -> Result<(TempDir, PathBuf)> {
     let attempt = |parent: &PathBuf| -> Result<_> {
-        let folder = tempfile::Builder::new()
-            .prefix("nvtx-record-")
-            .tempdir_in(parent)?;
-        unpack(&folder.path().join("private")).map(|library| (folder, library))
+        let mut builder = tempfile::Builder::new();
+        #[cfg(unix)]
+        builder.permissions(std::os::unix::fs::PermissionsExt::from_mode(0o700));
+        let folder = builder.prefix("nvtx-record-").tempdir_in(parent)?;
+        unpack(folder.path()).map(|library| (folder, library))
     };
     let none = Err(
         "no folder allows the recorder's library to be loaded: set TMPDIR to one that is not \

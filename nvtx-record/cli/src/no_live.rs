@@ -3,6 +3,8 @@
 use crate::Result;
 use crate::arguments::{Attach, Outputs};
 use nvtx_record_convert::samples::Samples;
+use std::path::{Path, PathBuf};
+use std::process::Command;
 
 pub(crate) fn attach(_: &Attach) -> Result<()> {
     Err(
@@ -38,5 +40,29 @@ impl Sampler {
 impl From<Unnamed> for Samples {
     fn from(_: Unnamed) -> Self {
         Self::default()
+    }
+}
+
+pub(crate) struct Handout;
+
+impl Handout {
+    pub(crate) fn offer(_: &Path, _: &mut Command) -> std::io::Result<Self> {
+        Ok(Self)
+    }
+
+    pub(crate) fn serve(self, _: PathBuf) {}
+}
+
+pub(crate) struct Unreached;
+
+impl Unreached {
+    pub(crate) fn new(_: u32, _: &Path) -> Self {
+        Self
+    }
+
+    pub(crate) fn take_turn(&mut self) {}
+
+    pub(crate) fn notes(self, _: &Path) -> Vec<String> {
+        Vec::new()
     }
 }

@@ -2,7 +2,7 @@
 
 use crate::arguments::Run;
 use crate::ending::Unended;
-use crate::live::{Sampler, Unnamed};
+use crate::live::{Handout, Sampler, Unnamed, Unreached};
 use crate::other_profiler::OtherProfiler;
 use crate::output::{self, Origin};
 use crate::targets::Targets;
@@ -24,10 +24,10 @@ const POLL: Duration = Duration::from_millis(100);
 
 /// Returns only if the program was not started. Otherwise this process ends as the program did.
 pub(crate) fn run(run: &Run) -> Result<()> {
-    let settings = settings_of(run)?;
+    let mut settings = settings_of(run)?;
     let targets = Targets::new(&run.outputs, std::process::id())?;
     let log_dir = run.recording.log_dir.as_deref();
-    let log = LogFolder::for_recording(targets.trace.path(), log_dir, settings.ring).map_err(
+    let log = LogFolder::for_recording(targets.trace.path(), log_dir, &mut settings).map_err(
         |error| match error {
             nvtx_record::Error::Io {
                 action: "record in",
@@ -38,6 +38,12 @@ pub(crate) fn run(run: &Run) -> Result<()> {
             _ => error.to_string(),
         },
     )?;
+    if log.can_raise_sigbus() {
+        say(
+            "warning: the log's file system is copy-on-write, so the program gets SIGBUS if that \
+             fills up: name a folder on another with --log-dir",
+        );
+    }
     let (library_folder, library) = library::unpack_temporarily(log.path())?;
 
     let mut command = Command::new(&run.command[0]);
@@ -47,10 +53,14 @@ pub(crate) fn run(run: &Run) -> Result<()> {
         .env(LOG_VARIABLE, log.path())
         .env(SETTINGS_VARIABLE, settings.to_text())
         .env_remove(MAX_BYTES_VARIABLE);
+    let handout = Handout::offer(&library, &mut command);
     let (log_path, (running, program)) = (log.path().to_owned(), channel::<()>());
     let (ended, watched) = std::thread::scope(|scope| {
         let (mut watcher, settings) = (None, &settings);
         let ended = system::run_to_end(&mut command, |process| {
+            if let Ok(handout) = handout {
+                handout.serve(log_path.clone());
+            }
             let targets = targets.for_program(process);
             let session = Session {
                 run,
@@ -58,6 +68,7 @@ pub(crate) fn run(run: &Run) -> Result<()> {
                 log,
                 unmet: Vec::new(),
                 samples: None,
+                unreached: Unreached::new(process, &library),
             };
             watcher = Some(scope.spawn(move || session.watch(process, settings, &program)));
         });
@@ -125,6 +136,7 @@ struct Session<'a> {
     /// The triggers' ranges that never occurred.
     unmet: Vec<String>,
     samples: Option<Unnamed>,
+    unreached: Unreached,
 }
 
 enum Watched<'a> {
@@ -159,6 +171,7 @@ impl<'a> Session<'a> {
                     triggers.look_at(&path, &log);
                 }
             }
+            self.unreached.take_turn();
             triggers.save(
                 || sampler.as_ref().map(Sampler::take),
                 |copy| Ok(copy_log(folder, copy)?),
@@ -197,6 +210,9 @@ impl<'a> Session<'a> {
             .filter(|_| logs_in(self.log.path()).next().is_some())
         {
             output::save_samples(&samples.into(), &self.log);
+        }
+        for note in self.unreached.notes(self.log.path()) {
+            warn(note);
         }
         let origin = Origin::Run {
             is_narrowed: recording.is_narrowed(),

@@ -67,6 +67,8 @@ mod sync {
     }
 }
 
+#[cfg(target_os = "linux")]
+pub use recording::handout_variable;
 pub use recording::{DEVICE_TIMEOUT_MS, check_folder, create_file, entry_points};
 pub use system::host_name;
 

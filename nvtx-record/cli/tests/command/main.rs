@@ -24,6 +24,8 @@ mod outputs;
 mod payload_layouts;
 mod ranks;
 #[cfg(target_os = "linux")]
+mod reach;
+#[cfg(target_os = "linux")]
 mod refusals;
 mod reports;
 mod row_names;

@@ -33,12 +33,22 @@ pub(super) fn from_environment() -> io::Result<()> {
         nvtx_record_format::private_folder()
             .recursive(true)
             .create(&folder)?;
-    } else if !folder.is_dir() {
-        return Ok(());
     }
     // Only a window ends before the program does. A filter may kill for the fence's system call.
     let may_fence = settings.until.is_some() && system::Filters::of_this_thread().is_none();
-    let started = create_file(&folder).and_then(|(file, path)| {
+    let created = create_file(&folder, os::process_id());
+    #[cfg(target_os = "linux")]
+    if created.is_err()
+        && let Some(file) = super::handout::ask()
+    {
+        in_file(&file, None, settings, may_fence)?;
+        os::on_exit(at_exit);
+        return Ok(());
+    }
+    if settings.has_command && !folder.is_dir() {
+        return Ok(());
+    }
+    let started = created.and_then(|(file, path)| {
         let started = in_file(&file, Some(&path), settings, may_fence);
         started.inspect_err(|_| _ = std::fs::remove_file(&path))
     });
@@ -69,15 +79,15 @@ pub(super) fn in_file(
     current::begin(log)
 }
 
-/// A new file for this process in a log's folder.
+/// A new file for a process in a log's folder.
 ///
 /// # Errors
 /// If it cannot be made.
-pub fn create_file(folder: &Path) -> io::Result<(File, PathBuf)> {
+pub fn create_file(folder: &Path, process: u32) -> io::Result<(File, PathBuf)> {
     // A process keeps its id through `exec`, and ids are reused.
     let mut number = 0;
     loop {
-        let path = folder.join(format!("{}-{number}.{EXTENSION}", os::process_id()));
+        let path = folder.join(format!("{process}-{number}.{EXTENSION}"));
         match nvtx_record_format::create_private(&path) {
             Err(error) if error.kind() == ErrorKind::AlreadyExists => number += 1,
             file => return Ok((file?, path)),
@@ -90,7 +100,7 @@ pub fn create_file(folder: &Path) -> io::Result<(File, PathBuf)> {
 /// # Errors
 /// If its file system has no shared mappings.
 pub fn check_folder(folder: &Path) -> io::Result<()> {
-    let (file, path) = create_file(folder)?;
+    let (file, path) = create_file(folder, os::process_id())?;
     let mapped = system::FileViews::new(&file, 0, 1).map(drop);
     drop(file);
     std::fs::remove_file(path).and(mapped)

@@ -14,6 +14,7 @@ mod symbolizer;
 mod thread;
 
 pub(crate) use export::Unnamed;
+pub(super) use modules::file_of;
 pub(super) use sharing::ask_recorder;
 pub(crate) use symbolizer::name_addresses;
 

@@ -73,7 +73,7 @@ fn load(process: &Target, mapping: &Mapping) -> Option<(Module, Image)> {
     let file = if path == "[vdso]" {
         copy_of(process, mapping)?
     } else {
-        file_of(process, mapping, path)?
+        file_of(process, mapping)?
     };
     let image = Image::read(&file)?;
     let debug = debug_file(process, path, &image);
@@ -87,7 +87,8 @@ fn load(process: &Target, mapping: &Mapping) -> Option<(Module, Image)> {
     ))
 }
 
-fn file_of(process: &Target, mapping: &Mapping, path: &str) -> Option<File> {
+pub(in crate::live) fn file_of(process: &Target, mapping: &Mapping) -> Option<File> {
+    let path = mapping.name.trim_end_matches(" (deleted)");
     // The kernel has links to the very files, though only root may follow those of libraries.
     let links = [
         format!("map_files/{:x}-{:x}", mapping.start, mapping.end),
