@@ -6,6 +6,8 @@
 //! - **The level hint.** An idle layer says `OFF`. In `other.and_then(ours)` on a bare registry,
 //!   and inside `reload`, that would silence the others, so there it gives no hint. `and_then` asks
 //!   for our filter before `on_layer`, `with` after it, and `reload` never.
+//! - **A global filter after ours.** A layer with no filter drops all hints if it is told that a
+//!   per-layer filter lies below it. So the second layer after ours is not told: see `note_asked`.
 //! - **What the others want.** We ask the whole subscriber again, while a thread-local makes our
 //!   own filter give a fixed answer.
 //! - **Hidden spans** are those that only we enable. The registry ignores per-layer filters, so
@@ -19,7 +21,7 @@ use nvtx_support::contain;
 use once_cell::race::OnceBox;
 use std::any::TypeId;
 use std::cell::Cell;
-use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
+use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::*};
 use tracing_core::dispatcher::{self, WeakDispatch};
 use tracing_core::subscriber::NoSubscriber;
 use tracing_core::{Dispatch, Event, Interest, LevelFilter, Metadata, Subscriber, span};
@@ -171,7 +173,7 @@ pub(crate) struct Guest<F> {
     pub(crate) has_joined: bool,
     is_on_bare_registry: bool,
     was_asked_before_joining: AtomicBool,
-    was_asked_after_joining: AtomicBool,
+    times_asked_after_joining: AtomicU32,
     host: OnceBox<Host>,
 }
 
@@ -183,7 +185,7 @@ impl<F> Guest<F> {
             has_joined: false,
             is_on_bare_registry: false,
             was_asked_before_joining: AtomicBool::new(false),
-            was_asked_after_joining: AtomicBool::new(false),
+            times_asked_after_joining: AtomicU32::new(0),
             host: OnceBox::new(),
         }
     }
@@ -193,17 +195,33 @@ impl<F> Guest<F> {
         self.is_on_bare_registry = TypeId::of::<S>() == TypeId::of::<Registry>();
     }
 
-    /// tracing-subscriber has learnt that the layer has a filter of its own.
-    pub(crate) fn note_asked(&self) {
-        if self.has_joined {
-            self.was_asked_after_joining.store(true, Relaxed);
-        } else {
+    /// tracing-subscriber asks whether the layer has a filter of its own. Says whether to answer with
+    /// a null pointer, which `with` takes for no and a `Vec` for yes.
+    ///
+    /// The third question is a `Vec`'s check of its members, or else that of the second layer after
+    /// ours. That reaches us only if the first has no filter of its own, and so already stands for
+    /// us. The fourth may be a `Vec`'s answer, which must be true.
+    pub(crate) fn note_asked(&self) -> bool {
+        if !self.has_joined {
             self.was_asked_before_joining.store(true, Relaxed);
+            return false;
         }
+        let is_third = self.times_asked_after_joining.fetch_add(1, Relaxed) == 2;
+        is_third && self.may_have_denied_filter()
+    }
+
+    fn may_have_denied_filter(&self) -> bool {
+        self.is_on_bare_registry
+            && !self.was_asked_before_joining.load(Relaxed)
+            && self.times_asked_after_joining.load(Relaxed) >= 3
+    }
+
+    fn was_asked_after_joining(&self) -> bool {
+        self.times_asked_after_joining.load(Relaxed) > 0
     }
 
     fn is_known_as_filtered(&self) -> bool {
-        self.was_asked_before_joining.load(Relaxed) || self.was_asked_after_joining.load(Relaxed)
+        self.was_asked_before_joining.load(Relaxed) || self.was_asked_after_joining()
     }
 
     /// A subscriber in a `Box` or an `Arc` is not told of its dispatcher.
@@ -242,7 +260,7 @@ impl<F> Guest<F> {
         if self.was_asked_before_joining.load(Relaxed) {
             !self.is_on_bare_registry
         } else {
-            self.was_asked_after_joining.load(Relaxed)
+            self.was_asked_after_joining()
         }
     }
 
@@ -469,6 +487,10 @@ impl<S, F: Filter<S>> Filter<S> for Guest<F> {
         }
         stored::note_if_unseen();
         let level = self.limited(self.wanted.level());
+        // If the layer after ours is a `None`, the next would take our level for its own.
+        if level > LevelFilter::OFF && self.may_have_denied_filter() {
+            return None;
+        }
         // With no hint in place of `TRACE`, a global filter's level stands.
         (self.may_give_hint() && level < LevelFilter::TRACE).then_some(level)
     }

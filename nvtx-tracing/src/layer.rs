@@ -249,7 +249,9 @@ where
         }
         // SAFETY: the answer is that of a field, and points into `self`.
         let answer = unsafe { self.filtered.downcast_raw(id) }?;
-        self.guest().note_asked();
+        if id != TypeId::of::<Guest<F>>() && self.guest().note_asked() {
+            return Some(std::ptr::null());
+        }
         Some(answer)
     }
 }

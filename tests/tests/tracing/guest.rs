@@ -210,6 +210,46 @@ fn a_global_filter_holds_for_every_layer() {
 }
 
 #[test]
+fn ours_may_stand_first_under_any_two_others() {
+    /// Beside a layer with no filter, tracing-subscriber itself loses the event after a question.
+    fn lines(printed: &str) -> Vec<&str> {
+        let lines = printed.lines();
+        lines.filter(|line| !line.contains("asked")).collect()
+    }
+    let program = program(|| {
+        let output = Output::default();
+        macro_rules! check {
+            ($seconds:tt, $($first:expr),*) => { $(check!(@ $first, $seconds);)* };
+            (@ $first:expr, [$($second:expr),*]) => {$(
+                let alone = output.of(registry().with($first).with($second));
+                let ours = || nvtx_tracing::layer::<tracing_subscriber::Registry>();
+                let together = [
+                    output.of(registry().with(ours()).with($first).with($second)),
+                    output.of(registry().with(Some(ours())).with($first).with($second)),
+                    output.of(registry().with(vec![ours()]).with($first).with($second)),
+                ];
+                for (printed, _) in together {
+                    assert_eq!(lines(&printed), lines(&alone.0), "{}", stringify!($first, $second));
+                }
+            )*};
+        }
+        let quiet = || EnvFilter::new("info,noisy=off");
+        in_each_state(|| {
+            check!(
+                [output.fmt(), output.fmt().with_filter(quiet())],
+                None::<Identity>,
+                Identity::new(),
+                quiet(),
+                output.fmt(),
+                output.fmt().with_filter(LevelFilter::WARN)
+            );
+        });
+    });
+    program.run();
+    program.env("NVTX_FILTER", "info").run();
+}
+
+#[test]
 fn spans_that_only_the_level_would_have_disabled_stay_hidden() {
     program(|| {
         let output = Output::default();

@@ -25,6 +25,11 @@ fn init_in_place(place: &str) {
             let neighbour = registry().with(fmt().with_filter(info()));
             neighbour.with(Some(nvtx_tracing::layer())).init();
         }
+        "before" => registry().with(ours()).with(info()).with(fmt()).init(),
+        "vec before" => {
+            let layers = registry().with(vec![ours()]);
+            layers.with(fmt().with_filter(info())).init();
+        }
         "global" => {
             let neighbour = registry().with(info()).with(fmt());
             neighbour.with(nvtx_tracing::layer()).init();
@@ -55,7 +60,15 @@ fn trace_records_are_not_evaluated_idle_or_recording() {
         log::trace!("the last");
         assert_eq!(log::max_level(), Info);
     });
-    for place in ["first", "vec", "last", "global", "between"] {
+    for place in [
+        "first",
+        "vec",
+        "vec before",
+        "last",
+        "global",
+        "before",
+        "between",
+    ] {
         program.env("PLACE", place).run();
         program.env("PLACE", place).raw_tool("").run();
     }
