@@ -63,7 +63,8 @@ impl Label {
 /// A value of an event's. Arrays and structs are flattened, as `name[0]` and `name.field`.
 #[derive(Clone, Debug, PartialEq)]
 pub(super) struct Field {
-    pub(super) name: String,
+    /// The events of one label share it.
+    pub(super) name: Rc<str>,
     pub(super) value: Value,
 }
 
@@ -93,10 +94,16 @@ pub(super) enum Amended {
 }
 
 impl Field {
+    /// The name of what is not shown as a value. It needs no allocation.
+    pub(super) fn no_name() -> Rc<str> {
+        thread_local!(static EMPTY: Rc<str> = Rc::default());
+        EMPTY.with(Rc::clone)
+    }
+
     /// An end of the arrow that `key` stands for.
     pub(super) fn flow(key: impl std::hash::Hash) -> Self {
         Self {
-            name: String::new(),
+            name: Self::no_name(),
             value: Value::Flow(hash_of(key)),
         }
     }
@@ -113,7 +120,7 @@ impl Field {
             Value::Text(text) => text.into(),
             Value::Flow(_) | Value::Span { .. } | Value::Amended(_) => return None,
         };
-        Some((self.name, value))
+        Some((self.name.to_string(), value))
     }
 }
 

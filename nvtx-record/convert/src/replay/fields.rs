@@ -39,7 +39,7 @@ fn name_some_apart(earlier: &[Field], fields: &mut [Field]) {
     const FEW: usize = 12;
     for field in fields.iter_mut().filter(|field| field.value.is_shown()) {
         if field.name.is_empty() || field.name.starts_with(['[', '.']) {
-            field.name.insert_str(0, "payload");
+            field.name = format!("payload{}", field.name).into();
         }
     }
     let repeats = |(index, field): (usize, &Field)| {
@@ -68,7 +68,8 @@ pub(super) fn number_repeats(earlier: &[Field], fields: &mut [Field]) {
         };
         field.name = std::iter::repeat_with(next_name)
             .find(|name| taken.insert(key(name)))
-            .unwrap_or_default();
+            .unwrap_or_default()
+            .into();
     }
 }
 

@@ -1,6 +1,6 @@
-//! The messages of Perfetto's trace format, with only the fields that we use.
+//! The messages of Perfetto's trace format, with only the fields that we use. `track_event` has the
+//! events.
 
-use crate::model::{Field, Value};
 use prost::Message;
 
 #[derive(Message)]
@@ -17,92 +17,6 @@ pub(super) struct Packet {
     pub(super) track: Option<Track>,
     #[prost(message, optional, tag = "66")]
     pub(super) sample: Option<PerfSample>,
-}
-
-/// What an event has beyond its time, kind, track and interned name, which `Trace::event` writes.
-#[derive(Message)]
-pub(super) struct Event {
-    #[prost(message, repeated, tag = "4")]
-    pub(super) annotations: Vec<Annotation>,
-    #[prost(string, optional, tag = "22")]
-    pub(super) category: Option<String>,
-    #[prost(string, optional, tag = "23")]
-    pub(super) name: Option<String>,
-    #[prost(uint64, tag = "34")]
-    pub(super) place_id: u64,
-    #[prost(double, optional, tag = "44")]
-    pub(super) counter: Option<f64>,
-    #[prost(fixed64, repeated, packed = "false", tag = "47")]
-    pub(super) flows: Vec<u64>,
-}
-
-#[derive(Message)]
-pub(super) struct Annotation {
-    #[prost(bool, optional, tag = "2")]
-    pub(super) flag: Option<bool>,
-    #[prost(uint64, optional, tag = "3")]
-    pub(super) uint: Option<u64>,
-    #[prost(int64, optional, tag = "4")]
-    pub(super) int: Option<i64>,
-    #[prost(double, optional, tag = "5")]
-    pub(super) double: Option<f64>,
-    #[prost(string, optional, tag = "6")]
-    pub(super) text: Option<String>,
-    #[prost(string, tag = "10")]
-    pub(super) name: String,
-}
-
-impl Annotation {
-    pub(super) fn of_text(name: &str, text: String) -> Self {
-        Self {
-            name: name.into(),
-            text: Some(text),
-            ..Self::default()
-        }
-    }
-}
-
-impl Event {
-    pub(super) fn of<'a>(fields: impl IntoIterator<Item = &'a Field>) -> Self {
-        let mut event = Self::default();
-        for Field { name, value } in fields {
-            // Perfetto drops a value that has no name.
-            let named = || Annotation {
-                name: if name.is_empty() { "payload" } else { name }.into(),
-                ..Annotation::default()
-            };
-            event.annotations.push(match *value {
-                Value::Int(number) => Annotation {
-                    int: Some(number),
-                    ..named()
-                },
-                Value::Uint(number) => Annotation {
-                    uint: Some(number),
-                    ..named()
-                },
-                Value::Float(number) => Annotation {
-                    double: Some(number),
-                    ..named()
-                },
-                Value::Bool(flag) => Annotation {
-                    flag: Some(flag),
-                    ..named()
-                },
-                Value::Text(ref text) => Annotation {
-                    text: Some(text.clone()),
-                    ..named()
-                },
-                Value::Flow(flow) => {
-                    event.flows.push(flow);
-                    continue;
-                }
-                Value::Span { .. } | Value::Amended(_) => continue,
-            });
-        }
-        event.flows.sort_unstable();
-        event.flows.dedup();
-        event
-    }
 }
 
 #[derive(Message)]

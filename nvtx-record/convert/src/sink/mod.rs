@@ -17,6 +17,7 @@ mod tally;
 mod thread_states;
 mod timeline;
 mod trace_file;
+mod track_event;
 
 pub(super) use calls::Calls;
 pub(super) use open::StillOpen;

@@ -2,6 +2,7 @@
 
 use super::TraceFile;
 use super::messages::*;
+use super::track_event::{self, Head};
 use crate::model::{Ending, Field, Label, Opening, Origin, Value};
 use crate::report;
 use prost::Message;
@@ -149,30 +150,30 @@ impl Trace {
     /// What each event with this label has. Of two values with one name Perfetto keeps the last, so
     /// a field of the program's wins over these.
     fn encode(&mut self, label: &Label) -> Box<[u8]> {
-        let color = label
-            .color
-            .map(|color| Annotation::of_text("color", format!("#{:06x}", color & 0xFF_FFFF)));
-        let span = label
-            .origin
-            .iter()
-            .flat_map(|origin| origin.target_and_level.clone());
-        let span = span.flat_map(|(target, level)| {
-            [
-                Annotation::of_text("target", target),
-                Annotation::of_text("level", level),
-            ]
-        });
-        let event = Event {
-            annotations: span.chain(color).collect(),
-            category: label.category.clone(),
-            name: (self.name_id(label) == 0).then(|| label.name.clone()),
-            place_id: label
-                .origin
-                .as_ref()
-                .map_or(0, |origin| self.place_id(origin)),
-            ..Event::default()
-        };
-        event.encode_to_vec().into()
+        let mut event = Vec::new();
+        let mut annotate =
+            |name, text| track_event::annotation(&mut event, name, &Value::Text(text));
+        if let Some(origin) = &label.origin
+            && let Some((target, level)) = origin.target_and_level.clone()
+        {
+            annotate("target", target);
+            annotate("level", level);
+        }
+        if let Some(color) = label.color {
+            annotate("color", format!("#{:06x}", color & 0xFF_FFFF));
+        }
+        if let Some(category) = &label.category {
+            track_event::text(&mut event, track_event::CATEGORY, category);
+        }
+        if self.name_id(label) == 0 {
+            track_event::text(&mut event, track_event::NAME, &label.name);
+        }
+        if let Some(origin) = &label.origin
+            && let place @ 1.. = self.place_id(origin)
+        {
+            track_event::number(&mut event, track_event::PLACE_ID, place);
+        }
+        event.into()
     }
 
     /// An id for a track that is described later.
@@ -277,52 +278,17 @@ impl Trace {
         })
     }
 
-    /// Encodes an event's packet in one pass. prost would take two for each level of nesting. The
-    /// parts of a message may simply follow one another, so `shared` and `own` are more of the
-    /// event.
+    /// The beginning of an event that has no name.
     #[inline(always)]
-    fn event(
-        &mut self,
-        time: u64,
-        kind: u32,
-        track: u64,
-        name_id: u64,
-        shared: &[u8],
-        own: Option<Event>,
-    ) {
+    fn head(&mut self, time: u64, kind: u32, track: u64) -> Head {
         self.time = time;
-        let more = shared.len() + own.as_ref().map_or(0, Event::encoded_len);
-        // Each field is its tag and a number, which for a message is its length. A tag is the
-        // field's own number times 8, plus 2 for a message. A number of 0 is left out.
-        let needs_state = name_id != 0 || !shared.is_empty();
-        let flags = if needs_state { NEEDS_STATE } else { 0 };
-        let event = [(9 * 8, kind.into()), (11 * 8, track), (10 * 8, name_id)];
-        let event_len = length_of(event) + more;
-        let packet = [
-            (10 * 8, SEQUENCE.into()),
-            (13 * 8, flags.into()),
-            (11 * 8 + 2, event_len as u64),
-        ];
-        let packet_len = field_len(time) + length_of(packet) + event_len;
-        let start = self.buffer.len();
-        self.buffer.extend_from_slice(&[0; MAX_HEAD]);
-        let mut rest = &mut self.buffer[start..];
-        put(&mut rest, 8 + 2, packet_len as u64);
-        put(&mut rest, 8 * 8, time);
-        for fields in [packet, event] {
-            for (tag, number) in fields {
-                if number != 0 {
-                    put(&mut rest, tag, number);
-                }
-            }
-        }
-        self.buffer
-            .truncate(start + field_len(packet_len as u64) + packet_len - more);
-        if more > 0 {
-            self.buffer.extend_from_slice(shared);
-            if let Some(own) = own {
-                own.encode_raw(&mut self.buffer);
-            }
+        Head {
+            time,
+            sequence: SEQUENCE,
+            flags: 0,
+            kind,
+            track,
+            name_id: 0,
         }
     }
 
@@ -342,20 +308,26 @@ impl Trace {
             self.name_id(label),
             label.encoded.get_or_init(|| self.encode(label)),
         );
-        let own =
-            (!fields.is_empty() || extra.is_some()).then(|| Event::of(fields.iter().chain(extra)));
-        self.event(*time, shape as u32, track, name_id, shared, own);
+        let head = Head {
+            flags: NEEDS_STATE,
+            name_id,
+            ..self.head(*time, shape as u32, track)
+        };
+        track_event::packet(&mut self.buffer, head, |event| {
+            event.extend_from_slice(shared);
+            if !fields.is_empty() || extra.is_some() {
+                track_event::fields(event, fields.iter().chain(extra));
+            }
+        });
     }
 
     pub(super) fn close(&mut self, track: u64, time: u64, fields: &[Field]) {
-        self.event(
-            time,
-            END,
-            track,
-            0,
-            &[],
-            (!fields.is_empty()).then(|| Event::of(fields)),
-        );
+        let head = self.head(time, END, track);
+        track_event::packet(&mut self.buffer, head, |event| {
+            if !fields.is_empty() {
+                track_event::fields(event, fields);
+            }
+        });
     }
 
     /// Closes the slice that began at `start`, unless it never ended.
@@ -375,44 +347,9 @@ impl Trace {
     }
 
     pub(super) fn sample(&mut self, track: u64, time: u64, value: f64) {
-        self.event(
-            time,
-            COUNTER,
-            track,
-            0,
-            &[],
-            Some(Event {
-                counter: Some(value),
-                ..Event::default()
-            }),
-        );
+        let head = self.head(time, COUNTER, track);
+        track_event::packet(&mut self.buffer, head, |event| {
+            prost::encoding::double::encode(track_event::COUNTER_VALUE, &value, event);
+        });
     }
-}
-
-/// The most bytes that the numbers at the start of an event's packet take.
-const MAX_HEAD: usize = 64;
-
-#[inline(always)]
-fn field_len(number: u64) -> usize {
-    1 + prost::encoding::encoded_len_varint(number)
-}
-
-#[inline(always)]
-fn length_of(fields: [(u8, u64); 3]) -> usize {
-    let len = |(_, number)| if number == 0 { 0 } else { field_len(number) };
-    fields.map(len).iter().sum()
-}
-
-/// Writes a field at the start of `rest`, and takes that part off.
-#[inline(always)]
-fn put(rest: &mut &mut [u8], tag: u8, mut number: u64) {
-    let bytes = std::mem::take(rest);
-    bytes[0] = tag;
-    let mut last = 1;
-    while number >= 0x80 {
-        bytes[last] = number as u8 | 0x80;
-        (number, last) = (number >> 7, last + 1);
-    }
-    bytes[last] = number as u8;
-    *rest = &mut bytes[last + 1..];
 }

@@ -82,7 +82,7 @@ impl Summary {
         if self.tallies.get(recent).is_some_and(is_same) {
             return &mut self.tallies[recent].1;
         }
-        let chosen = fields.filter(|field| self.by_fields.contains(&field.name));
+        let chosen = fields.filter(|field| self.by_fields.iter().any(|name| **name == *field.name));
         let mut fields: Vec<_> = super::tally::kept(chosen)
             .into_iter()
             .filter_map(Field::into_json)

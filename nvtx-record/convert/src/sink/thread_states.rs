@@ -200,7 +200,7 @@ fn stack_fields(samples: &Samples, block: &Sighting) -> Vec<Field> {
         .position(|frame| frame.is_own)
         .map_or(4, |own| own + 1);
     let field = |(depth, frame): (usize, &crate::samples::Frame)| Field {
-        name: format!("frame {depth:02}"),
+        name: format!("frame {depth:02}").into(),
         value: Value::Text(frame.name() + &frame.place()),
     };
     frames.take(len).enumerate().map(field).collect()

@@ -3,6 +3,7 @@
 use crate::model::{Amended, Field, Value};
 use nvtx_record_format::v3::{ENDS_PAYLOAD, tag};
 use nvtx_support::cut_text;
+use std::rc::Rc;
 
 /// Deeper than any payload that the recorder accepts.
 const MAX_NESTING: usize = 64;
@@ -11,13 +12,24 @@ const MAX_NESTING: usize = 64;
 pub(super) struct Cursor<'a>(pub(super) &'a [u8]);
 
 /// A label's names and types for its events' fields. Each has the word with its tag and size.
-pub(super) type Shape = Vec<(u32, String)>;
+pub(super) type Shape = Vec<(u32, Rc<str>)>;
 
 /// An array or struct whose values are being read.
 struct Parent {
     name: String,
     /// For an array, the index of its next element.
     index: Option<usize>,
+}
+
+/// A number of up to eight bytes.
+#[inline(always)]
+fn little_endian(bytes: &[u8]) -> Option<u64> {
+    if let Ok(whole) = bytes.try_into() {
+        return Some(u64::from_le_bytes(whole));
+    }
+    let mut padded = [0; 8];
+    padded.get_mut(..bytes.len())?.copy_from_slice(bytes);
+    Some(u64::from_le_bytes(padded))
 }
 
 impl<'a> Cursor<'a> {
@@ -80,11 +92,7 @@ impl<'a> Cursor<'a> {
         let (mut fields, len) = (Vec::with_capacity(shape.len()), self.0.len());
         for (word, name) in shape {
             let size = usize::from((word >> 8) as u8);
-            let mut bytes = [0; 8];
-            bytes
-                .get_mut(..size)?
-                .copy_from_slice(self.0.split_off(..size)?);
-            let bits = u64::from_le_bytes(bytes);
+            let bits = little_endian(self.0.split_off(..size)?)?;
             let value = match (word & 0xFF, size) {
                 (tag::INT, 1..) => Value::Int((bits << (64 - 8 * size)) as i64 >> (64 - 8 * size)),
                 (tag::UINT, 1..) => bits.try_into().map_or(Value::Uint(bits), Value::Int),
@@ -101,6 +109,9 @@ impl<'a> Cursor<'a> {
                 name: name.clone(),
                 value,
             });
+        }
+        if self.0.is_empty() {
+            return Some(fields);
         }
         self.some_fields(fields, "")
     }
@@ -124,22 +135,20 @@ impl<'a> Cursor<'a> {
                 continue;
             }
             let (tag, own_name) = (head & 0x7F, self.take(head >> 8)?.as_text()?);
-            let name = match parents.last_mut() {
+            let name: Rc<str> = match parents.last_mut() {
                 _ if matches!(
                     tag,
                     tag::SPAN | tag::LIFETIME | tag::FLOW | tag::DESCRIPTION..=tag::NEW_COLOR
                 ) =>
                 {
-                    String::new()
+                    Field::no_name()
                 }
                 _ if head & tag::SCALAR != 0 => scalar_name.into(),
                 Some(Parent {
                     name,
                     index: Some(index),
-                }) => {
-                    format!("{name}[{}]", std::mem::replace(index, *index + 1))
-                }
-                Some(Parent { name, index: None }) => format!("{name}.{own_name}"),
+                }) => format!("{name}[{}]", std::mem::replace(index, *index + 1)).into(),
+                Some(Parent { name, index: None }) => format!("{name}.{own_name}").into(),
                 None => own_name.into(),
             };
             let value = match tag {
@@ -195,7 +204,7 @@ impl<'a> Cursor<'a> {
                     .into_iter()
                     .filter(|(_, text)| !text.is_empty());
                 fields.extend(texts.map(|(what, text)| Field {
-                    name: format!("{name}.{what}"),
+                    name: format!("{name}.{what}").into(),
                     value: Value::Text(text.into()),
                 }));
             }
