@@ -15,7 +15,8 @@ use std::os::unix::fs::MetadataExt;
 use std::ptr::{NonNull, null_mut, with_exposed_provenance_mut};
 use std::sync::atomic::Ordering::*;
 
-const WINDOWS_PER_ANCHOR: u64 = 8;
+/// The least distance between two anchors. Mapping a window takes that much more room for a moment.
+const SPACING: u64 = 2 << 20;
 /// The most address space to take at once in a 32-bit program.
 const MAX_IN_32_BITS: u64 = 512 << 20;
 /// The most disk to take at once where a file cannot have holes.
@@ -111,7 +112,7 @@ pub(crate) struct FileViews {
 
 impl FileViews {
     pub(crate) fn new(file: &File, len: u64, window_len: u64) -> io::Result<Self> {
-        let (spacing, page) = (WINDOWS_PER_ANCHOR * window_len, page_size());
+        let (spacing, page) = (window_len.max(SPACING), page_size());
         let anchors = Table::new((len / spacing + 1) as usize)?;
         let first = map_file(file, page, libc::PROT_NONE)?.as_ptr();
         anchors[0].store(first.expose_provenance() as u64, Release);
