@@ -27,8 +27,8 @@ type FileKey = (u64, String);
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Obstacle {
-    NoVariable,
-    NoLibrary,
+    ClearedEnvironment,
+    HiddenLibrary,
     NoLog,
 }
 
@@ -140,14 +140,14 @@ impl Unreached {
             }
         }
         let Some(library) = library else {
-            return Some(Obstacle::NoVariable);
+            return Some(Obstacle::ClearedEnvironment);
         };
         let inside = process.path("root").join(library.strip_prefix("/").ok()?);
         let is_hidden = inside
             .symlink_metadata()
             .is_err_and(|error| error.kind() == ErrorKind::NotFound);
         let is_closed = !process.is_own_users() && !is_open_to_all(&self.library);
-        (is_hidden || is_closed).then_some(Obstacle::NoLibrary)
+        (is_hidden || is_closed).then_some(Obstacle::HiddenLibrary)
     }
 
     /// A note for each obstacle that has kept a process with NVTX out of this log.
@@ -185,8 +185,8 @@ fn note(obstacle: Obstacle, mut names: Vec<String>) -> String {
         names.push(format!("{more} more"));
     }
     let cause = match obstacle {
-        Obstacle::NoVariable => "the environment was cleared: pass on the variables NVTX_*",
-        Obstacle::NoLibrary => {
+        Obstacle::ClearedEnvironment => "the environment was cleared: pass on the variables NVTX_*",
+        Obstacle::HiddenLibrary => {
             "the recorder's library was out of reach: set TMPDIR to a folder that is not"
         }
         Obstacle::NoLog => "no log could be made from there",

@@ -7,10 +7,8 @@ mod halves;
 mod launches;
 mod ranges;
 mod sampling;
-mod span_profiles;
 mod spans;
 mod stacks;
-mod stored;
 mod threads;
 mod usage;
 

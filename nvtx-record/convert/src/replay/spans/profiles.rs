@@ -1,6 +1,7 @@
 //! Makes a span's profile from those of its polls, and explains its idle time by what its children
 //! and the spans that followed from it did meanwhile.
 
+use super::Spans;
 use crate::profile::{GpuWait, Part, Profile, Range, State};
 use nvtx_record_format::v3::CPU_PERIOD;
 
@@ -71,6 +72,41 @@ impl Explanation {
         profile.limit(end.saturating_sub(start.max(self.children_until)));
         self.children_until = self.children_until.max(end);
         self.children.merge(profile);
+    }
+}
+
+impl Spans {
+    /// Gives a poll's profile to its span, and to the spans that this follows from.
+    pub(super) fn explain(
+        &mut self,
+        number: usize,
+        poll: Profile,
+        around: Option<[u64; 2]>,
+    ) -> Option<()> {
+        let open = self.open[number].as_ref()?;
+        let parent = open.parent.and_then(|parent| self.open[parent].as_ref());
+        let is_inside_parent = parent
+            .zip(around)
+            .is_some_and(|(parent, around)| around.contains(&parent.key.1));
+        let (process, name) = (open.key.0, open.span.name());
+        for cause in open.causes.clone() {
+            if let Some(cause) = self
+                .numbers
+                .get(&(process, cause))
+                .and_then(|&cause| self.open[cause].as_mut())
+            {
+                cause
+                    .explanation
+                    .get_or_insert_default()
+                    .add_follower(name, &poll);
+            }
+        }
+        self.open[number]
+            .as_mut()?
+            .explanation
+            .get_or_insert_default()
+            .add_poll(poll, is_inside_parent);
+        Some(())
     }
 }
 

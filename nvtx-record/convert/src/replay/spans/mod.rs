@@ -7,65 +7,31 @@
 //! The sink hears only of selected spans. Those that open before the window are announced when the
 //! steps reach it, if they are still open then.
 
-use super::frames::Frame;
-use super::gpu_waits::prompt_wait;
-use super::span_profiles::{self, Explanation};
-use super::stored::{Sites, Usage};
+mod profiles;
+mod steps;
+mod stored;
+
+pub(super) use steps::Step;
+
 use crate::model::{Ending, Field, Opening, Value};
-use crate::profile::{GpuWait, Profile};
-use crate::report::GpuTime;
+use crate::profile::GpuWait;
 use crate::selection::Selection;
-use crate::sink::{Place, Scope, Sink, Span, SpanTimes};
+use crate::sink::{Place, Sink, Span, SpanTimes};
 use crate::spent::Spent;
 use foldhash::HashMap;
+use profiles::Explanation;
+use stored::{Sites, Usage};
 
 /// A process, and the id of a span's lifetime there.
 type Key = (usize, u64);
 
 /// A span that lives for ever must not gather arrows for ever.
 const MAX_ARROWS: usize = 4096;
-/// Its polls explain the waits of so many spans that it follows from.
-const MAX_CAUSES: usize = 256;
 /// A span has waited if it was alive but not entered for this many nanoseconds, and for a tenth of
 /// its life.
 const WAIT: u64 = 2_000_000;
 /// How far out a poll is searched for another of the same span, which has its time already.
 const MAX_REENTRY: usize = 32;
-
-/// One entry of a span.
-pub(super) struct Poll {
-    thread: usize,
-    busy: u64,
-    /// As in `SpanTimes`.
-    busy_once: u64,
-    in_plain_ranges: u64,
-    spent: Spent,
-    gpu: GpuTime,
-    profile: Option<Box<Profile>>,
-    fields: Vec<Field>,
-    is_caused: bool,
-    /// The spans of the outermost and the innermost entry around it.
-    around: Option<[u64; 2]>,
-}
-
-pub(super) enum Step {
-    /// It may be only a repeat.
-    Open(Place, Opening, bool),
-    Poll(Poll),
-    /// A poll ends, and the GPU will have done its work at a later time.
-    Launched {
-        done: u64,
-        work: GpuWait,
-    },
-    /// It is entered, or left, with no push.
-    Entry(bool),
-    Follows(u64),
-    Fields {
-        fields: Vec<Field>,
-        is_early: bool,
-    },
-    Close,
-}
 
 #[derive(Default)]
 pub(super) struct Spans {
@@ -181,70 +147,6 @@ impl Spans {
 
     pub(super) fn note_gap(&mut self, time: u64) {
         self.whole_after = self.whole_after.max(time);
-    }
-
-    #[inline(always)]
-    pub(super) fn add(&mut self, key: Key, time: u64, step: Step) {
-        self.steps.push((time, key, step));
-    }
-
-    /// Takes the last of the scopes, if it is a span's poll, and its fields with it.
-    pub(super) fn add_poll(
-        &mut self,
-        place: Place,
-        scopes: &mut [Scope],
-        length: u64,
-        spent: Spent,
-        frame: &mut Frame,
-    ) {
-        let Some((
-            Scope {
-                span: Some((id, is_caused)),
-                opening,
-                recursed,
-                gpu,
-                ..
-            },
-            outer,
-        )) = scopes.split_last_mut()
-        else {
-            return;
-        };
-        let is_reentry = outer
-            .iter()
-            .rev()
-            .take(MAX_REENTRY)
-            .any(|scope| scope.span.is_some_and(|span| span.0 == *id));
-        let (busy, fields) = (
-            if is_reentry { 0 } else { length },
-            std::mem::take(&mut opening.fields),
-        );
-        let outermost = outer.iter().take(MAX_REENTRY).find_map(|scope| scope.span);
-        let innermost = outer
-            .iter()
-            .rev()
-            .take(MAX_REENTRY)
-            .find_map(|scope| scope.span);
-        let poll = Poll {
-            around: outermost
-                .zip(innermost)
-                .map(|(outer, inner)| [outer.0, inner.0]),
-            thread: place.thread,
-            busy,
-            busy_once: length.saturating_sub(recursed[0]),
-            in_plain_ranges: frame.in_plain_ranges,
-            spent: if is_reentry { Spent::default() } else { spent },
-            gpu: *gpu,
-            profile: frame.profile.take().filter(|_| !is_reentry),
-            fields,
-            is_caused: *is_caused,
-        };
-        // Its middle lies inside the span's life even if the threads' clocks differ a little.
-        self.add(
-            (place.process, *id),
-            opening.time.saturating_add(length / 2),
-            Step::Poll(poll),
-        );
     }
 
     /// Takes the steps that came before this time.
@@ -421,78 +323,6 @@ impl Spans {
         None
     }
 
-    #[inline(always)]
-    fn note_use(&mut self, site: Option<usize>, sink: &mut impl Sink) {
-        let Some(held) = self.sites.note_use(site) else {
-            return;
-        };
-        for number in held {
-            if let Some(time) = self.open[number].as_ref().and_then(|open| open.held_since) {
-                self.end(number, Ending::Closed(time, Vec::new()), sink);
-            }
-        }
-    }
-
-    /// Whether the span with the id `outer` is younger than this one, and does not descend from it.
-    fn is_reused_in(&self, span: &Open, outer: u64) -> bool {
-        let mut next = self.numbers.get(&(span.key.0, outer)).copied();
-        for generation in 0..MAX_REENTRY {
-            match next.and_then(|number| self.open[number].as_ref()) {
-                Some(older) if older.usage.age <= span.usage.age => {
-                    return generation > 0 && older.key != span.key;
-                }
-                Some(younger) => next = younger.parent,
-                None => return generation > 0,
-            }
-        }
-        false
-    }
-
-    fn count_poll(&mut self, number: usize, around: Option<[u64; 2]>, sink: &mut impl Sink) {
-        let Some(open) = &self.open[number] else {
-            return;
-        };
-        let is_reuse = around.is_some_and(|[outermost, innermost]| {
-            self.is_reused_in(open, outermost) || self.is_reused_in(open, innermost)
-        });
-        self.note_use(open.usage.site, sink);
-        if is_reuse {
-            self.sites.note_reuse(self.opened);
-        }
-        if let Some(open) = &mut self.open[number] {
-            open.usage.polls += 1;
-            open.usage.reuses += u64::from(is_reuse);
-        }
-    }
-
-    /// Gives a poll's profile to its span, and to the spans that this follows from.
-    fn explain(&mut self, number: usize, poll: Profile, around: Option<[u64; 2]>) -> Option<()> {
-        let open = self.open[number].as_ref()?;
-        let parent = open.parent.and_then(|parent| self.open[parent].as_ref());
-        let is_inside_parent = parent
-            .zip(around)
-            .is_some_and(|(parent, around)| around.contains(&parent.key.1));
-        let (process, name) = (open.key.0, open.span.name());
-        for cause in open.causes.clone() {
-            if let Some(cause) = self
-                .numbers
-                .get(&(process, cause))
-                .and_then(|&cause| self.open[cause].as_mut())
-            {
-                cause
-                    .explanation
-                    .get_or_insert_default()
-                    .add_follower(name, &poll);
-            }
-        }
-        self.open[number]
-            .as_mut()?
-            .explanation
-            .get_or_insert_default()
-            .add_poll(poll, is_inside_parent);
-        Some(())
-    }
-
     fn close(&mut self, number: usize, time: u64, sink: &mut impl Sink) -> Option<()> {
         let parent_number = self.open[number].as_ref()?.parent;
         let parent = parent_number.and_then(|parent| self.open[parent].as_ref());
@@ -508,100 +338,6 @@ impl Spans {
             }
         } else {
             self.end(number, Ending::Closed(time, Vec::new()), sink);
-        }
-        Some(())
-    }
-
-    #[inline(always)]
-    fn take_poll(
-        &mut self,
-        number: usize,
-        time: u64,
-        poll: &mut Poll,
-        sink: &mut impl Sink,
-    ) -> Option<()> {
-        self.count_poll(number, poll.around, sink);
-        if let Some(profile) = poll.profile.take() {
-            self.explain(number, *profile, poll.around);
-        }
-        let open = self.open[number].as_mut()?;
-        if let Some((left, done, work)) = open.launched.take()
-            && let Some(nanos) = prompt_wait(left, time.saturating_sub(poll.busy / 2), done)
-        {
-            let explanation = open.explanation.get_or_insert_default();
-            explanation.add_gpu_wait(open.span.name(), left, nanos, work);
-        }
-        open.span.spent.add(poll.spent);
-        let times = &mut open.span.times;
-        times.gpu.add(poll.gpu);
-        times.busy = times.busy.saturating_add(poll.busy);
-        times.busy_once = times.busy_once.saturating_add(poll.busy_once);
-        times.in_plain_ranges = times.in_plain_ranges.saturating_add(poll.in_plain_ranges);
-        open.span.is_plain &= poll.thread == open.span.place.thread;
-        if !poll.fields.is_empty() {
-            open.update(std::mem::take(&mut poll.fields), false);
-        }
-        if poll.is_caused {
-            let (key, parent) = (open.key, open.parent?);
-            self.open[parent].as_mut()?.add_arrow(cause_of(key));
-        }
-        Some(())
-    }
-
-    #[inline(always)]
-    fn take(
-        &mut self,
-        number: usize,
-        time: u64,
-        step: &mut Step,
-        sink: &mut impl Sink,
-    ) -> Option<()> {
-        let open = self.open[number].as_mut()?;
-        match *step {
-            Step::Open(..) => {}
-            Step::Poll(ref mut poll) => self.take_poll(number, time, poll, sink)?,
-            Step::Launched { done, work } => open.launched = Some((time, done, work)),
-            Step::Entry(is_entered) => {
-                let busy = tally(&mut open.entries, is_entered, time);
-                open.span.spent.add(Spent::new(busy, None, None));
-                let times = &mut open.span.times;
-                times.busy = times.busy.saturating_add(busy);
-                times.busy_once = times.busy_once.saturating_add(busy);
-            }
-            Step::Fields {
-                ref mut fields,
-                is_early,
-            } => {
-                open.span.is_plain &= is_early;
-                open.update(std::mem::take(fields), true);
-            }
-            Step::Follows(cause) => {
-                open.causes
-                    .extend((open.causes.len() < MAX_CAUSES).then_some(cause));
-                let (start, arrow) = (
-                    open.span.opening.time,
-                    Field::flow(("follows", open.key, cause, time)),
-                );
-                let cause = self
-                    .numbers
-                    .get(&(open.key.0, cause))
-                    .copied()
-                    .filter(|&cause| cause != number)?;
-                let cause = self.open[cause].as_mut()?;
-                cause.add_arrow(arrow.clone());
-                let is_later = cause.span.opening.time >= start;
-                let (time, follower) = (
-                    time.max(cause.span.opening.time.saturating_add(1)),
-                    self.open[number].as_mut()?,
-                );
-                // Perfetto leads an arrow from the slice that began earlier to the other.
-                if !is_later {
-                    follower.add_arrow(arrow);
-                } else if follower.is_announced {
-                    sink.late_arrow(&follower.span, time, &arrow);
-                }
-            }
-            Step::Close => self.close(number, time, sink)?,
         }
         Some(())
     }
@@ -638,7 +374,7 @@ impl Spans {
             let (life, mut for_parent) = ((span.opening.time, ending.time()), None);
             if !span.is_hidden {
                 (span.profile, for_parent) =
-                    span_profiles::finish(explanation.take(), span.name(), life, span.times.busy)
+                    profiles::finish(explanation.take(), span.name(), life, span.times.busy)
                         .unzip();
             }
             if *is_announced {
@@ -661,19 +397,6 @@ impl Spans {
                 let recursed = tally(&mut outer.inner, false, time);
                 outer.span.times.recursed = outer.span.times.recursed.saturating_add(recursed);
             }
-        }
-    }
-
-    /// A span keeps its ancestors from closing, so their lives mean no more than its own.
-    fn mark_stored(&mut self, number: usize) {
-        let mut next = Some(number);
-        while let Some(open) = next.and_then(|number| self.open[number].as_mut()) {
-            let had_closed = open.ending.is_some() && !open.has_held_child;
-            if open.span.is_range_too || open.span.is_hidden || had_closed {
-                return;
-            }
-            open.span.is_hidden = true;
-            next = open.parent;
         }
     }
 

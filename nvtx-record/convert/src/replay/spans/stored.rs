@@ -8,7 +8,9 @@
 //! - There is a sign of storing. The chief one is a *reuse*: an entry inside a younger span that
 //!   does not descend from it, such as the batch that the layer now serves.
 
-use crate::model::Label;
+use super::{MAX_REENTRY, Open, Spans};
+use crate::model::{Ending, Label};
+use crate::sink::Sink;
 use std::collections::HashSet;
 
 /// Spans of so many call sites, each reused once, are a model and not a batch of requests.
@@ -119,5 +121,69 @@ impl Sites {
             (has_closed || has_exited) && span.polls > 1 && entered_again[site] > 1
         };
         spans.iter().map(is_stored).collect()
+    }
+}
+
+impl Spans {
+    #[inline(always)]
+    pub(super) fn note_use(&mut self, site: Option<usize>, sink: &mut impl Sink) {
+        let Some(held) = self.sites.note_use(site) else {
+            return;
+        };
+        for number in held {
+            if let Some(time) = self.open[number].as_ref().and_then(|open| open.held_since) {
+                self.end(number, Ending::Closed(time, Vec::new()), sink);
+            }
+        }
+    }
+
+    /// Whether the span with the id `outer` is younger than this one, and does not descend from it.
+    fn is_reused_in(&self, span: &Open, outer: u64) -> bool {
+        let mut next = self.numbers.get(&(span.key.0, outer)).copied();
+        for generation in 0..MAX_REENTRY {
+            match next.and_then(|number| self.open[number].as_ref()) {
+                Some(older) if older.usage.age <= span.usage.age => {
+                    return generation > 0 && older.key != span.key;
+                }
+                Some(younger) => next = younger.parent,
+                None => return generation > 0,
+            }
+        }
+        false
+    }
+
+    pub(super) fn count_poll(
+        &mut self,
+        number: usize,
+        around: Option<[u64; 2]>,
+        sink: &mut impl Sink,
+    ) {
+        let Some(open) = &self.open[number] else {
+            return;
+        };
+        let is_reuse = around.is_some_and(|[outermost, innermost]| {
+            self.is_reused_in(open, outermost) || self.is_reused_in(open, innermost)
+        });
+        self.note_use(open.usage.site, sink);
+        if is_reuse {
+            self.sites.note_reuse(self.opened);
+        }
+        if let Some(open) = &mut self.open[number] {
+            open.usage.polls += 1;
+            open.usage.reuses += u64::from(is_reuse);
+        }
+    }
+
+    /// A span keeps its ancestors from closing, so their lives mean no more than its own.
+    pub(super) fn mark_stored(&mut self, number: usize) {
+        let mut next = Some(number);
+        while let Some(open) = next.and_then(|number| self.open[number].as_mut()) {
+            let had_closed = open.ending.is_some() && !open.has_held_child;
+            if open.span.is_range_too || open.span.is_hidden || had_closed {
+                return;
+            }
+            open.span.is_hidden = true;
+            next = open.parent;
+        }
     }
 }
