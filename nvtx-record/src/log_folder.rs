@@ -2,7 +2,7 @@
 
 use crate::Error;
 use crate::output::Destination;
-use nvtx_record_format::settings::Settings;
+use nvtx_record_format::settings::{MAX_BYTES_VARIABLE, Settings};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -33,11 +33,12 @@ impl LogFolder {
 
     /// The same for logs that programs map. Unless a folder is `chosen`, a ring goes into memory if
     /// there is plenty, and any log goes elsewhere if the trace's file system cannot map it safely.
-    /// If that takes it into memory, the default size limit is lowered.
+    /// If that takes it into memory, the size limit is lowered, unless the user has set it.
     pub fn for_recording(
         trace: &Path,
         chosen: Option<&Path>,
         settings: &mut Settings,
+        has_max_size: bool,
     ) -> Result<Self, Error> {
         let usual = Self::for_copies(trace, chosen)?;
         let mappable = nvtx_record_writer::check_folder(&usual.path);
@@ -63,7 +64,8 @@ impl LogFolder {
                 && nvtx_record_writer::check_folder(&other.path).is_ok()
             {
                 if let Some(free) = free_memory_in(&other.path)
-                    && settings.max_bytes == Settings::default().max_bytes
+                    && !has_max_size
+                    && std::env::var_os(MAX_BYTES_VARIABLE).is_none()
                 {
                     settings.max_bytes = settings.max_bytes.min(free / 4);
                 }

@@ -116,6 +116,7 @@ impl Options {
                 is_late: true,
                 ..Settings::default()
             },
+            self.max_size.is_some(),
         )
     }
 }

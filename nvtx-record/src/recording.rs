@@ -78,6 +78,7 @@ impl Recording {
         trace: &Path,
         log_dir: Option<&Path>,
         mut settings: Settings,
+        has_max_size: bool,
     ) -> Result<Self, Error> {
         let is_free = match (nvtx_sys::status(), extension::recorder()) {
             (_, Some(recorder)) => !(recorder.is_recording)(),
@@ -87,7 +88,7 @@ impl Recording {
             return Err(unavailable());
         }
         let trace = std::path::absolute(trace).map_err(Error::io("write", trace))?;
-        let log = LogFolder::for_recording(&trace, log_dir, &mut settings)?;
+        let log = LogFolder::for_recording(&trace, log_dir, &mut settings, has_max_size)?;
         let trace = Claim::new(&trace, None);
         let recorder = begin_in(log.path(), &settings)?;
         // This opens the gate now, and wakes the `tracing` layer.

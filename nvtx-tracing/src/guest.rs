@@ -137,6 +137,22 @@ pub(crate) fn refresh() {
     }
 }
 
+/// `init` has taken `log`'s level from our hint, which is for spans. A global filter after ours keeps
+/// the records that would tell us so, and the first entry of a span is the next chance. It is one at
+/// which no filter is in the middle of a decision.
+#[inline]
+pub(crate) fn refresh_once_if_log_is_verbose() {
+    static REFRESHED_AT: AtomicU64 = AtomicU64::new(0);
+    if log::max_level() == log::LevelFilter::Trace {
+        let rebuilds = FOREIGN_REBUILDS.load(Relaxed);
+        if REFRESHED_AT.load(Relaxed) != rebuilds
+            && REFRESHED_AT.swap(rebuilds, Relaxed) != rebuilds
+        {
+            refresh();
+        }
+    }
+}
+
 /// Whether `log`'s logger would take a record that `tracing` refuses, and whether it asked us.
 fn ask_logger(level: log::Level, target: &str) -> (Option<bool>, Probe) {
     let record = log::Metadata::builder().level(level).target(target).build();
@@ -486,13 +502,12 @@ impl<S, F: Filter<S>> Filter<S> for Guest<F> {
             }
         }
         stored::note_if_unseen();
-        let level = self.limited(self.wanted.level());
+        let mut level = self.limited(self.wanted.level());
         // If the layer after ours is a `None`, the next would take our level for its own.
         if level > LevelFilter::OFF && self.may_have_denied_filter() {
-            return None;
+            level = LevelFilter::TRACE;
         }
-        // With no hint in place of `TRACE`, a global filter's level stands.
-        (self.may_give_hint() && level < LevelFilter::TRACE).then_some(level)
+        self.may_give_hint().then_some(level)
     }
 
     fn event_enabled(&self, event: &Event<'_>, context: &Context<'_, S>) -> bool {

@@ -2,7 +2,7 @@
 
 use crate::callsite::Site;
 use crate::filter::Wanted;
-use crate::guest::Guest;
+use crate::guest::{self, Guest};
 use crate::handler::Handler;
 use crate::options::Options;
 use crate::stack;
@@ -210,6 +210,9 @@ where
             None => self.site_of_older_span(id, &context),
         };
         let Some(site) = site else { return };
+        if self.is_filtering() {
+            guest::refresh_once_if_log_is_verbose();
+        }
 
         let mut hidden_above = None;
         if span.is_some_and(|span| span.is_hidden.load(Relaxed)) {

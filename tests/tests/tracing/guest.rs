@@ -250,6 +250,31 @@ fn ours_may_stand_first_under_any_two_others() {
 }
 
 #[test]
+fn a_filtered_layer_inside_reload_limits_no_other() {
+    program(|| {
+        let output = Output::default();
+        macro_rules! quiet {
+            () => {
+                reload::Layer::new(output.fmt().with_filter(LevelFilter::WARN)).0
+            };
+        }
+        let verbose = || output.fmt().with_filter(LevelFilter::INFO).boxed();
+        let alone = output.of(registry().with(verbose()).with(quiet!())).0;
+        assert!(alone.contains("info"), "{alone}");
+        let seen = nvtx_tool::capture(|| {
+            let first = registry().with(vec![nvtx_tracing::layer(), verbose()]);
+            assert_eq!(output.of(first.with(quiet!())).0, alone);
+            let last = registry().with(verbose()).with(quiet!());
+            assert_eq!(output.of(last.with(nvtx_tracing::layer())).0, alone);
+        });
+        // The late field of the request is a mark.
+        let recorded = ALL.replace("detail(", "detail(request ");
+        assert_eq!(seen.outline(), format!("{recorded} {recorded}"));
+    })
+    .run();
+}
+
+#[test]
 fn spans_that_only_the_level_would_have_disabled_stay_hidden() {
     program(|| {
         let output = Output::default();

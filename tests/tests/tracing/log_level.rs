@@ -49,7 +49,11 @@ fn trace_records_are_not_evaluated_idle_or_recording() {
         if !nvtx::is_attached() && place != "between" {
             assert_eq!(log::max_level(), Info);
         }
-        log::trace!("the first that nobody wants");
+        if place == "before" {
+            tracing::info_span!("the first that a tool sees").in_scope(|| ());
+        } else {
+            log::trace!("the first that nobody wants");
+        }
         assert_eq!(log::max_level(), Info);
         nvtx_tracing::allow_attach();
         if let Ok(recording) = nvtx_record::start("trace") {

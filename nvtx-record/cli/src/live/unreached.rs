@@ -95,13 +95,15 @@ impl Unreached {
             return;
         };
         let mut mappings = process.mappings().unwrap_or_default();
-        let Some(obstacle) = self.obstacle(&process, &mappings) else {
-            return;
-        };
+        let obstacle = self.obstacle(&process, &mappings);
         // One that is ending, or replacing its program, seems to have nothing.
-        if !process.is_running() || self.suspects.len() >= MAX_SUSPECTS {
+        if !process.is_running() {
             return;
         }
+        self.suspects.remove(&id);
+        let Some(obstacle) = obstacle.filter(|_| self.suspects.len() < MAX_SUSPECTS) else {
+            return;
+        };
         mappings.retain(|mapping| mapping.permissions.contains('x') && mapping.inode != 0);
         let mut code = Vec::new();
         for mapping in mappings {
@@ -164,10 +166,9 @@ impl Unreached {
                     .entry(key)
                     .or_insert_with(|| self.files.get(key).is_some_and(looks_for_a_tool))
             };
-            // One that was seen just before it made its log has one by now.
-            let had_no_log_yet = suspect.obstacle == Obstacle::NoLog
-                && (in_log.contains(id) || in_log.contains(&suspect.own_id));
-            if !had_no_log_yet && suspect.code.iter().any(is_a_client) {
+            // It may have been seen just before it had its environment, or its log.
+            let has_log = in_log.contains(id) || in_log.contains(&suspect.own_id);
+            if !has_log && suspect.code.iter().any(is_a_client) {
                 let name = format!("process {id} ({})", suspect.name);
                 names.entry(suspect.obstacle).or_default().push(name);
             }

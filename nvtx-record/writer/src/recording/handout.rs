@@ -1,7 +1,6 @@
 //! Gets a log's file from `nvtx-record run`, for a process that may not make one in the log's
 //! folder. It may be another user's, or see that folder read-only.
 
-use crate::system::Filters;
 use std::ffi::{OsStr, OsString, c_int};
 use std::fs::File;
 use std::os::fd::{AsRawFd, FromRawFd};
@@ -15,22 +14,28 @@ const VARIABLE: &str = "NVTX_RECORD_SOCKET";
 const TIMEOUT: Duration = Duration::from_secs(2);
 
 /// A process with more seccomp filters than the command might be killed for opening a socket. So the
-/// variable begins with those of the command.
-fn prefix() -> String {
-    format!("{}:", Filters::of_this_thread().0)
+/// variable begins with the command's count. `None` if the kernel does not tell this thread's.
+fn prefix() -> Option<String> {
+    let status = std::fs::read("/proc/thread-self/status").ok()?;
+    let status = String::from_utf8_lossy(&status);
+    let value = |key| status.lines().find_map(|line| line.strip_prefix(key));
+    match value("Seccomp:").map(str::trim) {
+        None | Some("0") => Some("0:".into()),
+        Some(_) => Some(format!("{}:", value("Seccomp_filters:")?.trim())),
+    }
 }
 
 /// The environment variable that leads a child to this socket, and its value.
-pub fn handout_variable(socket: &Path) -> (&'static str, OsString) {
-    let mut value = OsString::from(prefix());
+pub fn handout_variable(socket: &Path) -> Option<(&'static str, OsString)> {
+    let mut value = OsString::from(prefix()?);
     value.push(socket);
-    (VARIABLE, value)
+    Some((VARIABLE, value))
 }
 
 /// An empty file in the log's folder.
 pub(super) fn ask() -> Option<File> {
     let value = std::env::var_os(VARIABLE)?;
-    let socket = value.as_bytes().strip_prefix(prefix().as_bytes())?;
+    let socket = value.as_bytes().strip_prefix(prefix()?.as_bytes())?;
     let stream = UnixStream::connect(OsStr::from_bytes(socket)).ok()?;
     stream.set_read_timeout(Some(TIMEOUT)).ok()?;
     crate::system::without_signals(|| receive_file(&stream))

@@ -190,7 +190,7 @@ pub(crate) fn first_argument(buffer: &mut [u8]) -> &[u8] {
 
 /// Tells whether a thread's seccomp filters have changed: the digits on those lines of its status.
 #[derive(Clone, Copy, PartialEq)]
-pub(crate) struct Filters(pub(crate) u32);
+pub(crate) struct Filters(u32);
 
 impl Filters {
     pub(crate) fn of_this_thread() -> Self {

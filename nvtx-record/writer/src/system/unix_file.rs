@@ -17,6 +17,8 @@ use std::sync::atomic::Ordering::*;
 
 /// The least distance between two anchors. Mapping a window takes that much more room for a moment.
 const SPACING: u64 = 2 << 20;
+/// Each counts towards the process's limit of about 65,000 mappings.
+const MAX_ANCHORS: u64 = 8192;
 /// The most address space to take at once in a 32-bit program.
 const MAX_IN_32_BITS: u64 = 512 << 20;
 /// The most disk to take at once where a file cannot have holes.
@@ -112,7 +114,13 @@ pub(crate) struct FileViews {
 
 impl FileViews {
     pub(crate) fn new(file: &File, len: u64, window_len: u64) -> io::Result<Self> {
-        let (spacing, page) = (window_len.max(SPACING), page_size());
+        let (spacing, page) = (
+            (len / MAX_ANCHORS)
+                .next_power_of_two()
+                .max(window_len)
+                .max(SPACING),
+            page_size(),
+        );
         let anchors = Table::new((len / spacing + 1) as usize)?;
         let first = map_file(file, page, libc::PROT_NONE)?.as_ptr();
         anchors[0].store(first.expose_provenance() as u64, Release);
