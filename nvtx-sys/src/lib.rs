@@ -57,7 +57,7 @@ pub use loader::{Injection, PATH_VARIABLE, ToolSource, ToolStatus, attach, statu
 pub mod __private {
     // What a call site reads, and who may change that.
     pub use crate::attached::{Attached, Ready};
-    pub use crate::gate::{is_enabled, wants_events};
+    pub use crate::gate::{is_enabled, recording, wants_events};
     pub use crate::loader::{CUDA_DRIVER, log, may_attach_later, on_change, refresh, set_enabled};
     pub use crate::shortcut::Shortcut;
 

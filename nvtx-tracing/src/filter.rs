@@ -3,9 +3,9 @@
 use crate::callsite::Site;
 use crate::stored;
 use nvtx::__private::recorder;
-use nvtx::sys::__private::wants_events;
+use nvtx::sys::__private::{recording, wants_events};
 use nvtx_support::{AppendMap, hash_of};
-use std::sync::atomic::{AtomicU64, Ordering::*};
+use std::sync::atomic::{AtomicU32, AtomicU64, Ordering::*};
 use tracing_core::{Level, LevelFilter, Metadata};
 use tracing_subscriber::filter::Targets;
 
@@ -16,6 +16,9 @@ pub const FILTER_VARIABLE: &str = "NVTX_FILTER";
 static FILTERS: AppendMap<Targets> = AppendMap::new();
 /// The hash of the present one, or 0.
 static CHOSEN: AtomicU64 = AtomicU64::new(0);
+/// The recording that it was chosen for. A recording begins a moment before we hear of it, and other
+/// threads enter stored spans meanwhile.
+static CHOSEN_FOR: AtomicU32 = AtomicU32::new(0);
 
 /// Reads a filter in the syntax of [`Targets`], with any spaces around its directives.
 ///
@@ -51,6 +54,7 @@ pub fn parse_filter(text: &str) -> Result<Targets, String> {
 
 /// Takes the filter of the recording that is beginning, or else the environment's.
 pub(crate) fn choose() {
+    let recording = recording();
     let text = recorder::filter()
         .or_else(|| Some(std::env::var_os(FILTER_VARIABLE)?.to_string_lossy().into()))
         .unwrap_or_default();
@@ -65,6 +69,7 @@ pub(crate) fn choose() {
         }
     }
     CHOSEN.store(hash, Release);
+    CHOSEN_FOR.store(recording, Release);
 }
 
 fn complain_once(problem: &str) {
@@ -94,6 +99,9 @@ impl Wanted {
     /// Whether a tool is to see this, if there is one.
     #[inline]
     pub(crate) fn shows(self, metadata: &Metadata<'_>) -> bool {
+        if CHOSEN_FOR.load(Acquire) != recording() {
+            return false;
+        }
         match chosen() {
             Some(targets) => targets.would_enable(metadata.target(), metadata.level()),
             None => self.has_own_filter || metadata.is_span() || *metadata.level() <= Level::INFO,

@@ -77,7 +77,7 @@ pub(crate) extern "C" fn set_recording(is_recording: bool) {
 
 /// A number that is never 0, and changes when our recorder begins another recording.
 #[inline]
-pub(crate) fn recording() -> u32 {
+pub fn recording() -> u32 {
     SHARED.recordings.load(Relaxed)
 }
 

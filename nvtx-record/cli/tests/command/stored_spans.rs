@@ -154,6 +154,30 @@ mod attach {
     }
 
     #[test]
+    fn a_filter_holds_from_the_first_moment_of_each_recording() {
+        let program = program(|| {
+            nvtx_tracing::init();
+            nvtx_tracing::allow_attach();
+            let layer = trace_span!("layer");
+            repeat(|| {
+                nvtx::scope!("turn");
+                // It is busy most of the time, so that it meets the beginning of a recording.
+                let began = std::time::Instant::now();
+                while began.elapsed().as_millis() < 10 {
+                    layer.in_scope(|| ());
+                }
+            });
+        });
+        let running = Running::start(&program);
+        for _ in 0..3 {
+            let filtered = ["--duration", "300ms", "--filter", "info"];
+            running.command("attach", &filtered).run();
+            assert_eq!(names_of(&summary(&program)["rows"], "scope"), ["turn"]);
+            running.assert_records("layer");
+        }
+    }
+
+    #[test]
     fn says_when_they_may_be_missing() {
         let program = program(|| serve());
         for when in ["late", "never"] {
