@@ -2,15 +2,15 @@
 //! time, for as long as a thread has a chunk there, so that it takes little address space.
 
 use crate::system::{self, FileViews};
-use nvtx_record_format::v3::{LARGEST, Loss, Mode};
+use nvtx_record_format::v3::{LARGEST, Loss};
 use std::fs::File;
 use std::io;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering::*};
 
-/// Linux maps a file's large pages in one step only if they lie whole inside a mapping and a page
-/// table, which they do in a window of this size. Page by page, a growing log costs twice as much.
-const GROWING_WINDOW: u64 = 2 << 20;
+/// Linux maps one of a file's large pages in one step only if it lies whole inside the mapping. Page
+/// by page, it takes twice as long. A larger window would crowd a program that locks its memory.
+const SMALLEST_WINDOW: u64 = 2 * LARGEST;
 const MAX_WINDOWS: u64 = 1 << 16;
 /// A window's entry is its address in pages of 4 KiB, above a count of this many bits.
 const COUNT_BITS: u32 = 20;
@@ -63,18 +63,13 @@ pub(crate) struct Mapping {
 }
 
 impl Mapping {
-    /// Maps a file of `len` bytes, which begins with `words_len` bytes of shared words. A ring is
-    /// mapped whole, and so is any log where the system has no way to map more later.
-    pub(crate) fn new(file: &File, len: u64, words_len: u64, mode: Mode) -> io::Result<Self> {
-        let smallest = if mode == Mode::Grow && cfg!(target_os = "linux") {
-            GROWING_WINDOW
-        } else {
-            LARGEST
-        };
-        let window_len = (len / MAX_WINDOWS).next_power_of_two().max(smallest);
+    /// Maps a file of `len` bytes, which begins with `words_len` bytes of shared words. It is mapped
+    /// whole with `is_whole`, or where the system has no way to map more later.
+    pub(crate) fn new(file: &File, len: u64, words_len: u64, is_whole: bool) -> io::Result<Self> {
+        let window_len = (len / MAX_WINDOWS).next_power_of_two().max(SMALLEST_WINDOW);
         let windows = system::Table::new(len.div_ceil(window_len) as usize)?;
         let views = FileViews::new(file, len, window_len)?;
-        let is_whole = mode == Mode::Ring || !views.can_map_later();
+        let is_whole = is_whole || !views.can_map_later();
         let head_len = if is_whole { len } else { words_len };
         let mapping = Self {
             head: views.map_head(file, head_len)?,

@@ -15,7 +15,8 @@ use std::os::unix::fs::MetadataExt;
 use std::ptr::{NonNull, null_mut, with_exposed_provenance_mut};
 use std::sync::atomic::Ordering::*;
 
-/// The least distance between two anchors. Mapping a window takes that much more room for a moment.
+/// The least distance between two anchors. A mapping of this size is aligned with the file, so that
+/// no large page lies across two page tables.
 const SPACING: u64 = 2 << 20;
 /// Each counts towards the process's limit of about 65,000 mappings.
 const MAX_ANCHORS: u64 = 8192;
@@ -154,7 +155,13 @@ impl FileViews {
         let anchor = self.anchor((offset / self.spacing) as usize)?;
         // SAFETY: it is an anchor, and the other calls concern only the new pages.
         unsafe {
-            let start = map_after(anchor, (offset % self.spacing) as usize, len)?;
+            let distance = (offset % self.spacing) as usize;
+            let spare =
+                (SPACING as usize).saturating_sub(distance + len.next_multiple_of(page_size()));
+            let start = map_after(anchor, distance, len + spare)?;
+            if spare > 0 {
+                unmap(start.add(len.next_multiple_of(page_size())), spare);
+            }
             if libc::mprotect(start.cast(), len, READ_AND_WRITE) != 0 {
                 let error = last_error();
                 unmap(start, len);
