@@ -129,7 +129,10 @@ impl Unreached {
         if mappings.iter().any(Mapping::is_log) {
             return None;
         }
-        if mappings.iter().any(|code| self.library == *code.name) {
+        if mappings
+            .iter()
+            .any(|code| self.library == Path::new(&code.name))
+        {
             return Some(Obstacle::NoLog);
         }
         let environment = procfs::read_text(process.path("environ")).ok()?;
