@@ -185,7 +185,9 @@ impl Runner {
                     runner.ranges[index].end = Some(Bounds::of(|| drop(guard)).1);
                 }
                 Step::Burst(count) => {
-                    for text in &numbered[..count] {
+                    // The log asks for memory only once in half a megabyte.
+                    let rounds = if mode == Mode::NoMemory { 2 } else { 1 };
+                    for text in numbered[..count].iter().cycle().take(rounds * count) {
                         runner.push(Name::Burst, text, 0);
                         runner.pop(0);
                     }
