@@ -52,6 +52,10 @@ fn no_trace_is_torn_or_unbalanced() {
 
 #[test]
 #[cfg(unix)]
+#[cfg_attr(
+    all(slowed, target_arch = "aarch64"),
+    ignore = "QEMU can abort when the child of a fork starts a thread"
+)]
 fn nor_while_a_thread_forks() {
     program(|| stress(|| nvtx_tests::in_fork(busy::annotate))).run();
 }
