@@ -2,7 +2,8 @@
 
 use crate::Error;
 use crate::output::Destination;
-use nvtx_record_format::settings::{MAX_BYTES_VARIABLE, Settings};
+use nvtx_record_format::settings::Settings;
+use nvtx_record_writer::{check_folder, is_copy_on_write};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
@@ -38,15 +39,14 @@ impl LogFolder {
         trace: &Path,
         chosen: Option<&Path>,
         settings: &mut Settings,
-        has_max_size: bool,
     ) -> Result<Self, Error> {
         let usual = Self::for_copies(trace, chosen)?;
-        let mappable = nvtx_record_writer::check_folder(&usual.path);
+        let mappable = check_folder(&usual.path);
         let mut others = Vec::new();
         if chosen.is_none() && settings.ring.is_some_and(has_memory_for) {
             others.push(PathBuf::from(IN_MEMORY));
         }
-        if chosen.is_none() && (mappable.is_err() || usual.can_raise_sigbus()) {
+        if chosen.is_none() && (mappable.is_err() || usual.is_copy_on_write()) {
             let mut temporary = [std::env::temp_dir(), "/var/tmp".into(), IN_MEMORY.into()];
             // A disk has more room.
             temporary.sort_by_key(|folder| free_memory_in(folder).is_some());
@@ -60,14 +60,13 @@ impl LogFolder {
         }
         for parent in others {
             if let Ok(mut other) = Self::inside(&parent, trace)
-                && !other.can_raise_sigbus()
-                && nvtx_record_writer::check_folder(&other.path).is_ok()
+                && !other.is_copy_on_write()
+                && check_folder(&other.path).is_ok()
             {
                 if let Some(free) = free_memory_in(&other.path)
-                    && !has_max_size
-                    && std::env::var_os(MAX_BYTES_VARIABLE).is_none()
+                    && settings.max_bytes.is_none()
                 {
-                    settings.max_bytes = settings.max_bytes.min(free / 4);
+                    settings.max_bytes = Some(settings.size_limit().min(free / 4));
                 }
                 let link = usual.path.clone();
                 drop(usual);
@@ -112,11 +111,9 @@ impl LogFolder {
         }
     }
 
-    /// Whether it is on Btrfs, bcachefs or NILFS. They need new space each time that a page is
-    /// written, so a store to a mapped log faults once they are full.
-    pub fn can_raise_sigbus(&self) -> bool {
-        const COPY_ON_WRITE: [u32; 3] = [BTRFS, 0xCA45_1A4E, 0x3434];
-        file_system_of(&self.path).is_some_and(|(kind, _)| COPY_ON_WRITE.contains(&kind))
+    /// A recording on such a file system stops for good once that has been full.
+    fn is_copy_on_write(&self) -> bool {
+        std::fs::File::open(&self.path).is_ok_and(|folder| is_copy_on_write(&folder))
     }
 
     /// It is absolute.
@@ -152,7 +149,6 @@ impl Drop for LogFolder {
 }
 
 const IN_MEMORY: &str = "/dev/shm";
-const BTRFS: u32 = 0x9123_683E;
 
 /// Each process has a ring of its own, and the program may need that file system too.
 fn has_memory_for(ring: u64) -> bool {
@@ -160,31 +156,20 @@ fn has_memory_for(ring: u64) -> bool {
 }
 
 /// `None` unless the folder is on a tmpfs.
-fn free_memory_in(folder: &Path) -> Option<u64> {
-    const TMPFS: u32 = 0x0102_1994;
-    let (kind, free) = file_system_of(folder)?;
-    (kind == TMPFS).then_some(free)
-}
-
-/// Linux's number for its kind, and its free bytes.
 #[cfg(target_os = "linux")]
 #[allow(
     clippy::unnecessary_cast,
     reason = "the types differ between platforms"
 )]
-fn file_system_of(folder: &Path) -> Option<(u32, u64)> {
-    const OVERLAY: u32 = 0x794C_7630;
+fn free_memory_in(folder: &Path) -> Option<u64> {
+    const TMPFS: u32 = 0x0102_1994;
     let about = rustix::fs::statfs(folder).ok()?;
     let free = (about.f_bavail as u64).saturating_mul(about.f_bsize as u64);
-    // Of what an overlay can lie on, only Btrfs has no count of inodes.
-    if about.f_type as u32 == OVERLAY && about.f_files == 0 {
-        return Some((BTRFS, free));
-    }
-    Some((about.f_type as u32, free))
+    (about.f_type as u32 == TMPFS).then_some(free)
 }
 
 #[cfg(not(target_os = "linux"))]
-fn file_system_of(_: &Path) -> Option<(u32, u64)> {
+fn free_memory_in(_: &Path) -> Option<u64> {
     None
 }
 

@@ -95,9 +95,10 @@ impl Options {
             Settings::from_env()
                 .map_err(|message| Error::io("record for", trace)(std::io::Error::other(message)))
         };
-        let max_bytes = self
-            .max_size
-            .map_or_else(|| from_env().map(|settings| settings.max_bytes), Ok)?;
+        let max_bytes = match self.max_size {
+            Some(size) => Some(size),
+            None => from_env()?.max_bytes,
+        };
         let Self {
             ring,
             domains,
@@ -116,7 +117,6 @@ impl Options {
                 is_late: true,
                 ..Settings::default()
             },
-            self.max_size.is_some(),
         )
     }
 }

@@ -7,7 +7,7 @@ use crate::{Error, Report, ToolStatus};
 use nvtx_record_convert::{Conversion, copy_log};
 use nvtx_record_format::settings::Settings;
 use nvtx_record_writer::{create_file, entry_points};
-use nvtx_sys::__private::extension::{self, Text};
+use nvtx_sys::__private::extension::{self, Text, unseen};
 use nvtx_sys::__private::{Attached, refresh};
 use nvtx_sys::Injection;
 use std::path::{Path, PathBuf};
@@ -78,8 +78,8 @@ impl Recording {
         trace: &Path,
         log_dir: Option<&Path>,
         mut settings: Settings,
-        has_max_size: bool,
     ) -> Result<Self, Error> {
+        unseen::forget_if_brief();
         let is_free = match (nvtx_sys::status(), extension::recorder()) {
             (_, Some(recorder)) => !(recorder.is_recording)(),
             (status, None) => matches!(status, ToolStatus::NotFound | ToolStatus::Ignored(_)),
@@ -88,7 +88,7 @@ impl Recording {
             return Err(unavailable());
         }
         let trace = std::path::absolute(trace).map_err(Error::io("write", trace))?;
-        let log = LogFolder::for_recording(&trace, log_dir, &mut settings, has_max_size)?;
+        let log = LogFolder::for_recording(&trace, log_dir, &mut settings)?;
         let trace = Claim::new(&trace, None);
         let recorder = begin_in(log.path(), &settings)?;
         // This opens the gate now, and wakes the `tracing` layer.
@@ -123,7 +123,7 @@ impl Recording {
     /// # Errors
     /// If the trace cannot be written. The log is then kept, for `nvtx-record report`.
     pub fn finish(mut self) -> Result<Report, Error> {
-        self.stop()
+        unseen::uncounted(|| self.stop())
     }
 
     fn stop(&mut self) -> Result<Report, Error> {
@@ -168,7 +168,7 @@ impl Snapshots {
 
 impl Drop for Recording {
     fn drop(&mut self) {
-        if let Err(error) = self.stop() {
+        if let Err(error) = unseen::uncounted(|| self.stop()) {
             nvtx_sys::__private::log(&error);
         }
     }

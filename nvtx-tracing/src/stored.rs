@@ -5,6 +5,7 @@
 //! short-lived.
 
 use nvtx::__private::recorder;
+use nvtx::sys::__private::extension::unseen;
 use nvtx::sys::__private::wants_events;
 use std::sync::atomic::{AtomicBool, AtomicU32, AtomicU64, Ordering::Relaxed};
 use std::time::{SystemTime, UNIX_EPOCH};
@@ -16,12 +17,8 @@ const TURNOVERS: u32 = 32;
 const TURNOVER_PAUSE_MS: u64 = 10_000;
 /// The most open spans that one site keeps for a tool that may never come.
 const MAX_OPEN: u32 = 1 << 16;
-/// No model is loaded as quickly as this.
-const BRIEF_MS: u64 = 100;
 
 static IS_KEEPING: AtomicBool = AtomicBool::new(false);
-/// When spans first went unseen, or 0.
-static UNSEEN_SINCE_MS: AtomicU64 = AtomicU64::new(0);
 
 fn now_ms() -> u64 {
     let since_1970 = SystemTime::now().duration_since(UNIX_EPOCH);
@@ -75,9 +72,7 @@ impl Turnover {
 }
 
 pub(crate) fn begin_keeping() {
-    if was_unseen_only_briefly() {
-        UNSEEN_SINCE_MS.store(0, Relaxed);
-    }
+    unseen::forget_if_brief();
     IS_KEEPING.store(true, Relaxed);
 }
 
@@ -86,24 +81,16 @@ pub(crate) fn is_keeping() -> bool {
     IS_KEEPING.load(Relaxed)
 }
 
-/// A layer or subscriber of ours is in service. Notes the time if it takes no spans.
+/// A layer or subscriber of ours is in service.
 pub(crate) fn note_if_unseen() {
     if !wants_events() && !is_keeping() {
-        let _ = UNSEEN_SINCE_MS.compare_exchange(0, now_ms(), Relaxed, Relaxed);
+        unseen::note();
     }
-}
-
-fn was_unseen_only_briefly() -> bool {
-    now_ms().abs_diff(UNSEEN_SINCE_MS.load(Relaxed)) < BRIEF_MS
 }
 
 /// Tells a recording that is beginning if it may lack stored spans.
 pub(crate) fn warn_recorder() {
-    if UNSEEN_SINCE_MS.load(Relaxed) != 0 {
-        let is_brief = was_unseen_only_briefly();
-        recorder::spans_were_unseen(is_brief);
-        if is_brief {
-            UNSEEN_SINCE_MS.store(0, Relaxed);
-        }
+    if unseen::may_be_missing() {
+        recorder::spans_were_unseen();
     }
 }

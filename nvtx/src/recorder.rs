@@ -111,9 +111,9 @@ pub fn follows(domain: &'static Domain, span: u64, cause: u64) {
 }
 
 /// Spans were disabled for a time before this recording.
-pub fn spans_were_unseen(only_briefly: bool) {
+pub fn spans_were_unseen() {
     if let Some(recorder) = extension::recorder() {
-        (recorder.spans_were_unseen)(only_briefly);
+        (recorder.spans_were_unseen)();
     }
 }
 

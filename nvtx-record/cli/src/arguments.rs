@@ -293,10 +293,10 @@ impl Recording {
             return Err("there can be at most 255 triggers".into());
         }
         Ok(Settings {
-            max_bytes: self.max_size.map_or_else(
-                || Settings::from_env().map(|settings| settings.max_bytes),
-                Ok,
-            )?,
+            max_bytes: match self.max_size {
+                Some(size) => Some(size),
+                None => Settings::from_env()?.max_bytes,
+            },
             ring: self
                 .ring
                 .or((!self.trigger.is_empty()).then_some(DEFAULT_RING)),

@@ -27,9 +27,8 @@ pub(crate) fn run(run: &Run) -> Result<()> {
     let mut settings = settings_of(run)?;
     let targets = Targets::new(&run.outputs, std::process::id())?;
     let log_dir = run.recording.log_dir.as_deref();
-    let has_max_size = run.recording.max_size.is_some();
-    let log = LogFolder::for_recording(targets.trace.path(), log_dir, &mut settings, has_max_size)
-        .map_err(|error| match error {
+    let log = LogFolder::for_recording(targets.trace.path(), log_dir, &mut settings).map_err(
+        |error| match error {
             nvtx_record::Error::Io {
                 action: "record in",
                 ..
@@ -37,13 +36,8 @@ pub(crate) fn run(run: &Run) -> Result<()> {
                 format!("{error}: name a folder on another with --log-dir")
             }
             _ => error.to_string(),
-        })?;
-    if log.can_raise_sigbus() {
-        say(
-            "warning: the log's file system is copy-on-write, so the program gets SIGBUS if that \
-             fills up: name a folder on another with --log-dir",
-        );
-    }
+        },
+    )?;
     let (library_folder, library) = library::unpack_temporarily(log.path())?;
 
     let mut command = Command::new(&run.command[0]);

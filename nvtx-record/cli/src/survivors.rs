@@ -2,7 +2,7 @@
 
 use crate::procfs::{self, Process};
 use crate::system::Interruptions;
-use crate::terminal::{show_status, warn};
+use crate::terminal::{short_list, show_status, warn};
 use nvtx_record_format::settings::LOG_VARIABLE;
 use std::path::Path;
 use std::time::{Duration, Instant};
@@ -10,7 +10,6 @@ use std::time::{Duration, Instant};
 /// Many helpers end by themselves as soon as they notice that the program has.
 const GRACE: Duration = Duration::from_millis(200);
 const POLL: Duration = Duration::from_millis(20);
-const MAX_NAMED: usize = 5;
 
 /// Those that write to the log, or would at their first NVTX call.
 fn find(log: &Path) -> Vec<Process> {
@@ -50,10 +49,6 @@ pub(crate) fn wait_or_name(log: &Path, waits: bool) {
         return;
     }
     let name = |process: &Process| format!("process {} ({})", process.id, process.name);
-    let mut names: Vec<_> = left.iter().take(MAX_NAMED).map(name).collect();
-    if left.len() > MAX_NAMED {
-        names.push(format!("{} more", left.len() - MAX_NAMED));
-    }
     let remedy = if waits {
         ""
     } else {
@@ -61,6 +56,6 @@ pub(crate) fn wait_or_name(log: &Path, waits: bool) {
     };
     warn(format_args!(
         "{} outlived the recording, so any later events are missing{remedy}",
-        names.join(", ")
+        short_list(left.iter().map(name).collect())
     ));
 }

@@ -41,6 +41,16 @@ pub(crate) fn warn(message: impl Display) {
     say(message);
 }
 
+/// The first few of these names, and how many more there are.
+pub(crate) fn short_list(mut names: Vec<String>) -> String {
+    const MAX_NAMED: usize = 5;
+    if names.len() > MAX_NAMED {
+        let more = names.split_off(MAX_NAMED).len();
+        names.push(format!("{more} more"));
+    }
+    names.join(", ")
+}
+
 pub(crate) fn warnings() -> Vec<String> {
     state().warnings.clone()
 }

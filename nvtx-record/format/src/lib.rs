@@ -28,6 +28,9 @@ pub const SAMPLES_FILE: &str = "samples.json";
 pub const FAILED_EXTENSION: &str = "failed";
 /// The `ERRNO` of such an entry for a statically linked program. It is `ENOEXEC`.
 pub const STATICALLY_LINKED: i32 = 8;
+/// The same for a process that did record, until a copy-on-write disk filled up. Linux has no such
+/// error.
+pub const DISK_FILLED: i32 = 135;
 /// The file in a log's folder with what the command said of the recording, a line for each note.
 pub const NOTES_FILE: &str = "notes.txt";
 /// Where this crate's source is, for the command's build script.

@@ -16,10 +16,10 @@ pub const MAX_LEN_IN_FILE: usize = 4096;
 pub const SMALLEST_SIZE: u64 = 128 << 10;
 
 /// All that a recording can be told.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Settings {
-    /// The size limit of a growing log.
-    pub max_bytes: u64,
+    /// The size limit of a growing log, if one was chosen.
+    pub max_bytes: Option<u64>,
     /// The size of the ring, if only the newest events are kept.
     pub ring: Option<u64>,
     /// Whether another process reads the log meanwhile. Without a ring it takes each full chunk
@@ -60,24 +60,6 @@ pub struct Trigger {
     pub range: String,
     /// It fires when such a range has lasted longer than this.
     pub nanos: u64,
-}
-
-impl Default for Settings {
-    fn default() -> Self {
-        Self {
-            max_bytes: 8 << 30,
-            ring: None,
-            is_leased: false,
-            has_command: false,
-            keeps_arguments: false,
-            is_late: false,
-            from: 0,
-            until: None,
-            domains: Domains::default(),
-            filter: String::new(),
-            triggers: Vec::new(),
-        }
-    }
 }
 
 fn is_domain(given: &str, domain: &str) -> bool {
@@ -138,6 +120,11 @@ fn number_len(text: &[u8]) -> Option<usize> {
 }
 
 impl Settings {
+    /// The size limit of a growing log.
+    pub fn size_limit(&self) -> u64 {
+        self.max_bytes.unwrap_or(8 << 30)
+    }
+
     /// The settings of this process's environment.
     ///
     /// # Errors
@@ -151,9 +138,9 @@ impl Settings {
             .ok_or_else(|| format!("{SETTINGS_VARIABLE} is not valid"))?;
         if let Some(limit) = variable(MAX_BYTES_VARIABLE) {
             let number = limit.to_str().and_then(|limit| limit.trim().parse().ok());
-            settings.max_bytes = number.ok_or_else(|| {
+            settings.max_bytes = Some(number.ok_or_else(|| {
                 format!("{MAX_BYTES_VARIABLE} must be a number of bytes, not {limit:?}")
-            })?;
+            })?);
         }
         Ok(settings)
     }
@@ -166,7 +153,7 @@ impl Settings {
             // A name's line breaks travel as U+FFFF, which is no character.
             let name = |text: &str| text.replace('\u{FFFF}', "\n");
             match key {
-                "max" => settings.max_bytes = value.parse().ok()?,
+                "max" => settings.max_bytes = Some(value.parse().ok()?),
                 "ring" => settings.ring = Some(value.parse().ok()?),
                 "leased" => settings.is_leased = value.parse().ok()?,
                 "command" => settings.has_command = value.parse().ok()?,
@@ -206,13 +193,13 @@ impl Settings {
             triggers,
         } = self;
         let mut lines = vec![
-            format!("max={max_bytes}"),
             format!("leased={is_leased}"),
             format!("late={is_late}"),
             format!("command={has_command}"),
             format!("arguments={keeps_arguments}"),
         ];
         lines.push(format!("from={from}"));
+        lines.extend(max_bytes.map(|bytes| format!("max={bytes}")));
         lines.push(format!("filter={filter}"));
         lines.extend(until.map(|until| format!("until={until}")));
         lines.extend(ring.map(|ring| format!("ring={ring}")));

@@ -70,7 +70,7 @@ mod sync {
 #[cfg(target_os = "linux")]
 pub use recording::handout_variable;
 pub use recording::{DEVICE_TIMEOUT_MS, check_folder, create_file, entry_points};
-pub use system::host_name;
+pub use system::{host_name, is_copy_on_write};
 
 /// Where this crate's source is, for the command's build script.
 pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");

@@ -99,6 +99,17 @@ impl Mapping {
         }
     }
 
+    /// Whether an address is in the head, or in a window that is mapped.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn has(&self, address: *mut u8) -> bool {
+        let is_in = |start: *mut u8, len| address.addr().wrapping_sub(start.addr()) < len;
+        let mut windows = (0..).zip(self.windows.iter().map(|entry| entry.load(Acquire)));
+        is_in(self.head.as_ptr(), self.head_len as usize)
+            || windows.any(|(index, entry)| {
+                entry != 0 && is_in(address_in(entry), self.mapped_len(index))
+            })
+    }
+
     /// Maps a part of at most `LARGEST` bytes until `unpin`, and backs it with memory and disk.
     pub(crate) fn pin(&self, offset: u64, size: u64) -> Result<*mut u8, Loss> {
         if size > LARGEST || offset.saturating_add(size) > self.len {

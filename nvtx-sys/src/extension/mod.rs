@@ -11,6 +11,7 @@
 mod client;
 pub mod early;
 mod tables;
+pub mod unseen;
 
 pub(crate) use client::CLIENT;
 pub use client::recorder;

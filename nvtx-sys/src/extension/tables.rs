@@ -6,7 +6,7 @@ use core::ffi::c_int;
 /// The export table's id. NVIDIA's are small numbers.
 pub const EXPORT_TABLE_ID: u32 = u32::from_le_bytes(*b"RSNX");
 /// The version of both tables, and of the control block of `nvtx-record attach`.
-pub const VERSION: u32 = 2;
+pub const VERSION: u32 = 3;
 /// What [`RecorderTable::begin`] answers while there is a recording.
 pub const BUSY: i32 = -1;
 
@@ -177,7 +177,7 @@ pub struct RecorderTable {
     /// A span follows from another.
     pub follows: extern "C" fn(domain: nvtxDomainHandle_t, span: u64, cause: u64),
     /// Spans were disabled for a time before this recording, so stored ones may be missing.
-    pub spans_were_unseen: extern "C" fn(only_briefly: bool),
+    pub spans_were_unseen: extern "C" fn(),
 
     /// The domain's innermost push launches the device range with this number. Returns false
     /// outside the recording's window, where nothing need be timed.

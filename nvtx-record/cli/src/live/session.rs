@@ -245,7 +245,7 @@ impl<'a> Session<'a> {
         for Connection { begun, drain, .. } in &self.connections {
             if drain
                 .as_ref()
-                .is_some_and(|drain| drain.size() >= self.settings.max_bytes)
+                .is_some_and(|drain| drain.size() >= self.settings.size_limit())
             {
                 return Some("the log has reached the size limit, which --max-size sets");
             }

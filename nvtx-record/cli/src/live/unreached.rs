@@ -5,6 +5,7 @@ use super::descendants::Descendants;
 use super::sampler::file_of;
 use super::target::{Mapping, Target};
 use crate::procfs;
+use crate::terminal::short_list;
 use nvtx_sys::PATH_VARIABLE;
 use std::collections::{BTreeMap, HashMap};
 use std::fs::File;
@@ -20,7 +21,6 @@ const LOOKS_A_TURN: usize = 16;
 const SHARE: u32 = 100;
 const MAX_FILES: usize = 256;
 const MAX_SUSPECTS: usize = 10_000;
-const MAX_NAMED: usize = 5;
 
 /// A file's inode and path.
 type FileKey = (u64, String);
@@ -183,11 +183,7 @@ impl Unreached {
     }
 }
 
-fn note(obstacle: Obstacle, mut names: Vec<String>) -> String {
-    if names.len() > MAX_NAMED {
-        let more = names.split_off(MAX_NAMED).len();
-        names.push(format!("{more} more"));
-    }
+fn note(obstacle: Obstacle, names: Vec<String>) -> String {
     let cause = match obstacle {
         Obstacle::ClearedEnvironment => "the environment was cleared: pass on the variables NVTX_*",
         Obstacle::HiddenLibrary => {
@@ -197,7 +193,7 @@ fn note(obstacle: Obstacle, mut names: Vec<String>) -> String {
     };
     format!(
         "any events of {} are missing, because {cause}",
-        names.join(", ")
+        short_list(names)
     )
 }
 

@@ -351,29 +351,3 @@ fn a_plugin_is_recorded_when_it_is_loaded_meanwhile_and_can_be_reloaded() {
     );
     assert_eq!(running.child.try_wait().unwrap(), None);
 }
-
-#[test]
-#[ignore = "needs root, mkfs.btrfs and a loop device"]
-fn a_copy_on_write_disk_may_fill_up() {
-    let program = program(|| {
-        tick();
-        let fill = "for part in 1 2 3; do sync -f disk; cat /dev/zero > disk/filler$part; done";
-        let shell = || std::process::Command::new("sh");
-        shell().args(["-c", fill]).status().unwrap();
-        (0..100_000).for_each(|_| tick());
-        shell()
-            .args(["-c", "rm disk/filler*; sync -f disk"])
-            .status()
-            .unwrap();
-    });
-    let script = r#"truncate -s 120M image && mkfs.btrfs -qf image && mkdir -p disk overlay &&
-        mount -o loop image disk && mkdir disk/lower disk/upper disk/work &&
-        mount -t overlay -o lowerdir=disk/lower,upperdir=disk/upper,workdir=disk/work none overlay &&
-        "$@""#;
-    for trace in ["disk/trace", "overlay/trace"] {
-        recorded(&program, &["-o", trace, "--keep-log"])
-            .under(["unshare", "--mount", "sh", "-c", script, "sh"])
-            .run();
-        assert_eq!(rows(&program), ["100001 tick@"]);
-    }
-}

@@ -8,6 +8,8 @@ mod attach;
 #[cfg(all(target_os = "linux", target_arch = "x86_64"))]
 mod causes;
 mod comparisons;
+#[cfg(target_os = "linux")]
+mod copy_on_write;
 mod decoding;
 #[path = "../../../../tests/tests/stream/gpu.rs"]
 mod gpu;

@@ -122,14 +122,20 @@ mod attach {
     use crate::running::{Running, repeat};
 
     fn serve() {
-        nvtx_tracing::init();
         let when = std::env::var("ALLOW").unwrap();
+        nvtx_tracing::init();
         if when == "early" {
             nvtx_tracing::allow_attach();
         }
         let model = Model::load();
         if when == "late" {
             std::thread::sleep(std::time::Duration::from_millis(200));
+            nvtx_tracing::allow_attach();
+        }
+        if when == "soon" {
+            let cpu_time = || nvtx_support::os::thread_cpu_time().unwrap();
+            let began = cpu_time();
+            while (cpu_time() - began).as_millis() < 3 {}
             nvtx_tracing::allow_attach();
         }
         repeat(|| {
@@ -180,7 +186,7 @@ mod attach {
     #[test]
     fn says_when_they_may_be_missing() {
         let program = program(|| serve());
-        for when in ["late", "never"] {
+        for when in ["soon", "late", "never"] {
             let outcome = Running::start(&program.env("ALLOW", when)).assert_records("batch");
             let notes = summary(&program)["notes"].to_string();
             assert!(

@@ -124,7 +124,13 @@ pub(super) fn failed_process(entry: &Path) -> Option<String> {
     let name = entry.file_stem()?.to_string_lossy();
     let (process, rest) = name.split_once('-')?;
     let (number, program) = rest.split_once('-')?;
+    let who = who(process.parse().ok()?, program);
     let why = match number.parse().ok()? {
+        nvtx_record_format::DISK_FILLED => {
+            return Some(format!(
+                "{who} stopped recording when its disk filled up, so any later events are missing"
+            ));
+        }
         0 => "its log could not be made".into(),
         nvtx_record_format::STATICALLY_LINKED if cfg!(unix) => {
             "it is statically linked, so link it dynamically or have it call nvtx_record::start"
@@ -132,10 +138,7 @@ pub(super) fn failed_process(entry: &Path) -> Option<String> {
         }
         number => system_error(number),
     };
-    Some(format!(
-        "{} could not record at all: {why}",
-        who(process.parse().ok()?, program)
-    ))
+    Some(format!("{who} could not record at all: {why}"))
 }
 
 /// The device ranges that are missing, and those whose lengths may be wrong.

@@ -28,7 +28,7 @@ impl Log {
         let (mode, wanted) = match settings.ring {
             Some(size) => (Mode::Ring, size),
             None if settings.is_leased => (Mode::Pool, POOL.size()),
-            None => (Mode::Grow, settings.max_bytes),
+            None => (Mode::Grow, settings.size_limit()),
         };
         // A limit below the header's size leaves room only to count events.
         let wanted = wanted.clamp(SMALL, MAX_SIZE) / SMALL * SMALL;
@@ -48,6 +48,8 @@ impl Log {
             creator: os::process_id(),
             program: identity::program_name(),
             path: path.and_then(|path| CString::new(path.as_os_str().as_encoded_bytes()).ok()),
+            #[cfg(target_os = "linux")]
+            full_disk_entry: None,
             filters: system::Filters::of_this_thread(),
             mapping: ManuallyDrop::new(mapping),
             own_open_ranges: ManuallyDrop::new(own_open_ranges),

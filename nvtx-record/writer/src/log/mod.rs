@@ -12,7 +12,7 @@ pub(crate) use member::Member;
 
 use crate::clock::Reading;
 use crate::mapping::{Mapping, Word};
-use crate::system::{Filters, Table};
+use crate::system::{self, Filters, Table};
 use nvtx_record_format::settings::Settings;
 use nvtx_record_format::v3::{Layout, Loss, Mode, header, phase};
 use nvtx_support::os;
@@ -20,7 +20,7 @@ use nvtx_tool::__private::DomainId;
 use nvtx_tool::Fault;
 use std::ffi::CString;
 use std::mem::ManuallyDrop;
-use std::sync::atomic::{AtomicU64, Ordering::*};
+use std::sync::atomic::{AtomicBool, AtomicU64, Ordering::*};
 
 /// A leased recording ends when the reader has shown no sign of life for this many nanoseconds.
 const LEASE: u64 = 2_000_000_000;
@@ -34,6 +34,9 @@ pub(crate) struct Log {
     program: String,
     /// A memory file has none.
     path: Option<CString>,
+    /// What to make in the log's folder if a copy-on-write disk fills up.
+    #[cfg(target_os = "linux")]
+    pub(crate) full_disk_entry: Option<CString>,
     /// Those of the thread that began it.
     filters: Filters,
     settings: Settings,
@@ -60,6 +63,8 @@ struct Notes {
     pending: AtomicU64,
     /// How often the part of a pool that we use for small chunks has been doubled.
     doublings: AtomicU64,
+    /// Whether the log was stopped by its disk, and not by its size limit.
+    is_disk_full: AtomicBool,
 }
 
 /// What a recording takes at some moment.
@@ -194,6 +199,28 @@ impl Log {
         } else {
             Admission::Open
         }
+    }
+
+    /// Why events are only counted, once the log is [`Admission::Full`].
+    pub(crate) fn cause_of_stop(&self) -> Loss {
+        if self.notes.is_disk_full.load(Relaxed) {
+            Loss::CANNOT_GROW.with_error(system::DISK_FULL)
+        } else {
+            Loss::SIZE_LIMIT
+        }
+    }
+
+    /// Says whether this is the first time.
+    #[cfg(target_os = "linux")]
+    pub(crate) fn stop_for_full_disk(&self) -> bool {
+        let is_first = !self.notes.is_disk_full.swap(true, Relaxed);
+        self.word(header::STOPPED).replace_if(0, nvtx_tool::now());
+        is_first
+    }
+
+    #[cfg(target_os = "linux")]
+    pub(crate) fn maps(&self, address: *mut u8) -> bool {
+        self.mapping.has(address)
     }
 
     pub(crate) fn is_taking_events(&self) -> bool {

@@ -180,13 +180,10 @@ fn record_link(kind: u32, domain: nvtxDomainHandle_t, ids: [u64; 2], values: Val
     });
 }
 
-/// A program that starts its own recording straight after its subscriber has missed nothing.
-extern "C" fn spans_were_unseen(only_briefly: bool) {
+extern "C" fn spans_were_unseen() {
     current::with_log(|log| {
-        if !only_briefly || log.settings().is_leased {
-            log.word(header::FLAGS)
-                .update(|flags| flags | flag::SPANS_UNSEEN);
-        }
+        log.word(header::FLAGS)
+            .update(|flags| flags | flag::SPANS_UNSEEN)
     });
 }
 

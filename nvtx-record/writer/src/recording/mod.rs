@@ -8,6 +8,8 @@ pub mod entry_points;
 mod extension;
 mod fast;
 #[cfg(target_os = "linux")]
+mod full_disk;
+#[cfg(target_os = "linux")]
 mod handout;
 mod receiver;
 mod slow;

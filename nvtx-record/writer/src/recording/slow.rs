@@ -101,7 +101,7 @@ impl SlowPath<'_> {
             Admission::Finishing if event.own_start().is_some_and(is_before_end) => {
                 self.write(event)?
             }
-            Admission::Full => Err(Loss::SIZE_LIMIT),
+            Admission::Full => Err(log.cause_of_stop()),
             _ => return Some(E::UNRECORDED),
         };
         match written {

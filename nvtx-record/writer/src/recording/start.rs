@@ -36,21 +36,15 @@ pub(super) fn from_environment() -> io::Result<()> {
     }
     // Only a window ends before the program does. A filter may kill for the fence's system call.
     let may_fence = settings.until.is_some() && system::Filters::of_this_thread().is_none();
-    let created = create_file(&folder, os::process_id());
+    let created = create_file(&folder, os::process_id()).map(|(file, path)| (file, Some(path)));
     #[cfg(target_os = "linux")]
-    if created.is_err()
-        && let Some(file) = super::handout::ask()
-    {
-        in_file(&file, None, settings, may_fence)?;
-        os::on_exit(at_exit);
-        return Ok(());
-    }
-    if settings.has_command && !folder.is_dir() {
+    let created = created.or_else(|error| Ok((super::handout::ask().ok_or(error)?, None)));
+    if created.is_err() && settings.has_command && !folder.is_dir() {
         return Ok(());
     }
     let started = created.and_then(|(file, path)| {
-        let started = in_file(&file, Some(&path), settings, may_fence);
-        started.inspect_err(|_| _ = std::fs::remove_file(&path))
+        let started = in_file(&file, path.as_deref(), settings, may_fence);
+        started.inspect_err(|_| _ = path.map(std::fs::remove_file))
     });
     started.inspect_err(|error| note_failure(&folder, error.raw_os_error().unwrap_or(0)))?;
     os::on_exit(at_exit);
@@ -65,7 +59,12 @@ pub(super) fn in_file(
     settings: Settings,
     may_fence: bool,
 ) -> io::Result<()> {
-    let log = Log::create(file, path, settings)?;
+    #[cfg_attr(not(target_os = "linux"), expect(unused_mut))]
+    let mut log = Log::create(file, path, settings)?;
+    #[cfg(target_os = "linux")]
+    if system::is_copy_on_write(file) {
+        super::full_disk::guard(&mut log, path.and_then(Path::parent));
+    }
     if log.number() == 1 {
         os::on_fork(
             Some(before_fork),
@@ -113,15 +112,15 @@ pub(super) fn note_static_program() {
     }
 }
 
-/// An entry in a folder takes neither a descriptor nor a block of the disk.
 fn note_failure(folder: &Path, number: i32) {
-    let process = os::process_id();
-    let program = identity::program_name();
-    let name = format!(
-        "{process}-{number}-{}.{FAILED_EXTENSION}",
-        cut_text(&program, 100)
-    );
-    let _ = system::create_empty(&folder.join(name));
+    let _ = system::create_empty(&failure_entry(folder, number));
+}
+
+/// An entry in a folder takes neither a descriptor nor a block of the disk.
+pub(super) fn failure_entry(folder: &Path, number: i32) -> PathBuf {
+    let (process, program) = (os::process_id(), identity::program_name());
+    let program = cut_text(&program, 100);
+    folder.join(format!("{process}-{number}-{program}.{FAILED_EXTENSION}"))
 }
 
 extern "C" fn at_exit() {

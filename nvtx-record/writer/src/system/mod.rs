@@ -1,5 +1,7 @@
 //! All that the recorder needs from the operating system, chosen once.
 
+#[cfg(target_os = "linux")]
+mod bus_error;
 #[cfg_attr(unix, path = "unix.rs")]
 #[cfg_attr(windows, path = "windows.rs")]
 mod calls;
@@ -9,8 +11,10 @@ mod file;
 mod table;
 mod thread_pointer;
 
-pub use calls::host_name;
+#[cfg(target_os = "linux")]
+pub(crate) use bus_error::{catch_bus_errors, make_page_private};
 pub(crate) use calls::*;
+pub use calls::{host_name, is_copy_on_write};
 pub(crate) use file::*;
 pub(crate) use table::Table;
 pub(crate) use thread_pointer::{set_thread_pointer, thread_pointer};

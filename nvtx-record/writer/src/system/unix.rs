@@ -12,6 +12,7 @@ use std::ptr::NonNull;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 
 pub(crate) const OUT_OF_MEMORY: i32 = libc::ENOMEM;
+pub(crate) const DISK_FULL: i32 = libc::ENOSPC;
 
 /// `EAGAIN` means that the program has locked all its memory, and may lock no more.
 pub(crate) fn is_lack_of_memory(error: i32) -> bool {
@@ -259,18 +260,31 @@ pub(crate) fn create_empty(path: &Path) -> io::Result<()> {
     std::os::unix::fs::symlink("nothing", path)
 }
 
+const BTRFS: u32 = 0x9123_683E;
+
 /// Linux's number for the kind of file system that a file is on, or 0.
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
 pub(super) fn file_system_of(file: &File) -> u32 {
     #[cfg(target_os = "linux")]
     // SAFETY: a `statfs` may be zeros, and the call only writes to it.
     return unsafe {
+        const OVERLAY: u32 = 0x794C_7630;
         let mut about: libc::statfs = zeroed();
         libc::fstatfs(std::os::fd::AsRawFd::as_raw_fd(file), &raw mut about);
-        about.f_type as u32
+        // Of what an overlay can lie on, only Btrfs has no count of inodes.
+        match about.f_type as u32 {
+            OVERLAY if about.f_files == 0 => BTRFS,
+            kind => kind,
+        }
     };
     #[cfg(not(target_os = "linux"))]
     0
+}
+
+/// Whether the file or folder is on Btrfs, bcachefs or NILFS. They need new space each time that a
+/// page is written, so a store to a mapped log faults once they are full.
+pub fn is_copy_on_write(file: &File) -> bool {
+    [BTRFS, 0xCA45_1A4E, 0x3434].contains(&file_system_of(file))
 }
 
 /// Whether the file is on NFS, SMB, Lustre, GPFS, BeeGFS, Ceph or 9P.

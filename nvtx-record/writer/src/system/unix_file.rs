@@ -26,7 +26,7 @@ const MAX_IN_32_BITS: u64 = 512 << 20;
 const MAX_WITHOUT_HOLES: u64 = 256 << 20;
 const READ_AND_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 
-fn page_size() -> usize {
+pub(super) fn page_size() -> usize {
     // SAFETY: the call takes only a number.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }

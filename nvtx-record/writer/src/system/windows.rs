@@ -6,6 +6,7 @@ use std::io;
 use std::path::Path;
 use std::ptr::NonNull;
 
+pub(crate) const DISK_FULL: i32 = 112;
 pub(crate) const OUT_OF_MEMORY: i32 = 8;
 
 pub(super) type Handle = *mut c_void;
@@ -140,4 +141,9 @@ pub(crate) fn fence_all_threads() -> bool {
 /// Windows counts a thread's time only in steps of many milliseconds.
 pub(crate) fn cpu_time() -> Option<u64> {
     None
+}
+
+/// No file system here needs new space when a mapped page is written again.
+pub fn is_copy_on_write(_: &File) -> bool {
+    false
 }
