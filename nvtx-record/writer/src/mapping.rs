@@ -2,15 +2,17 @@
 //! time, for as long as a thread has a chunk there, so that it takes little address space.
 
 use crate::system::{self, FileViews};
-use nvtx_record_format::v3::{LARGEST, Loss};
+use nvtx_record_format::v3::{LARGEST, Loss, Mode};
 use std::fs::File;
 use std::io;
 use std::ptr::NonNull;
 use std::sync::atomic::{AtomicU64, Ordering::*};
 
-/// Linux maps one of a file's large pages in one step only if it lies whole inside the mapping. Page
-/// by page, it takes twice as long. A larger window would crowd a program that locks its memory.
 const SMALLEST_WINDOW: u64 = 2 * LARGEST;
+/// Linux gives a growing file this much memory three times as fast in one piece as page by page, if
+/// a window holds the piece whole. A log's first such stretch has small pages, since most logs end
+/// there.
+const HUGE_PAGE: u64 = 2 << 20;
 const MAX_WINDOWS: u64 = 1 << 16;
 /// A window's entry is its address in pages of 4 KiB, above a count of this many bits.
 const COUNT_BITS: u32 = 20;
@@ -49,6 +51,10 @@ impl Word<'_> {
     }
 }
 
+/// A window's place in the table. Those of small pages come first, and then those of a huge page.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub(crate) struct Window(u32);
+
 /// Dropping it unmaps everything, and frees nothing through the program's allocator.
 pub(crate) struct Mapping {
     views: FileViews,
@@ -58,18 +64,24 @@ pub(crate) struct Mapping {
     /// How much of the head is words that are only used as atomics.
     words_len: u64,
     window_len: u64,
+    small_windows: u64,
     /// 0 for a window that is not mapped.
     windows: system::Table,
 }
 
 impl Mapping {
-    /// Maps a file of `len` bytes, which begins with `words_len` bytes of shared words. It is mapped
-    /// whole with `is_whole`, or where the system has no way to map more later.
-    pub(crate) fn new(file: &File, len: u64, words_len: u64, is_whole: bool) -> io::Result<Self> {
+    /// Maps a file of `len` bytes, which begins with `words_len` bytes of shared words. A ring is
+    /// mapped whole, and so is any log where the system has no way to map more later.
+    pub(crate) fn new(file: &File, len: u64, words_len: u64, mode: Mode) -> io::Result<Self> {
         let window_len = (len / MAX_WINDOWS).next_power_of_two().max(SMALLEST_WINDOW);
-        let windows = system::Table::new(len.div_ceil(window_len) as usize)?;
+        let small_windows = len.div_ceil(window_len);
+        let mut huge_windows = 0;
+        if mode == Mode::Grow {
+            huge_windows = (len / HUGE_PAGE).min(MAX_WINDOWS);
+        }
+        let windows = system::Table::new((small_windows + huge_windows) as usize)?;
         let views = FileViews::new(file, len, window_len)?;
-        let is_whole = is_whole || !views.can_map_later();
+        let is_whole = mode == Mode::Ring || !views.can_map_later();
         let head_len = if is_whole { len } else { words_len };
         let mapping = Self {
             head: views.map_head(file, head_len)?,
@@ -78,8 +90,12 @@ impl Mapping {
             head_len,
             words_len,
             window_len,
+            small_windows,
             windows,
         };
+        if !is_whole {
+            system::choose_pages(mapping.head.as_ptr(), head_len as usize, false);
+        }
         // SAFETY: the words are part of the head.
         unsafe { system::populate(mapping.head.as_ptr(), words_len as usize) }
             .map_err(io::Error::from_raw_os_error)?;
@@ -106,38 +122,38 @@ impl Mapping {
         let mut windows = (0..).zip(self.windows.iter().map(|entry| entry.load(Acquire)));
         is_in(self.head.as_ptr(), self.head_len as usize)
             || windows.any(|(index, entry)| {
-                entry != 0 && is_in(address_in(entry), self.mapped_len(index))
+                entry != 0 && is_in(address_in(entry), self.extent(Window(index)).1)
             })
     }
 
     /// Maps a part of at most `LARGEST` bytes until `unpin`, and backs it with memory and disk.
-    pub(crate) fn pin(&self, offset: u64, size: u64) -> Result<*mut u8, Loss> {
+    pub(crate) fn pin(&self, offset: u64, size: u64) -> Result<(*mut u8, Window), Loss> {
         if size > LARGEST || offset.saturating_add(size) > self.len {
             return Err(Loss::SIZE_LIMIT);
         }
+        let window = self.window_for(offset, size);
         let start = if self.head_len == self.len {
             self.head.as_ptr().wrapping_add(offset as usize)
         } else {
-            let window = self.pin_window(offset / self.window_len).map_err(loss)?;
-            window.wrapping_add((offset % self.window_len) as usize)
+            let address = self.pin_window(window).map_err(loss)?;
+            address.wrapping_add((offset - self.extent(window).0) as usize)
         };
         // SAFETY: the part is mapped, and pinned once by this call.
         unsafe {
             if let Err(error) = system::populate(start, size as usize) {
-                self.unpin(offset);
+                self.unpin(window);
                 return Err(loss(error));
             }
         }
-        Ok(start)
+        Ok((start, window))
     }
 
     /// # Safety
-    /// It must undo one `pin` of this offset, whose address is not used again.
-    pub(crate) unsafe fn unpin(&self, offset: u64) {
+    /// It must undo one `pin` that gave this window, whose address is not used again.
+    pub(crate) unsafe fn unpin(&self, window: Window) {
         if self.head_len == self.len {
             return;
         }
-        let index = offset / self.window_len;
         let one_less = |entry| {
             Some(if entry & COUNT_MASK == 1 {
                 0
@@ -145,35 +161,53 @@ impl Mapping {
                 entry - 1
             })
         };
-        if let Ok(entry) = self.windows[index as usize].fetch_update(AcqRel, Acquire, one_less)
+        if let Ok(entry) = self.windows[window.0 as usize].fetch_update(AcqRel, Acquire, one_less)
             && entry & COUNT_MASK == 1
         {
             // SAFETY: that was its last pin.
-            unsafe { system::unmap(address_in(entry), self.mapped_len(index)) };
+            unsafe { system::unmap(address_in(entry), self.extent(window).1) };
         }
     }
 
-    fn pin_window(&self, index: u64) -> Result<*mut u8, i32> {
-        let entry = &self.windows[index as usize];
+    fn pin_window(&self, window: Window) -> Result<*mut u8, i32> {
+        let entry = &self.windows[window.0 as usize];
         loop {
             let one_more = |entry| (entry != 0).then(|| entry + 1);
             if let Ok(entry) = entry.fetch_update(AcqRel, Acquire, one_more) {
                 return Ok(address_in(entry));
             }
-            let len = self.mapped_len(index);
-            let window = self.views.map(index * self.window_len, len)?;
-            let first = (window.expose_provenance() as u64 >> 12) << COUNT_BITS | 1;
+            let (offset, len) = self.extent(window);
+            let address = self.views.map(offset, len)?;
+            system::choose_pages(address, len, u64::from(window.0) >= self.small_windows);
+            let first = (address.expose_provenance() as u64 >> 12) << COUNT_BITS | 1;
             if entry.compare_exchange(0, first, AcqRel, Acquire).is_ok() {
-                return Ok(window);
+                return Ok(address);
             }
             // SAFETY: another thread's went in first, so nobody else has seen ours.
-            unsafe { system::unmap(window, len) };
+            unsafe { system::unmap(address, len) };
         }
     }
 
-    /// A window reaches into the next, so that it holds all of each chunk that begins in it.
-    fn mapped_len(&self, index: u64) -> usize {
-        (self.window_len + LARGEST).min(self.len - index * self.window_len) as usize
+    /// A window that holds all of this part of the file.
+    fn window_for(&self, offset: u64, size: u64) -> Window {
+        let huge = self.small_windows + offset / HUGE_PAGE;
+        let fits = offset % HUGE_PAGE + size <= HUGE_PAGE && huge < self.windows.len() as u64;
+        if offset >= HUGE_PAGE && fits && self.views.suits_huge_pages() {
+            Window(huge as u32)
+        } else {
+            Window((offset / self.window_len) as u32)
+        }
+    }
+
+    /// A window's offset in the file, and its length. One of small pages reaches into the next, so
+    /// that it holds all of each chunk that begins in it.
+    fn extent(&self, window: Window) -> (u64, usize) {
+        if let Some(page) = u64::from(window.0).checked_sub(self.small_windows) {
+            return (page * HUGE_PAGE, HUGE_PAGE as usize);
+        }
+        let offset = u64::from(window.0) * self.window_len;
+        let len = (self.window_len + LARGEST).min(self.len - offset);
+        (offset, len as usize)
     }
 }
 
@@ -182,7 +216,7 @@ impl Drop for Mapping {
         for (index, entry) in (0..).zip(self.windows.iter()) {
             if let entry @ 1.. = entry.load(Acquire) {
                 // SAFETY: a pin is good only while the mapping lives.
-                unsafe { system::unmap(address_in(entry), self.mapped_len(index)) };
+                unsafe { system::unmap(address_in(entry), self.extent(Window(index)).1) };
             }
         }
         // SAFETY: nothing borrows the words any more.

@@ -2,7 +2,7 @@
 //! pool.
 
 use super::{Log, Member};
-use crate::mapping::Word;
+use crate::mapping::{Window, Word};
 use crate::{protocol, system};
 use nvtx_record_format::v3::{Commit, Loss, Mode, SMALL, chunk, header, slot, trim};
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
@@ -25,6 +25,7 @@ pub(crate) enum Size {
 pub(crate) struct Chunk {
     start: *mut u8,
     offset: u64,
+    window: Window,
     size: u32,
     slot: u32,
     sequence: u64,
@@ -147,9 +148,11 @@ impl Log {
     }
 
     fn pin(&self, offset: u64, size: u64) -> Result<Chunk, Loss> {
+        let (start, window) = self.mapping.pin(offset, size)?;
         Ok(Chunk {
-            start: self.mapping.pin(offset, size)?,
+            start,
             offset,
+            window,
             size: size as u32,
             ..Chunk::default()
         })
@@ -168,7 +171,7 @@ impl Log {
             return Ok(Some(chunk));
         }
         // SAFETY: that undoes the pin above.
-        unsafe { self.mapping.unpin(offset) };
+        unsafe { self.mapping.unpin(chunk.window) };
         Ok(None)
     }
 
@@ -336,7 +339,7 @@ impl Log {
         }
         if !stays_mapped {
             // SAFETY: the caller's contract.
-            unsafe { self.mapping.unpin(chunk.offset) };
+            unsafe { self.mapping.unpin(chunk.window) };
         }
     }
 

@@ -41,7 +41,7 @@ impl Log {
             (wanted, limit::SETTING)
         };
         let layout = lay_out(mode, size, !settings.triggers.is_empty());
-        let mapping = Mapping::new(file, size, layout.first_chunk(), mode == Mode::Ring)?;
+        let mapping = Mapping::new(file, size, layout.first_chunk(), mode)?;
         let own_open_ranges = Table::new(OWN_RANGE_SLOTS as usize)?;
         let log = Self {
             number: RECORDINGS.fetch_add(1, Relaxed) + 1,

@@ -145,6 +145,15 @@ impl FileViews {
         self.can_map_later
     }
 
+    /// Whether a huge page has 2 MB here, and the program has not locked its memory. Windows would
+    /// then count towards its limit.
+    pub(crate) fn suits_huge_pages(&self) -> bool {
+        let anchor = with_exposed_provenance_mut(self.anchors[0].load(Acquire) as usize);
+        // SAFETY: nothing is read through an anchor. The call fails for a page that is locked.
+        let is_unlocked = || unsafe { libc::madvise(anchor, page_size(), libc::MADV_DONTNEED) == 0 };
+        self.can_map_later && page_size() == 4096 && is_unlocked()
+    }
+
     pub(crate) fn map_head(&self, file: &File, len: u64) -> io::Result<NonNull<u8>> {
         let len = usize::try_from(len).map_err(|_| io::Error::from_raw_os_error(libc::ENOMEM))?;
         map_file(file, len, READ_AND_WRITE)
@@ -254,6 +263,22 @@ unsafe fn map_after(anchor: *mut u8, distance: usize, len: usize) -> Result<*mut
 pub(crate) unsafe fn unmap(start: *mut u8, len: usize) {
     // SAFETY: the caller's contract.
     unsafe { libc::munmap(start.cast(), len) };
+}
+
+/// Has a mapping filled with huge pages, or with small ones. Left to itself Linux reads ahead, by
+/// megabytes on some disks, in pieces that a window does not hold whole.
+#[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
+pub(crate) fn choose_pages(start: *mut u8, len: usize, are_huge: bool) {
+    #[cfg(target_os = "linux")]
+    {
+        let advice = if are_huge {
+            libc::MADV_HUGEPAGE
+        } else {
+            libc::MADV_RANDOM
+        };
+        // SAFETY: neither advice changes what any memory holds.
+        unsafe { libc::madvise(start.cast(), len, advice) };
+    }
 }
 
 /// Backs a part with memory and disk. That is much cheaper than taking its page faults one by one,

@@ -49,6 +49,10 @@ impl FileViews {
         true
     }
 
+    pub(crate) fn suits_huge_pages(&self) -> bool {
+        false
+    }
+
     pub(crate) fn map_head(&self, _: &File, len: u64) -> io::Result<NonNull<u8>> {
         let len = usize::try_from(len).map_err(|_| io::ErrorKind::OutOfMemory)?;
         let head = self.map(0, len).map_err(io::Error::from_raw_os_error)?;
@@ -87,6 +91,9 @@ pub(crate) unsafe fn unmap(start: *mut u8, _: usize) {
     // SAFETY: the caller's contract.
     unsafe { UnmapViewOfFile(start) };
 }
+
+/// A file has only small pages here.
+pub(crate) fn choose_pages(_: *mut u8, _: usize, _: bool) {}
 
 /// A view has its disk already.
 pub(crate) unsafe fn populate(_: *mut u8, _: usize) -> Result<(), i32> {
