@@ -126,6 +126,14 @@ pub fn hash_of(key: impl core::hash::Hash) -> u64 {
     hasher.0
 }
 
+/// Adds a word to a hash.
+#[inline(always)]
+pub fn fold_hash(hash: u64, word: u64) -> u64 {
+    const MIXER: u64 = 0x9E37_79B9_7F4A_7C15;
+    let product = u128::from(hash ^ MIXER) * u128::from(word ^ MIXER.rotate_left(32));
+    product as u64 ^ (product >> 64) as u64
+}
+
 struct Folding(u64);
 
 impl core::hash::Hasher for Folding {

@@ -18,12 +18,12 @@ mod text;
 mod texts;
 mod types;
 
-pub use append_map::{AppendMap, hash_of};
+pub use append_map::{AppendMap, fold_hash, hash_of};
 pub use atomic_ref::AtomicRef;
 pub use once::Once;
 pub use once_per_epoch::OncePerEpoch;
 pub use panic::contain;
-pub use text::cut_text;
+pub use text::{cut_text, has_nul};
 pub use texts::Texts;
 pub use types::is_same_type;
 

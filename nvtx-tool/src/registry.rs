@@ -17,6 +17,7 @@ const MAX_HANDLES: u32 = 0x1000_0000;
 
 /// A domain's number, as in [`Domain::id`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(transparent)]
 pub struct DomainId(pub u32);
 
 /// Things that a domain knows by number.

@@ -3,8 +3,8 @@
 #![allow(unsafe_code)]
 
 use crate::Fault;
-use nvtx_support::cut_text;
 use nvtx_support::scratch::with_values;
+use nvtx_support::{cut_text, has_nul};
 use nvtx_sys::wchar_t;
 use std::ffi::{CStr, c_char};
 
@@ -60,6 +60,19 @@ pub(crate) unsafe fn terminated<'a>(from: *const u8, unit: usize) -> &'a [u8] {
     }
 }
 
+/// The length if there is none.
+#[inline(always)]
+fn first_nul(bytes: &[u8]) -> usize {
+    let mut len = 0;
+    for &word in bytes.as_chunks().0 {
+        if has_nul(u64::from_ne_bytes(word)) {
+            break;
+        }
+        len += 8;
+    }
+    len + bytes[len..].iter().take_while(|&&byte| byte != 0).count()
+}
+
 pub(crate) fn is_zero(bytes: &[u8]) -> bool {
     bytes.iter().all(|&byte| byte == 0)
 }
@@ -80,12 +93,10 @@ impl<'a> Text<'a> {
     }
 
     /// The units up to any terminator.
+    #[inline(always)]
     pub(crate) fn until_terminator(bytes: &'a [u8], unit: usize) -> Self {
         let units = match unit {
-            1 => bytes
-                .iter()
-                .position(|&byte| byte == 0)
-                .unwrap_or(bytes.len()),
+            1 => first_nul(bytes),
             _ => bytes
                 .chunks_exact(unit)
                 .take_while(|unit| !is_zero(unit))

@@ -6,10 +6,10 @@ use crate::filter::Wanted;
 use crate::guest;
 use crate::options::{Domains, Options, Spans};
 use crate::stack::{self, Entry};
-use crate::table::{SpanData, SpanTable};
+use crate::table::{Slot, SpanData, SpanTable};
 use nvtx::__private::{name_thread_by_default, recorder};
 use nvtx::Domain;
-use nvtx::sys::__private::wants_events;
+use nvtx::sys::__private::Attached;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, AtomicUsize, Ordering::Relaxed};
 use tracing_core::{Event, span};
@@ -58,10 +58,11 @@ impl Handler {
         }
     }
 
-    /// Whether a tool is to see the site's spans now.
-    #[inline]
-    pub(crate) fn shows(&self, site: &Site) -> bool {
-        wants_events() && self.wanted.shows(site.metadata)
+    /// The tool, if it is to see the site's spans now.
+    #[inline(always)]
+    fn tool_for(&self, site: &Site) -> Option<Attached> {
+        let tool = Attached::get()?;
+        self.wanted.shows(site.metadata).then_some(tool)
     }
 
     /// Whether `open` has a use for the parent.
@@ -81,33 +82,38 @@ impl Handler {
         if site.turnover.opened() {
             guest::rebuild();
         }
-        let mut values = None;
         if !site.fields.is_empty() || self.options.has_ids {
-            values = Some(Values::make(|values| {
-                attributes.record(&mut self.reader(site, values));
-            }));
+            return self.open_with_values(id, site, attributes, parent);
         }
         let span = self.spans.insert(id, site)?;
-        if self.options.has_ids
-            && let Some(values) = &mut values
-        {
+        self.begin(span, site, None, parent);
+        Some(span)
+    }
+
+    #[inline(never)]
+    fn open_with_values(
+        &self,
+        id: u64,
+        site: &'static Site,
+        attributes: &span::Attributes<'_>,
+        parent: Option<&SpanData>,
+    ) -> Option<&SpanData> {
+        let mut values = Values::make(|values| attributes.record(&mut self.reader(site, values)));
+        let span = self.spans.insert(id, site)?;
+        if self.options.has_ids {
             static SERIALS: AtomicU64 = AtomicU64::new(1);
             let serial = SERIALS.fetch_add(1, Relaxed);
             span.serial.store(serial, Relaxed);
             let parent = parent.map_or(0, |parent| parent.serial.load(Relaxed));
-            Arc::make_mut(values).add_ids(serial, (parent != 0).then_some(parent));
+            Arc::make_mut(&mut values).add_ids(serial, (parent != 0).then_some(parent));
         }
-        if self.shows(site) {
-            self.begin(span, site, values.as_deref(), parent);
-        }
-        if values.is_some() {
-            span.write(|details| std::mem::replace(&mut details.values, values));
-        }
+        self.begin(span, site, Some(&values), parent);
+        span.write(|details| details.values.replace(values));
         Some(span)
     }
 
-    /// Tells the tool of a new span.
-    #[inline]
+    /// Tells the tool of a new span, if it is to see that.
+    #[inline(always)]
     fn begin(
         &self,
         span: &SpanData,
@@ -115,9 +121,12 @@ impl Handler {
         values: Option<&Values>,
         parent: Option<&SpanData>,
     ) {
+        let Some(tool) = self.tool_for(site) else {
+            return;
+        };
         let has_lifetime = self.options.spans != Spans::Entries;
         if has_lifetime {
-            name_thread_by_default();
+            name_thread_by_default(tool);
             span.has_begun.store(true, Relaxed);
         }
         if recorder::is_present() {
@@ -127,18 +136,22 @@ impl Handler {
             let parent = parent.map_or(0, |parent| parent.recorder_id.load(Relaxed));
             let id = if let Some(values) = values {
                 values.with_event(site, self.domain(site), |event| {
-                    recorder::open_span(event, parent, has_lifetime)
+                    recorder::open_span(tool, event, parent, has_lifetime)
                 })
             } else {
-                recorder::open_span(site.event(self.domain(site)), parent, has_lifetime)
+                recorder::open_span(tool, site.event(self.domain(site)), parent, has_lifetime)
             };
             span.recorder_id.store(id, Relaxed);
         } else if has_lifetime {
-            let values = values.unwrap_or(Values::none());
-            let range =
-                values.with_event(site, self.domain(site), |event| nvtx::plain::range(event));
-            span.write(|details| std::mem::replace(&mut details.lifetime, range));
+            self.start_lifetime(span, site, values.unwrap_or(Values::none()));
         }
+    }
+
+    /// For any tool but our recorder.
+    #[inline(never)]
+    fn start_lifetime(&self, span: &SpanData, site: &'static Site, values: &Values) {
+        let range = values.with_event(site, self.domain(site), |event| nvtx::plain::range(event));
+        span.write(|details| std::mem::replace(&mut details.lifetime, range));
     }
 
     /// Puts an entry on the stack, with a range if a tool wants one. A span that is older than the
@@ -153,8 +166,10 @@ impl Handler {
     ) {
         let domain = self.domain(site);
         let (mut range, mut is_announced, mut values, mut recorder_id) = (None, false, None, 0);
-        if nvtx::is_attached() && self.wanted.shows(site.metadata) && stack::is_usable() {
-            name_thread_by_default();
+        if let Some(tool) = self.tool_for(site)
+            && stack::is_usable()
+        {
+            name_thread_by_default(tool);
             let mut kind = EntryKind::Usual;
             if let Some(span) = span {
                 (values, recorder_id) = (span.values(), span.recorder_id.load(Relaxed));
@@ -164,7 +179,7 @@ impl Handler {
                 is_announced = true;
                 recorder::set_entered(domain, recorder_id, true);
             } else if kind == EntryKind::New
-                && let Some(guard) = recorder::push_new_span(domain, recorder_id)
+                && let Some(guard) = recorder::push_new_span(tool, domain, recorder_id)
             {
                 range = Some(guard);
             } else {
@@ -204,7 +219,7 @@ impl Handler {
         if !newer.is_empty() {
             span.has_changed.store(true, Relaxed);
             merge(span, &newer);
-            if self.shows(site) {
+            if self.tool_for(site).is_some() {
                 let (id, has_begun) =
                     (span.recorder_id.load(Relaxed), span.has_begun.load(Relaxed));
                 newer.with_event(site, self.domain(site), |event| {
@@ -231,7 +246,8 @@ impl Handler {
     }
 
     pub(crate) fn event(&self, event: &Event<'_>) {
-        name_thread_by_default();
+        let Some(tool) = Attached::get() else { return };
+        name_thread_by_default(tool);
         let site = Site::of(event.metadata());
         let values = Values::make(|values| event.record(&mut self.reader(site, values)));
         let domain = values.log_domain.unwrap_or_else(|| self.domain(site));
@@ -240,14 +256,12 @@ impl Handler {
     }
 
     /// Ends the span's ranges and forgets it.
-    #[inline]
-    pub(crate) fn close(&self, id: u64) {
-        self.spans.remove(id, |span| {
-            let Some(site) = span.site() else { return };
-            if site.turnover.closed() {
-                guest::rebuild();
-            }
-        });
+    #[inline(always)]
+    pub(crate) fn close(&self, slot: Slot<'_>) {
+        if slot.span.site().is_some_and(|site| site.turnover.closed()) {
+            guest::rebuild();
+        }
+        slot.remove();
     }
 }
 

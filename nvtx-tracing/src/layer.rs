@@ -236,12 +236,10 @@ where
     }
 
     fn on_close(&self, id: span::Id, context: Context<'_, S>) {
-        if let Some(filter) = &self.guest().own_filter
-            && self.handler.spans.get(id.into_u64()).is_some()
-        {
-            filter.on_close(id.clone(), context);
+        if let Some(slot) = self.handler.spans.find(id.into_u64()) {
+            self.guest().own_filter.on_close(id, context);
+            self.handler.close(slot);
         }
-        self.handler.close(id.into_u64());
     }
 
     /// tracing-subscriber learns through this that a layer has a filter of its own.

@@ -57,10 +57,18 @@ pub(crate) fn push_range(
     }
 }
 
-#[cfg(feature = "cuda")]
 impl Entry {
+    #[cfg(feature = "cuda")]
     pub(crate) fn is_shown(&self) -> bool {
         self.range.is_some() || self.is_announced
+    }
+
+    #[inline]
+    fn has_stream(&self) -> bool {
+        #[cfg(feature = "cuda")]
+        return self.device_range.is_some() || self.inner_stream.is_some();
+        #[cfg(not(feature = "cuda"))]
+        false
     }
 }
 
@@ -117,12 +125,31 @@ pub(crate) fn innermost<R>(handler: usize, look: impl FnOnce(&Entry) -> R) -> Op
 /// that one. An entry that began before any layer came has none.
 #[inline]
 pub(crate) fn exit(id: u64) {
-    if with_stack(|stack| stack.pop_if(|last| last.id == id)).is_none() {
-        exit_out_of_order(id);
+    // Moving the whole entry off the stack would cost as much as the pop.
+    let parts = with_stack(|stack| {
+        let last = stack.last_mut()?;
+        if last.id != id || last.is_announced || last.has_stream() {
+            return None;
+        }
+        let parts = (last.range.take(), last.values.take());
+        // The rest of it owns nothing.
+        std::mem::forget(stack.pop());
+        Some(parts)
+    });
+    match parts {
+        Some((range, values)) => {
+            drop(range);
+            drop(values);
+        }
+        None => exit_slow(id),
     }
 }
 
-fn exit_out_of_order(id: u64) {
+#[inline(never)]
+fn exit_slow(id: u64) {
+    if with_stack(|stack| stack.pop_if(|last| last.id == id)).is_some() {
+        return;
+    }
     let from_span_on = with_stack(|stack| {
         let position = stack.iter().rposition(|entry| entry.id == id)?;
         Some(stack.split_off(position))

@@ -44,15 +44,27 @@ impl NvtxSubscriber {
     }
 
     /// Drops one reference. If that closes the span, gives its parent's id or 0.
-    #[inline]
+    #[inline(always)]
     fn release(&self, id: u64) -> Option<u64> {
-        let span = self.handler.spans.get(id)?;
-        if span.references.fetch_sub(1, AcqRel) != 1 {
+        let slot = self.handler.spans.find(id)?;
+        if slot.span.references.fetch_sub(1, AcqRel) != 1 {
             return None;
         }
-        let parent = span.parent.load(Relaxed);
-        self.handler.close(id);
+        let parent = slot.span.parent.load(Relaxed);
+        self.handler.close(slot);
         Some(parent)
+    }
+
+    /// A parent may have waited only for the child that has closed, and so on.
+    #[inline(never)]
+    fn release_ancestors(&self, mut parent: u64) {
+        while parent != 0 {
+            if let Some(outer) = self.outer.get().and_then(WeakDispatch::upgrade) {
+                outer.try_close(span::Id::from_u64(parent));
+                return;
+            }
+            parent = self.release(parent).unwrap_or(0);
+        }
     }
 }
 
@@ -114,9 +126,7 @@ impl Subscriber for NvtxSubscriber {
     }
 
     fn event(&self, event: &Event<'_>) {
-        if nvtx::is_attached() {
-            self.handler.event(event);
-        }
+        self.handler.event(event);
     }
 
     fn enter(&self, id: &span::Id) {
@@ -148,16 +158,11 @@ impl Subscriber for NvtxSubscriber {
     }
 
     fn try_close(&self, id: span::Id) -> bool {
-        let Some(mut parent) = self.release(id.into_u64()) else {
+        let Some(parent) = self.release(id.into_u64()) else {
             return false;
         };
-        // A parent may have waited only for this child, and so on.
-        while parent != 0 {
-            if let Some(outer) = self.outer.get().and_then(WeakDispatch::upgrade) {
-                outer.try_close(span::Id::from_u64(parent));
-                break;
-            }
-            parent = self.release(parent).unwrap_or(0);
+        if parent != 0 {
+            self.release_ancestors(parent);
         }
         true
     }

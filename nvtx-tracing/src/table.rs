@@ -9,13 +9,12 @@ use nvtx::RangeGuard;
 use nvtx_support::AtomicRef;
 use nvtx_support::sync::pause;
 use once_cell::race::OnceBox;
+use std::mem::swap;
 use std::sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::*};
 use std::sync::{Arc, RwLock};
 
 const BUCKET_LEN: usize = 8;
-const FIRST_PAGE_BITS: usize = 5;
-/// The last page has room for 2³² spans.
-const PAGES: usize = 13;
+const FIRST_PAGE_BITS: u32 = 5;
 /// How long a thread waits for a span's lock. In a forked child its holder may be gone.
 const LOCK_TIMEOUT_MS: u32 = 100;
 
@@ -101,11 +100,7 @@ impl SpanData {
     #[inline]
     fn clear(&self) {
         if self.has_details.load(Acquire) {
-            let details = self.write(std::mem::take);
-            self.has_details.store(false, Relaxed);
-            if let Some(values) = details.and_then(|details| details.values) {
-                values.recycle();
-            }
+            self.clear_details();
         }
         let recorder_id = self.recorder_id.load(Relaxed);
         if recorder_id != 0 {
@@ -117,6 +112,26 @@ impl SpanData {
         self.was_entered.store(false, Relaxed);
         self.has_changed.store(false, Relaxed);
         self.is_hidden.store(false, Relaxed);
+    }
+
+    #[inline(never)]
+    fn clear_details(&self) {
+        // Taking the parts one by one is quicker than moving the whole.
+        let (mut values, mut lifetime) = (None, RangeGuard::default());
+        #[cfg(feature = "cuda")]
+        let mut stream = None;
+        self.write(|details| {
+            swap(&mut details.values, &mut values);
+            swap(&mut details.lifetime, &mut lifetime);
+            #[cfg(feature = "cuda")]
+            if details.stream.is_some() {
+                swap(&mut details.stream, &mut stream);
+            }
+        });
+        self.has_details.store(false, Relaxed);
+        if let Some(values) = values {
+            values.recycle();
+        }
     }
 }
 
@@ -134,71 +149,93 @@ struct Bucket {
     spans: [SpanData; BUCKET_LEN],
 }
 
-#[derive(Default)]
+/// A page, which leads to the later ones.
 pub(crate) struct SpanTable {
-    pages: [OnceBox<Box<[Bucket]>>; PAGES],
+    buckets: Box<[Bucket]>,
+    /// How many of a hash's bits are too many to choose a bucket.
+    shift: u32,
+    next: OnceBox<SpanTable>,
 }
 
-#[inline(always)]
-fn bucket_of(id: u64, page: &[Bucket]) -> &Bucket {
-    let hash = (id ^ id >> 32).wrapping_mul(0x9E37_79B9_7F4A_7C15);
-    &page[(hash >> (64 - page.len().ilog2())) as usize]
+/// A span in its place in the table.
+#[derive(Clone, Copy)]
+pub(crate) struct Slot<'a> {
+    id: &'a AtomicU64,
+    pub(crate) span: &'a SpanData,
 }
 
-#[cold]
-fn make_page(page: &OnceBox<Box<[Bucket]>>, number: usize) -> &[Bucket] {
-    let len = 1 << (FIRST_PAGE_BITS + 2 * number);
-    page.get_or_init(|| Box::new((0..len).map(|_| Bucket::default()).collect()))
+impl Slot<'_> {
+    /// Ends the span's ranges, and frees its place.
+    #[inline]
+    pub(crate) fn remove(self) {
+        self.span.clear();
+        self.id.store(0, Release);
+    }
+}
+
+impl Default for SpanTable {
+    fn default() -> Self {
+        Self::with_shift(u64::BITS - FIRST_PAGE_BITS)
+    }
 }
 
 impl SpanTable {
+    fn with_shift(shift: u32) -> Self {
+        let len = 1_usize << (u64::BITS - shift);
+        Self {
+            buckets: (0..len).map(|_| Bucket::default()).collect(),
+            shift,
+            next: OnceBox::new(),
+        }
+    }
+
+    #[inline(always)]
+    fn slots(&self, id: u64) -> impl Iterator<Item = Slot<'_>> {
+        let hash = (id ^ id >> 32).wrapping_mul(0x9E37_79B9_7F4A_7C15);
+        let bucket = &self.buckets[(hash >> self.shift) as usize];
+        let pairs = bucket.ids.iter().zip(&bucket.spans);
+        pairs.map(|(id, span)| Slot { id, span })
+    }
+
     #[inline(always)]
     pub(crate) fn insert(&self, id: u64, site: &'static Site) -> Option<&SpanData> {
-        for (number, page) in self.pages.iter().enumerate() {
-            let page = match page.get() {
-                Some(page) => page,
-                None => make_page(page, number),
-            };
-            let bucket = bucket_of(id, page);
-            for (place, span) in bucket.ids.iter().zip(&bucket.spans) {
-                // A place whose lock a fork has left taken is not used again.
-                if place.load(Relaxed) == 0
-                    && !span.is_stuck.load(Relaxed)
-                    && place.compare_exchange(0, id, Acquire, Relaxed).is_ok()
-                {
-                    span.site.set(site);
-                    return Some(span);
-                }
+        for slot in self.slots(id) {
+            // A place whose lock a fork has left taken is not used again.
+            if slot.id.load(Relaxed) == 0
+                && !slot.span.is_stuck.load(Relaxed)
+                && slot.id.compare_exchange(0, id, Acquire, Relaxed).is_ok()
+            {
+                slot.span.site.set(site);
+                return Some(slot.span);
             }
         }
-        None
+        self.insert_later(id, site)
+    }
+
+    #[cold]
+    #[inline(never)]
+    fn insert_later(&self, id: u64, site: &'static Site) -> Option<&SpanData> {
+        // Such a page would have room for billions.
+        if self.shift <= 36 {
+            return None;
+        }
+        let make = || Box::new(Self::with_shift(self.shift - 2));
+        self.next.get_or_init(make).insert(id, site)
     }
 
     #[inline(always)]
-    fn find(&self, id: u64) -> Option<(&AtomicU64, &SpanData)> {
-        for page in &self.pages {
-            let bucket = bucket_of(id, page.get()?);
-            for (place, span) in bucket.ids.iter().zip(&bucket.spans) {
-                if place.load(Acquire) == id {
-                    return Some((place, span));
-                }
+    pub(crate) fn find(&self, id: u64) -> Option<Slot<'_>> {
+        let mut page = self;
+        loop {
+            if let Some(slot) = page.slots(id).find(|slot| slot.id.load(Acquire) == id) {
+                return Some(slot);
             }
+            page = page.next.get()?;
         }
-        None
     }
 
-    #[inline]
+    #[inline(always)]
     pub(crate) fn get(&self, id: u64) -> Option<&SpanData> {
-        Some(self.find(id)?.1)
-    }
-
-    /// Lets `last_look` see the span first.
-    #[inline]
-    pub(crate) fn remove(&self, id: u64, last_look: impl FnOnce(&SpanData)) {
-        if let Some((place, span)) = self.find(id) {
-            last_look(span);
-            span.clear();
-            place.store(0, Release);
-        }
+        Some(self.find(id)?.span)
     }
 }

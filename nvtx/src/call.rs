@@ -6,9 +6,10 @@ use crate::domain::{Domain, Target};
 use crate::event::Event;
 use crate::guard::{RangeGuard, ScopeGuard};
 use crate::payload::IntoPayload;
-use crate::recorder::{self, AtSite};
+use crate::recorder::{self, AtSite, RecorderEvent};
 use crate::text::Source;
 use core::ffi::{c_char, c_int};
+use nvtx_sys::__private::extension::Text;
 use nvtx_sys::__private::{Attached, slot_numbers};
 use nvtx_sys::*;
 
@@ -93,13 +94,13 @@ pub trait CallKind: Copy {
             target,
             #[inline(always)]
             // SAFETY: `with_attributes` gives valid attributes, with the target's handles.
-            |attributes, site| unsafe {
-                if !site.is_null()
+            |event| unsafe {
+                if !event.site.is_null()
                     && let Some(at_site) = Self::at_site()
                 {
-                    return at_site(&recorder::event(target, attributes, site));
+                    return at_site(event);
                 }
-                function.call(target, attributes)
+                function.call(target, event.attributes)
             },
         );
         Some((target.domain, answer))
@@ -127,13 +128,13 @@ impl<A> Function<A> {
 }
 
 impl<P: IntoPayload> Event<'_, P> {
-    /// Passes on the event's attributes, which are valid while `send` runs, and the handle of its
-    /// name's site or null.
+    /// Passes on the event's attributes, with what only our recorder takes beside them. All are valid
+    /// while `send` runs.
     #[inline(always)]
     pub(crate) fn with_attributes<R>(
         self,
         target: Target,
-        send: impl FnOnce(&nvtxEventAttributes_t, nvtxStringHandle_t) -> R,
+        send: impl FnOnce(&RecorderEvent<'_>) -> R,
     ) -> R {
         let mut attributes = attributes_with(self.category.id(target), self.color);
         let handle = self.name.handle(target);
@@ -146,15 +147,25 @@ impl<P: IntoPayload> Event<'_, P> {
                 if !handle.is_null() {
                     attributes.messageType = NVTX_MESSAGE_TYPE_REGISTERED;
                     attributes.message.registered = handle;
-                    return send(attributes, core::ptr::null_mut());
+                    return send(&RecorderEvent {
+                        domain: target.handle,
+                        attributes,
+                        site: core::ptr::null_mut(),
+                        text: Text::NONE,
+                    });
                 }
                 let site = self.name.site_handle(target);
                 self.name.source().with_c_string_inline(
                     #[inline(always)]
                     move |text| {
                         attributes.messageType = NVTX_MESSAGE_TYPE_ASCII;
-                        attributes.message.ascii = text;
-                        send(attributes, site)
+                        attributes.message.ascii = text.as_ptr();
+                        send(&RecorderEvent {
+                            domain: target.handle,
+                            attributes,
+                            site,
+                            text: Text::of(text.to_bytes()),
+                        })
                     },
                 )
             },

@@ -9,7 +9,7 @@ use crate::text::Source;
 use core::ffi::c_int;
 use nvtx_sys::__private::Attached;
 use nvtx_sys::__private::extension::{self, RecorderTable, Text};
-use nvtx_sys::{nvtxEventAttributes_t, nvtxRangeId_t, nvtxStringHandle_t};
+use nvtx_sys::{nvtxRangeId_t, nvtxStringHandle_t};
 
 /// Marks, pushes or starts, with the site of a computed name.
 pub type AtSite<A> = unsafe extern "C" fn(&RecorderEvent<'_>) -> A;
@@ -48,20 +48,6 @@ pub(crate) fn register_name(target: Target, name: &str, origin: &str) -> nvtxStr
     }
 }
 
-/// An event as the recorder takes it. `site` may be null.
-#[inline(always)]
-pub(crate) fn event(
-    target: Target,
-    attributes: &nvtxEventAttributes_t,
-    site: nvtxStringHandle_t,
-) -> extension::Event<'_> {
-    extension::Event {
-        domain: target.handle,
-        attributes,
-        site,
-    }
-}
-
 #[inline]
 pub(crate) fn mark_at_site() -> Option<AtSite<()>> {
     Some(extension::recorder()?.mark)
@@ -79,10 +65,16 @@ pub(crate) fn start_at_site() -> Option<AtSite<nvtxRangeId_t>> {
 
 /// The recorder, unless `NVTX_PLAIN` keeps us to the plain functions.
 #[inline(always)]
-pub(crate) fn for_events() -> Option<(&'static RecorderTable, Attached)> {
-    let (recorder, tool) = (extension::recorder()?, Attached::present()?);
+pub(crate) fn as_tool(tool: Attached) -> Option<&'static RecorderTable> {
     tool.nvtxDomainRangePushEx()?;
-    Some((recorder, tool))
+    extension::recorder()
+}
+
+/// The same, even if it wants no events just now.
+#[inline(always)]
+pub(crate) fn for_events() -> Option<(&'static RecorderTable, Attached)> {
+    let tool = Attached::present()?;
+    Some((as_tool(tool)?, tool))
 }
 
 /// Whether the recorder could write a new span's first entry briefly.

@@ -4,9 +4,8 @@
 use core::ffi::{CStr, c_char};
 use core::fmt::{self, Arguments, Write};
 use core::mem::MaybeUninit;
-use nvtx_support::contain;
-use nvtx_support::cut_text;
 use nvtx_support::scratch::Scratch;
+use nvtx_support::{contain, cut_text, has_nul};
 
 /// The most bytes of a name that reach a tool. A longer one is cut on a character boundary.
 ///
@@ -52,11 +51,14 @@ impl<'a> Terminated<'a> {
         })
     }
 
+    #[inline(always)]
+    fn as_c_str(self) -> &'a CStr {
+        // SAFETY: the bytes have a terminator.
+        unsafe { CStr::from_ptr(self.0.as_ptr().cast()) }
+    }
+
     pub(crate) fn as_str(self) -> &'a str {
-        CStr::from_bytes_until_nul(self.0)
-            .unwrap_or_default()
-            .to_str()
-            .unwrap_or_default()
+        self.as_c_str().to_str().unwrap_or_default()
     }
 }
 
@@ -77,22 +79,28 @@ impl Source<'_> {
     /// `with_c_string` for an event's name. The buffer is in the caller's frame, which must be out
     /// of line.
     #[inline(always)]
-    pub(crate) fn with_c_string_inline<R>(self, then: impl FnOnce(*const c_char) -> R) -> R {
+    pub(crate) fn with_c_string_inline<R>(self, then: impl FnOnce(&CStr) -> R) -> R {
         match self {
-            Self::Clean(text) => then(text.0.as_ptr().cast()),
+            Self::Clean(text) => then(text.as_c_str()),
             Self::Str(text) => with_copy(text, then),
             Self::Format(arguments) => with_formatted(arguments, then),
-            Self::C(_) => self.with_c_string(then),
+            Self::C(_) => self.with_c_str(then),
         }
     }
 
     /// Passes on the text as a C string that any tool can take. The buffer lives in this function's
     /// frame, so that callers need not reserve it.
     #[inline(never)]
-    pub(crate) fn with_c_string<R>(self, then: impl FnOnce(*const c_char) -> R) -> R {
+    fn with_c_str<R>(self, then: impl FnOnce(&CStr) -> R) -> R {
         let mut text = Text::<MAX_NAME_LEN>::new();
         text.append(self);
-        then(text.terminated().as_ptr().cast())
+        then(text.as_c_str())
+    }
+
+    /// The same, as a pointer.
+    #[inline(always)]
+    pub(crate) fn with_c_string<R>(self, then: impl FnOnce(*const c_char) -> R) -> R {
+        self.with_c_str(|text| then(text.as_ptr()))
     }
 
     /// Passes on the text as a tool would get it.
@@ -110,29 +118,30 @@ impl Source<'_> {
 
 /// The commonest text is short and has no NUL, and needs only a copy.
 #[cfg_attr(not(debug_assertions), inline(always))]
-fn with_copy<R>(text: &str, then: impl FnOnce(*const c_char) -> R) -> R {
+fn with_copy<R>(text: &str, then: impl FnOnce(&CStr) -> R) -> R {
     let mut buffer = [MaybeUninit::uninit(); INLINE + 1];
     if text.len() > INLINE || !copy_unless_nul(text.as_bytes(), &mut buffer[..text.len()]) {
-        return Source::Str(text).with_c_string(then);
+        return Source::Str(text).with_c_str(then);
     }
     buffer[text.len()].write(0);
-    then(buffer.as_ptr().cast())
+    // SAFETY: that many bytes have been written, and only the last is NUL.
+    then(unsafe {
+        let bytes = core::slice::from_raw_parts(buffer.as_ptr().cast(), text.len() + 1);
+        CStr::from_bytes_with_nul_unchecked(bytes)
+    })
 }
 
 #[cfg_attr(not(debug_assertions), inline(always))]
-fn with_formatted<R>(arguments: Arguments<'_>, then: impl FnOnce(*const c_char) -> R) -> R {
+fn with_formatted<R>(arguments: Arguments<'_>, then: impl FnOnce(&CStr) -> R) -> R {
     let mut text = Text::<MAX_NAME_LEN>::new();
     text.format(arguments);
-    then(text.terminated().as_ptr().cast())
+    then(text.as_c_str())
 }
 
 /// Copies bytes to a place of their length, a word at a time. Says whether it did, which it does
 /// unless one is NUL.
 #[inline(always)]
 fn copy_unless_nul(from: &[u8], to: &mut [MaybeUninit<u8>]) -> bool {
-    // Only a byte of 0 gains its top bit by having 1 taken from it.
-    let has_nul =
-        |word: u64| word.wrapping_sub(u64::MAX / 0xFF) & !word & (u64::MAX / 0xFF * 0x80) != 0;
     let (len, to, from) = (
         from.len().min(to.len()),
         to.as_mut_ptr().cast::<u8>(),
@@ -212,6 +221,12 @@ impl<const LIMIT: usize> Text<LIMIT> {
         unsafe {
             core::str::from_utf8_unchecked(core::slice::from_raw_parts(self.start(), self.len))
         }
+    }
+
+    #[inline(always)]
+    fn as_c_str(&mut self) -> &CStr {
+        // SAFETY: the text has no NUL of its own.
+        unsafe { CStr::from_bytes_with_nul_unchecked(self.terminated()) }
     }
 
     /// The bytes and a closing NUL.

@@ -18,7 +18,7 @@ thread_local! {
 
 /// Gives the thread its Rust name, unless it has been named.
 #[inline]
-pub fn name_thread_by_default() {
+pub fn name_thread_by_default(tool: Attached) {
     #[cold]
     fn name(tool: Attached) {
         let has_name = NAMED.replace(tool.epoch()) == NAMED_EARLY && crate::recorder::is_present();
@@ -30,9 +30,7 @@ pub fn name_thread_by_default() {
             send(tool, Source::Str(name));
         }
     }
-    if let Some(tool) = Attached::present()
-        && NAMED.get() != tool.epoch()
-    {
+    if NAMED.get() != tool.epoch() {
         name(tool);
     }
 }

@@ -6,7 +6,7 @@ use core::ffi::c_int;
 /// The export table's id. NVIDIA's are small numbers.
 pub const EXPORT_TABLE_ID: u32 = u32::from_le_bytes(*b"RSNX");
 /// The version of both tables, and of the control block of `nvtx-record attach`.
-pub const VERSION: u32 = 3;
+pub const VERSION: u32 = 4;
 /// What [`RecorderTable::begin`] answers while there is a recording.
 pub const BUSY: i32 = -1;
 
@@ -110,6 +110,8 @@ pub struct Event<'a> {
     /// For a computed name: a string from [`RecorderTable::register_name`] that has the call site.
     /// Otherwise null.
     pub site: nvtxStringHandle_t,
+    /// A name that is not registered, as in the attributes. This spares the search for its end.
+    pub text: Text,
 }
 
 /// What is counted of device ranges, in the order of the log's header.

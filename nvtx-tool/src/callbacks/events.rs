@@ -9,7 +9,7 @@ use crate::registry::DomainId;
 use crate::text::{Text, Unit};
 use nvtx_sys::__private::extension;
 use nvtx_sys::*;
-use std::ffi::{CStr, c_int};
+use std::ffi::c_int;
 
 /// Marking, pushing or starting.
 pub(super) trait CallKind {
@@ -73,7 +73,8 @@ pub(super) unsafe extern "system" fn in_domain<R: Receiver, O: CallKind>(
     by_attributes::<R, O>(DomainId::of(domain), from)
 }
 
-/// Each of the commonest forms has a copy of the receiver's code that is made for it alone.
+/// Each of the commonest forms has a copy of the receiver's code that is made for it alone. Those
+/// have the callbacks' calling convention, so that this can end in a jump.
 #[inline(always)]
 unsafe fn by_attributes<R: Receiver, O: CallKind>(
     domain: DomainId,
@@ -88,12 +89,7 @@ unsafe fn by_attributes<R: Receiver, O: CallKind>(
     let attributes = &*from;
     match (attributes.messageType, attributes.payloadType) {
         (NVTX_MESSAGE_TYPE_REGISTERED, NVTX_PAYLOAD_UNKNOWN) => {
-            let name = Name::Registered(attributes.message.registered.addr());
-            if attributes.category == 0 && attributes.colorType == NVTX_COLOR_UNKNOWN {
-                O::open::<R>(&Call::new(domain, name))
-            } else {
-                O::open::<R>(&call_of(domain, attributes, name))
-            }
+            by_handle_alone::<R, O>(domain, attributes)
         }
         (NVTX_MESSAGE_TYPE_ASCII, NVTX_PAYLOAD_UNKNOWN) => {
             by_text_alone::<R, O>(domain, attributes)
@@ -104,7 +100,35 @@ unsafe fn by_attributes<R: Receiver, O: CallKind>(
 }
 
 #[inline(never)]
-unsafe fn by_text_alone<R: Receiver, O: CallKind>(
+unsafe extern "system" fn by_handle_alone<R: Receiver, O: CallKind>(
+    domain: DomainId,
+    attributes: &nvtxEventAttributes_t,
+) -> O::Answer {
+    by_handle::<R, O>(domain, attributes, Values::None)
+}
+
+#[inline(always)]
+unsafe fn by_handle<R: Receiver, O: CallKind>(
+    domain: DomainId,
+    attributes: &nvtxEventAttributes_t,
+    values: Values<'_>,
+) -> O::Answer {
+    let name = Name::Registered(attributes.message.registered.addr());
+    if attributes.category == 0 && attributes.colorType == NVTX_COLOR_UNKNOWN {
+        O::open::<R>(&Call {
+            values,
+            ..Call::new(domain, name)
+        })
+    } else {
+        O::open::<R>(&Call {
+            values,
+            ..call_of(domain, attributes, name)
+        })
+    }
+}
+
+#[inline(never)]
+unsafe extern "system" fn by_text_alone<R: Receiver, O: CallKind>(
     domain: DomainId,
     attributes: &nvtxEventAttributes_t,
 ) -> O::Answer {
@@ -129,7 +153,7 @@ pub unsafe fn with_call<T>(event: &extension::Event<'_>, then: impl Fn(Call<'_>)
         }
         name
     } else {
-        let text = CStr::from_ptr(attributes.message.ascii).to_bytes();
+        let text = event.text.bytes().unwrap_or_default();
         match event.site.addr() {
             0 => Name::Text(text),
             site if attributes.payloadType == NVTX_PAYLOAD_UNKNOWN => {
@@ -152,22 +176,18 @@ pub unsafe fn with_call<T>(event: &extension::Event<'_>, then: impl Fn(Call<'_>)
 }
 
 #[inline(never)]
-unsafe fn by_handle_and_number<R: Receiver, O: CallKind>(
+unsafe extern "system" fn by_handle_and_number<R: Receiver, O: CallKind>(
     domain: DomainId,
     attributes: &nvtxEventAttributes_t,
 ) -> O::Answer {
-    let Some(number) = number_of(attributes) else {
-        return by_any_attributes::<R, O>(domain, attributes);
-    };
-    let call = call_of(
-        domain,
-        attributes,
-        Name::Registered(attributes.message.registered.addr()),
-    );
-    O::open::<R>(&Call {
-        values: Values::Number(number),
-        ..call
-    })
+    if attributes.payloadType == NVTX_PAYLOAD_TYPE_UNSIGNED_INT64 {
+        let number = Number::Unsigned(attributes.payload.ullValue);
+        return by_handle::<R, O>(domain, attributes, Values::Number(number));
+    }
+    match number_of(attributes) {
+        Some(number) => by_handle::<R, O>(domain, attributes, Values::Number(number)),
+        None => by_any_attributes::<R, O>(domain, attributes),
+    }
 }
 
 #[inline(always)]
@@ -187,7 +207,7 @@ unsafe fn number_of(attributes: &nvtxEventAttributes_t) -> Option<Number> {
 /// A null struct still makes an event, so that its pop has something to close.
 #[cold]
 #[inline(never)]
-unsafe fn by_unusual_attributes<R: Receiver, O: CallKind>(
+unsafe extern "system" fn by_unusual_attributes<R: Receiver, O: CallKind>(
     domain: DomainId,
     from: *const nvtxEventAttributes_t,
 ) -> O::Answer {
@@ -216,7 +236,7 @@ fn call_of<'a>(domain: DomainId, attributes: &nvtxEventAttributes_t, name: Name<
 
 /// The type codes say which member of each union is set.
 #[inline(never)]
-unsafe fn by_any_attributes<R: Receiver, O: CallKind>(
+unsafe extern "system" fn by_any_attributes<R: Receiver, O: CallKind>(
     domain: DomainId,
     attributes: &nvtxEventAttributes_t,
 ) -> O::Answer {

@@ -13,6 +13,7 @@ use crate::fault::OrFault;
 use crate::registry::{self, DomainId};
 use crate::text::{self, Text};
 use crate::{Fault, Unsupported};
+use nvtx_support::fold_hash;
 use nvtx_sys::*;
 
 /// The payloads of one event or sample, as the client gave them.
@@ -225,25 +226,27 @@ impl<'a> Payloads<'a> {
     pub fn as_flat(&self) -> Option<FlatPayloads<'a>> {
         const MAX_PAYLOADS: usize = 32;
         let list = self.memory.list;
-        let is_usable = |data: &nvtxPayloadData_t| {
-            let Some(Type::Schema(schema)) = Type::of(self.domain, data.schemaId) else {
-                return false;
-            };
-            // SAFETY: the contract of the constructors.
-            data.size != usize::MAX
-                && is_flat(schema, unsafe { array(data.payload.cast(), data.size) })
-        };
         if !matches!(self.usage, Usage::Opening) || !(1..=MAX_PAYLOADS).contains(&list.len()) {
             return None;
         }
-        for data in list {
-            if !is_usable(data) {
+        let (mut texts, mut shape_hash) = (0, 0);
+        for data in list.iter().rev() {
+            let schema = Type::of(self.domain, data.schemaId)?.schema()?;
+            if data.payload.is_null() || !(1..=isize::MAX as usize).contains(&data.size) {
                 return None;
             }
+            // SAFETY: the contract of the constructors.
+            if !is_flat(schema, unsafe { bytes_of_flat(data) }) {
+                return None;
+            }
+            texts = texts << 1 | u32::from(schema.size.is_none());
+            shape_hash = fold_hash(shape_hash, data.schemaId);
         }
         Some(FlatPayloads {
             domain: self.domain,
             list,
+            texts,
+            shape_hash,
         })
     }
 
@@ -263,9 +266,18 @@ impl<'a> Payloads<'a> {
 pub struct FlatPayloads<'a> {
     domain: DomainId,
     list: &'a [nvtxPayloadData_t],
+    /// A bit for each payload that is a text.
+    texts: u32,
+    shape_hash: u64,
 }
 
 impl<'a> FlatPayloads<'a> {
+    /// A hash of the schemas' ids.
+    #[inline(always)]
+    pub fn shape_hash(self) -> u64 {
+        self.shape_hash
+    }
+
     /// Within a domain, these decide the fields.
     #[inline(always)]
     pub fn schema_ids(self) -> impl ExactSizeIterator<Item = u64> {
@@ -291,15 +303,26 @@ impl<'a> FlatPayloads<'a> {
     /// Passes on each payload as a text, or as the bytes of its numbers.
     #[inline(always)]
     pub fn for_each(self, mut each: impl FnMut(Item<'a>)) {
+        let mut texts = self.texts;
         for data in self.list {
-            // SAFETY: the contract of the constructors of `Payloads`.
-            let bytes = unsafe { array(data.payload.cast(), data.size) };
-            each(match self.schema(data.schemaId) {
-                Some(Schema { size: None, .. }) => Item::Text(Text::until_terminator(bytes, 1)),
-                _ => Item::Bytes(bytes),
+            // SAFETY: `as_flat` has checked it.
+            let bytes = unsafe { bytes_of_flat(data) };
+            each(if texts & 1 == 0 {
+                Item::Bytes(bytes)
+            } else {
+                Item::Text(Text::until_terminator(bytes, 1))
             });
+            texts >>= 1;
         }
     }
+}
+
+/// # Safety
+/// The payload must keep the module's contract, and have a pointer and a size.
+#[inline(always)]
+unsafe fn bytes_of_flat<'a>(data: &nvtxPayloadData_t) -> &'a [u8] {
+    // SAFETY: the caller's contract.
+    unsafe { std::slice::from_raw_parts(data.payload.cast(), data.size) }
 }
 
 /// `None` if the client left the size to us, and we cannot tell it.

@@ -8,6 +8,7 @@ use super::{Attach, Payload, point_at};
 use crate::domain::Target;
 use crate::text::{MAX_FIELD_LEN, Source, Text};
 use core::ops::Range;
+use nvtx_support::has_nul;
 use nvtx_support::scratch::with_buffer;
 use nvtx_sys::nvtxEventAttributes_t;
 
@@ -131,7 +132,7 @@ impl FieldSet {
         let buffer = &mut self.data.0.spare_capacity_mut()[..=words.len()];
         for (place, &word) in buffer.iter_mut().zip(words) {
             let word = u64::from_ne_bytes(word);
-            if has_zero_byte(word) {
+            if has_nul(word) {
                 return false;
             }
             place.write(word);
@@ -212,13 +213,6 @@ impl FieldSet {
         self.entries.push((field, start..start + size));
         start..start + size
     }
-}
-
-#[inline(always)]
-fn has_zero_byte(word: u64) -> bool {
-    const ONES: u64 = u64::from_ne_bytes([1; 8]);
-    // Subtracting 1 sets the top bit of a byte that lacked it only if that byte, or a lower one, is 0.
-    word.wrapping_sub(ONES) & !word & (ONES << 7) != 0
 }
 
 struct SetWriter<'a> {

@@ -30,22 +30,18 @@ const MAX_JUMPS: u32 = 64;
 const RESERVED_EVERY: u64 = 16;
 const COUNTING_BITS: u32 = 40;
 const ORIGIN_MASK: u64 = (1 << 20) - 1;
-/// How far apart the origins of processes lie, so that each has many recordings before it meets the
-/// next one's. As a prime, it visits every origin before it comes round.
-const ORIGINS_A_PROCESS: u64 = 1021;
 
+/// The origin, in its place in an id.
 #[inline(always)]
 fn origin(session: Session<'_>) -> u64 {
-    let cursor = session.cursor();
-    (u64::from(cursor.recording - 1) + ORIGINS_A_PROCESS * u64::from(cursor.process_serial - 1))
-        & ORIGIN_MASK
+    (u64::from(session.cursor().id_origin) & ORIGIN_MASK) << COUNTING_BITS
 }
 
 /// A new id with these flags, entered in the table if that has room.
 #[inline(always)]
 pub(super) fn open(session: Session<'_>, flags: u64) -> u64 {
     let count = session.next_range().get();
-    let id = count | origin(session) << COUNTING_BITS | flags;
+    let id = count | origin(session) | flags;
     if !count.is_multiple_of(RESERVED_EVERY) && enter(session, id) {
         session.next_range().set(count + 1);
         return id;
@@ -78,7 +74,7 @@ fn search(session: Session<'_>, flags: u64) -> u64 {
             let count = next.replace(next.get() + 1);
             let is_reserved = count.is_multiple_of(RESERVED_EVERY) && flags & WATCHED == 0;
             if count != 0 && !is_reserved {
-                id = count | origin(session) << COUNTING_BITS | flags;
+                id = count | origin(session) | flags;
                 if log.range_slot(id).load(Relaxed) == 0 && enter(session, id) {
                     return id;
                 }
@@ -96,7 +92,7 @@ fn search(session: Session<'_>, flags: u64) -> u64 {
 
 /// The id of a start that was dropped. With it, the end comes to us too.
 pub(super) fn of_dropped(session: Session<'_>) -> u64 {
-    UNTRACKED | origin(session) << COUNTING_BITS
+    UNTRACKED | origin(session)
 }
 
 pub(super) fn is_of_dropped(id: u64) -> bool {
@@ -105,7 +101,7 @@ pub(super) fn is_of_dropped(id: u64) -> bool {
 
 #[inline(always)]
 pub(super) fn is_open(session: Session<'_>, id: u64) -> bool {
-    id >> COUNTING_BITS & ORIGIN_MASK == origin(session)
+    id & ORIGIN_MASK << COUNTING_BITS == origin(session)
         && (id & UNTRACKED != 0 || session.log().has_open(id))
 }
 

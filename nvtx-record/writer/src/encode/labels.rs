@@ -2,12 +2,11 @@
 //! place.
 
 use super::shapes::{self, Shape};
-use crate::thread::Session;
-use crate::thread::as_bytes;
+use crate::thread::{CacheKey, Session, as_bytes};
 use nvtx_record_format::v3::ORIGIN_FOLLOWS;
 use nvtx_record_format::v3::{AT_SITE, HAS_COLOR, HAS_SHAPE, kind, long_head};
-use nvtx_support::cut_text;
-use nvtx_tool::__private::{Call, DomainId, Name, category_changes};
+use nvtx_support::{cut_text, fold_hash};
+use nvtx_tool::__private::{Call, DomainId, FlatPayloads, Name, category_changes};
 
 const MIXER: u64 = 0x9E37_79B9_7F4A_7C15;
 /// The words of a `LABEL` before the length of its name: the head, and four of `Key::attributes`.
@@ -69,22 +68,17 @@ impl<'a> Key<'a> {
         };
         let attributes = (handle | domain << 32) ^ (category | color << 32).rotate_left(13);
         let Some(text) = self.text else {
-            let mut hash = attributes;
-            if let Some(shape) = self.shape {
-                hash = shape
-                    .schema_ids()
-                    .fold(hash, |hash, id| hash.rotate_left(9) ^ id);
-            }
-            return hash.wrapping_mul(MIXER);
+            let shape = self.shape.map_or(0, FlatPayloads::shape_hash);
+            return (attributes ^ shape).wrapping_mul(MIXER);
         };
         let (first, last) = ends(text);
         let mut hash = attributes ^ first ^ text.len() as u64;
         if text.len() > 16 {
-            hash = text.as_chunks().0[1..]
-                .iter()
-                .fold(hash, |hash, &word| fold(hash, u64::from_le_bytes(word)));
+            hash = text.as_chunks().0[1..].iter().fold(hash, |hash, &word| {
+                fold_hash(hash, u64::from_le_bytes(word))
+            });
         }
-        fold(hash, last).wrapping_mul(MIXER)
+        fold_hash(hash, last).wrapping_mul(MIXER)
     }
 
     #[inline(always)]
@@ -148,12 +142,6 @@ fn is_same(a: &[u8], b: &[u8]) -> bool {
     }
 }
 
-#[inline(always)]
-fn fold(hash: u64, word: u64) -> u64 {
-    let product = u128::from(hash ^ MIXER) * u128::from(word ^ MIXER.rotate_left(32));
-    product as u64 ^ (product >> 64) as u64
-}
-
 /// Two words that hold all of a text of up to 16 bytes, and both ends of a longer one.
 #[inline(always)]
 fn ends(text: &[u8]) -> (u64, u64) {
@@ -177,25 +165,67 @@ fn ends(text: &[u8]) -> (u64, u64) {
 /// that.
 #[inline(always)]
 pub(super) fn find<'a>(session: Session<'_>, call: &Call<'a>, shape: Shape<'a>) -> Option<Found> {
+    let Name::Registered(handle) = call.name else {
+        return search(session, call, shape);
+    };
+    match session.labels().cached(cache_key(handle, call, shape)) {
+        Some(place) => Some(Found::At(place)),
+        None => search_and_cache(session, handle, call.copied(), shape),
+    }
+}
+
+#[inline(always)]
+fn cache_key(handle: usize, call: &Call<'_>, shape: Shape<'_>) -> CacheKey {
+    let color = call
+        .color
+        .map_or(0, |color| u64::from(color) << 32 | u64::from(HAS_COLOR));
+    let mut category = u64::from(call.category);
+    if category != 0 {
+        category |= u64::from(category_changes()) << 32;
+    }
+    CacheKey {
+        handle,
+        domain_and_color: u64::from(call.domain.0) | color,
+        category_and_shape: category ^ shape.map_or(0, FlatPayloads::shape_hash),
+    }
+}
+
+#[cold]
+#[inline(never)]
+fn search_and_cache<'a>(
+    session: Session<'_>,
+    handle: usize,
+    call: Call<'a>,
+    shape: Shape<'a>,
+) -> Option<Found> {
+    // It is made first, since a category may be renamed meanwhile.
+    let key = cache_key(handle, &call, shape);
+    let found = search(session, &call, shape)?;
+    if let Found::At(place) = found {
+        session.labels().cache(key, place);
+    }
+    Some(found)
+}
+
+#[inline(always)]
+fn search<'a>(session: Session<'_>, call: &Call<'a>, shape: Shape<'a>) -> Option<Found> {
     let key = Key::of(call, shape);
     let hash = key.hash();
-    match session.labels().look_up(
+    let known = session.labels().look_up(
         hash,
         #[inline(always)]
         |place| key.is_at(session, place),
-    ) {
-        Ok(place) => Some(Found::At(place)),
-        Err(index) => {
-            let [domain, category, _, site] = key.attributes;
-            let is_known_site = site == 0 || site == session.labels().last_site();
-            match key
-                .text
-                .filter(|text| domain | category == 0 && is_known_site && text.len() <= 16)
-            {
-                Some(text) => define_short(session, text, site, hash, index),
-                None => define(session, call.copied(), shape, hash, index),
-            }
+    );
+    if let Some(place) = known {
+        return Some(Found::At(place));
+    }
+    let [domain, category, _, site] = key.attributes;
+    let is_known_site = site == 0 || site == session.labels().last_site();
+    match key.text {
+        Some(text) if domain | category == 0 && is_known_site && text.len() <= 16 => {
+            define_short(session, text, site, hash)
         }
+        _ => define(session, call.copied(), shape, hash),
     }
 }
 
@@ -203,13 +233,7 @@ pub(super) fn find<'a>(session: Session<'_>, call: &Call<'a>, shape: Shape<'a>) 
 /// is in the global domain, with no category or colour, and `site` is 0 or one whose origin the
 /// chunk has.
 #[inline(never)]
-fn define_short(
-    session: Session<'_>,
-    text: &[u8],
-    site: u32,
-    hash: u64,
-    index: usize,
-) -> Option<Found> {
+fn define_short(session: Session<'_>, text: &[u8], site: u32, hash: u64) -> Option<Found> {
     let (len, (first, last)) = (text.len(), ends(text));
     if (first | last) & 0x8080_8080_8080_8080 != 0 || !session.log().keeps(DomainId::GLOBAL) {
         let name = if site == 0 {
@@ -217,13 +241,7 @@ fn define_short(
         } else {
             Name::AtSite(text, (site & !AT_SITE) as usize)
         };
-        return define(
-            session,
-            Call::new(DomainId::GLOBAL, name),
-            None,
-            hash,
-            index,
-        );
+        return define(session, Call::new(DomainId::GLOBAL, name), None, hash);
     }
     // The two ends overlap, and agree where they do.
     let overlap = if len < 8 {
@@ -243,18 +261,12 @@ fn define_short(
         let head = long_head(kind::NAME_AT_SITE, 4 + len);
         session.append_first(2 + words, [head, site, a, b, c, d], 0)?;
     }
-    session.labels().remember(index, hash, place);
+    session.labels().remember(hash, place);
     Some(Found::At(place))
 }
 
 #[inline(never)]
-fn define<'a>(
-    session: Session<'_>,
-    call: Call<'a>,
-    shape: Shape<'a>,
-    hash: u64,
-    index: usize,
-) -> Option<Found> {
+fn define<'a>(session: Session<'_>, call: Call<'a>, shape: Shape<'a>, hash: u64) -> Option<Found> {
     if !session.log().keeps(call.domain) {
         return Some(Found::Unwanted);
     }
@@ -275,9 +287,9 @@ fn define<'a>(
             cut_text(name, session.log().longest_text()),
         )
     })?;
-    // A name that had to be mended will never match, and would only lengthen the search.
+    // A name that had to be mended will never match, and would only push out another.
     if key.is_at(session, place) {
-        session.labels().remember(index, hash, place);
+        session.labels().remember(hash, place);
     }
     Some(Found::At(place))
 }

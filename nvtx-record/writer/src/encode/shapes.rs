@@ -61,7 +61,10 @@ pub(super) fn write(session: Session<'_>, encoder: &mut Encoder<'_>, payloads: F
     payloads.for_each(
         #[inline(always)]
         |item| match item {
-            Item::Bytes(bytes) => _ = encoder.bytes(bytes),
+            Item::Bytes(bytes) => match bytes.try_into() {
+                Ok(word) => _ = encoder.long(u64::from_le_bytes(word)),
+                Err(_) => _ = encoder.bytes(bytes),
+            },
             Item::Text(text) => text.with_str(
                 #[inline(always)]
                 |text| _ = encoder.text(cut_text(text, longest)),

@@ -43,7 +43,13 @@ impl Log {
         let layout = lay_out(mode, size, !settings.triggers.is_empty());
         let mapping = Mapping::new(file, size, layout.first_chunk(), mode)?;
         let own_open_ranges = Table::new(OWN_RANGE_SLOTS as usize)?;
+        let open_ranges = match layout.range_slots as usize {
+            0 => &own_open_ranges[..],
+            slots => &mapping.words()[layout.range_table() as usize / 8..][..slots],
+        };
         let log = Self {
+            open_ranges: open_ranges.as_ptr(),
+            open_ranges_mask: open_ranges.len() - 1,
             number: RECORDINGS.fetch_add(1, Relaxed) + 1,
             creator: os::process_id(),
             program: identity::program_name(),

@@ -48,6 +48,9 @@ pub(crate) struct Log {
     mapping: ManuallyDrop<Mapping>,
     /// The table of open ranges, unless the file has one.
     own_open_ranges: ManuallyDrop<Table>,
+    /// Whichever of the two tables is in use, and its length less one. That is a power of two.
+    open_ranges: *const AtomicU64,
+    open_ranges_mask: usize,
 }
 
 /// What this process remembers about the log.
@@ -157,11 +160,8 @@ impl Log {
     /// The range's entry in the table of open ranges, whose length is a power of two.
     #[inline(always)]
     pub(crate) fn range_slot(&self, id: u64) -> &AtomicU64 {
-        if self.layout.range_slots == 0 {
-            return &self.own_open_ranges[(id % layout::OWN_RANGE_SLOTS) as usize];
-        }
-        let index = self.layout.range_table() / 8 + (id & (self.layout.range_slots - 1));
-        &self.mapping.words()[index as usize]
+        // SAFETY: the index is within the table, which is mapped for as long as the log is used.
+        unsafe { &*self.open_ranges.add(id as usize & self.open_ranges_mask) }
     }
 
     /// Whether the table has this range.

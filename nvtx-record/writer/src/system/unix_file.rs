@@ -150,7 +150,8 @@ impl FileViews {
     pub(crate) fn suits_huge_pages(&self) -> bool {
         let anchor = with_exposed_provenance_mut(self.anchors[0].load(Acquire) as usize);
         // SAFETY: nothing is read through an anchor. The call fails for a page that is locked.
-        let is_unlocked = || unsafe { libc::madvise(anchor, page_size(), libc::MADV_DONTNEED) == 0 };
+        let is_unlocked =
+            || unsafe { libc::madvise(anchor, page_size(), libc::MADV_DONTNEED) == 0 };
         self.can_map_later && page_size() == 4096 && is_unlocked()
     }
 
@@ -265,19 +266,17 @@ pub(crate) unsafe fn unmap(start: *mut u8, len: usize) {
     unsafe { libc::munmap(start.cast(), len) };
 }
 
-/// Has a mapping filled with huge pages, or with small ones. Left to itself Linux reads ahead, by
-/// megabytes on some disks, in pieces that a window does not hold whole.
+/// Has a mapping filled one page at a time, which may be a huge one. Left to itself Linux reads
+/// ahead, by megabytes on some disks, in pieces that a window does not hold whole.
 #[cfg_attr(not(target_os = "linux"), allow(unused_variables))]
 pub(crate) fn choose_pages(start: *mut u8, len: usize, are_huge: bool) {
     #[cfg(target_os = "linux")]
-    {
-        let advice = if are_huge {
-            libc::MADV_HUGEPAGE
-        } else {
-            libc::MADV_RANDOM
-        };
-        // SAFETY: neither advice changes what any memory holds.
-        unsafe { libc::madvise(start.cast(), len, advice) };
+    // SAFETY: neither advice changes what any memory holds.
+    unsafe {
+        libc::madvise(start.cast(), len, libc::MADV_RANDOM);
+        if are_huge {
+            libc::madvise(start.cast(), len, libc::MADV_HUGEPAGE);
+        }
     }
 }
 

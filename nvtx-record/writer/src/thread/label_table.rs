@@ -1,60 +1,91 @@
 //! Remembers where in its chunk a writer has defined each label.
 //!
-//! It is only a hint: each hit is compared with the definition itself. So the recorder's memory
-//! does not grow with the number of names.
+//! The table is only a hint: each hit is compared with the definition itself. So the recorder's
+//! memory does not grow with the number of names. A small cache of registered names stands before it.
 
 use std::cell::Cell;
+use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
-const MAX_ENTRIES: usize = 4096;
+const MAX_BUCKETS: usize = 1024;
+const CACHE_LEN: usize = 64;
+
+/// All that decides the label of a registered name.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct CacheKey {
+    pub(crate) handle: usize,
+    pub(crate) domain_and_color: u64,
+    pub(crate) category_and_shape: u64,
+}
+
+struct CachedLabel {
+    key: Cell<CacheKey>,
+    /// 0 for none.
+    place: Cell<u32>,
+}
 
 #[repr(C)]
 pub(crate) struct LabelTable {
-    /// One less than the number of entries in use, which follows the chunk's size.
+    /// One less than the number of buckets in use, which follows the chunk's size.
     mask: Cell<usize>,
-    count: Cell<usize>,
     last_site: Cell<u32>,
-    /// 0, or 16 bits of a hash above a definition's place. It is never more than half full.
-    entries: [Cell<u32>; MAX_ENTRIES],
+    cache: [CachedLabel; CACHE_LEN],
+    /// Each entry is 0, or 16 bits of a hash above a definition's place. The newest comes first.
+    buckets: [Cell<[u32; 4]>; MAX_BUCKETS],
 }
 
 impl LabelTable {
     /// Forgets all labels, for a chunk of this size.
     pub(super) fn clear(&self, chunk_size: u32) {
-        let entries = (chunk_size as usize / 32).clamp(2, MAX_ENTRIES);
-        self.mask.set(entries - 1);
+        let buckets = (chunk_size as usize / 128).clamp(1, MAX_BUCKETS);
+        self.mask.set(buckets - 1);
         self.last_site.set(0);
-        self.forget();
-    }
-
-    fn forget(&self) {
-        for entry in &self.entries[..=self.mask.get()] {
-            entry.set(0);
+        for cached in &self.cache {
+            cached.place.set(0);
         }
-        self.count.set(0);
+        for bucket in &self.buckets[..buckets] {
+            bucket.set([0; 4]);
+        }
     }
 
-    /// The first place that `is_it` accepts, or else the index of the entry where it belongs.
     #[inline(always)]
-    pub(crate) fn look_up(&self, hash: u64, is_it: impl Fn(u32) -> bool) -> Result<u32, usize> {
-        let mut index = (hash >> 32) as usize;
-        loop {
-            index &= self.mask.get();
-            let entry = self.entries[index % MAX_ENTRIES].get();
-            if entry == 0 {
-                return Err(index);
-            }
-            if entry >> 16 == (hash >> 48) as u32 && is_it(entry & 0xFFFF) {
-                return Ok(entry & 0xFFFF);
-            }
-            index += 1;
-        }
+    fn cache_entry(&self, key: CacheKey) -> &CachedLabel {
+        &self.cache[(key.handle ^ key.category_and_shape as usize) % CACHE_LEN]
     }
 
-    pub(crate) fn remember(&self, index: usize, hash: u64, place: u32) {
-        if self.count.replace(self.count.get() + 1) > self.mask.get() / 2 {
-            return self.forget();
-        }
-        self.entries[index % MAX_ENTRIES].set(((hash >> 48) as u32) << 16 | place);
+    #[inline(always)]
+    pub(crate) fn cached(&self, key: CacheKey) -> Option<u32> {
+        let cached = self.cache_entry(key);
+        let place = cached.place.get();
+        (cached.key.get() == key && place != 0).then_some(place)
+    }
+
+    pub(crate) fn cache(&self, key: CacheKey, place: u32) {
+        let cached = self.cache_entry(key);
+        // A signal handler may never return, and must leave no key with another's place.
+        cached.place.set(0);
+        compiler_fence(SeqCst);
+        cached.key.set(key);
+        compiler_fence(SeqCst);
+        cached.place.set(place);
+    }
+
+    #[inline(always)]
+    fn bucket(&self, hash: u64) -> &Cell<[u32; 4]> {
+        &self.buckets[((hash >> 32) as usize & self.mask.get()) % MAX_BUCKETS]
+    }
+
+    /// The newest place with this hash, if `is_it` accepts that.
+    #[inline(always)]
+    pub(crate) fn look_up(&self, hash: u64, is_it: impl Fn(u32) -> bool) -> Option<u32> {
+        let bucket = self.bucket(hash).get();
+        let entry = bucket.iter().find(|&entry| entry >> 16 == tag(hash))?;
+        Some(entry & 0xFFFF).filter(|&place| is_it(place))
+    }
+
+    #[inline(always)]
+    pub(crate) fn remember(&self, hash: u64, place: u32) {
+        let entry = tag(hash) << 16 | place;
+        self.bucket(hash).update(|[a, b, c, _]| [entry, a, b, c]);
     }
 
     /// The site of the last computed name, with `AT_SITE`. This chunk has its origin.
@@ -66,4 +97,10 @@ impl LabelTable {
     pub(crate) fn set_last_site(&self, site: u32) {
         self.last_site.set(site);
     }
+}
+
+/// Never 0, so that it matches no empty entry.
+#[inline(always)]
+fn tag(hash: u64) -> u32 {
+    (hash >> 48) as u32 | 1
 }

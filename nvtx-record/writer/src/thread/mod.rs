@@ -8,6 +8,7 @@ mod state;
 mod writer;
 
 pub(crate) use encoder::{Encoder, as_bytes};
+pub(crate) use label_table::CacheKey;
 pub(crate) use open_ranges::{LastStart, Opening, Scope};
 pub(crate) use process::{ProcessState, fork_state};
 pub(crate) use state::{ThreadState, own_writer};

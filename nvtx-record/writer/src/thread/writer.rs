@@ -16,6 +16,9 @@ use std::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, Ordering::*, compiler_
 
 /// A generation that no process ever has.
 const OUTDATED: u64 = u64::MAX;
+/// How far apart the id origins of processes lie, so that each has many recordings before it meets
+/// the next one's. As a prime, it visits every origin before it comes round.
+const ORIGINS_A_PROCESS: u32 = 1021;
 
 /// All zeros is a writer that has not been used. Only its thread, and that thread's signal
 /// handlers, touch the cells. Other threads read `hazard`.
@@ -50,6 +53,8 @@ pub(crate) struct Cursor {
     /// The number of the recording that all this belongs to, or 0.
     pub(crate) recording: u32,
     pub(crate) process_serial: u32,
+    /// Tells the ids of this process's ranges in this recording from those of others.
+    pub(crate) id_origin: u32,
     /// 0 if the thread has not been announced in this recording.
     pub(crate) thread_serial: u32,
     /// How many chunks in a row the thread has filled.
@@ -417,9 +422,12 @@ impl Session<'_> {
     /// Starts the writer afresh in this recording. What it had in another is no longer mapped.
     fn join(self, member: &Member) {
         let (writer, log) = (self.0, self.log());
+        let process_serial = log.serial_of(member);
+        let first_origin = ORIGINS_A_PROCESS.wrapping_mul(process_serial - 1);
         writer.cursor.set(Cursor {
             recording: log.number(),
-            process_serial: log.serial_of(member),
+            process_serial,
+            id_origin: first_origin.wrapping_add(log.number() - 1),
             ..Cursor::default()
         });
         self.write_to(Chunk::default(), Commit::default());
