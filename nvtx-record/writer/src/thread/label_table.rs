@@ -4,6 +4,7 @@
 //! memory does not grow with the number of names. A small cache of registered names stands before it.
 
 use std::cell::Cell;
+use std::hint::select_unpredictable;
 use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 const MAX_BUCKETS: usize = 1024;
@@ -77,9 +78,13 @@ impl LabelTable {
     /// The newest place with this hash, if `is_it` accepts that.
     #[inline(always)]
     pub(crate) fn look_up(&self, hash: u64, is_it: impl Fn(u32) -> bool) -> Option<u32> {
-        let bucket = self.bucket(hash).get();
-        let entry = bucket.iter().find(|&entry| entry >> 16 == tag(hash))?;
-        Some(entry & 0xFFFF).filter(|&place| is_it(place))
+        let mut found = 0;
+        // A branch for each entry would often be guessed wrong.
+        for entry in self.bucket(hash).get().into_iter().rev() {
+            found = select_unpredictable(entry >> 16 == tag(hash), entry, found);
+        }
+        let place = found & 0xFFFF;
+        (place != 0 && is_it(place)).then_some(place)
     }
 
     #[inline(always)]
