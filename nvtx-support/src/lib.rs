@@ -17,6 +17,7 @@ pub mod sync;
 mod text;
 mod texts;
 mod types;
+mod vec;
 
 pub use append_map::{AppendMap, fold_hash, hash_of};
 pub use atomic_ref::AtomicRef;
@@ -26,6 +27,7 @@ pub use panic::contain;
 pub use text::{cut_text, has_nul};
 pub use texts::Texts;
 pub use types::is_same_type;
+pub use vec::push_in_place;
 
 /// Where this crate's source is, for the command's build script.
 pub const SOURCE_FOLDER: &str = env!("CARGO_MANIFEST_DIR");

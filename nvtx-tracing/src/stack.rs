@@ -9,6 +9,7 @@ use crate::callsite::Site;
 use crate::fields::Values;
 use nvtx::__private::recorder;
 use nvtx::{Domain, ScopeGuard};
+use nvtx_support::push_in_place;
 use std::cell::RefCell;
 use std::sync::Arc;
 
@@ -96,17 +97,12 @@ pub(crate) fn is_usable() -> bool {
     with_stack(|_| Some(())).is_some()
 }
 
-/// The entry is made in its place, since moving it there would cost as much as the rest. For the same
-/// reason `make` should borrow what it needs.
 #[inline(always)]
 pub(crate) fn push(make: impl FnOnce() -> Entry) {
     with_stack(
         #[inline(always)]
         |stack| {
-            stack.reserve(1);
-            if stack.len() < stack.capacity() {
-                stack.push(make());
-            }
+            push_in_place(stack, make);
             Some(())
         },
     );

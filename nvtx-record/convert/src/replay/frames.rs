@@ -68,31 +68,33 @@ impl Frames {
         number
     }
 
-    /// `plain_time` is the range's duration, unless it is a poll.
+    /// `plain_time` is the range's duration, unless it is a poll. The frame is good until the next
+    /// range enters.
     #[inline(always)]
-    pub(super) fn leave(&mut self, number: u32, time: u64, plain_time: u64) -> Frame {
+    pub(super) fn leave(&mut self, number: u32, time: u64, plain_time: u64) -> &mut Frame {
         self.advance(time);
-        let mut frame = std::mem::take(&mut self.all[number as usize]);
-        if let Some(profile) = &mut frame.profile {
-            profile.close(frame.range);
-        }
-        if let Some(outer) = frame.outer {
-            let outer = &mut self.all[outer as usize];
-            outer.in_plain_ranges = outer.in_plain_ranges.saturating_add(plain_time);
-            outer.inner = frame.inner;
-            if let Some(profile) = &frame.profile {
-                outer
-                    .profile
-                    .get_or_insert_default()
-                    .merge((**profile).clone());
+        let frame = &mut self.all[number as usize];
+        let (outer, inner, mut profile) = (frame.outer, frame.inner, None);
+        if let Some(own) = &mut frame.profile {
+            own.close(frame.range);
+            if outer.is_some() {
+                profile = Some(own.clone());
             }
         }
-        match frame.inner {
-            Some(inner) => self.all[inner as usize].outer = frame.outer,
-            None => self.innermost = frame.outer,
+        if let Some(outer) = outer {
+            let outer = &mut self.all[outer as usize];
+            outer.in_plain_ranges = outer.in_plain_ranges.saturating_add(plain_time);
+            outer.inner = inner;
+            if let Some(profile) = profile {
+                outer.profile.get_or_insert_default().merge(*profile);
+            }
+        }
+        match inner {
+            Some(inner) => self.all[inner as usize].outer = outer,
+            None => self.innermost = outer,
         }
         self.free.push(number);
-        frame
+        &mut self.all[number as usize]
     }
 
     pub(super) fn get(&mut self, number: u32) -> Option<&mut Frame> {

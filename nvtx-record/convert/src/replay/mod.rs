@@ -282,7 +282,7 @@ impl<S: Sink> Replay<S> {
     }
 
     #[inline(always)]
-    fn step(&mut self, id: u64, time: u64, step: Step) {
+    fn step(&mut self, id: u64, time: u64, step: impl FnOnce() -> Step) {
         self.file.spans.add((self.process(), id), time, step);
     }
 }
@@ -395,8 +395,10 @@ impl<S: Sink> Events for Replay<S> {
             (Link::Device { launch, .. }, _) => {
                 self.file.threads[self.file.current].launch = Some(launch)
             }
-            (Link::Entry { span, is_entered }, _) => self.step(span, time, Step::Entry(is_entered)),
-            (Link::Follows { span, cause }, _) => self.step(span, time, Step::Follows(cause)),
+            (Link::Entry { span, is_entered }, _) => {
+                self.step(span, time, || Step::Entry(is_entered))
+            }
+            (Link::Follows { span, cause }, _) => self.step(span, time, || Step::Follows(cause)),
             (
                 Link::Fields {
                     span,
@@ -404,7 +406,7 @@ impl<S: Sink> Events for Replay<S> {
                     is_early,
                 },
                 _,
-            ) => self.step(span, time, Step::Fields { fields, is_early }),
+            ) => self.step(span, time, || Step::Fields { fields, is_early }),
         }
     }
 
@@ -421,16 +423,13 @@ impl<S: Sink> Events for Replay<S> {
         self.begin(&mut opening);
         self.row_names.name_range(&opening.label);
         let stack = self.stack(opening.label.domain_id);
-        self.step(
-            id,
-            opening.time,
-            Step::Open(self.file.stacks[stack].place, opening, is_repeat),
-        );
+        let place = self.file.stacks[stack].place;
+        self.step(id, opening.time, || Step::Open(place, opening, is_repeat));
     }
 
     fn close_span(&mut self, id: u64, time: u64) {
         let time = self.time(time);
-        self.step(id, time, Step::Close);
+        self.step(id, time, || Step::Close);
     }
 
     fn name_thread(&mut self, thread_id: u32, name: &str) {

@@ -10,6 +10,7 @@ use crate::report::GpuTime;
 use crate::sink::{Account, Place, Scope, Sink};
 use crate::spent::Spent;
 use foldhash::HashMap;
+use nvtx_support::push_in_place;
 
 /// Up to this depth a range finds another of its name by looking at each one around it.
 const SHALLOW: usize = 16;
@@ -29,22 +30,21 @@ impl Stack {
     /// that of the next range.
     #[inline(always)]
     fn enter(&mut self, name: RowName) -> [Option<u32>; 2] {
-        let mut found = [None; 2];
+        let (mut with_id, mut with_pattern) = (None, None);
         for (position, scope) in (0..).zip(self.scopes.iter().take(SHALLOW)) {
             if scope.name.pattern == name.pattern {
-                found[1] = Some(position);
+                with_pattern = Some(position);
                 if scope.name.id == name.id {
-                    found[0] = Some(position);
+                    with_id = Some(position);
                 }
             }
         }
         if self.scopes.len() >= SHALLOW {
-            for (which, key) in [name.id, name.pattern].into_iter().enumerate() {
-                let deeper = self.deep[which].insert(key, self.scopes.len() as u32);
-                found[which] = deeper.or(found[which]);
-            }
+            let ([ids, patterns], position) = (&mut self.deep, self.scopes.len() as u32);
+            with_id = ids.insert(name.id, position).or(with_id);
+            with_pattern = patterns.insert(name.pattern, position).or(with_pattern);
         }
-        found
+        [with_id, with_pattern]
     }
 
     /// Takes the innermost range off, and counts its duration for those around it.
@@ -115,7 +115,7 @@ impl<S: Sink> Replay<S> {
     }
 
     #[inline(always)]
-    pub(super) fn open_scope(&mut self, mut opening: Opening) {
+    pub(super) fn open_scope(&mut self, opening: Opening) {
         let index = self.stack(opening.label.domain_id);
         let stack = &mut self.file.stacks[index];
         let Thread {
@@ -124,19 +124,21 @@ impl<S: Sink> Replay<S> {
         let usage = readings
             .usage_at(opening.time)
             .filter(|_| self.selection.keeps_time(opening.time));
-        opening.time = self.selection.cut_start(opening.time);
+        let start = self.selection.cut_start(opening.time);
         let is_in_kept_domain = self.selection.keeps_domain(&opening.label);
         let (depth, mut name, mut frame) = (frames.depth() as u32, RowName::default(), 0);
         if is_in_kept_domain {
-            let time = self.selection.clamp(opening.time);
+            let time = self.selection.clamp(start);
             name = self.row_names.name_range(&opening.label);
             frame = frames.enter(name.id, time, usage);
             self.sink.scope_entered(stack.place, &opening.label, time);
         }
         let outer = stack.enter(name);
-        // Unlike `push`, this makes it in its place.
-        stack.scopes.extend(std::iter::once_with(|| Scope {
-            opening,
+        push_in_place(&mut stack.scopes, || Scope {
+            opening: Opening {
+                time: start,
+                ..opening
+            },
             name,
             nested: 0,
             own: 0,
@@ -150,7 +152,7 @@ impl<S: Sink> Replay<S> {
             frame,
             span: None,
             gpu: GpuTime::default(),
-        }));
+        });
     }
 
     #[inline(always)]
@@ -169,7 +171,7 @@ impl<S: Sink> Replay<S> {
                 fields::apply_closing(&mut closed.opening, closing);
             }
         }
-        let (mut frame, is_poll) = (Frame::default(), closed.span.is_some());
+        let (mut frame, is_poll) = (&mut Frame::default(), closed.span.is_some());
         let is_kept = self.selection.keeps_range(&closed.opening, &ending);
         let Thread {
             frames, readings, ..
@@ -215,13 +217,13 @@ impl<S: Sink> Replay<S> {
             && done > time
         {
             let work = readings.launches.work_between(time, done, opening.time);
-            let step = Step::Launched { done, work };
+            let step = || Step::Launched { done, work };
             self.file.spans.add((stack.place.process, span), time, step);
         }
         if is_poll {
             self.file
                 .spans
-                .add_poll(stack.place, &mut stack.scopes, duration, spent, &mut frame);
+                .add_poll(stack.place, &mut stack.scopes, duration, spent, frame);
         }
         stack.leave(duration);
     }

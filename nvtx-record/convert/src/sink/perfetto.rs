@@ -18,8 +18,8 @@ pub(super) enum Shape {
     Slice = 1,
     Instant = 3,
 }
-const END: u32 = 2;
-const COUNTER: u32 = 4;
+const END: u8 = 2;
+const COUNTER: u8 = 4;
 
 /// Perfetto nests only 512 deep, so deeper slices go on other tracks.
 pub(super) const MAX_DEPTH: usize = 500;
@@ -280,11 +280,11 @@ impl Trace {
 
     /// The beginning of an event that has no name.
     #[inline(always)]
-    fn head(&mut self, time: u64, kind: u32, track: u64) -> Head {
+    fn head(&mut self, time: u64, kind: u8, track: u64) -> Head {
         self.time = time;
         Head {
             time,
-            sequence: SEQUENCE,
+            sequence: SEQUENCE as u8,
             flags: 0,
             kind,
             track,
@@ -309,9 +309,9 @@ impl Trace {
             label.encoded.get_or_init(|| self.encode(label)),
         );
         let head = Head {
-            flags: NEEDS_STATE,
+            flags: NEEDS_STATE as u8,
             name_id,
-            ..self.head(*time, shape as u32, track)
+            ..self.head(*time, shape as u8, track)
         };
         track_event::packet(&mut self.buffer, head, |event| {
             event.extend_from_slice(shared);

@@ -99,17 +99,10 @@ impl SpanLanes {
         let parent = parent
             .filter(|_| above.is_none())
             .map(|parent| Rc::clone(&parent.label));
-        let (start, label) = (
-            span.opening.time.max(earliest),
-            Rc::clone(&span.opening.label),
-        );
-        self.placed[span.number] = Placed {
-            root,
-            row,
-            start,
-            label,
-            parent,
-        };
+        let placed = &mut self.placed[span.number];
+        (placed.root, placed.row, placed.start) = (root, row, span.opening.time.max(earliest));
+        placed.label.clone_from(&span.opening.label);
+        placed.parent = parent;
     }
 
     /// `process` is the track of the span's process.

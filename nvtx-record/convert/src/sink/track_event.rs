@@ -35,13 +35,13 @@ const FIELD_NAME: u64 = 10;
 /// A key is a field's number times 8, plus this if a length follows.
 const HAS_LENGTH: u64 = 2;
 
-/// What every event begins with.
+/// What every event begins with. The bytes are below 128.
 pub(super) struct Head {
     pub(super) time: u64,
-    pub(super) sequence: u32,
+    pub(super) sequence: u8,
     /// This and `name_id` are left out if they are 0.
-    pub(super) flags: u32,
-    pub(super) kind: u32,
+    pub(super) flags: u8,
+    pub(super) kind: u8,
     pub(super) track: u64,
     pub(super) name_id: u64,
 }
@@ -49,15 +49,17 @@ pub(super) struct Head {
 /// Appends an event's packet. `rest` appends to the event.
 #[inline(always)]
 pub(super) fn packet(buffer: &mut Vec<u8>, head: Head, rest: impl FnOnce(&mut Vec<u8>)) {
-    let packet = begin_message(buffer, PACKET);
-    number(buffer, TIME, head.time);
-    number(buffer, SEQUENCE, head.sequence.into());
+    let key = |field: u64| (field << 3) as u8;
+    let nested = |field: u64| key(field) | HAS_LENGTH as u8;
+    let packet = buffer.len() + 2;
+    buffer.extend_from_slice(&[nested(PACKET), 0, key(SEQUENCE), head.sequence, key(TIME)]);
+    varint(buffer, head.time);
     if head.flags != 0 {
-        number(buffer, FLAGS, head.flags.into());
+        buffer.extend_from_slice(&[key(FLAGS), head.flags]);
     }
-    let event = begin_message(buffer, EVENT);
-    number(buffer, KIND, head.kind.into());
-    number(buffer, TRACK, head.track);
+    let event = buffer.len() + 2;
+    buffer.extend_from_slice(&[nested(EVENT), 0, key(KIND), head.kind, key(TRACK)]);
+    varint(buffer, head.track);
     if head.name_id != 0 {
         number(buffer, NAME_ID, head.name_id);
     }
@@ -121,11 +123,17 @@ fn key_and_number(buffer: &mut Vec<u8>, key: u64, value: u64) {
 /// Seven bits a byte, with the top bit set in all but the last.
 #[inline(always)]
 fn varint(buffer: &mut Vec<u8>, value: u64) {
-    if value < 0x80 || value >> 56 != 0 {
+    if value < 0x80 {
+        return buffer.push(value as u8);
+    }
+    if value >> 56 != 0 {
         return encode_varint(value, buffer);
     }
     let len = value.ilog2() as usize / 7 + 1;
-    let spread = (0..8).fold(0, |all, byte| all | (value << byte) & (0x7F << (8 * byte)));
+    // Each step parts the groups of bits in the middle: 56 into 28, 14 and 7.
+    let mut spread = value & 0x0FFF_FFFF | (value & !0x0FFF_FFFF) << 4;
+    spread = spread & 0x0000_3FFF_0000_3FFF | (spread & 0x0FFF_C000_0FFF_C000) << 2;
+    spread = spread & 0x007F_007F_007F_007F | (spread & 0x3F80_3F80_3F80_3F80) << 1;
     let continued = 0x8080_8080_8080_8080_u64 >> (8 * (9 - len));
     buffer.extend_from_slice(&(spread | continued).to_le_bytes());
     buffer.truncate(buffer.len() - (8 - len));

@@ -7,6 +7,7 @@
 //! The sink hears only of selected spans. Those that open before the window are announced when the
 //! steps reach it, if they are still open then.
 
+mod numbers;
 mod profiles;
 mod steps;
 mod stored;
@@ -18,8 +19,9 @@ use crate::profile::GpuWait;
 use crate::selection::Selection;
 use crate::sink::{Place, Sink, Span, SpanTimes};
 use crate::spent::Spent;
-use foldhash::HashMap;
+use numbers::Numbers;
 use profiles::Explanation;
+use std::rc::Rc;
 use stored::{Sites, Usage};
 
 /// A process, and the id of a span's lifetime there.
@@ -41,7 +43,7 @@ pub(super) struct Spans {
     left: usize,
     /// The time up to which they were taken then.
     settled: u64,
-    numbers: HashMap<Key, usize>,
+    numbers: Numbers,
     open: Vec<Option<Open>>,
     free: Vec<usize>,
     has_reached_window: bool,
@@ -111,6 +113,10 @@ impl Open {
     /// Adds fields. A poll has them as they were at its beginning, so only others replace any.
     fn update(&mut self, newer: Vec<Field>, replaces: bool) {
         let fields = &mut self.span.opening.fields;
+        let is_same = |(old, new): (&Field, &Field)| Rc::ptr_eq(&old.name, &new.name);
+        if !replaces && newer.len() <= fields.len() && fields.iter().zip(&newer).all(is_same) {
+            return;
+        }
         for field in newer
             .into_iter()
             .filter(|field| !matches!(field.value, Value::Flow(_)))
@@ -162,17 +168,12 @@ impl Spans {
             steps.sort_by_cached_key(|step| step.0);
         }
         let settled = steps.partition_point(|step| step.0 < until);
-        // They are large, so each stays where it is. Steps of one span often come together.
-        let mut last = None;
+        // They are large, so each stays where it is.
         for &mut (time, key, ref mut step) in &mut steps[..settled] {
             if !self.has_reached_window && time >= selection.from {
                 self.reach_window(selection, sink);
             }
-            let mut number = match last {
-                Some((last_key, number)) if last_key == key => Some(number),
-                _ => self.numbers.get(&key).copied(),
-            };
-            match (&mut *step, number) {
+            match (&mut *step, self.numbers.get(key)) {
                 (Step::Open(place, opening, is_repeat), None) => {
                     let site = self.sites.number(&opening.label);
                     self.note_use(site, sink);
@@ -180,16 +181,12 @@ impl Spans {
                     if self.has_reached_window {
                         self.announce(opened, selection, sink);
                     }
-                    number = Some(opened);
                 }
                 (Step::Follows(_), _) if !selection.keeps_time(time) => {}
                 (step, Some(number)) => _ = self.take(number, selection.clamp(time), step, sink),
                 // It opened before the recording, or that part of the log is lost.
                 (_, None) => {}
             }
-            last = number
-                .filter(|_| !matches!(step, Step::Close))
-                .map(|number| (key, number));
         }
         steps.drain(..settled);
         (self.left, self.steps, self.settled) = (steps.len(), steps, until);
@@ -249,7 +246,7 @@ impl Spans {
         let parent = if parent == 0 {
             None
         } else {
-            self.numbers.get(&(key.0, parent)).copied()
+            self.numbers.get((key.0, parent))
         };
         let mut is_plain = !is_range_too;
         if let Some(parent) = parent.and_then(|parent| self.open[parent].as_mut()) {
@@ -264,7 +261,7 @@ impl Spans {
             self.open.push(None);
             self.open.len() - 1
         });
-        self.open[number].get_or_insert_with(|| Open {
+        let open = self.open[number].get_or_insert_with(|| Open {
             span: Span {
                 number,
                 parent: None,
@@ -272,7 +269,7 @@ impl Spans {
                 opening: Opening {
                     label: opening.label.clone(),
                     time: opening.time,
-                    fields: std::mem::take(&mut opening.fields),
+                    fields: Vec::new(),
                 },
                 is_range_too,
                 is_plain,
@@ -306,6 +303,7 @@ impl Spans {
             launched: None,
             causes: Vec::new(),
         });
+        std::mem::swap(&mut open.span.opening.fields, &mut opening.fields);
         self.opened += 1;
         self.numbers.insert(key, number);
         number
@@ -332,7 +330,7 @@ impl Spans {
         open.span.is_plain &= life.saturating_sub(open.span.times.busy) < WAIT.max(life / 10);
         if !open.span.is_range_too && self.sites.hold(number, &open.usage, has_open_parent) {
             open.held_since = Some(time);
-            self.numbers.remove(&open.key);
+            self.numbers.remove(open.key);
             if has_open_parent {
                 self.open[parent_number?].as_mut()?.has_held_child = true;
             }
@@ -342,8 +340,7 @@ impl Spans {
         Some(())
     }
 
-    /// Hands on the span, unless it has open children, and then each ancestor that waited only for
-    /// it.
+    #[inline(always)]
     fn end(&mut self, number: usize, ending: Ending, sink: &mut impl Sink) {
         let Some(open) = &mut self.open[number] else {
             return;
@@ -353,9 +350,15 @@ impl Spans {
         } else {
             0
         };
-        self.numbers.remove(&open.key);
+        self.numbers.remove(open.key);
         open.ending = Some(ending);
         open.span.has_gap = open.start <= self.whole_after;
+        self.hand_on(number, time, sink);
+    }
+
+    /// Hands on a span that has ended, unless it has open children, and then each ancestor that
+    /// waited only for it.
+    fn hand_on(&mut self, number: usize, time: u64, sink: &mut impl Sink) {
         let mut next = Some(number);
         while let Some(number) = next
             && let Some(Open {

@@ -92,8 +92,8 @@ impl Spans {
         for cause in open.causes.clone() {
             if let Some(cause) = self
                 .numbers
-                .get(&(process, cause))
-                .and_then(|&cause| self.open[cause].as_mut())
+                .get((process, cause))
+                .and_then(|cause| self.open[cause].as_mut())
             {
                 cause
                     .explanation

@@ -8,6 +8,7 @@ use crate::replay::gpu_waits::prompt_wait;
 use crate::report::GpuTime;
 use crate::sink::{Place, Scope, Sink};
 use crate::spent::Spent;
+use nvtx_support::push_in_place;
 
 /// A span's polls explain the waits of so many spans that it follows from.
 const MAX_CAUSES: usize = 256;
@@ -49,8 +50,12 @@ pub(in crate::replay) enum Step {
 
 impl Spans {
     #[inline(always)]
-    pub(in crate::replay) fn add(&mut self, key: Key, time: u64, step: Step) {
-        self.steps.push((time, key, step));
+    pub(in crate::replay) fn add(&mut self, key: Key, time: u64, make: impl FnOnce() -> Step) {
+        push_in_place(
+            &mut self.steps,
+            #[inline(always)]
+            || (time, key, make()),
+        );
     }
 
     /// Takes the last of the scopes, if it is a span's poll, and its fields with it.
@@ -80,36 +85,35 @@ impl Spans {
             .rev()
             .take(MAX_REENTRY)
             .any(|scope| scope.span.is_some_and(|span| span.0 == *id));
-        let (busy, fields) = (
-            if is_reentry { 0 } else { length },
-            std::mem::take(&mut opening.fields),
+        // Its middle lies inside the span's life even if the threads' clocks differ a little.
+        let (key, middle) = (
+            (place.process, *id),
+            opening.time.saturating_add(length / 2),
         );
+        let profile = frame.profile.take().filter(|_| !is_reentry);
         let outermost = outer.iter().take(MAX_REENTRY).find_map(|scope| scope.span);
         let innermost = outer
             .iter()
             .rev()
             .take(MAX_REENTRY)
             .find_map(|scope| scope.span);
-        let poll = Poll {
-            around: outermost
-                .zip(innermost)
-                .map(|(outer, inner)| [outer.0, inner.0]),
-            thread: place.thread,
-            busy,
-            busy_once: length.saturating_sub(recursed[0]),
-            in_plain_ranges: frame.in_plain_ranges,
-            spent: if is_reentry { Spent::default() } else { spent },
-            gpu: *gpu,
-            profile: frame.profile.take().filter(|_| !is_reentry),
-            fields,
-            is_caused: *is_caused,
+        let poll = || {
+            Step::Poll(Poll {
+                around: outermost
+                    .zip(innermost)
+                    .map(|(outer, inner)| [outer.0, inner.0]),
+                thread: place.thread,
+                busy: if is_reentry { 0 } else { length },
+                busy_once: length.saturating_sub(recursed[0]),
+                in_plain_ranges: frame.in_plain_ranges,
+                spent: if is_reentry { Spent::default() } else { spent },
+                gpu: *gpu,
+                profile,
+                fields: std::mem::take(&mut opening.fields),
+                is_caused: *is_caused,
+            })
         };
-        // Its middle lies inside the span's life even if the threads' clocks differ a little.
-        self.add(
-            (place.process, *id),
-            opening.time.saturating_add(length / 2),
-            Step::Poll(poll),
-        );
+        self.add(key, middle, poll);
     }
 
     #[inline(always)]
@@ -184,8 +188,7 @@ impl Spans {
                 );
                 let cause = self
                     .numbers
-                    .get(&(open.key.0, cause))
-                    .copied()
+                    .get((open.key.0, cause))
                     .filter(|&cause| cause != number)?;
                 let cause = self.open[cause].as_mut()?;
                 cause.add_arrow(arrow.clone());

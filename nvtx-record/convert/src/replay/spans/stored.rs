@@ -139,7 +139,7 @@ impl Spans {
 
     /// Whether the span with the id `outer` is younger than this one, and does not descend from it.
     fn is_reused_in(&self, span: &Open, outer: u64) -> bool {
-        let mut next = self.numbers.get(&(span.key.0, outer)).copied();
+        let mut next = self.numbers.get((span.key.0, outer));
         for generation in 0..MAX_REENTRY {
             match next.and_then(|number| self.open[number].as_ref()) {
                 Some(older) if older.usage.age <= span.usage.age => {
