@@ -3,8 +3,8 @@
 use crate::callsite::Site;
 use crate::fields::{FieldReader, Values};
 use crate::filter::Wanted;
-use crate::guest;
 use crate::options::{Domains, Options, Spans};
+use crate::probe;
 use crate::stack::{self, Entry};
 use crate::table::{Slot, SpanData, SpanTable};
 use nvtx::__private::{name_thread_by_default, recorder};
@@ -80,7 +80,7 @@ impl Handler {
         parent: Option<&SpanData>,
     ) -> Option<&SpanData> {
         if site.turnover.opened() {
-            guest::rebuild();
+            probe::rebuild();
         }
         if !site.fields.is_empty() || self.options.has_ids {
             return self.open_with_values(id, site, attributes, parent);
@@ -259,7 +259,7 @@ impl Handler {
     #[inline(always)]
     pub(crate) fn close(&self, slot: Slot<'_>) {
         if slot.span.site().is_some_and(|site| site.turnover.closed()) {
-            guest::rebuild();
+            probe::rebuild();
         }
         slot.remove();
     }

@@ -2,9 +2,10 @@
 
 use crate::callsite::Site;
 use crate::filter::Wanted;
-use crate::guest::{self, Guest};
+use crate::guest::Guest;
 use crate::handler::Handler;
 use crate::options::Options;
+use crate::probe;
 use crate::stack;
 use crate::table::SpanData;
 use nvtx::sys::__private::wants_events;
@@ -211,7 +212,7 @@ where
         };
         let Some(site) = site else { return };
         if self.is_filtering() {
-            guest::refresh_once_if_log_is_verbose();
+            probe::refresh_once_if_log_is_verbose();
         }
 
         let mut hidden_above = None;

@@ -52,6 +52,7 @@ mod layer;
 mod log_level;
 mod number;
 mod options;
+mod probe;
 mod stack;
 mod stored;
 #[cfg(feature = "cuda")]

@@ -1,6 +1,6 @@
 //! Wakes the layer when a tool wants events, and puts it to sleep when none does.
 
-use crate::{filter, guest, stored};
+use crate::{filter, probe, stored};
 use nvtx::ToolStatus;
 use nvtx::sys::__private::{on_change, wants_events};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
@@ -18,7 +18,7 @@ fn tool_changed() {
         filter::choose();
         stored::warn_recorder();
     }
-    guest::refresh();
+    probe::refresh();
 }
 
 /// Prepares the program for `nvtx-record attach`. Call it as soon as the subscriber is set, and
@@ -48,7 +48,7 @@ pub fn allow_attach() {
         return;
     }
     stored::begin_keeping();
-    guest::refresh();
+    probe::refresh();
 
     #[cfg(all(feature = "attach", target_os = "linux"))]
     if !matches!(status, ToolStatus::Attached(_)) || nvtx::__private::recorder::is_present() {
