@@ -8,10 +8,11 @@ use nvtx_support::hash_of;
 use std::fs::File;
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 /// A lock is held for a few system calls, so one this old was left by a process that died.
 const ABANDONED: Duration = Duration::from_secs(60);
+const OPEN_ELSEWHERE_TIMEOUT: Duration = Duration::from_secs(2);
 
 /// The name that an output is to get, and what it may replace there.
 #[derive(Clone, Debug)]
@@ -135,8 +136,29 @@ pub fn with_tag(path: &Path, tag: &str) -> PathBuf {
     path.with_file_name(name)
 }
 
-/// Says whether it did.
+/// Says whether it did. Windows refuses to replace a file, or to make one that was just removed,
+/// while another process has that open, as other runs and virus scanners do for a moment.
 fn put_if(
+    file: &Path,
+    may_replace: &MayReplace,
+    put: impl Fn(&Path) -> io::Result<()>,
+) -> io::Result<bool> {
+    let began = Instant::now();
+    loop {
+        match try_put_if(file, may_replace, &put) {
+            Err(error)
+                if cfg!(windows)
+                    && error.kind() == ErrorKind::PermissionDenied
+                    && began.elapsed() < OPEN_ELSEWHERE_TIMEOUT =>
+            {
+                std::thread::sleep(Duration::from_millis(10));
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+fn try_put_if(
     file: &Path,
     may_replace: &MayReplace,
     put: impl Fn(&Path) -> io::Result<()>,
@@ -166,4 +188,25 @@ fn put_if(
     };
     let _ = std::fs::remove_file(&lock);
     outcome
+}
+
+#[cfg(all(test, windows))]
+mod tests {
+    use super::*;
+    use std::cell::Cell;
+
+    #[test]
+    fn a_file_that_is_open_elsewhere_for_a_moment_is_still_replaced() {
+        let folder = tempfile::tempdir().unwrap();
+        let (old, new) = (folder.path().join("old"), folder.path().join("new"));
+        std::fs::write(&old, "old").unwrap();
+        std::fs::write(&new, "new").unwrap();
+        let reader = Cell::new(File::open(&old).ok());
+        let name = Claim::new(&old, None).settle(&old, |place| {
+            let _open_until_after_the_first_try = reader.take();
+            std::fs::rename(&new, place)
+        });
+        assert_eq!(name.unwrap(), old);
+        assert_eq!(std::fs::read(&old).unwrap(), b"new");
+    }
 }
