@@ -115,15 +115,15 @@ impl Mapping {
         }
     }
 
-    /// Whether an address is in the head, or in a window that is mapped.
+    /// The start and length of the head or the window that has this address.
     #[cfg(target_os = "linux")]
-    pub(crate) fn has(&self, address: *mut u8) -> bool {
-        let is_in = |start: *mut u8, len| address.addr().wrapping_sub(start.addr()) < len;
-        let mut windows = (0..).zip(self.windows.iter().map(|entry| entry.load(Acquire)));
-        is_in(self.head.as_ptr(), self.head_len as usize)
-            || windows.any(|(index, entry)| {
-                entry != 0 && is_in(address_in(entry), self.extent(Window(index)).1)
-            })
+    pub(crate) fn part_with(&self, address: *mut u8) -> Option<(*mut u8, usize)> {
+        let entries = (0..).zip(self.windows.iter().map(|entry| entry.load(Acquire)));
+        let mapped = entries.filter(|&(_, entry)| entry != 0);
+        let windows =
+            mapped.map(|(index, entry)| (address_in(entry), self.extent(Window(index)).1));
+        let mut parts = windows.chain([(self.head.as_ptr(), self.head_len as usize)]);
+        parts.find(|&(start, len)| address.addr().wrapping_sub(start.addr()) < len)
     }
 
     /// Maps a part of at most `LARGEST` bytes until `unpin`, and backs it with memory and disk.

@@ -3,6 +3,9 @@
 use crate::*;
 use nvtx_tests::program;
 use std::os::unix::process::ExitStatusExt;
+use std::sync::atomic::{AtomicU32, Ordering::Relaxed};
+
+const FILL: &str = "for n in 1 2 3; do sync -f disk; cat /dev/zero > disk/filler$n; done";
 
 fn shell(script: &str) {
     let mut shell = std::process::Command::new("sh");
@@ -18,7 +21,7 @@ fn fill_the_disk_between(count: u32) {
             scope.spawn(|| {
                 ticks();
                 if full.wait().is_leader() {
-                    shell("for n in 1 2 3; do sync -f disk; cat /dev/zero > disk/filler$n; done");
+                    shell(FILL);
                 }
                 full.wait();
                 ticks();
@@ -49,6 +52,7 @@ fn assert_says_that_the_disk_filled(program: &Program) {
     let notes = summary(program)["notes"].to_string();
     let is_said = notes.contains("when its disk filled up") || notes.contains("No space left");
     assert!(is_said && !notes.contains("size limit"), "{notes}");
+    assert!(!notes.contains("damaged"), "{notes}");
     let count = row(program, "tick")["count"].as_u64().unwrap();
     assert!((1..200_000).contains(&count), "{count}");
 }
@@ -109,5 +113,55 @@ fn the_programs_own_bus_errors_stay_its_own() {
                 "{cause}"
             );
         }
+    }
+}
+
+#[test]
+#[ignore = "needs root, mkfs.btrfs and a loop device"]
+fn a_bus_error_that_the_program_survives_leaves_both_handlers_in_place() {
+    static CALLS: AtomicU32 = AtomicU32::new(0);
+    extern "C" fn count(_: i32) {
+        CALLS.fetch_add(1, Relaxed);
+    }
+    let program = program(|| unsafe {
+        libc::signal(libc::SIGBUS, count as *const () as usize);
+        nvtx::mark!("tick");
+        for _ in 0..3 {
+            libc::raise(libc::SIGBUS);
+        }
+        fill_the_disk_between(25_000);
+        assert_eq!(CALLS.load(Relaxed), 3);
+    });
+    on_btrfs(&by_hand(&program)).run();
+    command(&program, &["report", "log", "--json", "summary.json"]).run();
+    assert_says_that_the_disk_filled(&program);
+}
+
+#[test]
+#[ignore = "needs root, mkfs.btrfs and a loop device"]
+fn a_recording_can_end_on_a_full_disk() {
+    let program = program(|| {
+        let options = nvtx_record::Options::new().log_dir("disk/own");
+        let recording = options.start("trace").unwrap();
+        nvtx::mark!("tick");
+        shell(FILL);
+        assert_eq!(recording.finish().unwrap().rows[0].count, 1);
+    });
+    on_btrfs(&program).run();
+}
+
+#[test]
+#[ignore = "needs root, mkfs.btrfs and a loop device"]
+fn a_log_that_is_truncated_there_leaves_the_program_running() {
+    let program = program(|| {
+        let ticks = || (0..25_000).for_each(|_| nvtx::mark!("tick"));
+        ticks();
+        shell("truncate -s $SIZE disk/log/*.log");
+        ticks();
+        println!("ran on");
+    });
+    for size in ["0", "64K"] {
+        let outcome = on_btrfs(&by_hand(&program.env("SIZE", size))).run();
+        assert!(outcome.stdout.contains("ran on"), "{size}");
     }
 }

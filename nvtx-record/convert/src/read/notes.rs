@@ -128,7 +128,7 @@ pub(super) fn failed_process(entry: &Path) -> Option<String> {
     let why = match number.parse().ok()? {
         nvtx_record_format::DISK_FILLED => {
             return Some(format!(
-                "{who} stopped recording when its disk filled up, so any later events are missing"
+                "{who} stopped recording when its disk filled up or failed, so later events are missing"
             ));
         }
         0 => "its log could not be made".into(),

@@ -194,6 +194,9 @@ impl Log {
             Admission::Finishing
         } else if now < self.settings.from {
             Admission::NotYet
+        } else if self.notes.is_disk_full.load(Relaxed) {
+            self.word(header::STOPPED).replace_if(0, now);
+            Admission::Full
         } else if self.word(header::STOPPED).get() != 0 {
             Admission::Full
         } else {
@@ -210,17 +213,15 @@ impl Log {
         }
     }
 
-    /// Says whether this is the first time.
+    /// Says whether this is the first time. It does not touch the file.
     #[cfg(target_os = "linux")]
     pub(crate) fn stop_for_full_disk(&self) -> bool {
-        let is_first = !self.notes.is_disk_full.swap(true, Relaxed);
-        self.word(header::STOPPED).replace_if(0, nvtx_tool::now());
-        is_first
+        !self.notes.is_disk_full.swap(true, Relaxed)
     }
 
     #[cfg(target_os = "linux")]
-    pub(crate) fn maps(&self, address: *mut u8) -> bool {
-        self.mapping.has(address)
+    pub(crate) fn part_with(&self, address: *mut u8) -> Option<(*mut u8, usize)> {
+        self.mapping.part_with(address)
     }
 
     pub(crate) fn is_taking_events(&self) -> bool {

@@ -90,10 +90,14 @@ pub(super) fn end(log: &Log) {
     let Some(forks) = ProcessState::current().and(fork_state()) else {
         return;
     };
-    if address.cast_const() != from_ref(log) || !protocol::retire(&CURRENT, address, forks) {
+    if address.cast_const() != from_ref(log) {
         return;
     }
+    // On a full disk the store may fault, and only the current log is rescued.
     log.word(header::PHASE).set(phase::OVER);
+    if !protocol::retire(&CURRENT, address, forks) {
+        return;
+    }
     tell_clients();
     fence(SeqCst);
     // With no fence we could never know that the writers have left, so the log stays mapped.

@@ -16,13 +16,14 @@ pub(super) fn guard(log: &mut Log, folder: Option<&Path>) {
     system::catch_bus_errors(rescue);
 }
 
+/// A whole window is cut off from the file at once, so the file never gets a chunk's commit without
+/// its words. The writers then find zeros, and they survive whatever a log holds.
 fn rescue(address: *mut u8) -> bool {
     let rescued = current::with_log(|log| {
-        // SAFETY: `with_log` blocks signals, and the thread that faulted has the page pinned.
-        if !log.maps(address) || !unsafe { system::make_page_private(address) } {
+        let Some((start, len)) = log.part_with(address) else {
             return false;
-        }
-        // The header's page may be private too by now, so the folder is told as well.
+        };
+        // The header may be what is cut off, so the folder is told.
         if log.stop_for_full_disk()
             && let Some(entry) = &log.full_disk_entry
         {
@@ -30,7 +31,8 @@ fn rescue(address: *mut u8) -> bool {
             unsafe { libc::symlink(c"nothing".as_ptr(), entry.as_ptr()) };
         }
         current::outdate_writers();
-        true
+        // SAFETY: the thread that faulted has the part pinned, and the log takes no more events.
+        unsafe { system::replace_with_zeros(start, len.next_multiple_of(system::page_size())) }
     });
     rescued == Some(true)
 }

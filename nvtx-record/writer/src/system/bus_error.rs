@@ -3,15 +3,18 @@
 //! A copy-on-write file system needs new space each time that a page is written again. When it has
 //! none, the store raises `SIGBUS`, though the page was backed when its chunk was claimed.
 
-use super::file::{page_size, populate};
-use nvtx_support::os::{ErrnoGuard, process_id};
+use nvtx_support::os::ErrnoGuard;
 use std::ffi::{c_int, c_void};
+use std::mem::{transmute, zeroed};
 use std::ptr::null_mut;
 use std::sync::OnceLock;
-use std::sync::atomic::{AtomicU32, Ordering::*};
 
-/// Given the address that faulted. Says whether it was ours, and the store may be tried again.
+/// Given the address that faulted. Says whether it was ours, and the store may be tried again. It
+/// must not touch the log, and may run on a small signal stack.
 pub(crate) type Rescue = fn(*mut u8) -> bool;
+
+type PlainHandler = extern "C" fn(c_int);
+type DetailedHandler = extern "C" fn(c_int, *mut libc::siginfo_t, *mut c_void);
 
 /// Ours, and what the program did with the signal before.
 static HANDLERS: OnceLock<(Rescue, libc::sigaction)> = OnceLock::new();
@@ -20,59 +23,46 @@ static HANDLERS: OnceLock<(Rescue, libc::sigaction)> = OnceLock::new();
 pub(crate) fn catch_bus_errors(rescue: Rescue) {
     // SAFETY: an action may be zeros, the calls use only these two, and `handle` fits the flags.
     unsafe {
-        let (mut ours, mut before): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
+        let mut before: libc::sigaction = zeroed();
         libc::sigaction(libc::SIGBUS, std::ptr::null(), &raw mut before);
         if HANDLERS.set((rescue, before)).is_ok() {
-            ours.sa_sigaction = handle as *const () as usize;
-            // The rescue writes to the log's header, which may fault too. A signal stack has no room
-            // for that, so the thread's own is used.
-            ours.sa_flags = libc::SA_SIGINFO | libc::SA_NODEFER;
+            // The program's handler is to run with the mask and on the stack that it asked for.
+            let mut ours = before;
+            ours.sa_sigaction = handle as DetailedHandler as usize;
+            ours.sa_flags = before.sa_flags & !libc::SA_RESETHAND | libc::SA_SIGINFO;
             libc::sigaction(libc::SIGBUS, &raw const ours, null_mut());
         }
     }
 }
 
-extern "C" fn handle(_: c_int, info: *mut libc::siginfo_t, _: *mut c_void) {
-    let _errno = ErrnoGuard::new();
+extern "C" fn handle(signal: c_int, info: *mut libc::siginfo_t, context: *mut c_void) {
     let Some((rescue, before)) = HANDLERS.get() else {
         return;
     };
-    // SAFETY: the kernel passes the signal's details, which have an address for this code.
+    // SAFETY: the kernel passes the signal's details, which have an address for this code. The
+    // flags of the program's handler say which kind it is.
     unsafe {
-        let code = (*info).si_code;
+        let (errno, code) = (ErrnoGuard::new(), (*info).si_code);
         if code == libc::BUS_ADRERR && rescue((*info).si_addr().cast()) {
             return;
         }
-        // It is the program's. A fault comes again by itself, and any other signal has to be sent.
-        libc::sigaction(libc::SIGBUS, before, null_mut());
-        if !(libc::BUS_ADRALN..=libc::BUS_MCEERR_AR).contains(&code) {
-            libc::raise(libc::SIGBUS);
+        drop(errno);
+        let is_fault = (libc::BUS_ADRALN..=libc::BUS_MCEERR_AR).contains(&code);
+        let has_flag = |flag| before.sa_flags & flag != 0;
+        let handler = before.sa_sigaction;
+        if handler == libc::SIG_IGN && !is_fault {
+            return;
+        }
+        if matches!(handler, libc::SIG_DFL | libc::SIG_IGN) || has_flag(libc::SA_RESETHAND) {
+            // A fault comes again by itself, and any other signal has to be sent.
+            libc::sigaction(signal, before, null_mut());
+            if !is_fault {
+                libc::raise(signal);
+            }
+        } else if has_flag(libc::SA_SIGINFO) {
+            transmute::<usize, DetailedHandler>(handler)(signal, info, context);
+        } else {
+            transmute::<usize, PlainHandler>(handler)(signal);
         }
     }
-}
-
-/// Puts a private copy in place of the page with this address, if that cannot be written. Says
-/// whether a store is worth trying again.
-///
-/// # Safety
-/// The page must be of a mapped log, and stay so. Signals must be blocked.
-pub(crate) unsafe fn make_page_private(address: *mut u8) -> bool {
-    /// The process in which a thread is at it. A second copy would undo the stores to the first.
-    static COPYING: AtomicU32 = AtomicU32::new(0);
-    if COPYING.swap(process_id(), Acquire) == process_id() {
-        return true;
-    }
-    let size = page_size();
-    let page = address.wrapping_sub(address.addr() % size);
-    // SAFETY: the caller's contract. No thread can write to the page until the copy is in place.
-    let is_writable = unsafe {
-        populate(page, size).is_ok()
-            || nvtx_support::os::map_pages(size).is_some_and(|copy| {
-                copy.as_ptr().copy_from_nonoverlapping(page, size);
-                let flags = libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED;
-                libc::mremap(copy.as_ptr().cast(), size, size, flags, page) != libc::MAP_FAILED
-            })
-    };
-    COPYING.store(0, Release);
-    is_writable
 }

@@ -12,7 +12,7 @@ mod table;
 mod thread_pointer;
 
 #[cfg(target_os = "linux")]
-pub(crate) use bus_error::{catch_bus_errors, make_page_private};
+pub(crate) use bus_error::catch_bus_errors;
 pub(crate) use calls::*;
 pub use calls::{host_name, is_copy_on_write};
 pub(crate) use file::*;

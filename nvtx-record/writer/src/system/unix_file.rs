@@ -26,7 +26,7 @@ const MAX_IN_32_BITS: u64 = 512 << 20;
 const MAX_WITHOUT_HOLES: u64 = 256 << 20;
 const READ_AND_WRITE: c_int = libc::PROT_READ | libc::PROT_WRITE;
 
-pub(super) fn page_size() -> usize {
+pub(crate) fn page_size() -> usize {
     // SAFETY: the call takes only a number.
     unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
 }
@@ -337,14 +337,14 @@ pub(crate) unsafe fn evict(start: *mut u8, len: usize) {
     unsafe { libc::madvise(start.sub(before).cast(), len + before, libc::MADV_DONTNEED) };
 }
 
-/// Puts private pages in place of part of a mapping, if that part is whole pages.
+/// Puts private pages in place of part of a mapping, if that part is whole pages. Says whether it did.
 ///
 /// # Safety
 /// Nothing that the part holds may be needed.
-pub(crate) unsafe fn replace_with_zeros(start: *mut u8, len: usize) {
-    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED;
-    if len.is_multiple_of(page_size()) {
-        // SAFETY: the caller's contract. The call fails for a start inside a page.
-        unsafe { libc::mmap(start.cast(), len, READ_AND_WRITE, flags, -1, 0) };
-    }
+pub(crate) unsafe fn replace_with_zeros(start: *mut u8, len: usize) -> bool {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_FIXED | libc::MAP_NORESERVE;
+    // SAFETY: the caller's contract. The call fails for a start inside a page.
+    len.is_multiple_of(page_size())
+        && unsafe { libc::mmap(start.cast(), len, READ_AND_WRITE, flags, -1, 0) }
+            != libc::MAP_FAILED
 }

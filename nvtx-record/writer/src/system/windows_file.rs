@@ -110,4 +110,6 @@ pub(crate) unsafe fn evict(start: *mut u8, len: usize) {
 }
 
 /// Only a forked child has a use for it.
-pub(crate) unsafe fn replace_with_zeros(_: *mut u8, _: usize) {}
+pub(crate) unsafe fn replace_with_zeros(_: *mut u8, _: usize) -> bool {
+    false
+}
