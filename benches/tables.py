@@ -153,6 +153,14 @@ def slowest() -> Rows:
         yield [name, *map(str, runs[2])]
 
 
+def convert_log() -> tuple[float, int]:
+    """The seconds and KiB that it takes, without the time to delete the last trace."""
+    scratch("log.pftrace").unlink(missing_ok=True)
+    output = run("/usr/bin/time", "-f", "took %e %M", RECORD, "report", "log", "-o", "log.pftrace")
+    seconds, memory = find(r"took (\S+) (\d+)", output)
+    return max(float(seconds), 0.01), int(memory)
+
+
 def converter() -> Rows:
     yield ["", "Bytes a pair", "Program, MB", "Converter, MB", "Million ranges converted a second"]
     yield ["Nsight Systems, 1 million", "", f"{C.in_nsight().once('scope-literal', MILLION)[1]:.0f}", "", ""]
@@ -166,8 +174,7 @@ def converter() -> Rows:
     ):
         peak = program.recorded().once(case, count)[1]
         size = sum(file.stat().st_blocks * 512 for file in scratch("log").iterdir())
-        timed = (find(r"took (\S+) (\d+)", run("/usr/bin/time", "-f", "took %e %M", RECORD, "report", "log")) for _ in range(3))
-        seconds, memory = min((max(float(seconds), 0.01), int(memory)) for seconds, memory in timed)
+        seconds, memory = min(convert_log() for _ in range(3))
         yield [name, f"{size / count:.0f}", f"{peak:.1f}", f"{memory * 1024 / 1e6:.1f}", f"{count / seconds / 1e6:.1f}"]
 
 

@@ -112,3 +112,38 @@ fn a_sites_field_names_stand_once_a_chunk() {
     assert!((1..50).contains(&names), "the name stands {names} times");
     assert_eq!(count(&convert(&program).unwrap(), "kernel"), 20_000);
 }
+
+#[test]
+fn many_registered_names_in_turn_keep_their_own_rows() {
+    program(|| {
+        static OTHER: nvtx::Domain = nvtx::Domain::new("other");
+        let recording = nvtx_record::start("trace").unwrap();
+        // Letters, since names that differ only in their numbers share a row.
+        let letters = || 'a'..='p';
+        let names = letters().flat_map(|first| letters().map(move |last| format!("{first}{last}")));
+        let names = Vec::from_iter(names.map(|name| nvtx::RegisteredString::named(&name)));
+        for _ in 0..200 {
+            for (number, &name) in names.iter().enumerate() {
+                for _ in 0..=number % 3 {
+                    nvtx::plain::mark(name);
+                }
+                nvtx::plain::mark(nvtx::Event::new(name).domain(&OTHER));
+            }
+        }
+        let report = recording.finish().unwrap();
+        assert_eq!(report.rows.len(), 2 * names.len());
+        for row in &report.rows {
+            let number = row
+                .name
+                .bytes()
+                .fold(0, |all, letter| 16 * all + u64::from(letter - b'a'));
+            let each_turn = if row.domain == "other" {
+                1
+            } else {
+                1 + number % 3
+            };
+            assert_eq!(row.count, 200 * each_turn, "{}@{}", row.name, row.domain);
+        }
+    })
+    .run();
+}
