@@ -10,9 +10,11 @@ use std::sync::atomic::{AtomicU64, Ordering::*};
 
 const SMALLEST_WINDOW: u64 = 2 * LARGEST;
 /// Linux gives a growing file this much memory three times as fast in one piece as page by page, if
-/// a window holds the piece whole. A log's first such stretch has small pages, since most logs end
-/// there.
+/// a window holds the piece whole.
 const HUGE_PAGE: u64 = 2 << 20;
+/// One event makes a whole huge page resident and dirty. So a log gets those only while its large
+/// chunks follow one another within so many nanoseconds.
+const FAST_GROWTH: u64 = 10_000_000;
 const MAX_WINDOWS: u64 = 1 << 16;
 /// A window's entry is its address in pages of 4 KiB, above a count of this many bits.
 const COUNT_BITS: u32 = 20;
@@ -65,6 +67,8 @@ pub(crate) struct Mapping {
     words_len: u64,
     window_len: u64,
     small_windows: u64,
+    /// When a large chunk was last pinned.
+    last_growth: AtomicU64,
     /// 0 for a window that is not mapped.
     windows: system::Table,
 }
@@ -91,6 +95,7 @@ impl Mapping {
             words_len,
             window_len,
             small_windows,
+            last_growth: AtomicU64::new(0),
             windows,
         };
         if !is_whole {
@@ -190,12 +195,18 @@ impl Mapping {
 
     /// A window that holds all of this part of the file.
     fn window_for(&self, offset: u64, size: u64) -> Window {
-        let huge = self.small_windows + offset / HUGE_PAGE;
-        let fits = offset % HUGE_PAGE + size <= HUGE_PAGE && huge < self.windows.len() as u64;
-        if offset >= HUGE_PAGE && fits && self.views.suits_huge_pages() {
-            Window(huge as u32)
-        } else {
-            Window((offset / self.window_len) as u32)
+        let small = Window((offset / self.window_len) as u32);
+        let huge = Window((self.small_windows + offset / HUGE_PAGE) as u32);
+        // The header has made the first pages small ones.
+        let fits = offset >= HUGE_PAGE && offset % HUGE_PAGE + size <= HUGE_PAGE;
+        let is_growing_fast = size == LARGEST && {
+            let now = nvtx_tool::now();
+            now.saturating_sub(self.last_growth.swap(now, Relaxed)) < FAST_GROWTH
+        };
+        match self.windows.get(huge.0 as usize) {
+            Some(entry) if fits && entry.load(Relaxed) != 0 => huge,
+            Some(_) if fits && is_growing_fast && self.views.suits_huge_pages() => huge,
+            _ => small,
         }
     }
 

@@ -268,3 +268,27 @@ fn fork_handlers_and_exit_handlers_keep_the_log_whole_and_small() {
         512 * std::os::unix::fs::MetadataExt::blocks(&log_file(&program).metadata().unwrap());
     assert!(on_disk < 8 << 20, "{on_disk} bytes");
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_log_that_grows_slowly_gets_no_huge_pages() {
+    program(|| {
+        let recording = nvtx_record::start("trace").unwrap();
+        for _ in 0..32 {
+            (0..16_000).for_each(|_| nvtx::mark!("tick"));
+            std::thread::sleep(Duration::from_millis(12));
+        }
+        let mappings = std::fs::read_to_string("/proc/self/smaps").unwrap();
+        let of_log = Vec::from_iter(mappings.split(".log\n").skip(1));
+        assert!(!of_log.is_empty(), "{mappings}");
+        for mapping in of_log {
+            let flags = mapping.lines().find(|line| line.starts_with("VmFlags:"));
+            assert!(
+                flags.is_none_or(|flags| !flags.contains(" hg")),
+                "{flags:?}"
+            );
+        }
+        assert_eq!(recording.finish().unwrap().rows[0].count, 32 * 16_000);
+    })
+    .run();
+}
