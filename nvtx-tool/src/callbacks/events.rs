@@ -180,10 +180,6 @@ unsafe extern "system" fn by_handle_and_number<R: Receiver, O: CallKind>(
     domain: DomainId,
     attributes: &nvtxEventAttributes_t,
 ) -> O::Answer {
-    if attributes.payloadType == NVTX_PAYLOAD_TYPE_UNSIGNED_INT64 {
-        let number = Number::Unsigned(attributes.payload.ullValue);
-        return by_handle::<R, O>(domain, attributes, Values::Number(number));
-    }
     match number_of(attributes) {
         Some(number) => by_handle::<R, O>(domain, attributes, Values::Number(number)),
         None => by_any_attributes::<R, O>(domain, attributes),
