@@ -4,7 +4,6 @@
 //! memory does not grow with the number of names. A small cache of registered names stands before it.
 
 use std::cell::Cell;
-use std::hint::select_unpredictable;
 use std::sync::atomic::{Ordering::SeqCst, compiler_fence};
 
 const MAX_BUCKETS: usize = 1024;
@@ -78,13 +77,12 @@ impl LabelTable {
     /// The newest place with this hash, if `is_it` accepts that.
     #[inline(always)]
     pub(crate) fn look_up(&self, hash: u64, is_it: impl Fn(u32) -> bool) -> Option<u32> {
-        let mut found = 0;
-        // A branch for each entry would often be guessed wrong.
-        for entry in self.bucket(hash).get().into_iter().rev() {
-            found = select_unpredictable(entry >> 16 == tag(hash), entry, found);
-        }
-        let place = found & 0xFFFF;
-        (place != 0 && is_it(place)).then_some(place)
+        // A branch for each entry would often be guessed wrong. This leaves a small number only
+        // where the tag matches, and the smallest for the latest place.
+        let wanted = tag(hash) << 16 | 0xFFFF;
+        let [a, b, c, d] = self.bucket(hash).get().map(|entry| entry ^ wanted);
+        let place = 0xFFFF_u32.checked_sub(a.min(b).min(c.min(d)))?;
+        is_it(place).then_some(place)
     }
 
     #[inline(always)]
